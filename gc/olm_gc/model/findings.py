@@ -1,0 +1,173 @@
+"""The judge's conclusions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from olm_gc.model.cluster import Problem
+from olm_gc.model.kinds import CSV, AnyKind
+from olm_gc.model.objects import Obj, Ref
+
+
+class Verdict(StrEnum):
+    ORPHAN = "orphan"
+    HELD = "held"
+    SUSPECT = "suspect"
+    UNKNOWN = "unknown"
+
+
+class Reason(StrEnum):
+    OWNER_GONE = "owner-gone"
+    SUPERSEDED = "superseded"
+    PROTECTED = "protected"
+    NO_OWNER = "no-owner"
+    DAMAGED_MARKS = "damaged-marks"
+    REPORT_ONLY = "report-only"
+    INSTALL_PENDING = "install-pending"
+    PACKAGE_INSTALLED = "package-installed"
+    WORKLOAD_RUNNING = "workload-running"
+    IN_USE = "in-use"
+    AGGREGATED = "aggregated"
+    GRACE = "grace"
+    OWNER_UNKNOWN = "owner-unknown"
+    GUARD_UNKNOWN = "guard-unknown"
+
+
+DOUBTS = (Reason.NO_OWNER, Reason.DAMAGED_MARKS, Reason.REPORT_ONLY)
+GUARDS = (
+    Reason.PROTECTED,
+    Reason.INSTALL_PENDING,
+    Reason.PACKAGE_INSTALLED,
+    Reason.WORKLOAD_RUNNING,
+    Reason.IN_USE,
+    Reason.AGGREGATED,
+    Reason.GRACE,
+)
+REASONS = {
+    Verdict.ORPHAN: (Reason.OWNER_GONE, Reason.SUPERSEDED),
+    Verdict.HELD: GUARDS,
+    Verdict.SUSPECT: (Reason.PROTECTED, *DOUBTS),
+    Verdict.UNKNOWN: (Reason.OWNER_UNKNOWN, Reason.GUARD_UNKNOWN),
+}
+
+
+class Rule(StrEnum):
+    OLM_LABELS = "olm-labels"
+    OLM_NAME = "olm-name"
+    EXTENSION_LABELS = "extension-labels"
+    INSTALL_PLAN = "install-plan"
+    AUTH_READER = "auth-reader"
+    BINDING_SUBJECT = "binding-subject"
+    API_ROLE = "api-role"
+    INVALID_REFERENCE = "invalid-reference"
+
+
+class Owner(NamedTuple):
+    """Whom a rule names. With no namespace, one of that name in any namespace counts."""
+
+    kind: AnyKind
+    namespace: str
+    name: str
+    uid: str = ""
+
+    @property
+    def ref(self) -> Ref:
+        return Ref(self.kind.name, self.namespace, self.name)
+
+    def is_named_by(self, obj: Obj) -> bool:
+        """Whether this object of the owner's kind has its name, and its namespace if both have one."""
+        placed = self.namespace and obj.namespace
+        return obj.name == self.name and (not placed or obj.namespace == self.namespace)
+
+    def __str__(self) -> str:
+        return str(self.ref)
+
+
+class Presence(StrEnum):
+    PRESENT = "present"
+    ABSENT = "absent"
+    UNKNOWN = "unknown"
+
+
+class Claim(NamedTuple):
+    """One rule's word on one owner."""
+
+    rule: str
+    owner: Owner
+    presence: Presence
+    problem: Problem | None = None
+    may_delete: bool = True
+
+
+class Objection(NamedTuple):
+    """One cause for keeping an object. `by` names it, so that an approval covers no other."""
+
+    reason: Reason
+    by: str
+    message: str
+
+
+class Level(StrEnum):
+    HIGH = "high"
+    MEDIUM = "medium"
+    LOW = "low"
+
+
+class Risk(NamedTuple):
+    level: Level
+    message: str
+
+
+class Action(StrEnum):
+    NONE = "none"
+    DELETED = "deleted"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True)
+class Finding:
+    obj: Obj
+    verdict: Verdict
+    reason: Reason
+    message: str
+    claims: Sequence[Claim]
+    objections: Sequence[Objection]
+    problems: Sequence[Problem]
+    risk: Risk
+    # An orphan, or every objection to it was approved.
+    deletable: bool
+    # Deletable but for grace, its own or that of what holds it.
+    waiting: bool
+    action: Action = Action.NONE
+    # Why a deletion failed or was skipped.
+    note: str = ""
+
+    @property
+    def rule(self) -> str | None:
+        return self.claims[0].rule if self.claims else None
+
+    @property
+    def owners(self) -> list[Owner]:
+        """Each owner once. A bare name is left out where another rule found its namespace."""
+        owners = {claim.owner.ref: claim.owner for claim in self.claims}.values()
+        placed = {(owner.kind, owner.name) for owner in owners if owner.namespace}
+        return [owner for owner in owners if owner.namespace or (owner.kind, owner.name) not in placed]
+
+    @property
+    def group(self) -> str:
+        """The one owner under which it is shown, queued and backed up."""
+        if not self.claims:
+            return "no known owner"
+        first = self.claims[0].owner
+        if first.kind == CSV:
+            return str(next(owner for owner in self.owners if owner.name == first.name))
+        return str(first)
+
+    @property
+    def rank(self) -> tuple[int, int, Ref]:
+        return _VERDICT_RANK[self.verdict], _LEVEL_RANK[self.risk.level], self.obj.ref
+
+
+_VERDICT_RANK = {verdict: rank for rank, verdict in enumerate(Verdict)}
+_LEVEL_RANK = {level: rank for rank, level in enumerate(Level)}

@@ -1,0 +1,60 @@
+"""Finding Kubernetes objects in parsed documents."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, TypeVar
+
+import msgspec
+
+from olm_gc.model.errors import InputError
+from olm_gc.model.objects import Obj, Role
+
+T = TypeVar("T", bound=Obj)
+
+_SAVE_AGAIN = "mend it, or save it again if cut off"
+
+
+def is_object(document: Any) -> bool:
+    return (
+        isinstance(document, dict)
+        and "apiVersion" in document
+        and ("kind" in document or "items" in document)
+    )
+
+
+def objects_in(
+    documents: Iterable[Any], name: str, inherited: Mapping[str, Any] = {}
+) -> Iterator[dict[str, Any]]:
+    """The Kubernetes objects in documents, Lists, typed Lists and arrays."""
+    for number, document in enumerate(documents, 1):
+        if isinstance(document, list):
+            yield from objects_in(document, name)
+            continue
+        whole = {**inherited, **document} if isinstance(document, dict) else {}
+        kind, version, metadata = whole.get("kind"), whole.get("apiVersion"), whole.get("metadata")
+        if not (isinstance(kind, str) and isinstance(version, str)):
+            raise InputError(f"{name}: entry {number} has no kind or apiVersion; {_SAVE_AGAIN}")
+        if not (kind.endswith("List") and "items" in whole):
+            yield whole
+        elif isinstance(metadata, dict) and metadata.get("continue"):
+            raise InputError(
+                f"{name}: its {kind} is only one page of a longer list; save it again with kubectl get"
+            )
+        elif not isinstance(whole["items"], list | None):
+            raise InputError(f"{name}: the items of its {kind} are not a list; {_SAVE_AGAIN}")
+        else:
+            typed = {"kind": kind.removesuffix("List"), "apiVersion": version} if kind != "List" else {}
+            yield from objects_in(whole["items"] or (), name, typed)
+
+
+def shaped(document: dict[str, Any], shape: type[T], name: str) -> T:
+    try:
+        obj = msgspec.json.decode(msgspec.json.encode(document), type=shape)
+        if isinstance(obj, Role):
+            _ = obj.rules
+    except (msgspec.MsgspecError, TypeError, ValueError) as error:
+        metadata = document.get("metadata")
+        called = metadata.get("name") if isinstance(metadata, dict) else None
+        raise InputError(
+            f"{name}: {document['kind']} {called or 'with no name'}: {error}; {_SAVE_AGAIN}"
+        ) from None
+    return obj

@@ -1,0 +1,174 @@
+"""OLM's own objects, cut down in the same way as those in `objects`."""
+
+from collections.abc import Iterator, Sequence
+
+from olm_gc.model.objects import Named, Obj, PodSpec, Ref, Shape, User, account
+
+COPIED_FROM = "olm.copiedFrom"
+OPERATOR_NAMESPACE = "olm.operatorNamespace"
+
+
+class Permission(Shape):
+    service_account_name: str | None = None
+
+
+class DeclaredDeployment(Shape):
+    name: str | None = None
+    spec: PodSpec | None = None
+
+
+class Strategy(Shape):
+    deployments: tuple[DeclaredDeployment, ...] | None = None
+    permissions: tuple[Permission, ...] | None = None
+    cluster_permissions: tuple[Permission, ...] | None = None
+
+
+class Install(Shape):
+    spec: Strategy | None = None
+
+
+class Definitions(Shape):
+    owned: tuple[Named, ...] | None = None
+
+
+class CsvSpec(Shape):
+    install: Install | None = None
+    replaces: str | None = None
+    customresourcedefinitions: Definitions | None = None
+
+
+class CsvStatus(Shape):
+    reason: str | None = None
+
+
+class Csv(User):
+    spec: CsvSpec | None = None
+    status: CsvStatus | None = None
+
+    @property
+    def copied(self) -> bool:
+        return (
+            COPIED_FROM in self.labels
+            or (self.status is not None and self.status.reason == "Copied")
+            or (self.annotations.get(OPERATOR_NAMESPACE) or self.namespace) != self.namespace
+        )
+
+    @property
+    def _strategy(self) -> Strategy:
+        return (self.spec and self.spec.install and self.spec.install.spec) or Strategy()
+
+    @property
+    def services(self) -> list[Ref]:
+        """The Service that OLM would make for each deployment."""
+        names = [d.name.replace(".", "-") for d in self._strategy.deployments or () if d.name]
+        return [Ref("Service", self.namespace, f"{name}-service") for name in names]
+
+    @property
+    def owned_crds(self) -> list[str]:
+        definitions = self.spec and self.spec.customresourcedefinitions
+        return sorted({crd.name for crd in (definitions and definitions.owned) or () if crd.name})
+
+    def uses(self) -> Iterator[Ref]:
+        strategy = self._strategy
+        for deployment in strategy.deployments or ():
+            if deployment.spec:
+                yield from deployment.spec.uses(self.namespace)
+        for permission in (*(strategy.permissions or ()), *(strategy.cluster_permissions or ())):
+            if permission.service_account_name:
+                yield account(self.namespace, permission.service_account_name)
+
+
+class OperatorGroup(User):
+    spec: Permission | None = None
+
+    def uses(self) -> Iterator[Ref]:
+        if self.spec and self.spec.service_account_name:
+            yield account(self.namespace, self.spec.service_account_name)
+
+
+class Catalog(Shape):
+    package_name: str | None = None
+
+
+class ExtensionSource(Shape):
+    catalog: Catalog | None = None
+
+
+class ExtensionSpec(Shape):
+    namespace: str | None = None
+    service_account: Named | None = None
+    source: ExtensionSource | None = None
+
+
+class Extension(User):
+    spec: ExtensionSpec | None = None
+
+    @property
+    def package(self) -> str | None:
+        catalog = self.spec and self.spec.source and self.spec.source.catalog
+        return catalog.package_name if catalog else None
+
+    def uses(self) -> Iterator[Ref]:
+        if self.spec and self.spec.service_account and self.spec.service_account.name:
+            yield account(self.spec.namespace or "", self.spec.service_account.name)
+
+
+class SubscriptionSpec(Shape, rename={"starting": "startingCSV"}):
+    name: str | None = None
+    starting: str | None = None
+
+
+class SubscriptionStatus(Shape, rename={"current": "currentCSV", "installed": "installedCSV"}):
+    current: str | None = None
+    installed: str | None = None
+
+
+class Subscription(Obj):
+    spec: SubscriptionSpec | None = None
+    status: SubscriptionStatus | None = None
+
+    @property
+    def package(self) -> str | None:
+        return self.spec.name if self.spec else None
+
+    @property
+    def starting(self) -> str | None:
+        return self.spec.starting if self.spec else None
+
+    @property
+    def wanted(self) -> set[str]:
+        """The CSVs that it has installed or is about to. `startingCSV` counts only before the first."""
+        status = self.status or SubscriptionStatus()
+        return {name for name in (status.current, status.installed or self.starting) if name}
+
+
+class StepResource(Shape):
+    kind: str | None = None
+    name: str | None = None
+
+
+class Step(Shape):
+    resolving: str | None = None
+    resource: StepResource | None = None
+
+
+class PlanSpec(Shape):
+    approved: bool | None = None
+
+
+class PlanStatus(Shape):
+    phase: str | None = None
+    plan: tuple[Step, ...] | None = None
+
+
+class InstallPlan(Obj):
+    spec: PlanSpec | None = None
+    status: PlanStatus | None = None
+
+    @property
+    def approved_steps(self) -> Sequence[Step]:
+        return (self.spec and self.spec.approved and self.status and self.status.plan) or ()
+
+    @property
+    def finished(self) -> bool:
+        return self.status is not None and self.status.phase in ("Complete", "Failed")

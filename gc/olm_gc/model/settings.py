@@ -1,0 +1,227 @@
+"""Every setting, once. Each field is a flag, an OLM_GC_* variable and a key of the --config file."""
+
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import durationpy
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    field_validator,
+    model_validator,
+)
+
+from olm_gc.model import kinds
+from olm_gc.model.errors import suggest
+from olm_gc.model.findings import Rule
+from olm_gc.model.objects import Obj, is_namespace_name
+from olm_gc.model.patterns import parse_pattern
+from olm_gc.model.policy import OPERATOR_SDK, MarkRule, Policy
+
+_OLM_GROUPS = {"v0": kinds.OLM_V0, "v1": kinds.OLM_V1}
+_DURATION = re.compile(r"0|(\d{1,9}(\.\d+)?(ms|s|m|h|d))+")
+
+
+def parse_duration(value: Any) -> float:
+    if not _DURATION.fullmatch(str(value)):
+        raise ValueError(f"{value!r} is not a duration; give a unit, as in 0s, 90s or 1h30m")
+    return float(durationpy.from_str(str(value)).total_seconds())
+
+
+def format_duration(seconds: float) -> str:
+    return str(durationpy.to_str(timedelta(seconds=seconds))) if seconds else "0s"
+
+
+def _positive(seconds: float) -> float:
+    if seconds <= 0:
+        raise ValueError("must be longer than 0s")
+    return seconds
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _commas(value: Any) -> Any:
+    items = _listed(value)
+    if not isinstance(items, list | tuple):
+        return items
+    return [part.strip() for item in items for part in str(item).split(",")]
+
+
+def _olm_versions(value: Any) -> Any:
+    switch = {"true": list(_OLM_GROUPS), "1": list(_OLM_GROUPS), "false": [], "0": []}
+    words = _commas(value if isinstance(value, list | tuple) else str(value).lower())
+    return [version for word in words for version in switch.get(word, [word])]
+
+
+def _checked(parser: Callable[[str], object]) -> AfterValidator:
+    def check(text: str) -> str:
+        parser(text)
+        return text
+
+    return AfterValidator(check)
+
+
+def parse_address(text: str) -> tuple[str, int]:
+    host, colon, port = text.rpartition(":")
+    if not (colon and port.isdecimal() and int(port) < 2**16):
+        raise ValueError(f"{text!r} is not HOST:PORT; write 127.0.0.1:8080, or :8080 for every address")
+    return host.strip("[]"), int(port)
+
+
+def _namespace(text: str) -> None:
+    if not is_namespace_name(text):
+        raise ValueError(f"{text!r} is not a namespace's name; use lower-case letters, digits and -")
+
+
+def parse_group_kind(text: str) -> kinds.AnyKind:
+    if not re.fullmatch(r"[A-Z][A-Za-z0-9]*(\.[a-z0-9-]+)*\.?", text):
+        raise ValueError(f"{text!r} is not Kind.group; write it as in Memcached.cache.example.com")
+    name, _, group = text.partition(".")
+    return kinds.kind_of(name, group.rstrip("."))
+
+
+Duration = Annotated[float, BeforeValidator(parse_duration)]
+Period = Annotated[Duration, AfterValidator(_positive)]
+Text = Annotated[str, Field(min_length=1)]
+Texts = Annotated[tuple[Text, ...], BeforeValidator(_listed)]
+Patterns = Annotated[tuple[Annotated[str, _checked(parse_pattern)], ...], BeforeValidator(_commas)]
+Kinds = Annotated[tuple[Annotated[str, _checked(kinds.parse_kind)], ...], BeforeValidator(_commas)]
+
+
+def key_of(field: str) -> str:
+    return field.rstrip("_").replace("_", "-")
+
+
+class _Keys(BaseModel):
+    """Takes keys with dashes or underscores, and names the near one for any other."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _by_field(cls, given: Any) -> Any:
+        return cls.by_field(given) if isinstance(given, dict) else given
+
+    @classmethod
+    def by_field(cls, given: dict[Any, Any]) -> dict[str, Any]:
+        fields = {key_of(field): field for field in cls.model_fields}
+        values: dict[str, Any] = {}
+        for key, value in given.items():
+            # YAML reads the key `yes` as a boolean.
+            name = "yes" if key is True else key_of(str(key))
+            if name not in fields:
+                raise ValueError(f"unknown key {key!r}; {suggest(name, fields)}")
+            if fields[name] in values:
+                raise ValueError(f"{name} is given twice; keep one")
+            if value is not None:
+                values[fields[name]] = value
+        return values
+
+
+class Mark(_Keys):
+    name: Annotated[str, Field(pattern=r"^[a-z][a-z0-9-]{0,62}$")]
+    delete: bool = False
+    owner_kind: Annotated[str, _checked(parse_group_kind)] = ""
+    name_key: str = ""
+    namespace_key: str = ""
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        if self.name in list(Rule):
+            raise ValueError(f"{self.name} is one of OLM's rules; choose another name")
+        if self.name == OPERATOR_SDK:
+            if self.owner_kind or self.name_key or self.namespace_key:
+                raise ValueError(f"{OPERATOR_SDK} is built in; give it only name and delete")
+        elif not (self.owner_kind and self.name_key):
+            raise ValueError(f"{self.name} needs owner-kind and name-key; only {OPERATOR_SDK} is built in")
+        elif parse_group_kind(self.owner_kind) == kinds.SECRET:
+            raise ValueError("olm-gc never reads Secrets, so they cannot be owners")
+        return self
+
+    @property
+    def rule(self) -> MarkRule:
+        kind = parse_group_kind(self.owner_kind) if self.owner_kind else None
+        return MarkRule(self.name, self.delete, kind, self.name_key, self.namespace_key)
+
+
+class Settings(_Keys):
+    kubeconfig: Text | None = Field(None, description="Kubeconfig to use instead of kubectl's choice.")
+    context: Texts = Field((), description="Kubeconfig context. Repeat it to dry-run several.")
+    as_: Text | None = Field(None, description="User to impersonate.")
+    as_group: Texts = Field((), description="Group to impersonate, with --as. Repeatable.")
+    state_namespace: Annotated[str, _checked(_namespace)] = Field(
+        "olm-gc", description="Namespace of the ledger, breaker and worker's backups."
+    )
+    grace: Duration = Field(300.0, description="Keep what is newer (in the worker: orphaned for less).")
+    kinds: Kinds = Field((), description="Collect only these kinds, in kubectl's spellings.")
+    exclude: Patterns = Field((), description="Protect objects or owners: [KIND/][NAMESPACE/]NAME, with *.")
+    qps: float = Field(50, ge=0, description="Deletions per second; 0 lifts the limit.")
+    olm_removed: Annotated[tuple[Literal["v0", "v1"], ...], BeforeValidator(_olm_versions)] = Field(
+        (), description="OLM v0, v1 or (with no value) both were removed on purpose."
+    )
+    request_timeout: Period = Field(20.0, description="Give up on a server that is silent for this long.")
+    log_format: Literal["auto", "console", "json"] = Field(
+        "auto", description="Logs on stderr; auto is readable on a terminal and JSON otherwise."
+    )
+    marks: tuple[Mark, ...] = Field((), description="Other ownership marks to follow, as a YAML list.")
+
+    dry_run: bool = Field(False, description="Only report; delete nothing.")
+    yes: bool = Field(False, description="Do not ask.")
+    output: Literal["table", "json", "yaml"] = Field("table", description="Format on stdout.")
+    from_file: Texts = Field((), description="Read a dump instead: a file, a folder or -. Repeatable.")
+    all_contexts: bool = Field(False, description="Dry-run every context of the kubeconfig.")
+    owner: Patterns = Field((), description="Only these owners' objects: [NAMESPACE/]NAME, with *.")
+    interactive: bool = Field(False, description="Review owner by owner, held and suspect objects too.")
+    max_deletes: int = Field(200, ge=0, description="Refuse to start when more would be deleted.")
+    backup_dir: Path | None = Field(None, description="Folder for backups, instead of your state folder.")
+    fail_on_orphans: bool = Field(False, description="Exit 4 when orphans are found.")
+    keep: bool = Field(False, description="Leave the cluster running until Ctrl-C, to try things on.")
+
+    listen: Annotated[str, _checked(parse_address)] = Field(
+        "127.0.0.1:8080", description="Address of /metrics, /healthz and /readyz."
+    )
+    resync: Period = Field(600.0, description="Time between full passes.")
+    lease_duration: Period = Field(15.0, ge=1, description="How long a standby waits for a silent leader.")
+    backup_retention: Period = Field(30 * 86400.0, description="How long the worker keeps backups.")
+    breaker_max_deletes: int = Field(200, ge=0, description="Trip past this many deletions in the window.")
+    breaker_delete_window: Period = Field(3600.0, description="The window for counting deletions.")
+    breaker_vanish_fraction: float = Field(
+        0.5, ge=0, le=1, description="Trip when more than this share of owners vanish in the window."
+    )
+    breaker_vanish_min_owners: int = Field(10, ge=1, description="Fewer owners never trip it by vanishing.")
+    breaker_vanish_window: Period = Field(600.0, description="The window for counting vanished owners.")
+    breaker_max_returns: int = Field(3, ge=1, description="Trip when a reaped name is back this often.")
+    breaker_return_window: Period = Field(86400.0, description="The window for counting returns.")
+
+    @field_validator("marks")
+    @classmethod
+    def _distinct(cls, marks: tuple[Mark, ...]) -> tuple[Mark, ...]:
+        if len({mark.name for mark in marks}) < len(marks):
+            raise ValueError("two marks share a name; rename one")
+        return marks
+
+    @property
+    def policy(self) -> Policy:
+        """A sweep's policy, in which grace counts from an object's creation."""
+        return Policy(
+            kinds=tuple(dict.fromkeys(map(kinds.parse_kind, self.kinds))) or kinds.COLLECTED,
+            removed=frozenset(_OLM_GROUPS[version] for version in self.olm_removed),
+            excludes=tuple(map(parse_pattern, self.exclude)),
+            owners=tuple(map(parse_pattern, self.owner)),
+            marks=tuple(mark.rule for mark in self.marks),
+            young=self._created_within_grace,
+        )
+
+    def _created_within_grace(self, obj: Obj) -> bool:
+        created = obj.metadata.creation_timestamp
+        if not (self.grace and created):
+            return False
+        return (datetime.now(UTC) - created).total_seconds() < self.grace
