@@ -1,0 +1,1 @@
+"""Rules and guards as pure functions: no I/O and no clock."""

@@ -1,0 +1,115 @@
+"""Reading ownership marks off one object."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+
+from olm_gc.model import kinds
+from olm_gc.model.findings import Owner, Rule
+from olm_gc.model.objects import Obj, OwnerReference
+from olm_gc.model.policy import MarkRule
+
+MANAGED = "olm.managed"
+OWNER = "olm.owner"
+OWNER_KIND = "olm.owner.kind"
+OWNER_NAMESPACE = "olm.owner.namespace"
+EXTENSION_KIND = "olm.operatorframework.io/owner-kind"
+EXTENSION_NAME = "olm.operatorframework.io/owner-name"
+EXTENSION_PACKAGE = "olm.operatorframework.io/package-name"
+PACKAGE_PREFIX = "operators.coreos.com/"
+SDK_RESOURCE = "operator-sdk/primary-resource"
+SDK_TYPE = "operator-sdk/primary-resource-type"
+
+_V0_KEYS = frozenset({OWNER, OWNER_KIND, OWNER_NAMESPACE})
+_V1_KEYS = frozenset({EXTENSION_KIND, EXTENSION_NAME})
+_V0_OWNERS = {kind.name: kind for kind in (kinds.CSV, kinds.OPERATOR_GROUP)}
+_PER_INSTALL = {kind.name for kind in (*kinds.ROLES, *kinds.BINDINGS, *kinds.WEBHOOKS, kinds.API_SERVICE)}
+_VERSION = re.compile(r"\.v\d|[.-]v?\d+\.\d")
+
+
+def is_managed(obj: Obj) -> bool:
+    return obj.labels.get(MANAGED) == "true"
+
+
+def full_owner(obj: Obj) -> Owner | None:
+    labels = obj.labels
+    kind = _V0_OWNERS.get(labels.get(OWNER_KIND) or "")
+    name, namespace = labels.get(OWNER), labels.get(OWNER_NAMESPACE)
+    return Owner(kind, namespace, name) if kind and name and namespace else None
+
+
+def labelled_owners(obj: Obj) -> Iterator[tuple[Rule, Owner]]:
+    labels = obj.labels
+    if owner := full_owner(obj):
+        yield Rule.OLM_LABELS, owner
+    elif (name := labels.get(OWNER)) and not (labels.get(OWNER_KIND) or labels.get(OWNER_NAMESPACE)):
+        yield Rule.OLM_NAME, Owner(kinds.CSV, "", name)
+    if (name := labels.get(EXTENSION_NAME)) and labels.get(EXTENSION_KIND) == kinds.EXTENSION.name:
+        yield Rule.EXTENSION_LABELS, Owner(kinds.EXTENSION, "", name)
+
+
+def has_unreadable_labels(obj: Obj) -> bool:
+    """Whether it has owner labels that no rule can follow. They may name an owner that exists."""
+    keys = obj.labels.keys()
+    families = sum(not family.isdisjoint(keys) for family in (_V0_KEYS, _V1_KEYS))
+    return families > 0 and families > len(list(labelled_owners(obj)))
+
+
+def names_foreign_owner(obj: Obj) -> bool:
+    """Whether its owner labels are whole, but for a kind that is none of olm-gc's business."""
+    return any(all(obj.labels.get(key) for key in family) for family in (_V0_KEYS, _V1_KEYS))
+
+
+def has_no_marks(obj: Obj) -> bool:
+    """Whether nothing on it says who made it."""
+    return not obj.references and not any(
+        key.startswith(
+            ("olm.", PACKAGE_PREFIX, "operator-sdk/", "meta.helm.sh/", "app.kubernetes.io/managed")
+        )
+        for key in (*obj.labels, *obj.annotations)
+    )
+
+
+def is_bundle_shipped(obj: Obj) -> bool:
+    """Whether installs of one package share it, unlike what OLM generates for each."""
+    return obj.kind not in _PER_INSTALL or full_owner(obj) is None
+
+
+def names_csv(reference: OwnerReference) -> bool:
+    return (reference.kind or "").lower() == kinds.CSV.name.lower()
+
+
+def has_valid_reference(obj: Obj) -> bool:
+    """Kubernetes never resolves a cluster-scoped object's reference to a CSV. Any other is its business."""
+    return any(obj.namespace or not (names_csv(ref) and ref.uid) for ref in obj.references)
+
+
+def marked_owner(obj: Obj, rule: MarkRule) -> Owner | None:
+    """The owner under a configured rule. Its name is empty where the mark is there but unreadable."""
+    if rule.kind:
+        name = obj.mark(rule.name_key)
+        namespace, _, name = (name or "").rpartition("/")
+        namespace = (rule.namespace_key and obj.mark(rule.namespace_key)) or namespace
+        return Owner(rule.kind, namespace, name) if name else None
+    resource, group_kind = obj.mark(SDK_RESOURCE) or "", obj.mark(SDK_TYPE) or ""
+    if not (resource or group_kind):
+        return None
+    kind, _, group = group_kind.partition(".")
+    namespace, _, name = resource.rpartition("/")
+    readable = kind and "/" not in namespace
+    return Owner(kinds.kind_of(kind, group), namespace, name if readable else "")
+
+
+def packages_in_labels(obj: Obj) -> Iterable[str]:
+    for key in obj.labels:
+        if key.startswith(PACKAGE_PREFIX):
+            yield key.removeprefix(PACKAGE_PREFIX).rsplit(".", 1)[0]
+    if package := obj.mark(EXTENSION_PACKAGE):
+        yield package
+
+
+@lru_cache(maxsize=4096)
+def package_in_name(name: str) -> str:
+    """A guess, so it may only ever hold an object."""
+    version = _VERSION.search(name)
+    return name[: version.start()] if version else name.partition(".v")[0]

@@ -1,0 +1,88 @@
+"""What a leftover can do while it stays, in plain words."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from olm_gc.judge.evidence import Evidence, UncheckedError
+from olm_gc.judge.rbac import Right, grants
+from olm_gc.model import kinds
+from olm_gc.model.findings import Level, Risk
+from olm_gc.model.objects import Binding, Obj, PolicyRule, Proxied, Role, WebhookConfiguration
+from olm_gc.model.text import series
+
+_RBAC = kinds.ROLE.group
+_POWERS = {
+    "read every Secret": [Right(verb, "", "secrets") for verb in ("get", "list", "watch")],
+    "write Secrets": [Right(verb, "", "secrets") for verb in ("create", "update", "patch")],
+    "escalate roles": [Right("escalate", _RBAC, kind.plural) for kind in kinds.ROLES],
+    "bind any role": [Right("bind", _RBAC, kind.plural) for kind in kinds.ROLES],
+    "impersonate others": [Right("impersonate", "", each) for each in ("users", "groups", "serviceaccounts")],
+    "mint tokens for other accounts": [Right("create", "", "serviceaccounts/token")],
+    "create workloads": [Right("create", kind.group, kind.plural) for kind in kinds.WORKLOADS],
+}
+_NAMED_POWERS = {"secrets": "reach some Secrets"} | {
+    verb: f"{verb} some objects" for verb in ("escalate", "bind", "impersonate")
+}
+
+
+def _powers(rules: Sequence[PolicyRule]) -> list[str]:
+    if grants(rules, Right("*", "*", "*")):
+        return ["do anything"]
+    powers = [power for power, rights in _POWERS.items() if any(grants(rules, right) for right in rights)]
+    for rule in rules:
+        words = {*(rule.verbs or ()), *(rule.resources or ()), *(rule.api_groups or ())}
+        if "*" in words and rule.resources:
+            powers.append(
+                f"use wildcard rights on {series(rule.resources, 2).replace('*', 'every resource')}"
+            )
+        if not powers:
+            powers += (power for word, power in _NAMED_POWERS.items() if word in words)
+    return list(dict.fromkeys(powers))
+
+
+def _of_binding(binding: Binding, evidence: Evidence) -> Risk:
+    role = evidence.role(binding.role)
+    # A dump seldom holds Kubernetes' own roles.
+    powers = ["do anything"] if binding.role.path == "cluster-admin" else _powers(role.rules if role else ())
+    can = series(powers, 3) if powers else f"use {binding.role}"
+    can += f" in {binding.namespace}" if binding.namespace else ""
+    if gone := [each.path for each in binding.accounts if not evidence.exists(each)]:
+        return Risk(Level.HIGH if powers else Level.MEDIUM, f"whoever can create {series(gone, 2)} can {can}")
+    holders = series([ref.path for ref in (*binding.accounts, *binding.people)], 2) or "nobody"
+    return Risk(Level.MEDIUM if powers and binding.subjects else Level.LOW, f"{holders} can {can}")
+
+
+def _of_webhooks(configuration: WebhookConfiguration, evidence: Evidence) -> Risk | None:
+    dead = [hook for hook in configuration.webhooks or () if hook.target and not evidence.exists(hook.target)]
+    for hook in dead:
+        if hook.failure_policy != "Ignore":
+            return Risk(
+                Level.HIGH, f"it fails closed and {hook.target} is gone, so what it matches is refused"
+            )
+    for hook in dead:
+        return Risk(Level.MEDIUM, f"whoever can create {hook.target} sees the requests that it matches")
+    return None
+
+
+def _of_api_service(service: Proxied, evidence: Evidence) -> Risk | None:
+    for backend in filter(None, service.backends):
+        if not evidence.exists(backend):
+            return Risk(
+                Level.HIGH, f"{backend} is gone, which breaks discovery and blocks namespace deletion"
+            )
+    return None
+
+
+def assess(obj: Obj, evidence: Evidence) -> Risk:
+    with suppress(UncheckedError):
+        risk = None
+        if isinstance(obj, Binding):
+            risk = _of_binding(obj, evidence)
+        elif isinstance(obj, WebhookConfiguration):
+            risk = _of_webhooks(obj, evidence)
+        elif isinstance(obj, Proxied) and obj.kind == kinds.API_SERVICE.name:
+            risk = _of_api_service(obj, evidence)
+        elif isinstance(obj, Role):
+            risk = Risk(Level.LOW, "it grants nothing unless it is bound or aggregated")
+        return risk or Risk(Level.LOW, "it grants and blocks nothing by itself")
+    return Risk(Level.MEDIUM, "its risk could not be checked")
