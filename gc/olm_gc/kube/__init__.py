@@ -1,0 +1,1 @@
+"""Credentials, discovery and requests: the only importer of kubernetes-asyncio."""

@@ -1,0 +1,222 @@
+"""The requests that olm-gc makes."""
+
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import urlsplit
+
+import anyio
+import msgspec
+
+from olm_gc.kube import wire
+from olm_gc.kube.credentials import Credentials
+from olm_gc.kube.discovery import Discovery, Endpoint, discover
+from olm_gc.kube.errors import ApiError
+from olm_gc.kube.kubeconfig import Context, Kubeconfig
+from olm_gc.kube.transport import Observer, Request, Transport
+from olm_gc.kube.wire import Document
+from olm_gc.model import kinds
+from olm_gc.model.objects import Obj
+from olm_gc.model.permissions import CLUSTER_IDENTITY
+from olm_gc.model.settings import Settings
+
+PAGE = 500
+_CONCURRENT_LISTS = 8
+_RELISTS = 2
+# A watch lasts this many request timeouts, so that silence and a withdrawn permission are both noticed.
+_WATCH_LIFE = 3
+_METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1,application/json"
+_ACCESS_REVIEW = Endpoint.of(
+    kinds.Kind("SelfSubjectAccessReview", "authorization.k8s.io", "selfsubjectaccessreviews", Obj)
+)
+
+
+@dataclass(frozen=True)
+class Query:
+    namespace: str = ""
+    labels: str = ""
+    name: str = ""
+    # Fetch whole objects, and keep the JSON of those with these UIDs.
+    keep: Collection[str] = ()
+    # Stop after one page of this size.
+    first: int = 0
+
+    def parameters(self, kind: kinds.AnyKind) -> dict[str, str | int]:
+        name = self.name.replace("\\", "\\\\").replace(",", "\\,").replace("=", "\\=")
+        found = {
+            "labelSelector": ",".join(filter(None, (kind.selector, self.labels))),
+            "fieldSelector": name and f"metadata.name={name}",
+        }
+        return {key: value for key, value in found.items() if value}
+
+
+@dataclass
+class Listed:
+    items: list[Any] = field(default_factory=list)
+    bodies: dict[str, bytes] = field(default_factory=dict)
+    version: str = ""
+    # `Query.first` cut it short.
+    partial: bool = False
+
+
+class Api:
+    def __init__(self, transport: Transport, context: Context) -> None:
+        self._transport = transport
+        self._lists = anyio.CapacityLimiter(_CONCURRENT_LISTS)
+        self.context = context.name
+        url = urlsplit(context.cluster["server"])
+        self.server = url._replace(netloc=url.netloc.rpartition("@")[2]).geturl()
+
+    async def discover(self, wanted: Collection[kinds.AnyKind]) -> Discovery:
+        return await discover(self._transport, wanted)
+
+    async def list(self, endpoint: Endpoint, query: Query) -> Listed:
+        """A consistent list: it names no resourceVersion, so no stale cache answers it."""
+        async with self._lists:
+            for _ in range(_RELISTS):
+                try:
+                    return await self._pages(endpoint, query)
+                except ApiError as error:
+                    if error.code != 410:
+                        raise
+            return await self._pages(endpoint, query)
+
+    async def _pages(self, endpoint: Endpoint, query: Query) -> Listed:
+        kind, listed, token = endpoint.kind, Listed(), ""
+        accept = _METADATA.format("List") if kind.metadata_only and not query.keep else "application/json"
+
+        def decode(body: bytes) -> wire.ListMeta:
+            page = wire.page(body, kind.shape)
+            items = [wire.typed(obj, endpoint) for obj in page.items or ()]
+            if any(obj.uid in query.keep for obj in items):
+                raws = wire.page(body, msgspec.Raw).items or ()
+                listed.bodies |= {
+                    o.uid: bytes(raw) for o, raw in zip(items, raws, strict=True) if o.uid in query.keep
+                }
+            listed.items += items
+            return page.metadata
+
+        while True:
+            paging: dict[str, str | int] = {
+                "limit": query.first or PAGE,
+                **({"continue": token} if token else {}),
+            }
+            request = Request(
+                "list", kind.resource, endpoint.path(query.namespace), query.parameters(kind) | paging, accept
+            )
+            meta = await self._transport.send(request, decode)
+            if meta.token and meta.token == token:
+                raise ApiError("list", kind.resource, "its pages repeat; check any proxy in between")
+            listed.version, token = meta.resource_version, meta.token or ""
+            if not token or query.first:
+                listed.partial = bool(token)
+                return listed
+
+    async def watch(
+        self, endpoint: Endpoint, query: Query, version: str, tell: Callable[[str, Any, str], None]
+    ) -> None:
+        """Call `tell(type, object, version)` for each event, with OPENED first, until the server ends it."""
+        kind, timeout = endpoint.kind, self._transport.timeout
+        life = max(1, round(timeout * _WATCH_LIFE))
+        options = {"watch": "true", "allowWatchBookmarks": "true", "resourceVersion": version}
+        request = Request(
+            "watch",
+            kind.resource,
+            endpoint.path(query.namespace),
+            query.parameters(kind) | options | {"timeoutSeconds": life},
+            _METADATA.format("") if kind.metadata_only else "application/json",
+        )
+        async with self._transport.open(request, life + timeout, life + timeout) as response:
+            if response.content_type != "application/json":
+                raise ValueError("not a watch")
+            tell("OPENED", None, version)
+            pending = b""
+            # aiohttp's own line reader fails on large objects.
+            async for chunk in response.content.iter_any():
+                *lines, pending = (pending + chunk).split(b"\n")
+                for line in lines:
+                    tell(*wire.event(line, endpoint, request))
+            if pending.strip():
+                tell(*wire.event(pending, endpoint, request))
+
+    async def get(self, endpoint: Endpoint, namespace: str, name: str) -> Document | None:
+        """The object, or None where the server says that this very object does not exist."""
+        try:
+            request = Request("get", endpoint.kind.resource, endpoint.path(namespace, name))
+            return await self._transport.send(request, wire.document)
+        except ApiError as error:
+            if error.is_absent(name):
+                return None
+            raise
+
+    async def create(self, endpoint: Endpoint, namespace: str, body: Document) -> Document:
+        request = Request("create", endpoint.kind.resource, endpoint.path(namespace), body=body)
+        return await self._transport.send(request, wire.document)
+
+    async def write(self, endpoint: Endpoint, namespace: str, body: Document) -> Document:
+        """Create it or, if it has a resourceVersion, replace exactly that version."""
+        if not body["metadata"].get("resourceVersion"):
+            return await self.create(endpoint, namespace, body)
+        path = endpoint.path(namespace, body["metadata"]["name"])
+        return await self._transport.send(
+            Request("update", endpoint.kind.resource, path, body=body), wire.document
+        )
+
+    async def patch(self, endpoint: Endpoint, namespace: str, name: str, changes: Document) -> Document:
+        request = Request("patch", endpoint.kind.resource, endpoint.path(namespace, name), body=changes)
+        return await self._transport.send(request, wire.document)
+
+    async def delete(self, endpoint: Endpoint, obj: Obj) -> Sequence[str]:
+        """Delete exactly this version of this object. Returns the finalizers that still keep it."""
+        resource = endpoint.kind.resource
+        # The server ignores a precondition that is null, and deletes regardless.
+        if not (obj.uid and obj.version) or bool(obj.namespace) != endpoint.kind.namespaced:
+            raise ApiError("delete", resource, f"{obj.ref} lacks a UID, version or namespace", 400)
+        options = {
+            "apiVersion": "v1",
+            "kind": "DeleteOptions",
+            "preconditions": {"uid": obj.uid, "resourceVersion": obj.version},
+        }
+
+        def decode(body: bytes) -> Sequence[str]:
+            answer = msgspec.json.decode(body, type=wire.Deleted)
+            if answer.status != "Success" and answer.metadata.get("uid") != obj.uid:
+                raise ValueError("not a deletion")
+            return answer.metadata.get("finalizers") or ()
+
+        request = Request("delete", resource, endpoint.path(obj.namespace, obj.name), body=options)
+        return await self._transport.send(request, decode)
+
+    async def may(self, verb: str, kind: kinds.AnyKind, namespace: str, name: str) -> bool:
+        """Whether these credentials have a permission. Nothing is stored by asking."""
+        asked = {
+            "verb": verb,
+            "group": kind.group,
+            "resource": kind.plural,
+            "namespace": namespace,
+            "name": name,
+        }
+        body = {
+            "apiVersion": _ACCESS_REVIEW.api_version,
+            "kind": _ACCESS_REVIEW.kind.name,
+            "spec": {"resourceAttributes": asked},
+        }
+        request = Request("create", _ACCESS_REVIEW.kind.resource, _ACCESS_REVIEW.path(), body=body)
+        return (await self._transport.send(request, msgspec.json.Decoder(wire.Review).decode)).status.allowed
+
+    async def cluster_uid(self) -> str:
+        namespace = await self.get(Endpoint.of(kinds.NAMESPACE), "", CLUSTER_IDENTITY)
+        return str(namespace["metadata"].get("uid", "")) if namespace else ""
+
+
+@asynccontextmanager
+async def connect(settings: Settings, observe: Observer = lambda *_: None) -> AsyncIterator[Api]:
+    context = Kubeconfig(settings.kubeconfig).select(next(iter(settings.context), None))
+    credentials = Credentials(context)
+    client = await credentials.client(settings.as_, settings.as_group)
+    try:
+        yield Api(Transport(client, credentials, settings.request_timeout, observe), context)
+    finally:
+        with anyio.move_on_after(1, shield=True):
+            await client.close()

@@ -1,0 +1,162 @@
+"""One request at a time, with the timeouts, retries and status checks that the library lacks."""
+
+import re
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import aiohttp
+import anyio
+import msgspec
+from kubernetes_asyncio.client.exceptions import ApiException
+
+from olm_gc.kube.credentials import CredentialError, Credentials
+from olm_gc.kube.errors import ApiError, SilenceError, UnreachableError
+from olm_gc.model.objects import Named
+from olm_gc.model.text import printable
+
+T = TypeVar("T")
+
+_METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE"}
+_READ_ATTEMPTS = 3
+_LONGEST_RETRY_AFTER = 10.0
+# A server that answers drop by drop gets this many timeouts in all.
+_SLOWEST_ANSWER = 6
+_MENDS = {
+    401: "the credentials were refused; sign in again",
+    403: "grant that verb on it (olm-gc doctor prints the rule)",
+    404: "check that the server has it",
+    429: "the server is busy; try again later",
+}
+
+# Told the verb, the resource and the status of each request; the status is 0 where none came.
+Observer = Callable[[str, str, int], None]
+
+
+@dataclass(frozen=True)
+class Request:
+    verb: str
+    resource: str
+    # Already percent-encoded.
+    path: str
+    query: Mapping[str, str | int] = field(default_factory=dict)
+    accept: str = "application/json"
+    body: Any = None
+
+
+class Status(msgspec.Struct):
+    kind: str
+    code: int = 0
+    message: str = ""
+    details: Named | None = None
+
+
+class Transport:
+    def __init__(self, client: Any, credentials: Credentials, timeout: float, observe: Observer) -> None:
+        self._client = client
+        self._credentials = credentials
+        self._observe = observe
+        self.timeout = timeout
+
+    async def send(self, request: Request, decode: Callable[[bytes], T]) -> T:
+        """Reads are retried. Writes are not, as only the caller knows whether its reasons still hold."""
+        attempts = _READ_ATTEMPTS if request.verb in ("get", "list") else 1
+        attempt = 0
+        while True:
+            attempt += 1
+            try:
+                return await self._exchange(request, decode)
+            except ApiError as error:
+                # A refused token has been dropped by now, and the request had no effect.
+                if error.code == 401 and attempt == 1:
+                    continue
+                passing = error.code in (0, 429) or error.code >= 500
+                if attempt >= attempts or not passing or isinstance(error, SilenceError):
+                    raise
+                await anyio.sleep(error.retry_after or 0.1 * attempt**2)
+
+    async def _exchange(self, request: Request, decode: Callable[[bytes], T]) -> T:
+        async with self.open(request, self.timeout, self.timeout * _SLOWEST_ANSWER) as response:
+            return decode(await response.read())
+
+    @asynccontextmanager
+    async def open(
+        self, request: Request, silence: float, limit: float
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """A successful response. Whatever goes wrong while it is read becomes an `ApiError`."""
+        verb, resource = request.verb, request.resource
+        timeout = aiohttp.ClientTimeout(total=limit, sock_connect=self.timeout, sock_read=silence)
+        try:
+            async with await self._call(request, timeout) as response:
+                if not 200 <= response.status < 300:
+                    raise self._refusal(request, response.status, response.headers, await response.read())
+                yield response
+        except ApiException as error:
+            raise self._refusal(request, error.status or 0, error.headers or {}, error.body or b"") from None
+        except TimeoutError:
+            cause = "the server did not answer in time; check it, or raise --request-timeout"
+            raise SilenceError(verb, resource, cause) from None
+        except aiohttp.ClientConnectorCertificateError:
+            cause = "the server's certificate is not trusted; check the kubeconfig's certificate authority"
+            raise UnreachableError(verb, resource, cause) from None
+        except aiohttp.ClientConnectorError as error:
+            cause = f"no connection to {error.host}:{error.port}; check the server's address and the network"
+            raise UnreachableError(verb, resource, cause) from None
+        except CredentialError as error:
+            raise UnreachableError(verb, resource, str(error)) from None
+        except (aiohttp.ClientError, OSError) as error:
+            raise ApiError(
+                verb, resource, f"the connection broke ({type(error).__name__}); try again"
+            ) from None
+        except (ValueError, msgspec.DecodeError) as error:
+            detail = f" ({error})" if isinstance(error, msgspec.ValidationError) else ""
+            cause = f"the answer is not what Kubernetes sends{detail}; check any proxy in between"
+            raise ApiError(verb, resource, cause) from None
+
+    async def _call(self, request: Request, limits: aiohttp.ClientTimeout) -> aiohttp.ClientResponse:
+        content = "application/merge-patch+json" if request.verb == "patch" else "application/json"
+        code = 0
+        try:
+            response: aiohttp.ClientResponse = await self._client.call_api(
+                request.path,
+                _METHODS.get(request.verb, "GET"),
+                query_params=list(request.query.items()),
+                header_params={"Accept": request.accept, "Content-Type": content},
+                body=request.body,
+                auth_settings=["BearerToken"],
+                _preload_content=False,
+                _request_timeout=limits,
+            )
+            code = response.status
+            return response
+        finally:
+            self._observe(request.verb, request.resource, code)
+
+    def _refusal(
+        self, request: Request, code: int, headers: Mapping[str, str], body: bytes | str
+    ) -> ApiError:
+        if code == 401:
+            self._credentials.expire()
+        status = Status("")
+        with suppress(msgspec.DecodeError, ValueError):
+            status = msgspec.json.decode(body, type=Status)
+        pause = headers.get("Retry-After", "")
+        return refusal(
+            request, code, status, min(float(pause), _LONGEST_RETRY_AFTER) if pause.isdecimal() else 0
+        )
+
+
+def refusal(request: Request, code: int, status: Status, retry_after: float = 0) -> ApiError:
+    ours = status.kind == "Status"
+    # Any other body is not quoted: a proxy may echo the request's headers.
+    said = (
+        re.sub(r"(?i)bearer\s+\S+", "[token]", printable(status.message))[:300]
+        if ours and code != 401
+        else ""
+    )
+    cause = (
+        f"HTTP {code}{f' ({said})' if said else ''}; {_MENDS.get(code, 'check the API server and try again')}"
+    )
+    about = status.details.name if ours and status.details else None
+    return ApiError(request.verb, request.resource, cause, code, about=about or "", retry_after=retry_after)

@@ -1,0 +1,81 @@
+"""What the API server's answers must look like. Anything else is a failure, whatever its status."""
+
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from olm_gc.kube.discovery import Endpoint
+from olm_gc.kube.transport import Request, Status, refusal
+from olm_gc.model.objects import Meta, Shape
+
+T = TypeVar("T")
+Document = dict[str, Any]
+
+
+class ListMeta(Shape):
+    resource_version: str = ""
+    token: str | None = msgspec.field(default=None, name="continue")
+
+
+class _Page(msgspec.Struct, Generic[T]):
+    kind: str
+    metadata: ListMeta
+    items: list[T] | None
+
+    def __post_init__(self) -> None:
+        if not self.kind.endswith("List"):
+            raise ValueError("not a list")
+
+
+class _Event(msgspec.Struct):
+    type: str
+    object: msgspec.Raw
+
+
+class _Bookmark(msgspec.Struct):
+    metadata: ListMeta
+
+
+class Deleted(msgspec.Struct):
+    kind: str
+    status: Any = None
+    metadata: dict[str, Any] = {}
+
+
+class _Allowed(msgspec.Struct):
+    allowed: bool
+
+
+class Review(msgspec.Struct):
+    status: _Allowed
+
+
+class _Stored(msgspec.Struct):
+    metadata: Meta
+
+
+def page(body: bytes, shape: Any) -> _Page[Any]:
+    return msgspec.json.decode(body, type=_Page[shape])
+
+
+def document(body: bytes) -> Document:
+    """A whole object. Decoding it as one first keeps any other 200 from passing for success."""
+    msgspec.json.decode(body, type=_Stored)
+    return msgspec.json.decode(body, type=Document)
+
+
+def typed(obj: Any, endpoint: Endpoint) -> Any:
+    """List items name no kind, or PartialObjectMetadata."""
+    obj.kind, obj.api_version = endpoint.kind.name, endpoint.api_version
+    return obj
+
+
+def event(line: bytes, endpoint: Endpoint, request: Request) -> tuple[str, Any, str]:
+    seen = msgspec.json.decode(line, type=_Event)
+    if seen.type == "ERROR":
+        status = msgspec.json.decode(seen.object, type=Status)
+        raise refusal(request, status.code, status)
+    if seen.type == "BOOKMARK":
+        return seen.type, None, msgspec.json.decode(seen.object, type=_Bookmark).metadata.resource_version
+    obj = typed(msgspec.json.decode(seen.object, type=endpoint.kind.shape), endpoint)
+    return seen.type, obj, obj.version
