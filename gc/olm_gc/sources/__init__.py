@@ -1,0 +1,1 @@
+"""A live cluster, a watch cache and a dump, behind one reading interface."""

@@ -1,0 +1,97 @@
+"""A cluster as its watches show it. It only ever nominates."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import anyio
+
+from olm_gc.judge.needs import Reach
+from olm_gc.kube.api import Api, Query
+from olm_gc.kube.discovery import Discovery
+from olm_gc.model import kinds
+from olm_gc.model.cluster import Cluster, Listing, Problem, Recollection
+from olm_gc.model.kinds import AnyKind
+from olm_gc.model.objects import Obj
+from olm_gc.sources.base import distrust_unserved
+from olm_gc.sources.live import LiveSource, Recall
+from olm_gc.sources.reflector import Listener, Reflector
+from olm_gc.sources.wakeup import Backoff, Wakeup
+
+
+class WatchCache:
+    """Answers for the watched kinds, and reads live whatever is unwatched or out of sync."""
+
+    def __init__(self, api: Api, watched: Iterable[AnyKind], recall: Recall, changed: Listener) -> None:
+        self._api = api
+        self._recall = recall
+        self._changed = changed
+        self._live = LiveSource(api, recall)
+        self._discovery = Discovery()
+        self._outdated = Wakeup()
+        self._bypassed: set[AnyKind] = set()
+        self.rediscover: Callable[[], None] = self._outdated.set
+        self._reflectors = {
+            kind: Reflector(api, kind, Query(), self._on_change, self.rediscover) for kind in watched
+        }
+
+    def _on_change(self, obj: Obj | None) -> None:
+        if obj and obj.kind in (kinds.CRD.name, kinds.API_SERVICE.name):
+            self.rediscover()
+        self._changed(obj)
+
+    async def run(self) -> None:
+        async with anyio.create_task_group() as group:
+            for reflector in self._reflectors.values():
+                group.start_soon(reflector.run)
+            backoff = Backoff(0.2, 10)
+            while True:
+                self._discovery = self._live.discovery = await self._api.discover(kinds.JUDGED)
+                for kind, reflector in self._reflectors.items():
+                    reflector.point_at(self._discovery.find(kind))
+                self._changed(None)
+                await self._reflectors[kinds.CRD].tried.wait()
+                # Discovery lags behind a new CRD, and no event says when it has caught up.
+                if settled := self._agrees_with_crds():
+                    backoff.reset()
+                await anyio.sleep(0.1)
+                await self._outdated.wait(math.inf if settled else backoff.next())
+
+    def _agrees_with_crds(self) -> bool:
+        defined = {crd.name for crd in self._reflectors[kinds.CRD].listing.items}
+        found = {kind: self._discovery.find(kind) for kind in kinds.JUDGED}
+        return not any(
+            isinstance(where, Problem) or (where is None and kind.resource in defined)
+            for kind, where in found.items()
+        )
+
+    async def tried(self) -> None:
+        for reflector in self._reflectors.values():
+            await reflector.tried.wait()
+
+    @property
+    def problems(self) -> list[Problem]:
+        return list(dict.fromkeys(each.problem for each in self._reflectors.values() if each.problem))
+
+    def view(self, ledger: Recollection) -> Cluster:
+        """The cache alone, as if no workload ran. It shows what changed, and is no ground for a verdict."""
+        listings = {kind: reflector.listing for kind, reflector in self._reflectors.items()}
+        cluster = Cluster(
+            listings | dict.fromkeys(kinds.WORKLOADS, Listing()), self._discovery.served_groups, ledger
+        )
+        distrust_unserved(cluster)
+        return cluster
+
+    async def begin(self) -> Cluster:
+        return Cluster(groups=self._discovery.served_groups, ledger=await self._recall())
+
+    async def read(self, kind: AnyKind, reach: Reach | None) -> Listing[Any]:
+        reflector = self._reflectors.get(kind)
+        if reflector and not reflector.problem and kind not in self._bypassed:
+            return reflector.listing
+        self._bypassed.discard(kind)
+        return await self._live.read(kind, reach)
+
+    def bypass(self, failing: Iterable[AnyKind]) -> None:
+        """Read these live next time. A watch that is still open would hide that listing them fails."""
+        self._bypassed.update(failing)

@@ -1,0 +1,76 @@
+"""A snapshot: a List of just what the judge reads, with a header that says how whole it is."""
+
+from typing import Any
+
+import msgspec
+
+from olm_gc.judge.guards import is_mark
+from olm_gc.model import kinds
+from olm_gc.model.cluster import Cluster, Installer, Problem
+from olm_gc.model.errors import InputError
+from olm_gc.model.objects import LAST_APPLIED, Obj, Shape
+from olm_gc.model.olm import Csv
+from olm_gc.model.policy import Policy
+
+HEADER_KEY = "olmGcSnapshot"
+FORMAT_VERSION = 1
+
+
+class Header(Shape):
+    format: int
+    # Each is Kind.group.
+    read: list[str] = []
+    unread: dict[str, Problem] = {}
+    groups: list[str] = []
+    groups_problem: Problem | None = None
+    ledger: dict[str, tuple[Installer, ...]] = {}
+    ledger_problem: Problem | None = None
+
+
+def key_of(kind: kinds.AnyKind) -> str:
+    return f"{kind.name}.{kind.group}"
+
+
+def parse_header(value: Any, name: str) -> Header:
+    if isinstance(value, dict) and isinstance(value.get("format"), int) and value["format"] > FORMAT_VERSION:
+        raise InputError(f"{name}: was written by a later olm-gc; upgrade this one")
+    try:
+        return msgspec.convert(value, Header)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{name}: its {HEADER_KEY} is damaged: {error}; take the snapshot again") from None
+
+
+def _plain(value: Any) -> Any:
+    return msgspec.json.decode(msgspec.json.encode(value))
+
+
+def item(obj: Obj, policy: Policy) -> Any:
+    plain = _plain(obj)
+    # Other annotations can hold anything, secrets too.
+    kept = {
+        key: value for key, value in obj.annotations.items() if is_mark(key, policy) or key == LAST_APPLIED
+    }
+    plain["metadata"].pop("annotations", None)
+    plain["metadata"] |= {"annotations": kept} if kept else {}
+    return {"apiVersion": obj.api_version, "kind": obj.kind} | plain
+
+
+def render(cluster: Cluster, policy: Policy) -> dict[str, Any]:
+    groups = cluster.groups
+    header = Header(
+        FORMAT_VERSION,
+        read=[key_of(kind) for kind, each in cluster.listings.items() if each.served and not each.problem],
+        unread={key_of(kind): each.problem for kind, each in cluster.listings.items() if each.problem},
+        groups=[] if isinstance(groups, Problem) else sorted(groups),
+        groups_problem=groups if isinstance(groups, Problem) else None,
+        ledger={uid: tuple(installers) for uid, installers in cluster.ledger.installers.items()},
+        ledger_problem=cluster.ledger.problem,
+    )
+    items = [
+        item(obj if kind in kinds.JUDGED else Obj(obj.metadata, obj.api_version, obj.kind), policy)
+        for kind, listing in cluster.listings.items()
+        for obj in listing.items
+        if not (isinstance(obj, Csv) and obj.copied)
+    ]
+    # As in kubectl's output, `kind` comes last, so that a YAML file which is cut off cannot pass for whole.
+    return {"apiVersion": "v1", HEADER_KEY: _plain(header), "items": items, "kind": "List"}

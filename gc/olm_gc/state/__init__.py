@@ -1,0 +1,1 @@
+"""What olm-gc stores: the ledger, the breaker and backups."""

@@ -1,0 +1,63 @@
+"""A backup: a comment that names the format, then YAML documents that `kubectl create -f` accepts."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import msgspec
+
+from olm_gc.kube.wire import Document
+from olm_gc.model import documents, kinds, manifests
+from olm_gc.model.errors import InputError
+from olm_gc.model.findings import Finding
+from olm_gc.model.objects import Obj
+
+FORMAT_VERSION = 1
+_HEADER = re.compile(r"# olm-gc backup, format (\d{1,9})")
+_SERVER_SET = ("resourceVersion", "managedFields", "generation", "selfLink")
+
+
+class Saved(NamedTuple):
+    """An object about to be deleted, and its JSON as it was judged."""
+
+    finding: Finding
+    body: bytes
+
+
+class Restorable(NamedTuple):
+    obj: Obj
+    document: Document
+
+
+def creatable(document: Document, *also: str) -> Document:
+    metadata = {key: value for key, value in document["metadata"].items() if key not in (*_SERVER_SET, *also)}
+    return {key: value for key, value in document.items() if key != "status"} | {"metadata": metadata}
+
+
+def render(saved: Iterable[Saved]) -> str:
+    """In the reverse of the order of deletion, so that each object finds what it names."""
+    ordered = sorted(saved, key=lambda each: -kinds.WAVE[each.finding.obj.kind])
+    return f"# olm-gc backup, format {FORMAT_VERSION}\n" + documents.to_yaml(
+        creatable(
+            {"apiVersion": finding.obj.api_version, "kind": finding.obj.kind} | msgspec.json.decode(body)
+        )
+        for finding, body in ordered
+    )
+
+
+def parse(text: str, name: str) -> list[Restorable]:
+    if (header := _HEADER.match(text)) and int(header[1]) > FORMAT_VERSION:
+        raise InputError(f"{name}: was written by a later olm-gc (format {header[1]}); upgrade this one")
+    found = []
+    for document in manifests.objects_in(documents.parse(text, name), name):
+        obj = manifests.shaped(document, Obj, name)
+        kind = kinds.kind_of(obj.kind, obj.api_version.rpartition("/")[0])
+        if kind not in kinds.COLLECTED or kind.namespaced != bool(obj.namespace):
+            raise InputError(
+                f"{name}: holds {obj.ref}, which olm-gc never deletes; check that it is a backup"
+            )
+        manifests.shaped(document, kind.shape, name)
+        found.append(Restorable(obj, document))
+    if not found:
+        raise InputError(f"{name}: holds no objects; check that it is a backup")
+    return found

@@ -1,0 +1,127 @@
+"""The breaker as it is stored. The worker and the `pause` and `resume` commands all write it."""
+
+from collections.abc import Callable
+from enum import StrEnum
+from typing import TypeVar
+
+import anyio
+import msgspec
+
+from olm_gc.kube.errors import ApiError
+from olm_gc.model.errors import UserError
+from olm_gc.model.objects import ConfigMap, Shape
+from olm_gc.state.configmaps import FORMAT, ConfigMaps, refuse_later_format
+
+T = TypeVar("T")
+
+ROLE = "breaker"
+NAME = "olm-gc-breaker"
+FORMAT_VERSION = 1
+_CONFLICTS = 8
+
+
+class Cause(StrEnum):
+    DELETIONS = "too-many-deletions"
+    VANISHED = "owners-vanished"
+    RETURNS = "name-keeps-returning"
+    PAUSED = "paused"
+    DAMAGED = "damaged"
+
+
+class Trip(Shape):
+    cause: Cause
+    message: str
+    at: float
+
+
+class Deletion(Shape, array_like=True):
+    at: float
+    # Digests, to stay small: of the object's address, and of its owner's name.
+    name: str
+    owner: str
+    counted: bool
+
+
+class BreakerState(Shape):
+    tripped: Trip | None = None
+    # Set by `resume`, for the worker to accept by its own clock.
+    resumed: Cause | None = None
+    # What was orphaned before this does not count toward the limit on deletions.
+    accepted_at: float = 0
+    deletions: dict[str, Deletion] = {}
+    owners: dict[str, list[str]] = {}
+    vanished: dict[str, float] = {}
+
+
+def parse(stored: ConfigMap | None) -> BreakerState:
+    """A breaker that cannot be understood may have been tripped, so it is."""
+    if stored is None:
+        return BreakerState()
+    data = stored.data or {}
+    try:
+        if data[FORMAT] == str(FORMAT_VERSION):
+            return msgspec.json.decode(data["state"], type=BreakerState)
+    except (KeyError, msgspec.DecodeError):
+        pass
+    return BreakerState(Trip(Cause.DAMAGED, f"ConfigMap {NAME} is damaged, or from a later olm-gc", 0))
+
+
+class BreakerStore:
+    def __init__(self, configmaps: ConfigMaps) -> None:
+        self._configmaps = configmaps
+        self._lock = anyio.Lock()
+        self._last: ConfigMap | None = None
+
+    async def read(self) -> BreakerState:
+        return parse(await self._configmaps.get(NAME))
+
+    async def update(self, change: Callable[[BreakerState], T]) -> T:
+        """Apply `change` to the current state and store the result. It may be called again on a conflict."""
+        async with self._lock:
+            # The version last seen saves a read, but only a write against it proves that it is current.
+            stored, fresh, self._last = self._last, False, None
+            for _ in range(_CONFLICTS):
+                if stored is None:
+                    stored, fresh = await self._configmaps.get(NAME), True
+                if stored:
+                    refuse_later_format(stored, FORMAT_VERSION)
+                state = parse(stored)
+                result = change(state)
+                data = {FORMAT: str(FORMAT_VERSION), "state": msgspec.json.encode(state).decode()}
+                if stored and stored.data == data:
+                    self._last = stored if fresh else None
+                else:
+                    self._last = await self._put(stored, data)
+                if self._last:
+                    return result
+                stored = None
+        raise UserError(f"ConfigMap {NAME} keeps changing; try again")
+
+    async def _put(self, old: ConfigMap | None, data: dict[str, str]) -> ConfigMap | None:
+        try:
+            return await self._configmaps.put(NAME, ROLE, old.version if old else "", data=data)
+        except ApiError as error:
+            if error.code == 409 or error.is_absent(NAME):
+                return None
+            raise
+
+    async def pause(self, now: float) -> Trip | None:
+        """Returns the earlier trip, if there was one."""
+
+        def change(state: BreakerState) -> Trip | None:
+            earlier = state.tripped
+            state.tripped = earlier or Trip(Cause.PAUSED, "it was paused by hand", now)
+            return earlier
+
+        return await self.update(change)
+
+    async def resume(self) -> Trip | None:
+        """Returns the trip that it cleared."""
+
+        def change(state: BreakerState) -> Trip | None:
+            trip, state.tripped = state.tripped, None
+            if trip and trip.cause != Cause.PAUSED:
+                state.resumed = trip.cause
+            return trip
+
+        return await self.update(change) if (await self.read()).tripped else None

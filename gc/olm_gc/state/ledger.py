@@ -1,0 +1,137 @@
+"""The ledger as it is stored: checksummed shards, each a ConfigMap."""
+
+import hashlib
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import msgspec
+
+from olm_gc.kube.errors import ApiError
+from olm_gc.model.cluster import Installer, Problem, Recollection
+from olm_gc.model.errors import UserError
+from olm_gc.model.objects import ConfigMap, Shape
+from olm_gc.state import breaker
+from olm_gc.state.configmaps import FORMAT, ROLE_LABEL, ConfigMaps, refuse_later_format
+
+ROLE = "ledger"
+FORMAT_VERSION = 1
+# Well under a ConfigMap's 1 MiB, so that one change rewrites little.
+SHARD_BYTES = 256 * 1024
+_MOST_SHARDS = 1024
+_LOSS = "what only it knew will be suspect and stay"
+
+
+class Entry(Shape):
+    kind: str
+    installers: tuple[Installer, ...] = ()
+    # When it was first seen orphaned, in seconds since the epoch.
+    since: float | None = None
+
+
+Entries = dict[str, Entry]
+
+
+@dataclass
+class Loaded:
+    entries: Entries = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+
+def merge_installers(*lists: tuple[Installer, ...]) -> tuple[Installer, ...]:
+    packages: dict[tuple[str, str], set[str]] = {}
+    for each in (installer for installers in lists for installer in installers):
+        packages.setdefault((each.namespace, each.name), set()).update(each.packages)
+    return tuple(Installer(*csv, tuple(sorted(names))) for csv, names in sorted(packages.items()))
+
+
+def installers_in(entries: Mapping[str, Entry]) -> dict[str, tuple[Installer, ...]]:
+    return {uid: entry.installers for uid, entry in entries.items() if entry.installers}
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _shards(entries: Entries, count: int) -> list[str]:
+    parts: list[Entries] = [{} for _ in range(count)]
+    for uid, entry in sorted(entries.items()):
+        parts[zlib.crc32(uid.encode()) % count][uid] = entry
+    texts = [msgspec.json.encode(part).decode() for part in parts]
+    fits = all(len(text) <= SHARD_BYTES for text in texts)
+    return texts if fits or count >= _MOST_SHARDS else _shards(entries, count * 2)
+
+
+def _name(index: int) -> str:
+    return f"olm-gc-ledger-{index}"
+
+
+class LedgerStore:
+    def __init__(self, configmaps: ConfigMaps) -> None:
+        self._configmaps = configmaps
+        self._stored: dict[str, ConfigMap] = {}
+        self._count = 1
+
+    async def load(self) -> Loaded:
+        """Damage loses entries and gives a warning. Only a ledger that cannot be read raises."""
+        found = await self._configmaps.with_role(ROLE, breaker.ROLE)
+        shards = {each.name: each for each in found if each.labels.get(ROLE_LABEL) == ROLE}
+        loaded, count = Loaded(), 1
+        for name, shard in sorted(shards.items()):
+            refuse_later_format(shard, FORMAT_VERSION)
+            data = shard.data or {}
+            try:
+                if data[FORMAT] != str(FORMAT_VERSION) or data["sha256"] != _digest(data["entries"]):
+                    raise ValueError
+                entries = msgspec.json.decode(data["entries"], type=Entries)
+                count = max(count, min(int(data["shards"]), _MOST_SHARDS))
+            except (KeyError, ValueError, msgspec.DecodeError):
+                loaded.warnings.append(f"the ledger {name} is damaged and was ignored; {_LOSS}")
+                continue
+            for uid, entry in entries.items():
+                # An entry stands twice if a split was interrupted. Its grace then starts over.
+                if twin := loaded.entries.get(uid):
+                    entry = Entry(entry.kind, merge_installers(entry.installers, twin.installers))
+                loaded.entries[uid] = entry
+        if found and (lost := [_name(index) for index in range(count) if _name(index) not in shards]):
+            loaded.warnings.append(f"the ledger {', '.join(lost)} is missing; {_LOSS}")
+        self._stored, self._count = shards, max(count, self._count)
+        return loaded
+
+    async def recall(self) -> Recollection:
+        """What a sweep needs of it."""
+        try:
+            loaded = await self.load()
+        except UserError as error:
+            return Recollection(problem=unreadable(error, self._configmaps.namespace))
+        return Recollection(installers_in(loaded.entries), warnings=loaded.warnings)
+
+    async def save(self, entries: Entries) -> None:
+        """Write the shards that changed. New ones go first, so that a split never drops an entry."""
+        texts = _shards(entries, self._count)
+        self._count = len(texts)
+        for index, text in reversed(list(enumerate(texts))):
+            name = _name(index)
+            data = {
+                FORMAT: str(FORMAT_VERSION),
+                "shards": str(len(texts)),
+                "sha256": _digest(text),
+                "entries": text,
+            }
+            if name in self._stored and self._stored[name].data == data:
+                continue
+            try:
+                await self._put(name, self._stored.get(name), data)
+            except ApiError as error:
+                if error.code not in (404, 409):
+                    raise
+                await self._put(name, await self._configmaps.get(name), data)
+
+    async def _put(self, name: str, old: ConfigMap | None, data: dict[str, str]) -> None:
+        if old:
+            refuse_later_format(old, FORMAT_VERSION)
+        self._stored[name] = await self._configmaps.put(name, ROLE, old.version if old else "", data=data)
+
+
+def unreadable(error: UserError, namespace: str) -> Problem:
+    return Problem("configmaps", f"the ledger in namespace {namespace} cannot be read: {error}")
