@@ -1,0 +1,1 @@
+"""One pass over a cluster: gather, judge, back up, delete, restore."""

@@ -1,0 +1,121 @@
+"""`doctor`: what is served, what olm-gc may not do, and what is wrong with OLM's own installs."""
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+
+import anyio
+
+from olm_gc.judge import diagnosis
+from olm_gc.judge.diagnosis import Check, Severity
+from olm_gc.judge.evidence import Evidence, UncheckedError, grouped
+from olm_gc.kube.api import Api
+from olm_gc.kube.discovery import Discovery, Endpoint
+from olm_gc.kube.errors import ApiError
+from olm_gc.model import kinds, permissions
+from olm_gc.model.cluster import Problem
+from olm_gc.model.errors import Exit
+from olm_gc.model.permissions import Need
+from olm_gc.model.settings import Settings
+from olm_gc.model.text import series
+from olm_gc.sources.base import read_into
+from olm_gc.sweep.report import SCHEMA
+from olm_gc.sweep.scan import ReachableSource
+
+
+@dataclass
+class Diagnosis:
+    checks: list[Check] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+
+    @property
+    def status(self) -> Exit:
+        if self.problems:
+            return Exit.INCOMPLETE
+        return (
+            Exit.FAILED if any(check.severity is Severity.ERROR for check in self.checks) else Exit.COMPLETE
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "schema": SCHEMA,
+            "complete": not self.problems,
+            "findings": [check._asdict() | {"severity": str(check.severity)} for check in self.checks],
+            "problems": [problem._asdict() for problem in self.problems],
+        }
+
+
+def _apis(discovery: Discovery) -> Iterator[Check]:
+    served = {kind: found for kind in kinds.OLM if isinstance(found := discovery.find(kind), Endpoint)}
+    for kind in kinds.OLM:
+        if kind in served:
+            yield Check("api", Severity.OK, kind.name, f"Served as {served[kind].api_version}.")
+        elif kind not in kinds.REVISIONS and discovery.find(kind) is None:
+            yield Check("api", Severity.OK, kind.name, "Not served.")
+    if not (served or discovery.error):
+        mend = "If OLM was removed on purpose, pass --olm-removed."
+        yield Check("api", Severity.WARNING, "OLM", "No OLM API is served, so its owners are unknown.", mend)
+
+
+async def _permissions(api: Api, discovery: Discovery, settings: Settings, result: Diagnosis) -> None:
+    needs = [
+        need
+        for need in (permissions.TO_REPORT if settings.dry_run else permissions.TO_REAP)
+        if need.in_state_namespace or discovery.find(need.kind) is not None
+    ]
+    allowed: dict[Need, bool] = {}
+    limiter = anyio.CapacityLimiter(8)
+
+    def scope(need: Need) -> str:
+        return settings.state_namespace if need.in_state_namespace else ""
+
+    async def ask(need: Need) -> None:
+        try:
+            async with limiter:
+                allowed[need] = await api.may(need.verb, need.kind, scope(need), need.name)
+        except ApiError as error:
+            result.problems.append(error.problem)
+            group.cancel_scope.cancel()
+
+    async with anyio.create_task_group() as group:
+        for need in needs:
+            group.start_soon(ask, need)
+    for kind, lacking in grouped((need.kind, need) for need in needs if allowed.get(need) is False).items():
+        verbs, first = [need.verb for need in lacking], lacking[0]
+        rule = {"apiGroups": [kind.group], "resources": [kind.plural], "verbs": verbs}
+        rule |= {"resourceNames": [first.name]} if first.name else {}
+        where = f"a Role in namespace {scope(first)}" if scope(first) else "a ClusterRole"
+        purposes = series(dict.fromkeys(need.purpose for need in lacking))
+        message = f"olm-gc lacks {series(verbs)}, which it needs to {purposes}."
+        result.checks.append(
+            Check("permission", Severity.ERROR, kind.resource, message, f"Add to {where}: {json.dumps(rule)}")
+        )
+    if len(allowed) == len(needs) and all(allowed.values()):
+        purpose = "report" if settings.dry_run else "report and delete"
+        result.checks.append(
+            Check("permission", Severity.OK, "olm-gc", f"Has every permission to {purpose}.")
+        )
+
+
+async def diagnose(api: Api, settings: Settings) -> Diagnosis:
+    source = ReachableSource(api, settings)
+    cluster = await source.begin()
+    await read_into(cluster, source, (*diagnosis.INSTALLS, *kinds.ROLES, *kinds.BINDINGS, kinds.CRD))
+    result = Diagnosis(list(_apis(source.discovery)), cluster.problems)
+    await _permissions(api, source.discovery, settings, result)
+    evidence = Evidence(cluster, settings.policy)
+    examinations: tuple[Callable[[Evidence], Iterator[Check]], ...] = (
+        partial(diagnosis.terminating_owners, now=datetime.now(UTC)),
+        diagnosis.weak_installers,
+        diagnosis.missing_finalizer_rights,
+    )
+    for examine in examinations:
+        try:
+            result.checks += examine(evidence)
+        except UncheckedError as gap:
+            result.problems.append(gap.problem)
+    result.problems = list(dict.fromkeys(result.problems))
+    return result

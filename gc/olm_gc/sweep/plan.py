@@ -1,0 +1,168 @@
+"""A saved report as a plan: exactly what was reviewed, for the reasons that were reviewed."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import msgspec
+
+from olm_gc.judge.verdicts import judge
+from olm_gc.kube.api import Api
+from olm_gc.model import documents, kinds
+from olm_gc.model.cluster import Cluster
+from olm_gc.model.errors import InputError, UserError
+from olm_gc.model.findings import Finding, Reason, Verdict
+from olm_gc.model.objects import Ref, Shape
+from olm_gc.model.policy import Approval, Policy
+from olm_gc.model.settings import Settings
+from olm_gc.model.text import series
+from olm_gc.sweep.report import SCHEMA, Report
+from olm_gc.sweep.scan import scan
+from olm_gc.sweep.verify import GONE, why_not_found
+
+_MAKE_ONE = "save one with olm-gc sweep --dry-run -o json"
+
+
+class _Objection(Shape):
+    reason: str
+    by: str
+
+
+class _Planned(Shape):
+    kind: str
+    name: str
+    uid: str
+    resource_version: str
+    verdict: Verdict
+    reason: str
+    namespace: str | None = None
+    objections: list[_Objection] = []
+    approved: bool | None = None
+    approved_reasons: list[Reason] = []
+
+    @property
+    def ref(self) -> Ref:
+        return Ref(self.kind, self.namespace or "", self.name)
+
+    @property
+    def wanted(self) -> bool:
+        return self.verdict is Verdict.ORPHAN if self.approved is None else self.approved
+
+    @property
+    def approval(self) -> Approval:
+        reasons = (self.reason, *self.approved_reasons) if self.approved else ()
+        return Approval(
+            frozenset((each.reason, each.by) for each in self.objections if each.reason in reasons)
+        )
+
+
+class _Origin(Shape):
+    uid: str | None = None
+    context: str | None = None
+
+
+class _PlanSettings(Shape):
+    grace: str | None = None
+    olm_removed: list[str] | None = None
+
+
+class Plan(Shape):
+    schema: int
+    findings: list[_Planned]
+    source: str = ""
+    cluster: _Origin | None = None
+    settings: _PlanSettings = msgspec.field(default_factory=_PlanSettings)
+
+    @property
+    def defaults(self) -> dict[str, object]:
+        """The settings that it was judged under, which hold unless others are given."""
+        return {"grace": self.settings.grace, "olm-removed": self.settings.olm_removed}
+
+
+def read_plan(path: str) -> Plan:
+    name, document = documents.display_name(path), documents.read_mapping(path, "a plan")
+    if "clusters" in document and "schema" in document:
+        raise UserError(f"{name}: reports on several clusters; make a plan for one, with a single --context")
+    if isinstance(document.get("schema"), int) and document["schema"] > SCHEMA:
+        raise InputError(f"{name}: was written by a later olm-gc; upgrade this one")
+    try:
+        plan = msgspec.convert(document, Plan)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{name}: is not a plan: {error}; mend it, or {_MAKE_ONE}") from None
+    if plan.source == "dump":
+        raise UserError(f"{name}: was made from a dump, which is only ever reported on; {_MAKE_ONE}")
+    if not (plan.cluster and plan.cluster.uid):
+        raise UserError(
+            f"{name}: does not name its cluster; with the right to get namespace kube-system, {_MAKE_ONE}"
+        )
+    for each in plan.findings:
+        if each.kind not in kinds.WAVE:
+            raise InputError(f"{name}: holds {each.ref}, which olm-gc never deletes; remove it")
+    return plan
+
+
+def approve_all_shown(finding: Finding) -> Approval:
+    return Approval(frozenset((each.reason, each.by) for each in finding.objections))
+
+
+def narrowed(report: Report, cluster: Cluster, policy: Policy, approvals: Mapping[str, Approval]) -> None:
+    """Judge again with only these going, and say why any of them must stay."""
+    judged = {finding.obj.uid: finding for finding in judge(cluster, replace(policy, only=approvals))}
+    report.findings = [
+        _explained(judged[uid], approvals[uid]) if uid in judged else replace(finding, deletable=False)
+        for finding in report.findings
+        for uid in [finding.obj.uid]
+    ]
+
+
+def _explained(finding: Finding, approval: Approval) -> Finding:
+    if finding.deletable:
+        return finding
+    unreviewed = [each for each in finding.objections if not approval.covers(each)]
+    if finding.problems:
+        why = "it could not be checked"
+    elif any(each.reason == Reason.PROTECTED for each in unreviewed):
+        why = "no approval covers protected"
+    elif unreviewed:
+        why = f"not approved for {series((f'{each.reason} ({each.message})' for each in unreviewed), 3)}"
+    else:
+        why = "a leftover that stays still needs it"
+    return replace(finding, note=why)
+
+
+async def prepare(api: Api, settings: Settings, plan: Plan) -> tuple[Report, dict[str, Approval]]:
+    """The plan as it stands against the cluster now, and the approvals that still apply."""
+    if plan.cluster is None or await api.cluster_uid() != plan.cluster.uid:
+        made_for = plan.cluster and plan.cluster.context
+        raise UserError(
+            f"the plan is from another cluster (context {made_for}) than {api.server}; pass its --context"
+        )
+    policy = settings.policy
+    # Where a finding stands twice, one that is not wanted wins.
+    declined = {each.uid for each in plan.findings if not each.wanted}
+    wanted = {
+        e.uid: e for e in plan.findings if e.uid not in declined and kinds.BY_NAME[e.kind] in policy.kinds
+    }
+    report, cluster = await scan(api, settings, replace(policy, only=dict.fromkeys(wanted, Approval())))
+    current = {finding.obj.uid: finding for finding in report.findings}
+    approvals: dict[str, Approval] = {}
+    for uid, planned in wanted.items():
+        if why := _outdated(planned, current.get(uid), cluster, policy):
+            report.skipped.append((planned.ref, why))
+        else:
+            approvals[uid] = planned.approval
+    report.findings = [finding for finding in report.findings if finding.obj.uid in approvals]
+    narrowed(report, cluster, policy, approvals)
+    return report, approvals
+
+
+def _outdated(planned: _Planned, now: Finding | None, cluster: Cluster, policy: Policy) -> str | None:
+    kind = kinds.BY_NAME[planned.kind]
+    if now is None:
+        why = why_not_found(planned.uid, kind, cluster, policy)
+        recreated = why == GONE and any(obj.ref == planned.ref for obj in cluster.items(kind))
+        return "it has been recreated since it was reviewed" if recreated else why
+    if now.obj.ref != planned.ref:
+        return "its UID is another object's"
+    if now.obj.version != planned.resource_version:
+        return "it has changed since it was reviewed"
+    return "an unknown verdict cannot be approved" if planned.verdict is Verdict.UNKNOWN else None

@@ -1,0 +1,127 @@
+"""A sweep's result, and its JSON. Scripts depend on these field names."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from olm_gc.model.cluster import Cluster, Problem
+from olm_gc.model.errors import Exit
+from olm_gc.model.findings import Action, Finding, Verdict
+from olm_gc.model.objects import Ref
+from olm_gc.model.settings import Settings, format_duration
+
+SCHEMA = 1
+
+
+@dataclass(frozen=True)
+class Origin:
+    context: str
+    server: str = ""
+    # The UID of kube-system, which tells clusters apart.
+    uid: str = ""
+
+
+@dataclass
+class Report:
+    settings: Settings
+    # None for a dump.
+    origin: Origin | None
+    findings: list[Finding] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    backups: list[str] = field(default_factory=list)
+    # Findings of a plan that are no longer leftovers, with why.
+    skipped: list[tuple[Ref, str]] = field(default_factory=list)
+    # Why deleting stopped early.
+    error: str = ""
+
+    @property
+    def dry_run(self) -> bool:
+        return self.settings.dry_run or self.origin is None
+
+    @property
+    def complete(self) -> bool:
+        return not self.problems
+
+    @property
+    def deletable(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.deletable]
+
+    @property
+    def status(self) -> Exit:
+        if self.error or any(finding.action is Action.FAILED for finding in self.findings):
+            return Exit.FAILED
+        if not self.complete:
+            return Exit.INCOMPLETE
+        found = any(finding.verdict is Verdict.ORPHAN for finding in self.findings)
+        return Exit.ORPHANS if found and self.settings.fail_on_orphans else Exit.COMPLETE
+
+    def to_json(self) -> dict[str, Any]:
+        origin = self.origin
+        return {
+            "schema": SCHEMA,
+            "dryRun": self.dry_run,
+            "complete": self.complete,
+            "source": "cluster" if origin else "dump",
+            "cluster": origin
+            and {"context": origin.context, "server": origin.server, "uid": origin.uid or None},
+            "settings": {
+                "grace": format_duration(self.settings.grace),
+                "olmRemoved": list(self.settings.olm_removed),
+            },
+            "findings": [finding_to_json(finding) for finding in self.findings],
+            "problems": [problem._asdict() for problem in self.problems],
+            "warnings": self.warnings,
+            "skipped": [ref_to_json(ref) | {"note": note} for ref, note in self.skipped],
+            "backups": self.backups,
+            "error": self.error or None,
+        }
+
+
+def problems_of(cluster: Cluster, findings: Sequence[Finding]) -> list[Problem]:
+    """Every failed read, and whatever else left a verdict unknown."""
+    unknown = (problem for each in findings if each.verdict is Verdict.UNKNOWN for problem in each.problems)
+    return list(dict.fromkeys([*cluster.problems, *unknown]))
+
+
+def ref_to_json(ref: Ref) -> dict[str, Any]:
+    return {"kind": ref.kind, "namespace": ref.namespace or None, "name": ref.name}
+
+
+def finding_to_json(finding: Finding) -> dict[str, Any]:
+    obj = finding.obj
+    return {
+        "apiVersion": obj.api_version,
+        **ref_to_json(obj.ref),
+        "uid": obj.uid,
+        "resourceVersion": obj.version,
+        "verdict": str(finding.verdict),
+        "rule": finding.rule and str(finding.rule),
+        "reason": str(finding.reason),
+        "message": finding.message,
+        "action": str(finding.action),
+        "note": finding.note or None,
+        "owners": [ref_to_json(owner.ref) for owner in finding.owners],
+        "risk": str(finding.risk.level),
+        "riskMessage": finding.risk.message,
+        "objections": [
+            {"reason": str(each.reason), "by": each.by, "message": each.message}
+            for each in finding.objections
+        ],
+    }
+
+
+def fleet_to_json(reports: Sequence[Report]) -> dict[str, Any]:
+    return {
+        "schema": SCHEMA,
+        "dryRun": True,
+        "complete": all(report.complete for report in reports),
+        "clusters": [
+            {"context": report.origin and report.origin.context} | report.to_json() for report in reports
+        ],
+    }
+
+
+def fleet_status(reports: Sequence[Report]) -> Exit:
+    statuses = {report.status for report in reports}
+    return next((each for each in (Exit.INCOMPLETE, Exit.ORPHANS) if each in statuses), Exit.COMPLETE)
