@@ -1,0 +1,120 @@
+"""Keeping the stored state current, apart from deleting, so that neither can hold up the other."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+
+import anyio
+import structlog
+
+from olm_gc.kube.api import Query
+from olm_gc.model.errors import UserError
+from olm_gc.model.kinds import CONFIG_MAP
+from olm_gc.model.objects import Obj
+from olm_gc.model.settings import Settings
+from olm_gc.sources.reflector import Reflector
+from olm_gc.sources.wakeup import Backoff, Wakeup
+from olm_gc.state import breaker, configmaps
+from olm_gc.state.backup_maps import BackupMaps
+from olm_gc.worker.breaker import TrippedError
+from olm_gc.worker.steward import WorkerSteward
+
+log = structlog.get_logger()
+
+# Changes within this many seconds are stored together.
+_SETTLE = 0.1
+
+
+class Bookkeeper:
+    def __init__(self, steward: WorkerSteward, settings: Settings, rejudge: Callable[[], None]) -> None:
+        self._steward = steward
+        self._settings = settings
+        self._rejudge = rejudge
+        self._wakeup = Wakeup()
+        self._reviewing = True
+        self._census: dict[str, list[str]] | None = None
+        self._trip: breaker.Trip | None = None
+        self.problem = ""
+        query = Query(settings.state_namespace, name=breaker.NAME)
+        self.watch = Reflector(steward.configmaps.api, CONFIG_MAP, query, self._breaker_changed, lambda: None)
+        self.watch.point_at(configmaps.ENDPOINT)
+
+    @property
+    def tripped(self) -> breaker.Trip | None:
+        """As the watch shows it. Deleting does not rely on this, but asks the server for each batch."""
+        return None if self.watch.problem else self._trip
+
+    @property
+    def stored(self) -> bool:
+        return self._steward.memory.stored and self._census == self._steward.breaker.rules.owners
+
+    def changed(self) -> None:
+        self._wakeup.set()
+
+    def review(self) -> None:
+        """Check that what was stored is still there, and prune backups."""
+        self._reviewing = True
+        self.changed()
+
+    def _breaker_changed(self, _: Obj | None) -> None:
+        stored = next(iter(self.watch.listing.items), None)
+        state = breaker.parse(stored)
+        if state.tripped and state.tripped != self._trip:
+            log.error(
+                "breaker tripped",
+                cause=state.tripped.cause,
+                detail=state.tripped.message,
+                mend="olm-gc resume",
+            )
+        elif self._trip and not state.tripped:
+            log.info("breaker resumed")
+            self._rejudge()
+        self._trip = state.tripped
+        self._steward.metrics.tripped.set(state.tripped is not None)
+        if state.resumed or stored is None:
+            self._census = None
+            self.changed()
+
+    async def open(self) -> None:
+        """On taking the lead. If the ledger cannot be read, what rests on it is unknown until it can."""
+        self._reviewing, self._census = False, None
+        with suppress(UserError):
+            await self._steward.memory.load()
+
+    async def run(self) -> None:
+        backoff = Backoff(0.5, 5)
+        await self._prune()
+        while True:
+            try:
+                await self._store()
+                self.problem = ""
+                backoff.reset()
+            except UserError as error:
+                if str(error) != self.problem:
+                    log.error("cannot store state", error=str(error))
+                self.problem = str(error)
+            await self._wakeup.wait(backoff.next() if self.problem else math.inf)
+            await anyio.sleep(_SETTLE)
+
+    async def _store(self) -> None:
+        memory, rules = self._steward.memory, self._steward.breaker.rules
+        if not memory.loaded:
+            await memory.load()
+            self._rejudge()
+        elif self._reviewing:
+            await memory.load()
+            self._reviewing = False
+            await self._prune()
+        await memory.save()
+        self._steward.metrics.tracked.set(memory.tracked)
+        if self._census != rules.owners:
+            census = dict(rules.owners)
+            with suppress(TrippedError):
+                await self._steward.breaker.admit()
+            self._census = census
+
+    async def _prune(self) -> None:
+        try:
+            await BackupMaps(self._steward.configmaps).prune(self._settings.backup_retention)
+        except UserError as error:
+            log.warning("cannot prune backups", error=str(error))

@@ -1,0 +1,101 @@
+"""The worker's metrics. No label ever holds an object's name."""
+
+from collections import Counter as Tally
+from collections.abc import Iterable, Sequence
+
+import structlog
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+from olm_gc import __version__
+from olm_gc.judge.diagnosis import INSTALLS
+from olm_gc.model import kinds, permissions
+from olm_gc.model.findings import REASONS, Finding, Rule, Verdict
+from olm_gc.model.objects import Obj
+from olm_gc.model.settings import Settings
+from olm_gc.sweep.reaper import FAILURES
+
+log = structlog.get_logger()
+
+BACKUP_FAILURE = "backup"
+UNVERIFIED = "unverified"
+_DELAYS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800)
+
+
+class Metrics:
+    def __init__(self, settings: Settings) -> None:
+        registry = self.registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+
+        def gauge(name: str, meaning: str, *labels: str) -> Gauge:
+            return Gauge(f"olm_gc_{name}", meaning, labels, registry=registry)
+
+        def counter(name: str, meaning: str, *labels: str) -> Counter:
+            return Counter(f"olm_gc_{name}", meaning, labels, registry=registry)
+
+        self.reaped = counter("reaped", "Objects deleted.", "kind", "rule")
+        self.failures = counter("reap_failures", "Orphans that could not be deleted.", "kind", "reason")
+        self.delay = Histogram(
+            "olm_gc_reap_delay_seconds",
+            "From the end of grace to deletion.",
+            buckets=_DELAYS,
+            registry=registry,
+        )
+        self.last_success = gauge("last_success_timestamp_seconds", "When a pass last checked everything.")
+        self.complete = gauge("complete", "1 if the leader's last pass checked everything.")
+        self.tripped = gauge("breaker_tripped", "1 while the breaker stops all deletion.")
+        self.leader = gauge("leader", "1 on the replica that holds the Lease.")
+        self.tracked = gauge("tracked_objects", "Objects whose installers the stored ledger knows.")
+        self._leftovers = gauge(
+            "leftovers", "Findings, as the leader last judged them.", "kind", "verdict", "reason"
+        )
+        self._missing = gauge("permission_missing", "1 while the server refuses this.", "resource", "verb")
+        self._stuck = gauge("stuck_owners", "Owners terminating for over five minutes.", "kind")
+        self._requests = counter(
+            "api_requests", "Requests to the API server; code 0 got no answer.", "verb", "code"
+        )
+        gauge("build_info", "Always 1.", "version").labels(__version__).set(1)
+        gauge("dry_run", "1 if this worker only reports.").set(settings.dry_run)
+        gauge("resync_seconds", "The time between full passes.").set(settings.resync)
+        self.refused: set[tuple[str, str]] = set()
+
+        for kind in kinds.COLLECTED:
+            for rule in (*Rule, *(mark.name for mark in settings.marks)):
+                self.reaped.labels(kind.name, rule)
+            for reason in (*FAILURES, BACKUP_FAILURE, UNVERIFIED):
+                self.failures.labels(kind.name, reason)
+        for need in permissions.TO_REAP:
+            self._missing.labels(need.kind.plural, need.verb)
+            self._requests.labels(need.verb, "200")
+        self.show_leftovers([])
+        self.show_stuck([])
+
+    def observe_request(self, verb: str, resource: str, code: int) -> None:
+        self._requests.labels(verb, str(code)).inc()
+        key = (resource.partition(".")[0], verb)
+        if code == 403 and key not in self.refused:
+            log.error(
+                "permission missing", verb=verb, resource=resource, mend="olm-gc doctor prints the rule"
+            )
+            self.refused.add(key)
+            self._missing.labels(*key).set(1)
+        elif (200 <= code < 300 or code in (404, 409)) and key in self.refused:
+            log.info("permission granted", verb=verb, resource=resource)
+            self._forget(key)
+
+    def _forget(self, key: tuple[str, str]) -> None:
+        self.refused.discard(key)
+        self._missing.labels(*key).set(0)
+
+    def show_leftovers(self, findings: Iterable[Finding]) -> None:
+        counts = Tally((finding.obj.kind, finding.verdict, finding.reason) for finding in findings)
+        for kind in kinds.COLLECTED:
+            for verdict, reasons in REASONS.items():
+                for reason in reasons:
+                    self._leftovers.labels(kind.name, verdict, reason).set(counts[kind.name, verdict, reason])
+            # With nothing left to delete, no request would ever show that the permission is back.
+            if not any(counts[kind.name, Verdict.ORPHAN, reason] for reason in REASONS[Verdict.ORPHAN]):
+                self._forget((kind.plural, "delete"))
+
+    def show_stuck(self, owners: Sequence[Obj]) -> None:
+        for kind in INSTALLS:
+            self._stuck.labels(kind.name).set(sum(owner.kind == kind.name for owner in owners))

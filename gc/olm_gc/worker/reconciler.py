@@ -1,0 +1,166 @@
+"""The leader's loop: judge what is due, run the clocks, and reap."""
+
+import time
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+
+import structlog
+
+from olm_gc.judge.verdicts import judge
+from olm_gc.kube.api import Api
+from olm_gc.model import kinds
+from olm_gc.model.cluster import Cluster, Problem
+from olm_gc.model.errors import UserError
+from olm_gc.model.findings import Action, Finding, Reason, Verdict
+from olm_gc.model.objects import Binding
+from olm_gc.model.policy import Policy
+from olm_gc.model.settings import Settings
+from olm_gc.sources.base import survey
+from olm_gc.sources.cache import WatchCache
+from olm_gc.sources.live import LiveSource
+from olm_gc.sweep.reaper import Reaper
+from olm_gc.sweep.report import problems_of
+from olm_gc.sweep.verify import Verifier
+from olm_gc.worker.bookkeeper import Bookkeeper
+from olm_gc.worker.breaker import TrippedError
+from olm_gc.worker.metrics import BACKUP_FAILURE, UNVERIFIED
+from olm_gc.worker.queue import OwnerQueue
+from olm_gc.worker.steward import BackupError, WorkerSteward
+
+log = structlog.get_logger()
+
+# Keys in the queue that are no owner's.
+_RESYNC = "resync"
+_FAILED_READS = "failed reads"
+_LONGEST_READ_RETRY = 10
+
+
+@dataclass
+class Reconciler:
+    api: Api
+    settings: Settings
+    policy: Policy
+    cache: WatchCache
+    steward: WorkerSteward
+    books: Bookkeeper
+    queue: OwnerQueue
+    findings: dict[str, Finding] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+    # Reaped bindings that are the only evidence against a ServiceAccount which is still there.
+    _witnesses: list[Binding] = field(default_factory=list)
+
+    async def run(self) -> None:
+        self.queue.add(_FAILED_READS)
+        self.queue.add(_RESYNC, self.settings.resync)
+        try:
+            while True:
+                due = await self.queue.take()
+                if _RESYNC in due:
+                    self.queue.add(_RESYNC, self.settings.resync)
+                    self.books.review()
+                await self._pass(resync=_RESYNC in due)
+        finally:
+            self.findings, self.problems = {}, []
+            self.steward.metrics.show_leftovers([])
+            self.steward.metrics.complete.set(0)
+
+    def forget_all_but(self, uids: Collection[str]) -> None:
+        if gone := self.findings.keys() - uids:
+            self.findings = {uid: each for uid, each in self.findings.items() if uid not in gone}
+            self.steward.metrics.show_leftovers(self.findings.values())
+
+    async def _pass(self, *, resync: bool) -> None:
+        memory = self.steward.memory
+        if resync:
+            self.cache.rediscover()
+        cluster = await survey(
+            LiveSource(self.api, memory.recall) if resync else self.cache, self.policy, self._witnesses
+        )
+        self.cache.bypass(kind for kind, listing in cluster.listings.items() if listing.problem)
+        self.steward.breaker.rules.see(cluster)
+        findings = judge(cluster, self.policy)
+        memory.keep_time([finding for finding in findings if finding.deletable])
+        policy = replace(self.policy, young=memory.young)
+        if any(finding.deletable and memory.young(finding.obj) for finding in findings):
+            findings = judge(cluster, policy)
+        self._publish(cluster, findings)
+        if cluster.problems:
+            self.queue.add(_FAILED_READS, min(_LONGEST_READ_RETRY, self.settings.resync))
+        del cluster
+        stuck = await self._reap([finding for finding in findings if finding.deletable], policy)
+        self.books.changed()
+        self._schedule(findings, stuck)
+
+    def _publish(self, cluster: Cluster, findings: list[Finding]) -> None:
+        metrics = self.steward.metrics
+        # What could not be listed has not gone: a failure must never look like zero leftovers.
+        unseen = {
+            uid: replace(each, verdict=Verdict.UNKNOWN, reason=Reason.GUARD_UNKNOWN)
+            for uid, each in self.findings.items()
+            if cluster.listing(kinds.BY_NAME[each.obj.kind]).problem
+        }
+        for each in findings:
+            old = self.findings.get(each.obj.uid)
+            if old is None or (old.verdict, old.reason) != (each.verdict, each.reason):
+                log.info(
+                    "judged",
+                    object=str(each.obj.ref),
+                    verdict=each.verdict,
+                    reason=each.reason,
+                    message=each.message,
+                )
+        self.findings = unseen | {each.obj.uid: each for each in findings}
+        metrics.show_leftovers(self.findings.values())
+        problems = problems_of(cluster, findings)
+        for problem in set(problems) - set(self.problems):
+            log.warning("pass incomplete", resource=problem.resource, error=problem.message)
+        self.problems = problems
+        metrics.complete.set(not problems)
+        if not problems:
+            metrics.last_success.set(time.time())
+
+    async def _reap(self, orphans: list[Finding], policy: Policy) -> list[Finding]:
+        """Returns those that should be tried again."""
+        if self.settings.dry_run or self.books.tripped or not orphans:
+            return []
+        verifier = Verifier(self.api, policy, self.steward.memory.recall, reaped=list(self._witnesses))
+        reaper = Reaper(verifier, self.steward, self.settings.qps)
+        failure = ""
+        try:
+            await reaper.reap(orphans)
+        except TrippedError:
+            # The watch on the breaker reports it, and `resume` queues everything again.
+            pass
+        except UserError as error:
+            log.error("deleting stopped", error=str(error))
+            failure = BACKUP_FAILURE if isinstance(error, BackupError) else UNVERIFIED
+        await self.steward.announce()
+        left = [each for each in reaper.outcomes.values() if each.action is not Action.DELETED]
+        for each in left:
+            if each.action is Action.NONE and (cause := failure or (reaper.problems and UNVERIFIED)):
+                self.steward.metrics.failures.labels(each.obj.kind, cause).inc()
+        for problem in dict.fromkeys(reaper.problems):
+            log.warning("cannot verify before deleting", resource=problem.resource, error=problem.message)
+        failed = {problem.resource for problem in reaper.problems}
+        self.cache.bypass(kind for kind in kinds.WATCHED if kind.plural in failed)
+        self.forget_all_but(
+            self.findings.keys() - {uid for uid, e in reaper.outcomes.items() if e.action is Action.DELETED}
+        )
+        staying = {each.obj.ref for each in left}
+        self._witnesses = [binding for binding in verifier.reaped if staying.intersection(binding.accounts)]
+        return left
+
+    def _schedule(self, findings: list[Finding], stuck: list[Finding]) -> None:
+        memory = self.steward.memory
+        for each in findings:
+            if each.waiting and each.reason is Reason.GRACE:
+                self.queue.add(each.group, memory.grace_left(each.obj) + 0.01)
+        # No watch says when a workload goes. Protection and doubt end only by a change that one does show.
+        held = (
+            each
+            for each in findings
+            if each.verdict in (Verdict.HELD, Verdict.UNKNOWN)
+            and not each.waiting
+            and each.reason is not Reason.PROTECTED
+        )
+        self.queue.retry({each.group for each in (*held, *stuck)})
