@@ -1,0 +1,3 @@
+from olm_gc.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Commands, prompts and tables. The Kubernetes client loads slowly, so commands import it late."""

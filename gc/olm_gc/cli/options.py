@@ -1,0 +1,152 @@
+"""Flags, variables and the configuration file, merged into the settings."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Literal, TypeVar, get_args, get_origin
+
+import click
+import pydantic
+
+from olm_gc.cli import terminal
+from olm_gc.model import documents
+from olm_gc.model.errors import InputError, nearest
+from olm_gc.model.settings import Settings, format_duration, key_of
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+PREFIX = "OLM_GC_"
+CONNECTION = ("kubeconfig", "context", "as_", "as_group", "state_namespace", "request_timeout", "log_format")
+JUDGING = ("grace", "kinds", "exclude", "marks", "olm_removed", "qps")
+# Kubernetes sets these in every Pod for a Service named olm-gc.
+_SERVICE_LINK = re.compile(r"(^|_)(SERVICE_HOST|PORT)(_|$)")
+_SHORT = {"output": "-o", "yes": "-y", "from_file": "-f", "interactive": "-i"}
+_METAVARS = {
+    "kubeconfig": "PATH",
+    "from_file": "PATH",
+    "backup_dir": "DIR",
+    "listen": "HOST:PORT",
+    "kinds": "KIND,...",
+    "exclude": "PATTERN",
+    "owner": "PATTERN",
+    "marks": "YAML",
+    "olm_removed": "v0|v1",
+    "qps": "N",
+    "breaker_vanish_fraction": "SHARE",
+}
+
+
+def _option(name: str, hidden: bool) -> Callable[[F], F]:
+    field = Settings.model_fields[name]
+    flags = [*([_SHORT[name]] if name in _SHORT else []), f"--{key_of(name)}", name]
+    described, default = field.description or "", field.default
+    if field.annotation is bool:
+        return click.option(*flags, is_flag=True, default=None, help=described, hidden=hidden)
+    metavar = _METAVARS.get(name) or {float: "DURATION", int: "N"}.get(field.annotation, "NAME")  # type: ignore[arg-type]
+    if get_origin(field.annotation) is Literal:
+        metavar = "|".join(get_args(field.annotation))
+    if default:
+        described += f"  [default: {format_duration(default) if metavar == 'DURATION' else default}]"
+    optional_value: dict[str, Any] = (
+        {"is_flag": False, "flag_value": "v0,v1"} if name == "olm_removed" else {}
+    )
+    many = default == () and name != "marks"
+    return click.option(
+        *flags, metavar=metavar, multiple=many, help=described, hidden=hidden, **optional_value
+    )
+
+
+def options(*own: str, hidden: tuple[str, ...] = ()) -> Callable[[F], F]:
+    """A command's own options, then those that every command takes."""
+
+    def decorate(command: F) -> F:
+        config = click.option("--config", metavar="PATH", help="YAML or JSON file with any of these as keys.")
+        command = config(command)
+        for name in reversed(dict.fromkeys((*own, *JUDGING, *CONNECTION, *hidden))):
+            command = _option(name, name in hidden and name not in own)(command)
+        return command
+
+    return decorate
+
+
+def _variable(name: str) -> str:
+    return PREFIX + key_of(name).replace("-", "_").upper()
+
+
+def _from_environment() -> dict[str, Any]:
+    known = {_variable(name): name for name in (*Settings.model_fields, "config")}
+    values: dict[str, Any] = {}
+    for variable, value in os.environ.items():
+        if variable in known and value:
+            listed = known[variable] in ("context", "as_group", "from_file")
+            values[known[variable]] = value.split(",") if listed else value
+        elif variable.startswith(PREFIX) and variable not in known and not _SERVICE_LINK.search(variable):
+            # A mistyped OLM_GC_DRY_RUN must not turn a report into a deletion.
+            suffixes = (each.removeprefix(PREFIX) for each in known)
+            if near := nearest(variable.removeprefix(PREFIX), suffixes, cutoff=0.75):
+                raise InputError(f"unknown variable {variable}; did you mean {PREFIX}{near}?")
+            terminal.note(f"Ignoring {variable}, which is no setting.")
+    return values
+
+
+def _from_flags(context: click.Context | None) -> Iterator[dict[str, Any]]:
+    """Those before the command's name, then those after it."""
+    if context:
+        yield from _from_flags(context.parent)
+        names = (*Settings.model_fields, "config")
+        yield {
+            key: value for key, value in context.params.items() if key in names and value not in (None, ())
+        }
+
+
+def _validated(values: Mapping[str, Any], where: Callable[[str], str]) -> dict[str, Any]:
+    """One source's settings, with errors that name the source."""
+    try:
+        given = Settings.by_field(dict(values))
+        if isinstance(given.get("marks"), str):
+            given["marks"] = next(iter(documents.parse(given["marks"], where("marks"))), ())
+        checked = Settings.model_validate(given)
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        name, *inside = map(str, first["loc"] or ("",))
+        cause = first["msg"].removeprefix("Value error, ")
+        path = "".join(f", {key_of(part)}" for part in inside if not part.isdecimal())
+        raise InputError(f"{where(name)}{path}: {cause[:1].lower()}{cause[1:]}") from None
+    except (ValueError, TypeError, OverflowError) as error:
+        raise InputError(f"{where('').rstrip(': ')}: {error}") from None
+    return {name: getattr(checked, name) for name in given}
+
+
+def load(defaults: Mapping[str, Any] = {}) -> Settings:
+    """Flags outrank variables, which outrank the file. Excludes add up: no source lifts another's."""
+    variables, flags = _from_environment(), list(_from_flags(click.get_current_context()))
+    path = [source.pop("config", None) for source in (variables, *flags)]
+    config = next(filter(None, reversed(path)), None)
+    layers = [
+        _validated(defaults, lambda name: f"the plan's {key_of(name)}"),
+        _validated(
+            documents.read_mapping(config, "a configuration") if config else {},
+            lambda n: f"{config}: {key_of(n)}",
+        ),
+        _validated(variables, _variable),
+        *(_validated(each, lambda name: f"--{key_of(name)}") for each in flags),
+    ]
+    merged = {name: value for layer in layers for name, value in layer.items()}
+    merged["exclude"] = tuple(pattern for layer in layers for pattern in layer.get("exclude", ()))
+    settings = Settings.model_validate({}).model_copy(update=merged)
+    if settings.as_group and not settings.as_:
+        raise InputError("--as-group needs a user; add --as")
+    terminal.configure_logs(settings.log_format)
+    return settings
+
+
+def one_cluster(settings: Settings, *, dumps: bool = False) -> Settings:
+    """Refuse what a command would otherwise ignore, since the user meant another target."""
+    command = click.get_current_context().info_name
+    if settings.from_file and not dumps:
+        raise InputError(
+            f"{command} works on a live cluster, and a dump is only reported on; drop --from-file"
+        )
+    if settings.all_contexts or len(set(settings.context)) > 1:
+        raise InputError(f"{command} works on one cluster at a time; give one --context")
+    return settings

@@ -1,0 +1,103 @@
+"""`restore` and `backups`."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from olm_gc.cli import report_view, terminal
+from olm_gc.judge.guards import KEEP
+from olm_gc.kube.api import connect
+from olm_gc.model import kinds
+from olm_gc.model.errors import Exit
+from olm_gc.model.settings import Settings
+from olm_gc.model.text import counted
+from olm_gc.state import backup_files
+from olm_gc.state.backup_maps import BackupMaps
+from olm_gc.state.configmaps import ConfigMaps
+from olm_gc.sweep.report import SCHEMA, ref_to_json
+from olm_gc.sweep.restore import Restoration, Step, restore, survey_backup
+
+_COLOURS = {Step.CREATE: "cyan", Step.EXISTS: None, Step.RESTORED: "green", Step.FAILED: "red"}
+
+
+def _rows(plan: Sequence[Restoration]) -> Iterator[str]:
+    for each in plan:
+        yield from terminal.tagged(f"{each.step:8}", _COLOURS[each.step], str(each.item.obj.ref))
+        yield from terminal.wrapped(each.note, " " * 6)
+    yield ""
+
+
+def _summary(plan: Sequence[Restoration]) -> Iterator[str]:
+    steps = Counter(each.step for each in plan)
+    yield from terminal.heading(
+        f"{steps[Step.RESTORED]} restored, {steps[Step.EXISTS]} already there and left as they are, "
+        f"{steps[Step.FAILED]} failed"
+        + (f", {steps[Step.CREATE]} not created." if steps[Step.CREATE] else ".")
+    )
+    restored = {each.item.obj.kind for each in plan if each.step is Step.RESTORED}
+    if restored:
+        yield from terminal.wrapped(
+            f"Each is labelled {KEEP}=true, so olm-gc keeps it until that is removed."
+        )
+    if kinds.SERVICE_ACCOUNT.name in restored:
+        yield from terminal.wrapped(
+            "A restored ServiceAccount's old tokens stay dead: restart its Pods and issue new ones."
+        )
+
+
+async def run(settings: Settings, backup: str) -> Exit:
+    path = Path(backup)
+    is_name = re.fullmatch(r"[a-z0-9-]{1,253}", backup) and not path.exists()  # noqa: ASYNC240
+    items = None if is_name else backup_files.read(path)
+    table = settings.output == "table"
+    async with connect(settings) as api:
+        with terminal.progress("Reading the cluster"):
+            items = items or await BackupMaps(ConfigMaps(api, settings.state_namespace)).read(backup)
+            plan = await survey_backup(api, items)
+        terminal.show(
+            [*terminal.heading(f"Context {api.context}, server {api.server}"), "", *_rows(plan)],
+            err=not table,
+        )
+        creating = [] if settings.dry_run else [each for each in plan if each.step is Step.CREATE]
+        if creating and not settings.yes:
+            terminal.require_terminal("create objects")
+            terminal.confirm(f"Create {counted(len(creating), 'object')} in {api.context}?")
+        try:
+            with terminal.progress("Restoring"):
+                await restore(api, creating)
+        finally:
+            terminal.show([*(_rows(creating) if creating else ()), *_summary(plan)], err=not table)
+    if not table:
+        objects = [
+            ref_to_json(e.item.obj.ref) | {"action": str(e.step), "note": e.note or None} for e in plan
+        ]
+        terminal.show_data(
+            {"schema": SCHEMA, "dryRun": settings.dry_run, "objects": objects}, settings.output
+        )
+    return Exit.FAILED if any(each.step is Step.FAILED for each in plan) else Exit.COMPLETE
+
+
+async def list_backups(settings: Settings) -> Exit:
+    async with connect(settings) as api:
+        found = await BackupMaps(ConfigMaps(api, settings.state_namespace)).summaries()
+    rows: list[dict[str, Any]] = [
+        each._asdict() | {"created": each.created and f"{each.created:%Y-%m-%dT%H:%M:%SZ}"} for each in found
+    ]
+    if settings.output != "table":
+        terminal.show_data({"schema": SCHEMA, "backups": rows}, settings.output)
+        return Exit.COMPLETE
+    lines = []
+    for each in rows:
+        lines += terminal.wrapped(f"{each['name']}  {each['created']}  {counted(each['objects'], 'object')}")
+        lines += terminal.wrapped(each["owner"], "    ")
+    lines += terminal.heading(f"{counted(len(found), 'backup')} in namespace {settings.state_namespace}.")
+    lines += terminal.wrapped(f"A sweep's backups are files, by default in {backup_files.default_folder()}")
+    if found:
+        lines += [
+            "To restore the latest:",
+            report_view.command(settings, "restore", found[-1].name, judging=False),
+        ]
+    terminal.show(lines)
+    return Exit.COMPLETE

@@ -1,0 +1,129 @@
+"""Writing to people and to programs: colour, wrapping, progress, questions and logs."""
+
+import json
+import logging
+import os
+import shutil
+import signal
+import sys
+import textwrap
+from collections.abc import Awaitable, Callable, Iterable, Iterator, MutableMapping
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import click
+
+from olm_gc.model.documents import to_yaml
+from olm_gc.model.errors import UserError
+from olm_gc.model.text import printable
+
+T = TypeVar("T")
+
+_NARROWEST, _WIDEST = 40, 140
+
+
+def wrapped(text: str, indent: str = "", hanging: str | None = None) -> list[str]:
+    """Any text, made safe for a terminal and fitted to it."""
+    width = min(max(shutil.get_terminal_size().columns, _NARROWEST), _WIDEST)
+    later = indent if hanging is None else hanging
+    return textwrap.wrap(
+        printable(text), width, initial_indent=indent, subsequent_indent=later, break_on_hyphens=False
+    )
+
+
+def tagged(tag: str, colour: str | None, text: str, indent: str = "  ") -> list[str]:
+    """A coloured word, then text. A long name moves to a line of its own rather than break."""
+    lines = wrapped(f"{tag} {text}", indent, indent + "  ")
+    lines[0] = lines[0].replace(tag.strip(), click.style(tag.strip(), fg=colour), 1)
+    return lines
+
+
+def heading(text: str) -> list[str]:
+    return [click.style(line, bold=True) for line in wrapped(text, "", "  ")]
+
+
+def show(lines: Iterable[str], *, err: bool = False) -> None:
+    plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    click.echo("\n".join(lines), err=err, color=False if plain else None)
+
+
+def note(text: str) -> None:
+    show(wrapped(text), err=True)
+
+
+def show_data(data: Any, output: str) -> None:
+    click.echo(to_yaml([data]) if output == "yaml" else json.dumps(data, indent=2) + "\n", nl=False)
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Callable[[str], None]]:
+    """A spinner, on a terminal only. Yields a function that changes its label."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    with Console(stderr=True).status(Text(printable(label)), spinner="line") as status:
+        yield lambda text: status.update(Text(printable(text)))
+
+
+def require_terminal(doing: str, mend: str = "pass --yes to go ahead, or --dry-run to only look") -> None:
+    if sys.stdin is None or not sys.stdin.isatty():
+        raise UserError(f"will not {doing} with no terminal to ask on; {mend}")
+
+
+def ask(question: str) -> str:
+    """The answer, in lower case. The event loop's own handler would leave Ctrl-C waiting for Enter."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        click.echo(f"{printable(question)} ", err=True, nl=False)
+        if answer := sys.stdin.readline():
+            return answer.strip().lower()
+    except KeyboardInterrupt:
+        pass
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    click.echo(err=True)
+    raise UserError("stopped at the question; nothing was changed")
+
+
+def confirm(question: str) -> None:
+    if ask(f"{question} [y/N]") not in ("y", "yes"):
+        raise UserError("not confirmed; nothing was changed")
+
+
+def _escape(_: Any, __: str, event: MutableMapping[str, Any]) -> MutableMapping[str, Any]:
+    return {key: printable(value) if isinstance(value, str) else value for key, value in event.items()}
+
+
+def configure_logs(log_format: str) -> None:
+    import structlog
+
+    readable = log_format == "console" or (log_format == "auto" and sys.stderr.isatty())
+    colours = sys.stderr.isatty() and not os.environ.get("NO_COLOR")
+    renderer: list[Any] = (
+        [_escape, structlog.dev.ConsoleRenderer(colors=colours, sort_keys=False)]
+        if readable
+        else [structlog.processors.JSONRenderer()]
+    )
+    structlog.configure(
+        processors=[structlog.processors.add_log_level, structlog.processors.TimeStamper("iso"), *renderer],
+        # Looked up for each line, as the spinner swaps the stream while it turns.
+        logger_factory=lambda *_: structlog.PrintLogger(sys.stderr),
+    )
+    # The client library's own logs can hold whole bodies and tokens.
+    logging.disable()
+
+
+def run(work: Callable[[], Awaitable[T]]) -> T:
+    """Run async work, and unwrap the first error for the user from any task group."""
+    import anyio
+
+    try:
+        return anyio.run(work)
+    except BaseExceptionGroup as group:
+        error: BaseException | None = group.subgroup((UserError, KeyboardInterrupt))
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        raise error or group from None

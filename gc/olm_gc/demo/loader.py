@@ -1,0 +1,76 @@
+"""Loading a recorded cluster into a real API server."""
+
+import time
+from collections.abc import Iterable
+
+from olm_gc.demo.client import Client, Document, RequestError
+
+_FIRST = (
+    "Namespace",
+    "CustomResourceDefinition",
+    "PriorityClass",
+    "Subscription",
+    "ClusterServiceVersion",
+    "ServiceAccount",
+)
+_LAST = ("APIService", "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
+_KEPT = ("name", "namespace", "labels", "annotations", "finalizers", "ownerReferences")
+_CRD_TIMEOUT = 30
+
+
+def _order(obj: Document) -> int:
+    """Owners first, and last whatever could stand in the way of a request."""
+    kind = obj["kind"]
+    return _FIRST.index(kind) if kind in _FIRST else len(_FIRST) + (kind in _LAST)
+
+
+def creatable(obj: Document, uids: dict[str, str]) -> Document:
+    """Without what the server sets. `uids` maps recorded UIDs to those that the server gave."""
+    metadata = {key: value for key, value in obj["metadata"].items() if key in _KEPT}
+    if references := metadata.get("ownerReferences"):
+        metadata["ownerReferences"] = [
+            each | {"uid": uids.get(each["uid"], each["uid"])} for each in references
+        ]
+    fresh = obj | {"metadata": metadata}
+    if obj["kind"] == "Service":
+        fresh["spec"] = {key: value for key, value in obj["spec"].items() if not key.startswith("clusterIP")}
+    return fresh
+
+
+def _create(client: Client, obj: Document) -> Document:
+    deadline = time.monotonic() + _CRD_TIMEOUT
+    while True:
+        try:
+            return dict(client.create(obj))
+        except RequestError as error:
+            if error.code == 409:
+                return dict(client.get(obj))
+            # A new CRD is served a moment after it is stored, and a new account is seen as late.
+            if error.code not in (403, 404, 405, 500) or time.monotonic() > deadline:
+                raise
+            time.sleep(0.05)
+
+
+def load(client: Client, objects: Iterable[Document], uids: dict[str, str] | None = None) -> dict[str, str]:
+    """Create each object that does not exist yet. Returns the map of UIDs."""
+    uids = {} if uids is None else uids
+    ordered = sorted(objects, key=_order)
+    for obj in ordered:
+        uid = _create(client, creatable(obj, uids))["metadata"]["uid"]
+        uids[obj["metadata"].get("uid", uid)] = uid
+    deadline = time.monotonic() + _CRD_TIMEOUT
+    for crd in (obj for obj in ordered if obj["kind"] == "CustomResourceDefinition"):
+        while not _is_served(client, crd["spec"]) and time.monotonic() < deadline:
+            time.sleep(0.05)
+    for obj in ordered:
+        if obj["metadata"].get("deletionTimestamp"):
+            client.delete(obj)
+    return uids
+
+
+def _is_served(client: Client, spec: Document) -> bool:
+    try:
+        served = client.request("GET", f"/apis/{spec['group']}/{spec['versions'][0]['name']}")["resources"]
+    except RequestError:
+        return False
+    return any(each["name"] == spec["names"]["plural"] for each in served)

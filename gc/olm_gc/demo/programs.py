@@ -1,0 +1,46 @@
+"""Real Kubernetes programs, fetched from conda-forge once and kept in the user's cache."""
+
+import fcntl
+import hashlib
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+import anyio
+import platformdirs
+import rattler
+
+from olm_gc.model.errors import UserError
+
+# The package that holds each program.
+CONTROL_PLANE = {"etcd": "etcd", "kube-apiserver": "kubernetes-server=1.34"}
+
+
+def find(programs: Mapping[str, str]) -> Path:
+    """A folder that holds these programs: KUBEBUILDER_ASSETS if that has them."""
+    assets = os.environ.get("KUBEBUILDER_ASSETS")
+    if assets and all(Path(assets, name).exists() for name in programs):
+        return Path(assets)
+    specs = sorted(set(programs.values()))
+    prefix = platformdirs.user_cache_path("olm-gc") / hashlib.sha256(repr(specs).encode()).hexdigest()[:12]
+    prefix.mkdir(parents=True, exist_ok=True)
+    with (prefix / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (prefix / "ready").exists():
+            anyio.run(_install, specs, prefix)
+            (prefix / "ready").touch()
+    return prefix / "bin"
+
+
+async def _install(specs: list[str], prefix: Path) -> None:
+    try:
+        records = await rattler.solve(
+            ["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect()
+        )
+        await rattler.install(records, prefix, show_progress=False)
+    except Exception as error:  # rattler's errors share no base class.
+        cause = str(error).partition("\n")[0]
+        raise UserError(
+            f"cannot fetch {', '.join(specs)} from conda-forge: {cause}; "
+            "check the network, or set KUBEBUILDER_ASSETS to a folder with etcd and kube-apiserver"
+        ) from None
