@@ -1,0 +1,61 @@
+import json
+
+import pytest
+
+from olm_gc.demo import programs
+from olm_gc.demo.control_plane import ControlPlane
+from tests.support.cluster import AUDIT_POLICY, Cluster
+from tests.support.process import Cli
+from tests.support.proxy import Proxy
+
+
+@pytest.fixture(scope="session")
+def shared_cluster(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("control-plane")
+    (folder / "policy.json").write_text(json.dumps(AUDIT_POLICY))
+    audit = [f"--audit-policy-file={folder / 'policy.json'}", f"--audit-log-path={folder / 'audit.log'}"]
+    with ControlPlane(
+        folder, programs.find(programs.CONTROL_PLANE), [*audit, "--audit-log-maxsize=100000"]
+    ) as plane:
+        plane.start()
+        yield Cluster(plane)
+
+
+@pytest.fixture
+def cluster(shared_cluster):
+    """A real API server, empty but for any CRDs, which `load` sets right."""
+    shared_cluster.client.close()
+    shared_cluster.wipe()
+    return shared_cluster
+
+
+@pytest.fixture
+def cli(tmp_path, request):
+    """olm-gc, aimed at the test's cluster if it has one."""
+    cluster = request.getfixturevalue("cluster") if "cluster" in request.fixturenames else None
+    runner = Cli(tmp_path, cluster and cluster.kubeconfig)
+    yield runner
+    runner.close()
+
+
+@pytest.fixture
+def new_proxy(cluster, tmp_path):
+    made = []
+
+    def make():
+        made.append(Proxy(cluster.plane, tmp_path))
+        return made[-1]
+
+    yield make
+    for proxy in made:
+        proxy.close()
+
+
+@pytest.fixture
+def proxy(new_proxy):
+    return new_proxy()
+
+
+@pytest.fixture(scope="session")
+def kubectl():
+    return programs.find({"kubectl": "kubernetes-client=1.34"}) / "kubectl"

@@ -1,0 +1,177 @@
+"""A real API server that tests take turns on."""
+
+import json
+import time
+from contextlib import suppress
+
+from olm_gc.demo import loader
+from olm_gc.demo.client import RequestError
+from olm_gc.model import kinds, permissions
+from tests.support import build, cases
+
+STATE = "olm-gc"
+AUDIT_POLICY = {
+    "apiVersion": "audit.k8s.io/v1",
+    "kind": "Policy",
+    "omitStages": ["RequestReceived"],
+    "rules": [{"level": "None", "users": ["system:apiserver"]}, {"level": "Metadata"}],
+}
+_CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+_COLLECTED = [kind for kind in kinds.COLLECTED if kind.built_in]
+_OTHERS = (*kinds.WORKLOADS, kinds.SERVICE, kinds.CONFIG_MAP, kinds.LEASE, kinds.EVENT)
+_WIPED = [*_COLLECTED, *(kind for kind in _OTHERS if kind.name != "DeploymentConfig")]
+
+
+def wait_for(condition, seconds=60, message=None):
+    """Poll until `condition()` is true, and return it. The limit only keeps a failure from hanging."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, message() if message else "the condition never held"
+        time.sleep(0.05)
+    return result
+
+
+def rules_for(needs, without=()):
+    """RBAC rules for these needs, less some (verb, resource) pairs."""
+    return [
+        {"apiGroups": [need.kind.group], "resources": [need.kind.plural], "verbs": [need.verb]}
+        for need in needs
+        if (need.verb, need.kind.plural) not in without
+    ]
+
+
+class Cluster:
+    def __init__(self, plane):
+        self.plane = plane
+        self.kubeconfig = plane.kubeconfig
+        self.client = plane.client()
+        self.uids = {}
+        self._own = {each["metadata"]["uid"] for each in (*self._all(_WIPED), *self.list(kinds.NAMESPACE))}
+
+    def list(self, kind, namespace=None):
+        version = f"{kind.group}/v1".lstrip("/")
+        scope = f"/namespaces/{namespace}" if namespace else ""
+        return self._items(
+            f"/{'apis' if kind.group else 'api'}/{version}{scope}/{kind.plural}", version, kind.name
+        )
+
+    def _items(self, path, version, kind):
+        return [
+            {"apiVersion": version, "kind": kind} | each for each in self.client.request("GET", path)["items"]
+        ]
+
+    def _all(self, among):
+        return [each for kind in among for each in self.list(kind)]
+
+    def names(self):
+        """Every object of a collected kind, but for the APIServices that the server keeps for CRDs."""
+        return {cases.name_of(each) for each in self._all(_COLLECTED) if not _is_automatic(each)}
+
+    def add(self, *objects):
+        loader.load(self.client, objects, self.uids)
+
+    def load(self, objects):
+        """Make these the cluster's objects. CRDs are slow to make, so those that are wanted again stay."""
+        wanted = {each["metadata"]["name"] for each in objects}
+        self.remove(*(crd for crd in self.list(kinds.CRD) if crd["metadata"]["name"] not in wanted))
+        self.add(build.namespace(STATE), *objects)
+
+    def load_case(self, case, which="after"):
+        self.load(cases.objects(case, which))
+
+    def remove(self, *objects):
+        """Delete by force, as no controller runs to honour a finalizer."""
+        for each in objects:
+            with suppress(RequestError):
+                left = self.client.delete(each)
+                if each["kind"] == "Namespace":
+                    self.client.request("PUT", f"{self.client.path(each)}/finalize", left | {"spec": {}})
+                elif each["kind"] == "CustomResourceDefinition":
+                    self.remove(*self._instances(each))
+                elif left.get("metadata", {}).get("finalizers"):
+                    self.client.patch(each, {"metadata": {"finalizers": None}})
+        for crd in (each for each in objects if each["kind"] == "CustomResourceDefinition"):
+            wait_for(lambda crd=crd: not (self.client.get(crd) or self._discovered(crd["spec"])))
+
+    def _discovered(self, spec):
+        with suppress(RequestError):
+            served = self.client.request("GET", f"/apis/{spec['group']}/{spec['versions'][0]['name']}")[
+                "resources"
+            ]
+            return any(each["name"] == spec["names"]["plural"] for each in served)
+        return False
+
+    def _instances(self, crd):
+        spec = crd["spec"]
+        version = f"{spec['group']}/{spec['versions'][0]['name']}"
+        return self._items(f"/apis/{version}/{spec['names']['plural']}", version, spec["names"]["kind"])
+
+    def wipe(self):
+        self.uids.clear()
+        custom = [each for crd in self.list(kinds.CRD) for each in self._instances(crd)]
+        everything = (*self._all(_WIPED), *custom, *self.list(kinds.NAMESPACE))
+        self.remove(
+            *(o for o in everything if o["metadata"]["uid"] not in self._own and not _is_automatic(o))
+        )
+
+    def change(self, case):
+        """Take a loaded `before.json` to its `after.json`: what is new comes first, then what goes."""
+        before = {cases.name_of(each): each for each in cases.objects(case, "before")}
+        after = {cases.name_of(each): each for each in cases.objects(case)}
+        self.add(*(each for name, each in after.items() if name not in before))
+        gone = [each for name, each in before.items() if name not in after]
+        self.remove(*(each for each in gone if each["kind"] == "CustomResourceDefinition"))
+        for name in before.keys() & after.keys():
+            self._update(before[name], after[name])
+        self.remove(*sorted(gone, key=lambda each: each["kind"] == "Namespace"))
+
+    def _update(self, old, new):
+        if old == new or old["kind"] in ("CustomResourceDefinition", "Service"):
+            return
+        if old["metadata"]["uid"] != new["metadata"]["uid"]:
+            self.remove(old)
+            self.add(new)
+            return
+        fresh, stored = loader.creatable(new, self.uids), self.client.get(new)["metadata"]
+        fresh["metadata"] |= {key: stored[key] for key in ("uid", "resourceVersion")}
+        self.client.request("PUT", self.client.path(new), fresh)
+        if new["metadata"].get("deletionTimestamp"):
+            self.client.delete(new)
+
+    def token(self, account, namespace=STATE):
+        path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token"
+        return self.client.request("POST", path, {"spec": {}})["status"]["token"]
+
+    def restricted(self, *without, needs=permissions.TO_REAP):
+        """A kubeconfig with what olm-gc needs, less some (verb, resource) pairs. A later call changes it."""
+        own = [need for need in needs if need.in_state_namespace]
+        roles = [
+            build.role("limited", rules_for([need for need in needs if need not in own], without)),
+            build.role("limited", rules_for(own, without), STATE),
+        ]
+        self.add(
+            *roles,
+            build.account("limited", STATE),
+            build.binding("limited", "limited", f"{STATE}/limited"),
+            build.binding("limited", "limited", f"{STATE}/limited", namespace=STATE, role_kind="Role"),
+        )
+        for role in roles:
+            self.client.patch(role, {"rules": role["rules"]})
+        return self.plane.write_kubeconfig(self.plane.folder / "limited", {"token": self.token("limited")})
+
+    def audit(self):
+        """A function that gives olm-gc's requests from now on, as the server's audit log has them."""
+        log = self.plane.folder / "audit.log"
+        start = log.stat().st_size
+
+        def since():
+            with log.open() as file:
+                file.seek(start)
+                events = [json.loads(line) for line in file if line.endswith("\n") and '"olm-gc/' in line]
+            return [each for each in events if each.get("userAgent", "").startswith("olm-gc/")]
+
+        return since
+
+
+def _is_automatic(obj):
+    return "kube-aggregator.kubernetes.io/automanaged" in (obj["metadata"].get("labels") or {})

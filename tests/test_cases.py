@@ -1,0 +1,66 @@
+"""Every recorded cluster gives its right answers: as a dump, live, as a snapshot, and under the worker."""
+
+import time
+
+import pytest
+
+from tests.support import cases
+
+
+def verdicts(report):
+    return {
+        name: (each["verdict"], each["reason"], each["risk"]) for name, each in cases.findings(report).items()
+    }
+
+
+@pytest.mark.parametrize("case", cases.ALL)
+def test_a_dump_gives_the_right_answers(cli, case):
+    cases.check_report(case, cli.report("--from-file", cases.path(case)))
+
+
+@pytest.mark.parametrize("case", cases.ALL)
+def test_a_sweep_deletes_exactly_the_orphans_and_restore_brings_them_back(cluster, cli, case):
+    cluster.load_case(case)
+    before = cluster.names()
+    report = cli.report()
+    cases.check_report(case, report)
+    from_snapshot = cli.report("--from-file", "-", stdin=cli("snapshot").stdout.encode())
+    assert verdicts(from_snapshot) == verdicts(report)
+    assert from_snapshot["complete"] == report["complete"]
+
+    swept = cli.sweep()
+
+    assert swept.returncode == (0 if report["complete"] else 3)
+    assert (
+        before - cluster.names() == set(cases.findings(swept.json, action="deleted")) == cases.orphans(report)
+    )
+    if cases.orphans(report):
+        assert not cases.orphans(cli.report())
+        assert cli("restore", cli.backups, "--yes").returncode == 0
+        assert cluster.names() == before
+
+
+@pytest.mark.parametrize("killed", [False, True], ids=["throughout", "killed"])
+@pytest.mark.parametrize("case", cases.TRACKED)
+def test_the_worker_reaps_exactly_what_it_tracked(cluster, cli, case, killed):
+    answers = cases.expected(case)
+    wanted, either = set(answers["orphansWhenTracked"]), set(answers.get("either", ()))
+    cluster.load_case(case, "before")
+    # Grace bridges the states that the change passes through.
+    options = ("--grace=0s" if killed else "--grace=3s", "--resync=2s")
+    worker = cli.worker(*options).leading()
+    if killed:
+        worker.kill()
+    cluster.change(case)
+    if killed:
+        worker = cli.worker(*options).leading()
+    recorded = set(map(cases.name_of, cases.objects(case)))
+    collected = {name for name in recorded if name.partition("/")[0] in cases.COLLECTED}
+
+    worker.until(lambda: not wanted & cluster.names())
+    time.sleep(1.5 if killed else 4)
+
+    reaped = collected - cluster.names()
+    assert reaped - either == wanted
+    assert worker.metric("reaped_total") == len(reaped) == len(worker.events("deleted"))
+    assert worker.stop() == 0
