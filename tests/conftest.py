@@ -1,24 +1,15 @@
-import json
-
 import pytest
 
 from olm_gc.demo import programs
-from olm_gc.demo.control_plane import ControlPlane
-from tests.support.cluster import AUDIT_POLICY, Cluster
+from tests.support.cluster import audited_cluster
 from tests.support.process import Cli
 from tests.support.proxy import Proxy
 
 
 @pytest.fixture(scope="session")
 def shared_cluster(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("control-plane")
-    (folder / "policy.json").write_text(json.dumps(AUDIT_POLICY))
-    audit = [f"--audit-policy-file={folder / 'policy.json'}", f"--audit-log-path={folder / 'audit.log'}"]
-    with ControlPlane(
-        folder, programs.find(programs.CONTROL_PLANE), [*audit, "--audit-log-maxsize=100000"]
-    ) as plane:
-        plane.start()
-        yield Cluster(plane)
+    with audited_cluster(tmp_path_factory.mktemp("control-plane")) as cluster:
+        yield cluster
 
 
 @pytest.fixture

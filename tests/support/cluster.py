@@ -2,10 +2,11 @@
 
 import json
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
-from olm_gc.demo import loader
+from olm_gc.demo import loader, programs
 from olm_gc.demo.client import RequestError
+from olm_gc.demo.control_plane import ControlPlane
 from olm_gc.model import kinds, permissions
 from tests.support import build, cases
 
@@ -38,6 +39,16 @@ def rules_for(needs, without=()):
         for need in needs
         if (need.verb, need.kind.plural) not in without
     ]
+
+
+@contextmanager
+def audited_cluster(folder):
+    (folder / "policy.json").write_text(json.dumps(AUDIT_POLICY))
+    audit = {"policy-file": folder / "policy.json", "log-path": folder / "audit.log", "log-maxsize": 100_000}
+    flags = [f"--audit-{name}={value}" for name, value in audit.items()]
+    with ControlPlane(folder, programs.find(programs.CONTROL_PLANE), flags) as plane:
+        plane.start()
+        yield Cluster(plane)
 
 
 class Cluster:

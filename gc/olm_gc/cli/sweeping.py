@@ -118,7 +118,9 @@ async def _carry_out(api: Api, report: Report, approvals: Mapping[str, Approval]
         return _finish(report)
     going = report_view.owner_table(report.deletable)
     shown = report_view.table(report) if not settings.interactive else (*report_view.target(report), *going)
-    terminal.show(shown, err=settings.output != "table")
+    # A script that asked for data gets it in the report, and keeps stderr for logs.
+    if settings.output == "table" or sys.stderr.isatty() or not settings.yes:
+        terminal.show(shown, err=settings.output != "table")
     try:
         deletion.check_limit(report)
         if not settings.yes:

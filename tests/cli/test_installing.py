@@ -1,0 +1,67 @@
+"""olm-gc as a user gets it: installed outside the checkout, and the demo."""
+
+import json
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import cases
+from tests.support.process import environment
+
+ROOT = Path(__file__).parents[2]
+
+
+def run(*command, **options):
+    return subprocess.run(
+        list(map(str, command)), check=True, stdout=subprocess.PIPE, text=True, **options
+    ).stdout
+
+
+def wheel(source):
+    run(sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", source.parent, source)
+    return next(source.parent.glob("*.whl"))
+
+
+def git_url(source):
+    for words in (
+        ["init", "--quiet"],
+        ["add", "."],
+        ["commit", "--quiet", "--no-gpg-sign", "--message=Copy"],
+    ):
+        run("git", "-c", "user.name=test", "-c", "user.email=test@example.com", *words, cwd=source)
+    return f"git+{source.as_uri()}"
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("package", [wheel, git_url])
+def test_it_installs_with_pip_and_runs_against_a_server(cluster, tmp_path, package):
+    source = tmp_path / "source"
+    shutil.copytree(ROOT / "gc", source / "gc", ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, source)
+    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
+    python = tmp_path / "venv/bin/python"
+    run(
+        sys.executable, "-m", "pip", "--python", python, "install", "--quiet", "--no-compile", package(source)
+    )
+    shutil.rmtree(source)
+    cluster.load_case("uninstalled")
+    env = environment(tmp_path, cluster.kubeconfig)
+    report = run(tmp_path / "venv/bin/olm-gc", "sweep", "--dry-run", "-o", "json", env=env, cwd=tmp_path)
+    cases.check_report("uninstalled", json.loads(report))
+
+
+def test_the_demo_sweeps_can_be_kept_and_cleans_up(cli):
+    terminal = cli.on_terminal("demo", "--keep", env={"OLM_GC_CONTEXT": "production"})
+    terminal.expect("13 deleted")
+    terminal.expect("olm-gc explain clusterrole/widget-metrics-reader\r\n")
+    kubeconfig = Path(re.search(r"KUBECONFIG=(\S+)", terminal.screen)[1])
+    assert len(cases.findings(cli.report(kubeconfig=kubeconfig), verdict="suspect")) == 4
+    terminal.process.send_signal(signal.SIGINT)
+    assert terminal.finish() == 0
+    assert not kubeconfig.parent.exists()

@@ -1,0 +1,85 @@
+"""Flags, variables and the configuration file."""
+
+import subprocess
+import sys
+
+import pytest
+
+from olm_gc.cli.main import cli as commands
+from tests.support import cases
+
+DUMP = f"--from-file={cases.path('still-in-use')}"
+
+
+def test_help_has_examples_and_does_not_load_the_client():
+    script = (
+        "import sys; from olm_gc.cli.main import cli\n"
+        "for words in ([], *([name] for name in cli.commands)):\n"
+        "    cli.main([*words, '--help'], standalone_mode=False)\n"
+        "assert 'kubernetes_asyncio' not in sys.modules"
+    )
+    shown = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert shown.count("Examples:") == len(commands.commands) + 1
+
+
+def test_flags_outrank_variables_which_outrank_the_file(cli):
+    (cli.home / "c.YAML").write_bytes(
+        "---\r\ngrace: 1h30m\r\nyes: true\r\ndry_run: true\r\n".encode("utf-16")
+    )
+
+    def grace(*flags, variable=""):
+        env = {"OLM_GC_CONFIG": "c.YAML", "OLM_GC_GRACE": variable}
+        return cli(DUMP, "-o", "json", *flags, env=env).json["settings"]["grace"]
+
+    assert [grace(), grace(variable="90s"), grace("--grace=2s", variable="90s")] == ["1h30m", "1m30s", "2s"]
+
+
+def test_no_source_lifts_anothers_excludes(cli):
+    (cli.home / "c.json").write_text('{"exclude": ["clusterrole/plain"]}')
+    report = cli.report(DUMP, "--config=c.json", "--exclude=sa/plain")
+    assert cases.orphans(report) == {"ClusterRoleBinding/plain"}
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("grase: 1m", "c.yaml: unknown key 'grase'; did you mean 'grace'?"),
+        ("grace: 300", "c.yaml: grace: 300 is not a duration"),
+        ("marks: [{name: x, owner-kind: A.b, name-kee: c}]", "did you mean 'name-key'?"),
+        ("marks: [{name: operatorsdk}]", "only operator-sdk is built in"),
+        ("- grace", "is not a configuration"),
+        ("grace: 1m\n---\nqps: 1", "holds 2 documents"),
+    ],
+)
+def test_a_bad_configuration_gets_one_line(cli, text, said):
+    (cli.home / "c.yaml").write_text(text)
+    assert said in cli("--dry-run", DUMP, "--config=c.yaml").refusal(2)
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        (["sweep", "--kinds=clusterrol"], "did you mean 'clusterrole'?"),
+        (["sweep", "--kinds=secrets"], "not a kind that olm-gc collects"),
+        (["sweep", "--exclude=clusterrol/x"], "did you mean 'clusterrole'?"),
+        (["sweep", "--qps=-1"], "--qps"),
+        (["sweep", "--dryrun"], "--dry-run"),
+        (["sweep", "--kubeconfig=missing"], "cannot read missing"),
+        (["sweep"], "pass --kubeconfig"),
+        (["run", "--listen=8080"], "HOST:PORT"),
+        (["--from-file=x", "run"], "live cluster"),
+    ],
+)
+def test_wrong_usage_gets_one_line(cli, words, said):
+    assert said in cli(*words).refusal(2)
+
+
+def test_a_mistyped_variable_is_refused_but_not_those_that_kubernetes_sets(cli):
+    assert "did you mean OLM_GC_DRY_RUN?" in cli("sweep", env={"OLM_GC_DRYRUN": "1"}).refusal(2)
+    result = cli("--dry-run", DUMP, env={"OLM_GC_PORT": "tcp://x", "OLM_GC_SERVICE_HOST": "x"})
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("flag", ["--olm-removed", "--olm-removed=v0"])
+def test_olm_removed_takes_a_version_or_none(cli, flag):
+    assert cli.report(f"--from-file={cases.path('olm-removed')}", flag)["complete"]

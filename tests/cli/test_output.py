@@ -1,0 +1,99 @@
+"""What people and scripts read."""
+
+import json
+import shlex
+
+import pytest
+import yaml
+
+from olm_gc.demo.control_plane import free_port
+from tests.support import build, cases
+
+DUMP = f"--from-file={cases.path('finalizer-removed')}"
+
+
+def test_the_json_has_the_documented_fields_and_yaml_the_same(cli):
+    report = cli.report(f"--from-file={cases.path('still-in-use')}")
+    plain = cases.findings(report)["ClusterRole/plain"]
+    assert {"schema": 1, "dryRun": True, "complete": True, "problems": []}.items() <= report.items()
+    assert {
+        "apiVersion": f"{build.RBAC}/v1",
+        "namespace": None,
+        "verdict": "orphan",
+        "rule": "olm-labels",
+        "reason": "owner-gone",
+        "message": "ClusterServiceVersion ops/plain.v1.0.0 is gone.",
+        "action": "none",
+        "owners": [{"kind": "ClusterServiceVersion", "namespace": "ops", "name": "plain.v1.0.0"}],
+    }.items() <= plain.items()
+    assert yaml.safe_load(cli("--dry-run", DUMP, "-o", "yaml").stdout) == cli.report(DUMP)
+
+
+def test_the_table_fits_80_columns_in_a_pipe_with_whole_names_and_orphans_first(cli):
+    table = cli("--dry-run", DUMP).stdout
+    assert max(map(len, table.splitlines())) <= 80
+    assert "\x1b" not in table
+    assert all(each["name"] in table for each in cli.report(DUMP)["findings"])
+    assert (
+        table.rindex("  orphan ") < table.index("  suspect ") < table.index("13 orphans, 0 held, 4 suspect")
+    )
+
+
+@pytest.mark.parametrize(("env", "coloured"), [({}, True), ({"NO_COLOR": "1"}, False)])
+def test_a_terminal_gets_progress_and_colour_unless_it_declines(cli, env, coloured):
+    terminal = cli.on_terminal("--dry-run", DUMP, env=env)
+    assert terminal.finish() == 0
+    assert "Reading the dump" in terminal.screen
+    assert ("\x1b[31m" in terminal.screen) is coloured
+
+
+def test_the_next_command_deletes_just_what_was_shown(cluster, cli):
+    cluster.load([*build.base(), *build.grant("a"), *build.grant("b")])
+    table = cli("--dry-run", f"--kubeconfig={cluster.kubeconfig}", "--owner=a.*").stdout
+    _, *words = shlex.split(table.partition("To delete the orphans:")[2].replace("\\\n", ""))
+    report = cli(*words, "--yes", "-o", "json", kubeconfig=cli.home / "none").json
+    assert set(cases.findings(report, action="deleted")) == build.names(build.grant("a"))
+
+
+@pytest.mark.parametrize(
+    "target", ["sa/ops/borrowed", "ServiceAccount/borrowed", "serviceaccounts/ops/borrowed"]
+)
+def test_explain_shows_marks_owners_guards_users_and_what_would_change(cluster, cli, target):
+    cluster.load_case("still-in-use")
+    tree = " ".join(cli("explain", target).text.replace("│", " ").split())
+    for part in (
+        "label olm.owner=borrowed.v1.0.0",
+        "ClusterServiceVersion ops/borrowed.v1.0.0: absent (rule olm-labels)",
+        "protected: clear",
+        "in-use: objects",
+        "Deployment ops/adopter uses it",
+        "Verdict: held (in-use)",
+        "It stays until",
+    ):
+        assert part in tree
+
+
+def test_explain_covers_owned_and_uncollected_objects_and_names_near_misses(cluster, cli):
+    cluster.load_case("healthy")
+    owned = cli("explain", f"clusterroles.{build.RBAC}/widget-metrics-reader", "-o", "json").json
+    assert (owned["verdict"], owned["owners"][0]["state"]) == (None, "present")
+    assert "never deletes a Deployment" in cli("explain", "deploy/widget-controller").text
+    assert "did you mean widget-critical?" in cli("explain", "pc/widget-critcal").refusal(1)
+    assert "NAMESPACE" in cli("explain", "sa/default").refusal(2)
+
+
+def test_a_fleet_reports_each_cluster_and_an_unreachable_one_hides_none(cluster, cli):
+    cluster.load_case("still-in-use")
+    config = json.loads(cluster.kubeconfig.read_text())
+    config["clusters"].append({"name": "down", "cluster": {"server": f"https://127.0.0.1:{free_port()}"}})
+    config["contexts"].insert(0, {"name": "down", "context": {"cluster": "down", "user": "demo"}})
+    cli.kubeconfig = cli.home / "fleet"
+    cli.kubeconfig.write_text(json.dumps(config))
+    result = cli("--dry-run", "--all-contexts", "-o", "json")
+    down, up = result.json["clusters"]
+    assert (result.returncode, down["context"], down["complete"]) == (3, "down", False)
+    cases.check_report("still-in-use", up)
+    both = ("--context=down", "--context=demo")
+    assert "down: not reached" in cli("--dry-run", *both).text
+    assert "one cluster at a time" in cli("sweep", "--yes", *both).refusal(2)
+    assert "no connection" in cli("--dry-run", "--context=down").refusal(1)

@@ -1,0 +1,32 @@
+"""The judge on plain objects, in this process."""
+
+import json
+import tempfile
+from pathlib import Path
+
+import anyio
+
+from olm_gc.model.settings import Settings
+from olm_gc.sweep.scan import scan_dump
+from tests.support import build, cases
+
+
+def report(*objects, base=None, **settings):
+    with tempfile.TemporaryDirectory() as folder:
+        dump = Path(folder, "dump.json")
+        dump.write_text(json.dumps([*(build.base() if base is None else base), *objects]))
+        chosen = Settings.model_validate({"from_file": str(dump), "grace": "0s"} | settings)
+        return anyio.run(scan_dump, chosen).to_json()
+
+
+def finding(subject, *others, **settings):
+    return cases.findings(report(subject, *others, **settings)).get(cases.name_of(subject))
+
+
+def verdict(subject, *others, **settings):
+    """`verdict reason` for the first object, or None if it is not listed."""
+    found = finding(subject, *others, **settings)
+    return found and f"{found['verdict']} {found['reason']}"
+
+
+ORPHAN = "orphan owner-gone"

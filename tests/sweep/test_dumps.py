@@ -1,0 +1,125 @@
+"""Dumps as people have them, and snapshots."""
+
+import json
+
+import pytest
+import yaml
+
+from olm_gc.model import documents
+from olm_gc.model.errors import InputError
+from olm_gc.sources.dump import DumpSource
+from tests.support import build, cases, judging
+
+CASE = "still-in-use"
+OBJECTS = cases.objects(CASE)
+AS_LIST = {"apiVersion": "v1", "items": OBJECTS, "kind": "List"}
+YAML = yaml.safe_dump_all(OBJECTS)
+
+
+def typed_list(kind):
+    items = [each for each in OBJECTS if each["kind"] == kind]
+    bare = [
+        {key: value for key, value in each.items() if key not in ("kind", "apiVersion")} for each in items
+    ]
+    return json.dumps({"apiVersion": items[0]["apiVersion"], "kind": f"{kind}List", "items": bare})
+
+
+FORMS = {
+    "yaml list": yaml.safe_dump(AS_LIST).encode(),
+    "empty documents": f"---\n# a comment\n---\n{YAML}\n---\n".encode(),
+    "bom and crlf": YAML.replace("\n", "\r\n").encode("utf-8-sig"),
+    "utf-16 yaml": YAML.encode("utf-16"),
+    "utf-16 json": json.dumps(AS_LIST, indent="\t").replace("\n", "\r\n").encode("utf-16"),
+    "appended typed lists": "\n".join(map(typed_list, {each["kind"] for each in OBJECTS})).encode(),
+    "twice": json.dumps(OBJECTS * 2).encode(),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form_reads_as_the_clean_one(tmp_path, form):
+    (tmp_path / "dump.txt").write_bytes(FORMS[form])
+    assert judging.report(from_file=str(tmp_path / "dump.txt")) == judging.report(*OBJECTS, base=[])
+
+
+def test_files_folders_and_stdin_add_up_and_other_files_are_passed_over(cli):
+    folder = cli.home / "must-gather/namespaces/ops"
+    folder.mkdir(parents=True)
+    (folder / "a.YML").write_text(yaml.safe_dump_all(OBJECTS[:5]))
+    (cli.home / "b.json").write_text(json.dumps(OBJECTS[5:10]))
+    for name, junk in {
+        "pod.log": b"x",
+        "etcd.json": b'[{"a": 1}]',
+        "x.yaml": b"{{ no",
+        "y.json": b"\xff\x80a",
+    }.items():
+        (folder / name).write_bytes(junk)
+    report = cli.report(
+        "-f", "must-gather", "-f", "b.json", "-f", "-", stdin=json.dumps(OBJECTS[10:]).encode()
+    )
+    cases.check_report(CASE, report)
+    assert "passed over 3 files with no objects" in report["warnings"]
+    (folder / "cut.json").write_text(json.dumps(AS_LIST)[:500])
+    assert "cut.json: line 1, column" in cli("--dry-run", "-f", "must-gather").refusal(2)
+
+
+def test_of_two_versions_the_later_counts_in_either_order():
+    old = build.role("r", labels=build.owned())
+    new = old | {"metadata": old["metadata"] | {"resourceVersion": "10", "labels": {}}}
+    assert judging.report(old, new)["findings"] == judging.report(new, old)["findings"] == []
+    new["metadata"]["resourceVersion"] = "1"
+    with pytest.raises(InputError, match="neither is newer"):
+        judging.report(old, new)
+
+
+BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 40))
+BAD = {
+    "cut json": (json.dumps(AS_LIST, indent=1)[:3000], r"line \d+, column \d+"),
+    "cut yaml list": (yaml.safe_dump(AS_LIST).rpartition("- apiVersion")[0], "has no kind"),
+    "appended yaml": (yaml.safe_dump(AS_LIST) * 2, r"line \d+, column 1: a key is repeated"),
+    "one page": (json.dumps(AS_LIST | {"metadata": {"continue": "x"}}), "only one page"),
+    "wrong type": (json.dumps(build.role("r", "all")), "ClusterRole r: Expected"),
+    "no namespace": (json.dumps(build.account("a", None)), "has no namespace"),
+    "two clusters": (json.dumps([build.namespace("kube-system") for _ in range(2)]), "another cluster"),
+    "empty": ("", "holds no Kubernetes objects"),
+    "deep json": ("[" * 100_000, "nested more than 200"),
+    "deep yaml": ("- " * 100_000, "nested more than 200"),
+    "deep flow yaml": ("a: " + "[" * 100_000, "nest"),
+    "alias bomb": (BOMB, "aliases expand"),
+    "alias cycle": ("&a [*a]", "aliases expand"),
+    "python tag": ("!!python/object/apply:os.getcwd []", "line 1"),
+}
+
+
+@pytest.mark.parametrize("name", BAD)
+def test_bad_input_is_refused_with_its_name_and_cause(tmp_path, name):
+    text, cause = BAD[name]
+    (tmp_path / "bad.yaml").write_text(text)
+    with pytest.raises(InputError, match=f"bad.yaml: .*{cause}"):
+        DumpSource([str(tmp_path / "bad.yaml")])
+
+
+def test_a_file_past_the_size_limit_is_refused_unread(cli):
+    with (cli.home / "huge.json").open("wb") as file:
+        file.truncate(documents.MAX_BYTES + 1)
+    assert "larger than the limit" in cli("--dry-run", "-f", "huge.json").refusal(2)
+
+
+def test_a_dump_says_what_it_lacks_and_is_never_acted_on(cli):
+    report = judging.report(*build.grant("gone"), base=[])
+    assert not report["complete"]
+    assert "no workloads" in report["warnings"][0]
+    assert "weakens workload-running, in-use" in report["warnings"][0]
+    assert "only ever reported on" in cli("sweep", "--yes", "-f", cases.path(CASE)).refusal(2)
+
+
+def test_a_snapshot_holds_no_secrets_and_records_what_it_could_not_read(cluster, cli):
+    leaky = build.deployment("d", "gone", annotations={"note": "hunter2"})
+    leaky["spec"]["template"]["spec"]["containers"][0]["env"] = [{"name": "PASSWORD", "value": "hunter2"}]
+    leaky["metadata"]["annotations"]["kubectl.kubernetes.io/last-applied-configuration"] = "hunter2"
+    cluster.load([*build.base(), *build.grant("gone"), leaky, build.csv("op.v1", spec={"x": leaky["spec"]})])
+    whole = cli("snapshot", "-o", "yaml")
+    assert (whole.returncode, "hunter2" in whole.stdout) == (0, False)
+    assert len(cases.findings(cli.report("-f", "-", stdin=whole.stdout.encode()), reason="in-use")) == 3
+    partial = cli("snapshot", kubeconfig=cluster.restricted(("list", "deployments")))
+    assert partial.returncode == 3
+    assert len(cases.findings(cli.report("-f", "-", stdin=partial.stdout.encode()), verdict="unknown")) == 3

@@ -1,0 +1,132 @@
+"""Acting on exactly what was reviewed."""
+
+import json
+
+import pytest
+
+from tests.support import build, cases
+
+PLAIN = {"ClusterRole/plain", "ClusterRoleBinding/plain", "ServiceAccount/ops/plain"}
+
+
+@pytest.fixture
+def review(cluster, cli):
+    """Save a plan with edits by name; then `apply()` gives the result and what it deleted."""
+
+    def save(edits=None, **top):
+        plan = cli.report() | top
+        for name, edit in (edits or {}).items():
+            cases.findings(plan)[name].update(edit)
+        (cli.home / "plan.json").write_text(json.dumps(plan))
+
+        def apply(*args, **options):
+            before = cluster.names()
+            result = cli("apply", "plan.json", "--yes", *args, **options)
+            return result, before - cluster.names()
+
+        return apply
+
+    cluster.load_case("still-in-use")
+    return save
+
+
+def approved(*names, **more):
+    return {name: {"approved": True, **more} for name in names}
+
+
+def test_it_deletes_the_plans_orphans_and_nothing_that_came_since(cluster, review):
+    apply = review()
+    cluster.add(*build.grant("later"))
+    assert apply("--dry-run")[1] == set()
+    result, deleted = apply(env={"OLM_GC_GRACE": ""})
+    assert (result.returncode, deleted) == (0, PLAIN)
+
+
+def test_a_binding_that_is_struck_from_the_plan_keeps_its_role_and_account(review):
+    assert review({"ClusterRoleBinding/plain": {"approved": False}})()[1] == set()
+
+
+def test_it_skips_and_reports_what_changed_or_regained_its_owner(cluster, review):
+    cluster.add(*build.grant("back"))
+    apply = review()
+    cluster.add(build.csv("back.v1.0.0"))
+    cluster.client.patch(build.role("plain"), {"metadata": {"labels": {"x": "y"}}})
+    result, deleted = apply("-o", "json")
+    notes = {cases.name_of(each): each["note"] for each in result.json["skipped"]}
+    assert deleted == PLAIN - {"ClusterRole/plain"}
+    assert notes["ClusterRole/plain"] == "it has changed since it was reviewed"
+    assert notes["ClusterRole/back"] == "its owner ClusterServiceVersion ops/back.v1.0.0 exists"
+
+
+def test_an_approval_deletes_what_is_held_but_never_what_is_protected(review):
+    held = {"ClusterRoleBinding/for-people", "ClusterRole/shared-reader"}
+    result, deleted = review(approved(*held, "ClusterRole/pinned", approvedReasons=["protected"]))()
+    assert deleted == PLAIN | held
+    assert "no approval covers protected" in result.text
+
+
+def test_calling_a_held_finding_an_orphan_approves_nothing(review):
+    assert review({"ClusterRoleBinding/for-people": {"verdict": "orphan"}})()[1] == PLAIN
+
+
+def test_an_approval_does_not_cover_a_user_that_came_later(cluster, review):
+    apply = review(approved("ClusterRoleBinding/borrowed"))
+    cluster.add(build.deployment("newcomer", "borrowed"))
+    result, deleted = apply()
+    assert deleted == PLAIN
+    assert "Deployment ops/newcomer" in result.text
+
+
+def test_no_approval_takes_a_role_from_a_leftover_binding_that_stays(review):
+    assert review(approved("ClusterRole/borrowed"))()[1] == PLAIN
+
+
+def test_a_second_reason_must_be_approved_by_name(cluster, review):
+    cluster.add(build.binding("suspect", "view", "User:auditor", labels=build.MANAGED))
+    name = "ClusterRoleBinding/suspect"
+    assert name not in review(approved(name))()[1]
+    assert name in review(approved(name, approvedReasons=["in-use"]))()[1]
+
+
+@pytest.mark.parametrize(
+    ("top", "status", "cause"),
+    [
+        ({"cluster": {"uid": "another"}}, 1, "another cluster"),
+        ({"source": "dump"}, 1, "from a dump"),
+        ({"cluster": None}, 1, "does not name its cluster"),
+        ({"schema": 2}, 2, "later olm-gc"),
+        ({"findings": [{"kind": "Secret"}]}, 2, "is not a plan"),
+    ],
+)
+def test_a_plan_from_elsewhere_is_refused(review, top, status, cause):
+    result, deleted = review(**top)()
+    assert cause in result.refusal(status)
+    assert not deleted
+
+
+def test_an_approval_that_is_not_a_boolean_is_refused(review):
+    assert "approved" in review({"ClusterRoleBinding/for-people": {"approved": "no"}})()[0].refusal(2)
+
+
+def test_an_interactive_review_deletes_what_was_chosen_owner_by_owner(cluster, cli):
+    people = build.binding("people", "view", "User:auditor", labels=build.owned("c.v1"))
+    cluster.load([*build.base(), *build.grant("a"), *build.grant("b"), people])
+    before = cluster.names()
+    assert "terminal" in cli("sweep", "--interactive").refusal(1)
+    terminal = cli.on_terminal("sweep", "--interactive")
+    for question, reply in [
+        ("[1/3]", "y"),
+        ("[2/3]", ""),
+        ("[3/3]", "e"),
+        ("ClusterRoleBinding people (held, in-use)", "y"),
+        ("Delete 4 objects", "y"),
+    ]:
+        terminal.answer(question, reply)
+    assert terminal.finish() == 0
+    assert before - cluster.names() == build.names([*build.grant("a"), people])
+
+
+def test_owner_and_exclude_narrow_a_sweep(cluster, cli):
+    cluster.load([*build.base(), *build.grant("a"), *build.grant("b")])
+    report = cli.sweep("--owner=ops/a.*", "--exclude=sa/a").json
+    assert set(cases.findings(report, action="deleted")) == {"ClusterRole/a", "ClusterRoleBinding/a"}
