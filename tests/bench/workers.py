@@ -1,0 +1,83 @@
+"""The worker: how soon it reaps, and what it costs on the large cluster."""
+
+import re
+import statistics
+import time
+from pathlib import Path
+
+import psutil
+
+from olm_gc.demo import loader
+from tests.bench import large_cluster
+from tests.support import build
+from tests.support.cluster import wait_for
+
+ROUNDS = 15
+IDLE_SECONDS = 120
+_DEFAULT_LEASE = {"OLM_GC_LEASE_DURATION": "15s"}
+
+
+def _time_until_gone(cluster, owner, owned):
+    time.sleep(1)
+    began = time.perf_counter()
+    cluster.client.delete(owner)
+    for each in owned:
+        while cluster.client.get(each):
+            assert time.perf_counter() - began < 60
+            time.sleep(0.005)
+    return time.perf_counter() - began
+
+
+def _by_reference(cluster, name):
+    owner = cluster.client.create(loader.creatable(build.role(f"{name}-owner"), {}))
+    owned = build.grant(name)
+    for each in owned:
+        each["metadata"] |= {"labels": {}, "ownerReferences": [build.reference(owner)]}
+    cluster.add(*owned)
+    return _time_until_gone(cluster, owner, owned)
+
+
+def _by_labels(cluster, name):
+    owner, owned = build.csv(f"{name}.v1.0.0"), build.grant(name)
+    cluster.add(owner, *owned)
+    return _time_until_gone(cluster, owner, owned)
+
+
+def latency(bench):
+    cluster = bench.cluster
+    cluster.load(build.base())
+    flags = ("--controllers=garbage-collector-controller", "--leader-elect=false", "--secure-port=0")
+    cluster.plane.spawn("kube-controller-manager", f"--kubeconfig={cluster.kubeconfig}", *flags)
+    # Every round removes the only owner, which is what this limit exists to stop.
+    worker = bench.cli.worker("--breaker-vanish-min-owners=100", env=_DEFAULT_LEASE).leading()
+    rounds = [(_by_reference(cluster, f"k{n}"), _by_labels(cluster, f"o{n}")) for n in range(ROUNDS + 1)]
+    theirs, mine = map(statistics.median, zip(*rounds[1:], strict=True))
+    bench.results.show("worker, time to reap", mine / theirs, 8, "x", f"{mine:.3f} s against {theirs:.3f} s")
+    worker.stop()
+    cluster.plane.kill("kube-controller-manager")
+
+
+def cost(bench):
+    """It reaps the 900 and resyncs before it idles, so that the peak covers all that it does."""
+    cluster = bench.cluster
+    options = ("--breaker-max-deletes=1000", "--breaker-vanish-min-owners=1000")
+    worker = bench.cli.worker(*options, f"--resync={IDLE_SECONDS + 60}s", env=_DEFAULT_LEASE).leading()
+    started = time.time()
+    wait_for(lambda: time.sleep(1) or len(worker.events("deleted")) == large_cluster.ORPHANS, 55)
+    time.sleep(5)
+    process, requests = psutil.Process(worker.process.pid), cluster.audit()
+    before = sum(process.cpu_times()[:2])
+    time.sleep(IDLE_SECONDS)
+    share = (sum(process.cpu_times()[:2]) - before) / IDLE_SECONDS
+    others = [
+        e for e in requests() if e["verb"] != "watch" and e.get("objectRef", {}).get("resource") != "leases"
+    ]
+    bench.results.show("idle worker, share of a core", share * 100, 1, "%")
+    bench.results.show("idle worker, requests but watches and the Lease", len(others), 0, "")
+    wait_for(
+        lambda: time.sleep(1) or worker.metric("last_success_timestamp_seconds") > started + IDLE_SECONDS, 120
+    )
+    peak = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) / 1024
+    bench.results.show("worker, peak memory", peak, 150, " MiB")
+    worker.stop()
+    large_cluster.create(cluster.plane, large_cluster.orphans())
