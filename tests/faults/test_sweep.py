@@ -93,7 +93,7 @@ def test_a_failure_while_deleting_is_reported_as_it_happened(stage, subtests, ta
             failed = cases.findings(result.json, action="failed")
             if target is targets.LAST_CHECK:
                 assert result.returncode == 1
-                assert "owners" in result.json["error"]
+                assert target.resource in f"{result.json['error']} {result.json['problems']}"
             elif target is targets.DELETE:
                 assert result.returncode == 1
                 assert failed

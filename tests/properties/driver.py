@@ -1,0 +1,56 @@
+"""The product's survey and judge, run in this process on a generated cluster."""
+
+import asyncio
+import json
+import tempfile
+from dataclasses import replace
+
+from olm_gc.judge.verdicts import judge
+from olm_gc.model import kinds
+from olm_gc.model.cluster import Installer, Listing, Problem, Recollection
+from olm_gc.model.policy import Policy
+from olm_gc.sources.base import survey
+from olm_gc.sources.dump import DumpSource
+from olm_gc.sweep.report import finding_to_json
+from tests.support.cases import name_of
+
+READS = ("discovery", "ledger", *(kind.plural for kind in kinds.JUDGED))
+
+
+class Source:
+    """Reads of `failing` fail. If `narrow`, only the workloads asked for come, as on a large cluster."""
+
+    def __init__(self, world, failing=(), narrow=False):
+        with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
+            file.write(json.dumps({"apiVersion": "v1", "kind": "List", "items": world.objects}))
+            file.flush()
+            self._dump = DumpSource([file.name])
+        self._installers = {uid: [Installer(*csv) for csv in csvs] for uid, csvs in world.ledger.items()}
+        self._problems = {read: Problem(read, "injected") for read in failing}
+        self._narrow = narrow
+
+    async def begin(self):
+        cluster, problem = await self._dump.begin(), self._problems.get("ledger")
+        cluster.ledger = Recollection({} if problem else self._installers, problem)
+        cluster.groups = self._problems.get("discovery", cluster.groups)
+        return cluster
+
+    async def read(self, kind, reach):
+        if problem := self._problems.get(kind.plural):
+            return Listing(problem=problem)
+        listing = await self._dump.read(kind, reach)
+        if not self._narrow or reach is None or reach.everywhere:
+            return listing
+        within = [o for o in listing.items if o.namespace in reach.namespaces or reach.labels & set(o.labels)]
+        return replace(listing, items=within)
+
+
+def findings(world, **how):
+    """The report's findings, in its order."""
+    cluster = asyncio.run(survey(Source(world, **how), Policy()))
+    return [finding_to_json(each) for each in judge(cluster, Policy())]
+
+
+def orphans(world, **how):
+    """Each orphan's reason, by name."""
+    return {name_of(each): each["reason"] for each in findings(world, **how) if each["verdict"] == "orphan"}

@@ -1,0 +1,126 @@
+"""What holds for the judge's verdicts on any cluster."""
+
+from collections import Counter
+
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from olm_gc.model.findings import Rule
+from tests.properties import clusters, oracle, seeded
+from tests.properties.clusters import PACKAGE_OF, world_of, worlds
+from tests.properties.driver import READS, findings, orphans
+from tests.support import build
+from tests.support.cases import name_of
+
+EXAMPLES = 120
+
+# Too rare for so few examples to find.
+PACKAGE_KNOWN_BY_AN_ORPHAN = world_of(
+    build.binding(
+        "r", "r", "ops/a", labels=build.owned("renamed.v1.0.0") | {"operators.coreos.com/alpha.ops": ""}
+    ),
+    build.role("shipped", labels=build.MANAGED | {"olm.owner": "renamed.v1.0.0"}),
+    build.csv("alpha.v2.0.0", "dev"),
+)
+WORKLOAD_TIED_BY_A_REFERENCE = world_of(
+    build.role("shipped", labels=build.MANAGED | {"olm.owner": "alpha.v1.0.0"}),
+    build.deployment("w", "a", "dev", ownerReferences=[build.reference(build.csv("alpha.v1.0.0", "dev"))]),
+)
+WORKLOAD_OWNED_BY_A_LEFTOVER = world_of(
+    build.role("r", labels=build.owned()),
+    build.deployment(
+        "w", "a", "dev", ownerReferences=[build.reference(build.role("r", uid="ClusterRole/r"))]
+    ),
+)
+SHARED_BY_THE_LEDGER = world_of(build.role("r", labels=build.owned()), build.csv("beta.v1.0.0"))._replace(
+    ledger={"ClusterRole/r": [("ops", "beta.v1.0.0")]}
+)
+
+
+def test_the_generator_reaches_every_rule_and_guard():
+    seen = Counter()
+
+    @seeded(EXAMPLES)
+    @given(worlds)
+    def tally(world):
+        found = findings(world)
+        seen.update({each["reason"] for each in found})
+        seen.update({each["rule"] for each in found if each["verdict"] == "orphan"})
+
+    tally()
+
+    guards = ("protected", "install-pending", "package-installed", "workload-running", "in-use", "aggregated")
+    assert {*Rule, *guards, "no-owner", "damaged-marks"} <= set(seen)
+    assert seen["owner-gone"] > EXAMPLES / 3
+    assert seen["superseded"] > EXAMPLES / 30
+
+
+@seeded(2 * EXAMPLES)
+@given(worlds)
+def test_deleting_the_orphans_takes_nothing_from_a_workload_user_group_or_owner(world):
+    going = orphans(world)
+
+    assert not oracle.rights(world.objects) - oracle.rights(world.minus(going).objects)
+    assert not oracle.needed_by_workloads(world.objects) & going.keys()
+    for obj in (each for each in world.objects if name_of(each) in going):
+        assert not oracle.has_live_owner(obj, world.objects)
+        if obj in oracle.bindings(world.objects) and (losers := oracle.beneficiaries(obj, world.objects)):
+            assert going[name_of(obj)] == "superseded"
+            assert oracle.has_successor(obj, world.objects, PACKAGE_OF)
+            assert {kind for kind, *_ in losers} == {"ServiceAccount"}
+
+
+@seeded(EXAMPLES)
+@given(worlds, clusters.owners)
+def test_adding_an_owner_adds_no_orphan_but_the_pairs_that_it_supersedes(world, owner):
+    before, grown = orphans(world), world.plus(owner)
+    added = {name: reason for name, reason in orphans(grown).items() if name not in before}
+
+    assert set(added.values()) <= {"superseded"}
+    assert all(
+        oracle.has_successor(each, [owner], PACKAGE_OF) for each in grown.objects if name_of(each) in added
+    )
+
+
+@seeded(EXAMPLES)
+@given(worlds, clusters.users)
+def test_adding_a_user_never_adds_an_orphan(world, user):
+    assert orphans(world.plus(user)).keys() <= orphans(world).keys()
+
+
+@seeded(EXAMPLES // 6)
+@given(worlds, st.sets(st.sampled_from(READS), min_size=2, max_size=4))
+def test_a_failed_read_never_adds_an_orphan(world, several):
+    whole = orphans(world).keys()
+    for failing in (*([read] for read in READS if read != "ledger"), several - {"ledger"}):
+        assert orphans(world, failing=failing).keys() <= whole, failing
+
+
+@seeded(EXAMPLES)
+@given(worlds)
+@example(SHARED_BY_THE_LEDGER)
+def test_an_unreadable_ledger_never_adds_an_orphan(world):
+    assert orphans(world, failing=["ledger"]).keys() <= orphans(world).keys()
+
+
+@seeded(EXAMPLES)
+@given(worlds)
+@example(WORKLOAD_TIED_BY_A_REFERENCE)
+@example(WORKLOAD_OWNED_BY_A_LEFTOVER)
+def test_reading_only_the_workloads_within_reach_changes_no_orphan(world):
+    assert orphans(world, narrow=True) == orphans(world)
+
+
+@seeded(EXAMPLES)
+@given(worlds, st.randoms(use_true_random=True))
+def test_the_order_of_objects_changes_nothing(world, dice):
+    shuffled = world._replace(objects=dice.sample(world.objects, len(world.objects)))
+
+    assert findings(shuffled) == findings(world)
+
+
+@seeded(EXAMPLES)
+@given(worlds)
+@example(PACKAGE_KNOWN_BY_AN_ORPHAN)
+def test_a_second_sweep_deletes_nothing(world):
+    assert not orphans(world.minus(orphans(world)))
