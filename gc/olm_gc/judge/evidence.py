@@ -137,6 +137,12 @@ class Evidence:
 
     # Installs
 
+    def require_ledger(self) -> None:
+        """An unread ledger may tie an object to any install that still exists."""
+        problem = self.cluster.ledger.problem
+        if problem and any(self.cluster.items(k) for k in (kinds.CSV, kinds.SUBSCRIPTION, kinds.EXTENSION)):
+            raise UncheckedError(problem)
+
     def _steps(self) -> Iterator[tuple[Ref, InstallPlan, str | None]]:
         for plan in self.all(kinds.INSTALL_PLAN):
             for step in plan.approved_steps:
@@ -172,6 +178,7 @@ class Evidence:
     @cached_property
     def _known_packages(self) -> dict[str, list[str]]:
         """By CSV name, from everything that ties a CSV to a package."""
+        self.require_ledger()
         tied: list[tuple[str, str]] = []
         for csv in self.all(kinds.CSV):
             tied += ((csv.name, package) for package in marks.packages_in_labels(csv))

@@ -38,9 +38,7 @@ def _install_plan(obj: Obj, evidence: Evidence) -> Iterator[Claim]:
     installers = (*ledger.installers.get(obj.uid, ()), *evidence.planned.get(obj.ref, ()))
     for namespace, name in sorted({(each.namespace, each.name) for each in installers}):
         yield _claim(Rule.INSTALL_PLAN, Owner(kinds.CSV, namespace, name), evidence.owner_exists)
-    # The ledger may know of another install that shares the object.
-    if ledger.problem and marks.is_bundle_shipped(obj):
-        raise UncheckedError(ledger.problem)
+    evidence.require_ledger()
 
 
 def _auth_reader(obj: Obj, evidence: Evidence) -> Iterator[Claim]:
