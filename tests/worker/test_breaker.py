@@ -1,0 +1,90 @@
+"""The breaker stops all deletion until `resume`."""
+
+import time
+
+from tests.support import build
+from tests.support.cluster import STATE
+
+
+def test_too_many_deletions_trip_it_across_restarts_and_resume_accepts_the_backlog(cluster, cli, install):
+    roles = [build.role(f"r{number}", labels=build.owned()) for number in range(12)]
+    cluster.add(*roles)
+    first = cli.worker("--breaker-max-deletes=3")
+    first.until(lambda: first.metric("breaker_tripped"))
+    first.stop()
+    second = cli.worker("--breaker-max-deletes=3").leading()
+    second.until(lambda: second.metric("leftovers", verdict="orphan") == 9)
+    assert (second.metric("breaker_tripped"), len(build.names(roles) & cluster.names())) == (1, 9)
+    assert "more than 3 deletions" in cli("resume").text
+    second.until(lambda: not build.names(roles) & cluster.names())
+    assert second.metric("breaker_tripped") == 0
+
+
+def test_most_owners_vanishing_trips_it_even_during_downtime(cli, install):
+    operators = [install(f"op{number}") for number in range(10)]
+    cli.worker().leading().stop()
+    for operator in operators[:6]:
+        operator.uninstall()
+    worker = cli.worker().leading()
+    worker.until(
+        lambda: worker.metric("breaker_tripped") and worker.metric("leftovers", verdict="orphan") == 18
+    )
+    assert "6 of 10 CSVs and ClusterExtensions vanished" in cli("resume", "--dry-run").text
+    assert [operator.left for operator in operators] == [3] * 10
+    cli("resume")
+    worker.until(lambda: worker.metric("reaped_total") == 18)
+    assert worker.metric("breaker_tripped") == 0
+
+
+def test_neither_half_of_the_owners_vanishing_nor_upgrades_trip_it(cluster, cli, install):
+    operators = [install(f"op{number}") for number in range(10)]
+    worker = cli.worker().leading()
+    for number, operator in enumerate(operators[5:], 5):
+        cluster.add(build.csv(f"op{number}.v2.0.0", spec={"replaces": f"op{number}.v1.0.0"}))
+        operator.uninstall()
+    for operator in operators[:5]:
+        operator.uninstall()
+    worker.until(lambda: worker.metric("reaped_total") == 15)
+    assert worker.metric("breaker_tripped") == 0
+
+
+def test_a_name_that_keeps_coming_back_trips_it_but_reinstalls_do_not(cluster, cli, install):
+    worker = cli.worker("--breaker-max-returns=2").leading()
+    for _ in range(3):
+        operator = install()
+        worker.until(lambda: worker.metric("tracked_objects") == 3 and worker.ready())
+        operator.uninstall()
+        worker.until(lambda: worker.metric("tracked_objects") == 0)
+    stubborn = build.role("stubborn", labels=build.owned())
+    for _ in range(3):
+        cluster.add(stubborn)
+        worker.until(lambda: not cluster.client.get(stubborn) or worker.metric("breaker_tripped"))
+    assert cluster.client.get(stubborn)
+    assert "ClusterRole stubborn was reaped 2 times" in cli("resume").text
+    worker.until(lambda: not cluster.client.get(stubborn))
+
+
+def test_pause_holds_even_if_the_workers_watch_misses_it(cluster, cli, proxy, install):
+    operator = install()
+    worker = cli.worker("--resync=1s", kubeconfig=proxy.kubeconfig).leading()
+    proxy.muted = True
+    assert "Paused" in cli("pause").text
+    operator.uninstall()
+    worker.until(lambda: worker.metric("leftovers", verdict="orphan") == 3)
+    time.sleep(2)
+    assert operator.left == 3
+    assert "paused by hand" in cli("resume").text
+    worker.until(lambda: not operator.left)
+    assert "No breaker is tripped" in cli("resume").text
+
+
+def test_a_damaged_breaker_counts_as_tripped(cluster, cli, install):
+    cluster.add(
+        build.obj("v1", "ConfigMap", "olm-gc-breaker", STATE, data={"state": "{"}), *build.grant("gone")
+    )
+    worker = cli.worker().leading()
+    worker.until(
+        lambda: worker.metric("breaker_tripped") and worker.metric("leftovers", verdict="orphan") == 3
+    )
+    assert "damaged" in cli("resume").text
+    worker.until(lambda: worker.metric("reaped_total") == 3)

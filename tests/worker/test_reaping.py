@@ -1,0 +1,156 @@
+"""The worker remembers, waits out grace, backs up and reaps."""
+
+import time
+
+import pytest
+
+from olm_gc.model import kinds
+from tests.support import build, cases
+from tests.support.cluster import STATE
+
+LEDGER = build.obj("v1", "ConfigMap", "olm-gc-ledger-0", STATE)
+
+
+def test_a_deletion_leaves_an_audit_line_an_event_and_a_backup_that_restores(cluster, cli, install):
+    worker = cli.worker(kubeconfig=cluster.restricted()).leading()
+    assert {"olm_gc_reaped_total", "olm_gc_reap_failures_total", "olm_gc_leftovers"} <= {
+        s.name for s in worker.samples()
+    }
+    operator = install()
+    worker.until(lambda: worker.metric("tracked_objects") == 3)
+    operator.uninstall()
+    [event] = worker.until(lambda: cluster.list(kinds.EVENT, STATE))
+    [backup] = cli("backups", "-o", "json").json["backups"]
+    assert (operator.left, backup["objects"]) == (0, 3)
+    assert event["message"].startswith("Reaped 3 objects of ClusterServiceVersion ops/op.v1.0.0")
+    assert [(e["rule"], e["backup"]) for e in worker.events("deleted")] == [
+        ("install-plan", backup["name"])
+    ] * 3
+    assert (
+        worker.metric("reaped_total", rule="install-plan") == worker.metric("reap_delay_seconds_count") == 3
+    )
+    worker.until(lambda: worker.metric("tracked_objects") == worker.metric("leftovers") == 0)
+
+    assert cli("restore", backup["name"], "--yes").returncode == 0
+    worker.until(lambda: worker.metric("leftovers", reason="protected") == 3)
+    assert operator.left == 3
+
+
+def test_a_dry_worker_deletes_nothing_but_keeps_the_ledger_for_sweeps_and_successors(cluster, cli, install):
+    operator, requests = install(), cluster.audit()
+    dry = cli.worker("--dry-run").leading()
+    operator.uninstall()
+    dry.until(lambda: dry.metric("leftovers", verdict="orphan") == 3)
+    assert dry.stop() == 0
+    assert "delete" not in {each["verb"] for each in requests()}
+    assert cases.orphans(cli.report()) == build.names(operator.objects)
+    assert cases.orphans(cli.report("-f", "-", stdin=cli("snapshot").stdout.encode())) == build.names(
+        operator.objects
+    )
+    cli.worker().until(lambda: not operator.left)
+
+
+def test_an_idle_worker_sends_only_watches_and_its_lease_and_never_watches_workloads(cli, proxy, install):
+    install()
+    worker = cli.worker(kubeconfig=proxy.kubeconfig).leading()
+    time.sleep(2)
+    watched, proxy.requests = proxy.sent("watch"), []
+    worker.until(lambda: len(proxy.sent("update", "leases")) > 3)
+    assert {each.resource for each in proxy.requests} == {"leases"}
+    assert not {each.resource for each in watched} & {kind.plural for kind in kinds.WORKLOADS}
+    assert {e.query["labelSelector"] for e in watched if e.resource == kinds.CSV.plural} == {
+        "!olm.copiedFrom"
+    }
+
+
+def test_what_a_workload_holds_goes_soon_after_the_workload(cluster, cli, install):
+    operator, user = install(), build.deployment("user", "op")
+    cluster.add(user)
+    worker = cli.worker().leading()
+    operator.uninstall()
+    worker.until(lambda: worker.metric("leftovers", reason="in-use") == 3)
+    cluster.remove(user)
+    worker.until(lambda: not operator.left)
+
+
+def test_grace_starts_over_when_the_owner_comes_back_however_briefly(cluster, cli, proxy, install):
+    operator = install()
+    worker = cli.worker("--grace=4s", kubeconfig=proxy.kubeconfig).leading()
+    operator.uninstall()
+    worker.until(lambda: worker.metric("leftovers", reason="grace") == 3)
+    time.sleep(1)
+    cluster.add(operator.csv)
+    last_seen = time.monotonic()
+    cluster.remove(operator.csv)
+    worker.until(lambda: not operator.left)
+    assert proxy.sent("delete")[0].at >= last_seen + 4
+
+
+def test_a_restart_neither_shortens_nor_forgets_grace(cluster, cli, install):
+    def entries():
+        return cluster.client.get(LEDGER)["data"]["entries"]
+
+    operator = install()
+    first = cli.worker("--grace=1h").leading()
+    operator.uninstall()
+    first.until(lambda: entries().count("since") == 3)
+    stored = entries()
+    first.kill()
+    second = cli.worker("--grace=1h").leading()
+    second.until(lambda: second.metric("leftovers", reason="grace") == 3)
+    assert (entries(), operator.left) == (stored, 3)
+
+
+@pytest.mark.parametrize("harm", ["lost", "garbled", "edited"])
+def test_a_lost_or_damaged_ledger_means_a_warning_and_fewer_deletions(cluster, cli, install, harm):
+    operator = install()
+    cli.worker().leading().stop()
+    if harm == "lost":
+        cluster.remove(LEDGER)
+    else:
+        edited = cluster.client.get(LEDGER)["data"]["entries"].replace("op.v1", "xx.v1")
+        cluster.client.patch(LEDGER, {"data": {"entries": edited if harm == "edited" else "{"}})
+    operator.uninstall()
+    assert "ledger" in cli.report()["warnings"][0]
+    worker = cli.worker().leading()
+    worker.until(lambda: worker.metric("leftovers", verdict="suspect") == 3)
+    assert worker.events("ledger incomplete")
+    assert operator.left == 3
+
+
+def test_a_ledger_that_goes_while_the_worker_runs_is_written_again(cluster, cli, install):
+    install()
+    worker = cli.worker("--resync=1s").leading()
+    stored = cluster.client.get(LEDGER)["data"]
+    cluster.remove(LEDGER)
+    assert worker.until(lambda: cluster.client.get(LEDGER))["data"] == stored
+
+
+def test_an_unreadable_ledger_keeps_what_it_might_show_to_be_shared(cluster, cli, install):
+    cluster.add(*build.grant("gone"))
+    operator, kubeconfig = install(), cluster.restricted(("list", "configmaps"))
+    result = cli.sweep(kubeconfig=kubeconfig)
+    assert result.returncode == 3
+    assert set(cases.findings(result.json, verdict="unknown")) == build.names(build.grant("gone"))
+    operator.uninstall()
+    assert len(cases.findings(cli.sweep(kubeconfig=kubeconfig).json, action="deleted")) == 3
+
+
+def test_nothing_is_deleted_until_a_backup_can_be_written(cluster, cli, install):
+    operator = install()
+    worker = cli.worker(kubeconfig=cluster.restricted()).leading()
+    cluster.restricted(("create", "configmaps"))
+    operator.uninstall()
+    worker.until(lambda: worker.metric("reap_failures_total", reason="backup"))
+    assert operator.left == 3
+    cluster.restricted()
+    worker.until(lambda: not operator.left)
+
+
+def test_old_backups_are_pruned(cli, install):
+    operator = install()
+    worker = cli.worker("--backup-retention=2s", "--resync=1s").leading()
+    operator.uninstall()
+    worker.until(lambda: not operator.left)
+    worker.until(lambda: not cli("backups", "-o", "json").json["backups"])
+    assert "olm-gc backups" in cli("restore", worker.events("deleted")[0]["backup"]).refusal(2)
