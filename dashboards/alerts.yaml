@@ -1,0 +1,83 @@
+# Prometheus rules. `make manifests` copies this file into the chart.
+# Each takes the maximum over replicas, since a standby reports 0 for what only the leader knows.
+groups:
+  - name: olm-gc
+    rules:
+      - alert: OlmGcNoRecentSuccess
+        expr: |
+          time() - max by (cluster, namespace) (olm_gc_last_success_timestamp_seconds)
+            > 2 * max by (cluster, namespace) (olm_gc_resync_seconds) + 300
+          or absent(olm_gc_last_success_timestamp_seconds)
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: olm-gc has not completed a pass recently.
+          description: No pass has checked everything for over two resync periods, or no worker is scraped.
+          runbook_url: docs/alerts.md#olmgcnorecentsuccess
+
+      - alert: OlmGcNoLeader
+        expr: max by (cluster, namespace) (olm_gc_leader) == 0 or absent(olm_gc_leader)
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: olm-gc has no leader.
+          description: No worker holds the Lease, or none is scraped. Nothing is reaped and no install is recorded.
+          runbook_url: docs/alerts.md#olmgcnoleader
+
+      - alert: OlmGcBreakerTripped
+        expr: max by (cluster, namespace) (olm_gc_breaker_tripped) == 1
+        labels:
+          severity: warning
+        annotations:
+          summary: olm-gc's breaker is tripped.
+          description: The worker deletes nothing until someone runs olm-gc resume.
+          runbook_url: docs/alerts.md#olmgcbreakertripped
+
+      - alert: OlmGcPermissionMissing
+        expr: max by (cluster, namespace, resource, verb) (olm_gc_permission_missing) == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: olm-gc lacks a permission.
+          description: The API server refuses to let it {{ $labels.verb }} {{ $labels.resource }}.
+          runbook_url: docs/alerts.md#olmgcpermissionmissing
+
+      # A failure that a retry mended leaves no orphan. Nor does one by a finalizer, which needs a person.
+      - alert: OlmGcDeletionsFailing
+        expr: |
+          sum by (cluster, namespace, kind, reason) (increase(olm_gc_reap_failures_total[30m])) > 0
+            and on (cluster, namespace, kind) olm_gc_leftovers{verdict="orphan"} > 0
+          or sum by (cluster, namespace, kind, reason)
+            (increase(olm_gc_reap_failures_total{reason="finalizer"}[30m])) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: olm-gc cannot delete some orphans.
+          description: Deleting a {{ $labels.kind }} fails with the reason {{ $labels.reason }}.
+          runbook_url: docs/alerts.md#olmgcdeletionsfailing
+
+      - alert: OlmGcOwnerStuck
+        expr: max by (cluster, namespace, kind) (olm_gc_stuck_owners) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: An operator's uninstall is stuck.
+          description: "{{ $value }} of kind {{ $labels.kind }} cannot finish terminating, so what they own stays."
+          runbook_url: docs/alerts.md#olmgcownerstuck
+
+      - alert: OlmGcVerdictsUnknown
+        expr: |
+          sum by (cluster, namespace, reason)
+            (max by (cluster, namespace, kind, reason) (olm_gc_leftovers{verdict="unknown"})) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: olm-gc cannot judge some objects.
+          description: "{{ $value }} objects stay with the reason {{ $labels.reason }}."
+          runbook_url: docs/alerts.md#olmgcverdictsunknown

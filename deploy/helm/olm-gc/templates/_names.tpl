@@ -1,0 +1,38 @@
+{{/* Short enough for a CronJob, whose name may have 52 characters with its suffix. */}}
+{{- define "olm-gc.name" -}}
+{{- $release := ternary .Release.Name (printf "%s-olm-gc" .Release.Name) (contains "olm-gc" .Release.Name) -}}
+{{- .Values.fullnameOverride | default $release | trunc 46 | trimSuffix "-" -}}
+{{- end }}
+
+{{/* Releases of one name in two namespaces must not share a ClusterRole. */}}
+{{- define "olm-gc.clusterName" -}}
+{{- include "olm-gc.name" . }}{{ if ne .Release.Namespace "olm-gc" }}-{{ .Release.Namespace }}{{ end -}}
+{{- end }}
+
+{{- define "olm-gc.selector" -}}
+app.kubernetes.io/name: olm-gc
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{/* Keeps a sweep's Pod out of the Service and the disruption budget. */}}
+{{- define "olm-gc.workerSelector" -}}
+{{ include "olm-gc.selector" . }}
+app.kubernetes.io/component: worker
+{{- end }}
+
+{{- define "olm-gc.labels" -}}
+{{ include "olm-gc.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end }}
+
+{{- define "olm-gc.metadata" -}}
+name: {{ include "olm-gc.name" . }}
+namespace: {{ .Release.Namespace | quote }}
+labels:
+  {{- include "olm-gc.labels" . | nindent 2 }}
+{{- end }}
+
+{{/* Takes the root, then more labels. The chart's own win, since selectors rest on them. */}}
+{{- define "olm-gc.labelsWith" -}}
+{{- merge (include "olm-gc.labels" (first .) | fromYaml) (index . 1) (last .) | toYaml }}
+{{- end }}

@@ -1,0 +1,83 @@
+# report: delete nothing, and hold no right to. reap: delete orphans.
+mode: report
+
+# No image is published: build one, push it, and name it here.
+image:
+  repository: olm-gc
+  # Empty means the chart's appVersion.
+  tag: ""
+  # Outranks the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Settings by their flags' names, as in {grace: 1h, exclude: [ClusterRole/legacy-*]}.
+config: {}
+
+# What olm-gc may list besides, for the owners that config.marks names,
+# as in [{apiGroups: [cache.example.com], resources: [memcacheds]}].
+extraReadRules: []
+
+worker:
+  # Turn it off to run only the CronJob.
+  enabled: true
+  replicas: 2
+  podDisruptionBudget: true
+
+# One-shot sweeps, which are dry unless mode is reap.
+cronJob:
+  enabled: false
+  schedule: "17 3 * * *"
+  timeZone: ""
+  suspend: false
+  activeDeadlineSeconds: 3600
+  # A PersistentVolumeClaim for backups, which a reaping sweep must have.
+  backupClaim: ""
+  # The group that may write to that volume. It is left out on OpenShift, which assigns one.
+  fsGroup: 65532
+
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+
+prometheusRule:
+  enabled: false
+  labels: {}
+  # Where your team reads docs/alerts.md.
+  runbookUrl: ""
+
+# A ConfigMap for Grafana's dashboard sidecar.
+grafanaDashboard:
+  enabled: false
+  # Empty means the release's.
+  namespace: ""
+  labels:
+    grafana_dashboard: "1"
+  annotations: {}
+
+networkPolicy:
+  enabled: false
+  # The peers that may scrape. Empty means any.
+  metricsFrom: []
+  # The API server's addresses. Empty means any.
+  apiServerTo: []
+  # A policy sees the port behind the Service kubernetes, which differs between distributions.
+  apiServerPorts: [443, 6443, 8443]
+
+resources:
+  requests:
+    cpu: 50m
+    memory: 128Mi
+  limits:
+    memory: 1Gi
+
+fullnameOverride: ""
+podLabels: {}
+podAnnotations: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+# Empty means that the workers prefer different nodes.
+affinity: {}
+topologySpreadConstraints: []

@@ -1,0 +1,187 @@
+"""What the chart renders, and what it refuses."""
+
+import json
+
+import pytest
+import yaml
+
+from deploy import render
+from olm_gc import __version__
+from olm_gc.model import permissions
+from olm_gc.model.settings import Settings, key_of
+from tests.deploy.tools import EVERY_OPTION, by_kind, container_of, manifests, pod_of
+
+NEEDS = {"report": permissions.TO_REPORT, "reap": permissions.TO_REAP}
+
+
+def grants(objects):
+    """(in its own namespace only, group, resource, verb, name) for everything that the roles allow."""
+    return {
+        (kind == "Role", group, resource, verb, name)
+        for kind in ("ClusterRole", "Role")
+        for rule in objects[kind]["rules"]
+        for group in rule["apiGroups"]
+        for resource in rule["resources"]
+        for verb in rule["verbs"]
+        for name in rule.get("resourceNames", [""])
+    }
+
+
+def needed(mode):
+    return {(n.in_state_namespace, n.kind.group, n.kind.plural, n.verb, n.name) for n in NEEDS[mode]}
+
+
+def selects(selector, obj):
+    return selector.items() <= obj["metadata"]["labels"].items()
+
+
+def test_the_plain_manifests_and_the_charts_copies_are_in_step():
+    stale = [path for path, text in render.derived().items() if path.read_text() != text]
+    assert not stale, "run make manifests"
+
+
+def test_the_chart_lints_and_names_this_version(tools):
+    tools.helm("lint", "--strict", render.CHART)
+    assert yaml.safe_load((render.CHART / "Chart.yaml").read_text())["appVersion"] == __version__
+
+
+def test_the_chart_only_reports_by_default(tools):
+    objects = tools.rendered({})
+    assert "--dry-run" in container_of(objects["Deployment"])["args"]
+    assert grants(objects) == needed("report")
+
+
+@pytest.mark.parametrize("mode", render.MODES)
+def test_the_roles_grant_exactly_what_the_code_needs_whatever_the_options(tools, mode):
+    assert grants(manifests(mode)) == grants(tools.rendered(EVERY_OPTION | {"mode": mode})) == needed(mode)
+
+
+@pytest.mark.parametrize(("mode", "writes"), [("report", set()), ("reap", {"delete"})])
+def test_the_roles_hold_no_wildcard_no_secret_and_no_verb_that_is_ruled_out(mode, writes):
+    for own, group, resource, verb, _ in grants(manifests(mode)):
+        assert "*" not in group + resource + verb
+        assert resource != "secrets"
+        assert own == (resource in ("configmaps", "leases", "events"))
+        assert verb in {"get", "list", "watch"} | ({"create", "update", "patch", "delete"} if own else writes)
+
+
+def test_an_extra_read_rule_adds_only_list(tools):
+    objects = tools.rendered({"extraReadRules": [{"apiGroups": ["example.com"], "resources": ["caches"]}]})
+    assert grants(objects) - needed("report") == {(False, "example.com", "caches", "list", "")}
+
+
+@pytest.mark.parametrize(
+    ("values", "named"),
+    [
+        ({"mode": "delete"}, "mode"),
+        ({"reap": True}, "reap"),
+        ({"worker": {"replica": 1}}, "replica"),
+        ({"config": {"grace": 300}}, "grace"),
+        ({"config": {"dry-run": True}}, "dry-run"),
+        ({"extraReadRules": [{"apiGroups": [""], "resources": ["secrets"]}]}, "extraReadRules"),
+        ({"extraReadRules": [{"apiGroups": [""], "resources": ["*"]}]}, "extraReadRules"),
+        ({"mode": "reap", "cronJob": {"enabled": True}}, "cronJob.backupClaim"),
+        ({"mode": "reap", "config": {"owner": "ops/*"}}, "config.owner"),
+        ({"worker": {"enabled": False}}, "nothing would run"),
+        (EVERY_OPTION | {"worker": {"enabled": False}}, "only the worker has metrics"),
+    ],
+)
+def test_wrong_values_are_refused_by_name(tools, values, named):
+    refused = tools.chart("template", values, check=False)
+    assert refused.returncode != 0
+    assert named in refused.stderr
+
+
+def test_config_takes_every_setting_that_is_the_users_to_choose():
+    the_charts = {"dry-run", "yes", "listen", "state-namespace", "backup-dir"}
+    other_targets = {"kubeconfig", "context", "all-contexts", "as", "as-group", "from-file"}
+    schema = json.loads((render.CHART / "values.schema.json").read_text())
+    expected = set(map(key_of, Settings.model_fields)) - the_charts - other_targets - {"interactive", "keep"}
+    assert set(schema["properties"]["config"]["properties"]) == expected
+
+
+def test_both_pods_take_the_scheduling_values_and_keep_their_own_labels(tools):
+    spread = {"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "ScheduleAnyway"}
+    knobs = {
+        "imagePullSecrets": [{"name": "pull"}],
+        "priorityClassName": "low",
+        "nodeSelector": {"pool": "infra"},
+        "tolerations": [{"operator": "Exists"}],
+        "affinity": {"nodeAffinity": {}},
+        "topologySpreadConstraints": [spread],
+    }
+    digest = "sha256:" + "0" * 64
+    more = {"podLabels": {"team": "a", "app.kubernetes.io/name": "x"}, "image": {"digest": digest}}
+    objects = tools.rendered(EVERY_OPTION | knobs | more)
+    for workload in (objects["Deployment"], objects["CronJob"]):
+        assert {key: pod_of(workload)["spec"][key] for key in knobs} == knobs
+        assert selects({"team": "a", "app.kubernetes.io/name": "olm-gc"}, pod_of(workload))
+        assert container_of(workload)["image"] == f"olm-gc@{digest}"
+
+
+def test_on_openshift_no_pod_fixes_a_user_or_a_group(tools):
+    objects = tools.rendered(EVERY_OPTION, "--api-versions=security.openshift.io/v1")
+    for workload in (objects["Deployment"], objects["CronJob"], manifests("reap")["Deployment"]):
+        context = pod_of(workload)["spec"]["securityContext"] | container_of(workload)["securityContext"]
+        assert not context.keys() & {"runAsUser", "runAsGroup", "fsGroup"}
+        assert context["readOnlyRootFilesystem"]
+
+
+def test_a_reaping_sweep_backs_up_to_a_claim_that_it_can_write(tools):
+    job = tools.rendered(EVERY_OPTION)["CronJob"]
+    pod, container = pod_of(job)["spec"], container_of(job)
+    (volume,) = (each for each in pod["volumes"] if "persistentVolumeClaim" in each)
+    (mount,) = (each for each in container["volumeMounts"] if each["name"] == volume["name"])
+    assert volume["persistentVolumeClaim"] == {"claimName": "backups"}
+    assert f"--backup-dir={mount['mountPath']}" in container["args"]
+    assert pod["securityContext"]["fsGroup"]
+
+
+def test_scrapes_reach_every_worker_and_no_sweep(tools):
+    objects = tools.rendered(EVERY_OPTION)
+    worker, sweep, service = pod_of(objects["Deployment"]), pod_of(objects["CronJob"]), objects["Service"]
+    for selector in (
+        service["spec"]["selector"],
+        objects["PodDisruptionBudget"]["spec"]["selector"]["matchLabels"],
+    ):
+        assert selects(selector, worker)
+        assert not selects(selector, sweep)
+    monitor, container = objects["ServiceMonitor"]["spec"], container_of(objects["Deployment"])
+    (port,), (exposed,) = container["ports"], service["spec"]["ports"]
+    assert selects(monitor["selector"]["matchLabels"], service)
+    assert service["spec"]["publishNotReadyAddresses"]
+    assert (monitor["endpoints"][0]["port"], exposed["targetPort"]) == (exposed["name"], port["name"])
+    assert f"--listen=:{port['containerPort']}" in container["args"]
+
+
+def test_the_network_policy_covers_both_pods_and_narrows_to_the_given_peers(tools):
+    scraper, server = [{"podSelector": {}}], [{"ipBlock": {"cidr": "192.0.2.1/32"}}]
+    values = {"enabled": True, "metricsFrom": scraper, "apiServerTo": server, "apiServerPorts": [6443]}
+    objects = tools.rendered(EVERY_OPTION | {"networkPolicy": values})
+    policy = objects["NetworkPolicy"]["spec"]
+    for kind in ("Deployment", "CronJob"):
+        assert selects(policy["podSelector"]["matchLabels"], pod_of(objects[kind]))
+    assert policy["ingress"] == [{"from": scraper, "ports": [{"protocol": "TCP", "port": 8080}]}]
+    assert policy["egress"][0] == {"to": server, "ports": [{"protocol": "TCP", "port": 6443}]}
+
+
+def test_the_chart_carries_the_rules_and_the_dashboard_whole(tools):
+    url = "https://example.com/alerts"
+    objects = tools.rendered(EVERY_OPTION | {"prometheusRule": {"enabled": True, "runbookUrl": url}})
+    rules = (render.DASHBOARDS / "alerts.yaml").read_text().replace("docs/alerts.md", url)
+    assert objects["PrometheusRule"]["spec"] == yaml.safe_load(rules)
+    assert objects["ConfigMap"]["data"] == {"olm-gc.json": (render.DASHBOARDS / "olm-gc.json").read_text()}
+
+
+def test_releases_in_two_namespaces_share_no_cluster_role(tools):
+    here, there = tools.rendered({}), tools.rendered({}, namespace="other")
+    for kind in ("ClusterRole", "ClusterRoleBinding"):
+        assert here[kind]["metadata"]["name"] != there[kind]["metadata"]["name"]
+
+
+def test_an_overlay_can_name_the_image(tools, tmp_path):
+    (tmp_path / "base").symlink_to(render.DEPLOY / "report")
+    image = {"name": "olm-gc", "newName": "example.com/olm-gc", "newTag": "1"}
+    (tmp_path / "kustomization.yaml").write_text(json.dumps({"resources": ["base"], "images": [image]}))
+    objects = by_kind(tools.kubectl("kustomize", tmp_path).stdout)
+    assert container_of(objects["Deployment"])["image"] == "example.com/olm-gc:1"
