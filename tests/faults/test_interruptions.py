@@ -1,6 +1,7 @@
 """olm-gc killed, the server restarted, events lost and a token rotated."""
 
 import threading
+from contextlib import contextmanager
 
 import pytest
 
@@ -22,10 +23,11 @@ def kill_at_first_delete(stage, start):
     assert not stage.deleted
 
 
-def restart_server(cluster, meanwhile=lambda: None):
+@contextmanager
+def server_down(cluster):
     cluster.plane.kill("kube-apiserver")
     try:
-        meanwhile()
+        yield
     finally:
         cluster.plane.start_api_server()
         cluster.client.close()
@@ -40,6 +42,7 @@ def test_a_sweep_killed_between_backup_and_delete_leaves_a_whole_backup(stage, c
     assert not stage.deleted
 
 
+@pytest.mark.soak
 def test_a_worker_killed_between_backup_and_delete_is_followed_by_one_that_finishes(stage, cli, cluster):
     options = {"kubeconfig": stage.proxy.kubeconfig, "env": {"OLM_GC_LEASE_DURATION": "3s"}}
     kill_at_first_delete(stage, lambda: cli.worker(**options).process)
@@ -57,15 +60,17 @@ def test_a_worker_killed_between_backup_and_delete_is_followed_by_one_that_finis
 @pytest.mark.soak
 def test_a_sweep_whose_server_dies_says_so_and_the_next_one_finishes(stage, cli, cluster):
     stage.add_orphans()
-    dead, results = threading.Event(), []
+    dead = threading.Event()
     struck = stage.proxy.on(lambda _: dead.wait(60), "delete", times=1)
     process = cli.start("sweep", "--yes", "-o", "json", kubeconfig=stage.proxy.kubeconfig)
     wait_for(lambda: struck)
 
-    restart_server(cluster, lambda: (dead.set(), results.append(cli.finish(process))))
+    with server_down(cluster):
+        dead.set()
+        result = cli.finish(process)
 
-    assert results[0].returncode == 1
-    assert results[0].json["problems"]
+    assert result.returncode == 1
+    assert result.json["problems"]
     assert not stage.deleted
     wait_for(lambda: cli.sweep().returncode == 0)
     assert stage.clean
@@ -75,7 +80,8 @@ def test_the_worker_outlives_a_restart_of_the_server(stage, cli, cluster):
     csv = stage.install()
     worker = cli.worker(kubeconfig=stage.proxy.kubeconfig).leading()
 
-    restart_server(cluster, lambda: worker.until(lambda: worker.get("/readyz")[0] == 503))
+    with server_down(cluster):
+        worker.until(lambda: worker.get("/readyz")[0] == 503)
     cluster.remove(csv)
 
     worker.until(lambda: stage.clean)

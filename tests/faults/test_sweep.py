@@ -59,7 +59,7 @@ def check_names_the_gap(result, target):
     assert target.resource in {problem["resource"] for problem in result.json["problems"]}
 
 
-@pytest.mark.parametrize(("target", "faults"), matrix(READS, seed=1, quick=3))
+@pytest.mark.parametrize(("target", "faults"), matrix(READS, seed=1, quick=2))
 def test_a_failed_read_keeps_what_it_hides_and_is_reported(stage, subtests, target, faults):
     for fault in faults:
         with subtests.test(fault):

@@ -49,26 +49,23 @@ def unready_over(worker, word):
 def sign_of(worker, target):
     """A function that tells whether the worker has shown this failure since now."""
 
-    def grew(measure):
-        before = measure()
-        return lambda: measure() > before
+    def failures(**labels):
+        return worker.metric("reap_failures_total", **labels)
 
-    def failures(reason=None):
-        return worker.metric("reap_failures_total", **({"reason": reason} if reason else {}))
-
-    unverified = grew(lambda: failures("unverified"))
-    signs = {
-        targets.LAST_CHECK: lambda: unverified,
-        targets.BREAKER_WRITE: lambda: unverified,
-        targets.BACKUP_WRITE: lambda: grew(lambda: failures("backup")),
-        targets.DELETE: lambda: grew(failures),
-        targets.DELETE_ANSWER: lambda: grew(lambda: failures() + worker.metric("reaped_total")),
-        targets.EVENT_WRITE: lambda: grew(lambda: len(worker.events("cannot record an Event"))),
-        targets.LEASE_WRITE: lambda: lambda: not worker.metric("leader"),
-        targets.LEDGER_WRITE: lambda: lambda: unready_over(worker, "configmaps"),
-        targets.WATCH: lambda: lambda: unready_over(worker, target.resource),
+    if target is targets.LEASE_WRITE:
+        return lambda: not worker.metric("leader")
+    if target in (targets.LEDGER_WRITE, targets.WATCH):
+        return lambda: unready_over(worker, target.resource)
+    counters = {
+        targets.BACKUP_WRITE: lambda: failures(reason="backup"),
+        targets.DELETE: failures,
+        targets.DELETE_ANSWER: lambda: failures() + worker.metric("reaped_total"),
+        targets.EVENT_WRITE: lambda: len(worker.events("cannot record an Event")),
     }
-    return signs.get(target, lambda: lambda: unverified() or not worker.metric("complete"))()
+    count = counters.get(target, lambda: failures(reason="unverified"))
+    before = count()
+    judging = target.verb in ("get", "list") and target is not targets.LAST_CHECK
+    return lambda: count() > before or (judging and not worker.metric("complete"))
 
 
 def provoke(stage, target):
@@ -111,7 +108,7 @@ def uninstall_under(stage, worker, target, fault):
         assert worker.get("/healthz")[0] == 200
 
 
-@pytest.mark.parametrize(("target", "faults"), matrix(AT_WORK, seed=5, quick=4))
+@pytest.mark.parametrize(("target", "faults"), matrix(AT_WORK, seed=5, quick=3))
 def test_the_worker_shows_a_failure_and_reaps_once_it_ends(stage, subtests, target, faults):
     worker = start(stage)
     check_recovery(stage, worker)

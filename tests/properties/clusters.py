@@ -135,7 +135,10 @@ class Maker:
         namespace, account = self.pick(NAMESPACES), self.pick(ACCOUNTS)
         marks = {"labels": self._csv_labels(self.pick(CSVS), namespace)}
         pair = self._pair(self.pick(ROLES), f"{namespace}/{account}", marks, self._rules())
-        return [*pair, build.account(account, namespace, **self.pick(({}, marks)))]
+        running = (
+            [build.deployment("left", "other", self.pick(NAMESPACES), **marks)] if self._sometimes(6) else []
+        )
+        return [*pair, build.account(account, namespace, **self.pick(({}, marks))), *running]
 
     def upgrade(self):
         namespace, account, rules = self.pick(NAMESPACES), self.pick(ACCOUNTS), self._rules()

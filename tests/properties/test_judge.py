@@ -40,7 +40,7 @@ SHARED_BY_THE_LEDGER = world_of(build.role("r", labels=build.owned()), build.csv
 def test_the_generator_reaches_every_rule_and_guard():
     seen = Counter()
 
-    @seeded(EXAMPLES)
+    @seeded(3 * EXAMPLES)
     @given(worlds)
     def tally(world):
         found = findings(world)
@@ -51,8 +51,8 @@ def test_the_generator_reaches_every_rule_and_guard():
 
     guards = ("protected", "install-pending", "package-installed", "workload-running", "in-use", "aggregated")
     assert {*Rule, *guards, "no-owner", "damaged-marks"} <= set(seen)
-    assert seen["owner-gone"] > EXAMPLES / 3
-    assert seen["superseded"] > EXAMPLES / 30
+    assert seen["owner-gone"] > EXAMPLES
+    assert seen["superseded"] > EXAMPLES / 10
 
 
 @seeded(2 * EXAMPLES)
