@@ -86,6 +86,10 @@ def test_a_package_is_known_by_labels_when_its_csvs_are_renamed():
     renamed = csv("fresh.v2", "other", labels={"operators.coreos.com/pkg.other": ""})
     assert verdict(SHIPPED, renamed) == ORPHAN
     assert verdict(SHIPPED, renamed, sibling) == "held package-installed"
+    assert verdict(sibling, renamed, SHIPPED) == "held package-installed"
+    assert verdict(sibling, renamed) == ORPHAN
+    same_name = csv("gone.v2", "other", labels=renamed["metadata"]["labels"])
+    assert verdict(sibling, SHIPPED, same_name, build.subscription("pkg", "other", "gone.v2")) == ORPHAN
 
 
 def test_a_workload_with_the_owners_marks_holds_all_of_its_objects():

@@ -224,10 +224,14 @@ def test_a_server_without_aggregated_discovery_gives_the_same_report(cli, proxy,
     assert len(hit) > 1
 
 
+def replica_set(*args, **fields):
+    return build.deployment(*args, **fields) | {"kind": "ReplicaSet"}
+
+
 def test_among_many_workloads_only_those_that_matter_are_read_and_they_still_hold(cluster, cli, proxy):
-    crowd = [build.deployment(f"d{number}", "x", "crowd") for number in range(FEW + 1)]
+    crowd = [replica_set(f"d{number}", "x", "crowd") for number in range(FEW + 1)]
     used, marked, free = (build.grant(name, namespace="z") for name in ("used", "marked", "free"))
-    far = build.deployment("far", "x", "zz", labels=build.owned("marked.v1.0.0", "z"))
+    far = replica_set("far", "x", "zz", labels=build.owned("marked.v1.0.0", "z"))
     cluster.load(
         [
             *build.base("crowd", "z", "zz"),
@@ -236,11 +240,11 @@ def test_among_many_workloads_only_those_that_matter_are_read_and_they_still_hol
             *marked,
             *free,
             far,
-            build.deployment("d", "used", "z"),
+            replica_set("d", "used", "z"),
         ]
     )
     assert cases.orphans(cli.report(kubeconfig=proxy.kubeconfig)) == build.names(free)
-    assert [each.namespace for each in proxy.sent("list", "deployments")].count("") == 2
+    assert [each.namespace for each in proxy.sent("list", "replicasets")].count("") == 2
     assert len(proxy.requests) < 35
 
 

@@ -1,5 +1,6 @@
 """The commands and their help."""
 
+import gc
 import os
 import sys
 
@@ -234,6 +235,8 @@ def demo(**_: object) -> Exit:
 
 
 def main() -> None:
+    # A cluster is many small objects with no cycles, which the default threshold would scan over and over.
+    gc.set_threshold(20_000)
     message = ""
     try:
         status = cli.main(prog_name="olm-gc", standalone_mode=False)

@@ -176,31 +176,61 @@ class Evidence:
     # Packages
 
     @cached_property
-    def _known_packages(self) -> dict[str, list[str]]:
-        """By CSV name, from everything that ties a CSV to a package."""
+    def _lasting_packages(self) -> dict[str, list[str]]:
+        """By CSV name, from evidence that no sweep deletes."""
         self.require_ledger()
         tied: list[tuple[str, str]] = []
         for csv in self.all(kinds.CSV):
             tied += ((csv.name, package) for package in marks.packages_in_labels(csv))
         for name, subscriptions in self.subscriptions.items():
             tied += ((name, each.package) for each in subscriptions if each.package)
-        for binding in (*self.all(kinds.CLUSTER_ROLE_BINDING), *self.cluster.reaped):
-            if owner := binding.labels.get(marks.OWNER):
-                tied += ((owner, package) for package in marks.packages_in_labels(binding))
         for installers in self.cluster.ledger.installers.values():
             tied += ((each.name, package) for each in installers for package in each.packages)
         return grouped(set(tied))
 
+    @cached_property
+    def _witnessed_packages(self) -> dict[str, list[str]]:
+        """By CSV name. OLM labels a CSV's bindings with its package, but not what its bundle ships."""
+        return grouped(
+            {
+                (owner, package)
+                for binding in self.all(kinds.CLUSTER_ROLE_BINDING)
+                if (owner := binding.labels.get(marks.OWNER))
+                for package in marks.packages_in_labels(binding)
+            }
+        )
+
+    def _own_packages(self, name: str) -> set[str]:
+        return {marks.package_in_name(name), *self._lasting_packages.get(name, ())}
+
     def packages(self, name: str) -> set[str]:
         """Guesses at the package of the CSV or ClusterExtension with this name."""
-        return {marks.package_in_name(name), *self._known_packages.get(name, ())}
+        return self._own_packages(name).union(self._witnessed_packages.get(name, ()))
+
+    @cached_property
+    def shipped(self) -> dict[str, list[Obj]]:
+        """The bundle-shipped objects that name each CSV, among the kinds being read."""
+        objects: list[Obj] = self.all(*(kind for kind in kinds.COLLECTED if kind in self.cluster.listings))
+        return grouped(
+            (name, obj)
+            for obj in filter(marks.is_bundle_shipped, objects)
+            for name in (
+                obj.labels.get(marks.OWNER),
+                *(each.name for each in (*obj.references, *self.planned.get(obj.ref, ()))),
+            )
+            if name
+        )
 
     @cached_property
     def installed(self) -> dict[str, list[Ref]]:
         """What installs each package."""
         return grouped(
             [
-                *((package, csv.ref) for csv in self.all(kinds.CSV) for package in self.packages(csv.name)),
+                *(
+                    (package, csv.ref)
+                    for csv in self.all(kinds.CSV)
+                    for package in self._own_packages(csv.name)
+                ),
                 *((each.package, each.ref) for each in self.all(kinds.EXTENSION) if each.package),
             ]
         )

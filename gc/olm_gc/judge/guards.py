@@ -119,6 +119,20 @@ def _package_coming(it: Candidate) -> Causes:
             yield subscription.ref, f"{subscription.ref} can install its package again"
 
 
+def _only_witness(it: Candidate) -> Causes:
+    """Deleting it would make the next sweep forget why a shared object must stay."""
+    csv = it.obj.labels.get(marks.OWNER)
+    if it.obj.kind != kinds.CLUSTER_ROLE_BINDING.name or not csv:
+        return
+    guess, evidence = marks.package_in_name(csv), it.evidence
+    for package in set(marks.packages_in_labels(it.obj)) - {guess}:
+        installs = [(ref, [ref.name]) for ref in evidence.installed.get(package, ())]
+        installs += ((each.ref, list(each.wanted)) for each in evidence.subscriptions.get(package, ()))
+        for install in (ref for ref, names in installs if guess not in map(marks.package_in_name, names)):
+            if any(package not in marks.packages_in_labels(each) for each in evidence.shipped.get(csv, ())):
+                yield install, f"only its labels show that {install} shares that owner's other objects"
+
+
 def _workload_running(it: Candidate) -> Causes:
     for owner in it.owners:
         for workload in it.evidence.workloads_of(owner):
@@ -163,6 +177,7 @@ GUARDS: Sequence[tuple[Reason, Callable[[Candidate], Causes]]] = (
     (Reason.INSTALL_PENDING, _install_pending),
     (Reason.INSTALL_PENDING, _package_coming),
     (Reason.PACKAGE_INSTALLED, _package_installed),
+    (Reason.PACKAGE_INSTALLED, _only_witness),
     (Reason.WORKLOAD_RUNNING, _workload_running),
     (Reason.IN_USE, _used),
     (Reason.IN_USE, _grant_used),

@@ -23,7 +23,7 @@ def succession(obj: Obj, evidence: Evidence) -> Succession | None:
         return None
     successors = {
         ref
-        for package in evidence.packages(owner.name)
+        for package in evidence.packages(owner.name).union(marks.packages_in_labels(obj))
         for ref in evidence.installed.get(package, ())
         if ref.kind == kinds.CSV.name and ref.namespace == owner.namespace and ref != owner.ref
     }

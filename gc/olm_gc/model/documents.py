@@ -13,7 +13,7 @@ import yaml
 
 from olm_gc.model.errors import InputError
 
-MAX_BYTES = 512 * 2**20
+MAX_BYTES = 2**30
 MAX_DEPTH = 200
 MAX_ALIASED_NODES = 100_000
 STDIN = "-"
@@ -57,7 +57,7 @@ def display_name(path: str | Path) -> str:
 
 def read_text(path: str | Path) -> str:
     name = display_name(path)
-    too_large = InputError(f"{name}: larger than the limit of {MAX_BYTES >> 20} MiB; split it into files")
+    too_large = InputError(f"{name}: larger than the limit of {MAX_BYTES >> 30} GiB; split it into files")
     try:
         if path == STDIN:
             data = sys.stdin.buffer.read(MAX_BYTES + 1)

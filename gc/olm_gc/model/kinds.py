@@ -22,6 +22,9 @@ class Kind(Generic[T_co]):
     # Applied on the server to every list and watch.
     selector: str = field(default="", compare=False)
 
+    def __hash__(self) -> int:
+        return hash(self.name)
+
     @property
     def resource(self) -> str:
         """The name in kubectl's full spelling, which is also its CRD's name."""
@@ -129,6 +132,9 @@ WORKLOADS = tuple(
         ("Pod", "", "po"),
     )
 )
+
+# Controllers make these by the thousand, so they are read only where it matters.
+NUMEROUS = WORKLOADS[-4:]
 
 # What the judge reads whichever kinds are being collected, workloads apart.
 CONTEXT: tuple[AnyKind, ...] = (*OLM, *ROLES, *BINDINGS, CRD, SERVICE, RESTORE)

@@ -29,7 +29,7 @@ async def read_into(
     cluster: Cluster, source: Source, wanted: Collection[AnyKind], reach: Reach | None = None
 ) -> None:
     async def read(kind: AnyKind) -> None:
-        cluster.listings[kind] = await source.read(kind, reach)
+        cluster.listings[kind] = await source.read(kind, reach if kind in kinds.NUMEROUS else None)
 
     missing = [kind for kind in dict.fromkeys(wanted) if kind not in cluster.listings]
     # Reserving the places keeps problems in one order, whichever read ends first.

@@ -68,15 +68,17 @@ class Reaper:
         try:
             while self._pending:
                 before = self._attempts.total(), len(self._pending)
-                await self._round()
+                verified = await self._verify()
+                await self._round(verified)
                 idle = idle + 1 if before == (self._attempts.total(), len(self._pending)) else 0
                 if idle >= _IDLE_ROUNDS:
-                    raise UserError("the owners could not be checked again in time; check the API server")
+                    cause = verified.error or "the server is too slow; try again later"
+                    raise UserError(f"the owners could not be checked just before deleting: {cause}")
         finally:
             for uid in list(self._pending):
                 self._drop(uid, "deleting stopped before its turn")
 
-    async def _round(self) -> None:
+    async def _verify(self) -> Verified:
         # A slow --qps would otherwise spend the reading's whole shelf life waiting.
         await anyio.sleep_until(self._next_turn)
         verified = await self._verifier.verify(self._pending)
@@ -84,6 +86,9 @@ class Reaper:
             self.problems += problems_of(verified.cluster, list(verified.rejudged.values()))
         for uid, why in verified.dropped.items():
             self._drop(uid, why, verified.rejudged.get(uid))
+        return verified
+
+    async def _round(self, verified: Verified) -> None:
         if unsaved := [each for each in verified.confirmed if _version(each.finding) not in self._backed_up]:
             await self._steward.back_up(unsaved)
             self._backed_up.update(_version(each.finding) for each in unsaved)

@@ -36,6 +36,8 @@ class Verified:
     # Why each of the others stays, by UID, and its new finding if it still has one.
     dropped: dict[str, str] = field(default_factory=dict)
     rejudged: dict[str, Finding] = field(default_factory=dict)
+    # Why a last look at the owners failed.
+    error: ApiError | None = None
 
 
 def why_not_found(uid: str, kind: kinds.AnyKind, cluster: Cluster, policy: Policy) -> str:
@@ -106,8 +108,8 @@ async def owners_still_absent(verified: Verified, findings: Sequence[Finding]) -
         endpoint = await source.locate(kind)
         try:
             items = (await source.api.list(endpoint, query)).items if isinstance(endpoint, Endpoint) else []
-        except ApiError:
-            absent = False
+        except ApiError as error:
+            absent, verified.error = False, error
             return
         if any(_is(owner, obj) for owner in sought for obj in items):
             absent = False

@@ -77,7 +77,9 @@ class Reconciler:
             LiveSource(self.api, memory.recall) if resync else self.cache, self.policy, self._witnesses
         )
         self.cache.bypass(kind for kind, listing in cluster.listings.items() if listing.problem)
-        self.steward.breaker.rules.see(cluster)
+        # Otherwise the watches have taken a later census than this one.
+        if resync or self.cache.problems:
+            self.steward.breaker.rules.see(cluster)
         findings = judge(cluster, self.policy)
         memory.keep_time([finding for finding in findings if finding.deletable])
         policy = replace(self.policy, young=memory.young)
@@ -87,7 +89,7 @@ class Reconciler:
         if cluster.problems:
             self.queue.add(_FAILED_READS, min(_LONGEST_READ_RETRY, self.settings.resync))
         del cluster
-        stuck = await self._reap([finding for finding in findings if finding.deletable], policy)
+        stuck = await self._reap(findings, policy)
         self.books.changed()
         self._schedule(findings, stuck)
 
@@ -119,8 +121,9 @@ class Reconciler:
         if not problems:
             metrics.last_success.set(time.time())
 
-    async def _reap(self, orphans: list[Finding], policy: Policy) -> list[Finding]:
-        """Returns those that should be tried again."""
+    async def _reap(self, findings: list[Finding], policy: Policy) -> list[Finding]:
+        """Returns the orphans that should be tried again."""
+        orphans = [finding for finding in findings if finding.deletable]
         if self.settings.dry_run or self.books.tripped or not orphans:
             return []
         verifier = Verifier(self.api, policy, self.steward.memory.recall, reaped=list(self._witnesses))
@@ -135,7 +138,8 @@ class Reconciler:
             log.error("deleting stopped", error=str(error))
             failure = BACKUP_FAILURE if isinstance(error, BackupError) else UNVERIFIED
         await self.steward.announce()
-        left = [each for each in reaper.outcomes.values() if each.action is not Action.DELETED]
+        deleted = {uid for uid, each in reaper.outcomes.items() if each.action is Action.DELETED}
+        left = [each for uid, each in reaper.outcomes.items() if uid not in deleted]
         for each in left:
             if each.action is Action.NONE and (cause := failure or (reaper.problems and UNVERIFIED)):
                 self.steward.metrics.failures.labels(each.obj.kind, cause).inc()
@@ -143,10 +147,8 @@ class Reconciler:
             log.warning("cannot verify before deleting", resource=problem.resource, error=problem.message)
         failed = {problem.resource for problem in reaper.problems}
         self.cache.bypass(kind for kind in kinds.WATCHED if kind.plural in failed)
-        self.forget_all_but(
-            self.findings.keys() - {uid for uid, e in reaper.outcomes.items() if e.action is Action.DELETED}
-        )
-        staying = {each.obj.ref for each in left}
+        self.forget_all_but(self.findings.keys() - deleted)
+        staying = {each.obj.ref for each in findings if each.obj.uid not in deleted}
         self._witnesses = [binding for binding in verifier.reaped if staying.intersection(binding.accounts)]
         return left
 
