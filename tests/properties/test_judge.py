@@ -22,6 +22,16 @@ PACKAGE_KNOWN_BY_AN_ORPHAN = world_of(
     build.role("shipped", labels=build.MANAGED | {"olm.owner": "renamed.v1.0.0"}),
     build.csv("alpha.v2.0.0", "dev"),
 )
+PACKAGE_KNOWN_FROM_ELSEWHERE = world_of(
+    build.binding(
+        "r",
+        "r",
+        "dev/a",
+        labels=build.owned("renamed.v1.0.0", "dev") | {"operators.coreos.com/alpha.dev": ""},
+    ),
+    build.role("s", labels=build.owned("renamed.v1.0.0")),
+    build.subscription("alpha", installed="alpha.v2.0.0"),
+)
 WORKLOAD_TIED_BY_A_REFERENCE = world_of(
     build.role("shipped", labels=build.MANAGED | {"olm.owner": "alpha.v1.0.0"}),
     build.deployment("w", "a", "dev", ownerReferences=[build.reference(build.csv("alpha.v1.0.0", "dev"))]),
@@ -122,5 +132,6 @@ def test_the_order_of_objects_changes_nothing(world, dice):
 @seeded(EXAMPLES)
 @given(worlds)
 @example(PACKAGE_KNOWN_BY_AN_ORPHAN)
+@example(PACKAGE_KNOWN_FROM_ELSEWHERE)
 def test_a_second_sweep_deletes_nothing(world):
     assert not orphans(world.minus(orphans(world)))
