@@ -60,7 +60,7 @@ def test_a_bad_configuration_gets_one_line(cli, text, said):
     ("words", "said"),
     [
         (["sweep", "--kinds=clusterrol"], "did you mean 'clusterrole'?"),
-        (["sweep", "--kinds=secrets"], "not a kind that olm-gc collects"),
+        (["sweep", "--kinds=secrets"], "never deletes a Secret"),
         (["sweep", "--exclude=clusterrol/x"], "did you mean 'clusterrole'?"),
         (["sweep", "--qps=-1"], "--qps"),
         (["sweep", "--dryrun"], "--dry-run"),

@@ -45,7 +45,10 @@ def test_what_only_resembles_protection_goes():
     )
 
 
-@pytest.mark.parametrize("pattern", ["sa/ops/gone", "ServiceAccount/go*", "ops/gone", "gone", "gone.v1.*"])
+@pytest.mark.parametrize(
+    "pattern",
+    ["sa/ops/gone", "ServiceAccount/go*", "ops/gone", "gone", "gone.v1.*", "ns/ops", "csv/ops/gone.*"],
+)
 def test_an_exclude_protects_by_object_or_by_owner(pattern):
     assert verdict(ACCOUNT, exclude=pattern) == "held protected"
     assert verdict(ACCOUNT, exclude="clusterrole/gone") == ORPHAN
@@ -183,6 +186,20 @@ def test_what_would_take_a_crd_with_it_stays():
     dependent = build.crd("Thing", "example.com")
     dependent["metadata"]["ownerReferences"] = [build.reference(ROLE)]
     assert "Kubernetes would delete" in finding(ROLE, dependent)["message"]
+
+
+@pytest.mark.parametrize(
+    "dependent", [account("child"), role("child"), binding("child", "x"), csv("child.v1")]
+)
+def test_what_would_take_any_other_object_with_it_stays(dependent):
+    dependent["metadata"]["ownerReferences"] = [build.reference(ROLE)]
+    assert verdict(ROLE, dependent) == "held in-use"
+
+
+def test_an_exclude_that_can_be_read_in_two_ways_protects_both_and_one_that_misses_is_reported():
+    assert verdict(account("a", "services", labels=owned()), exclude="services/*") == "held protected"
+    assert verdict(role("r", labels={"olm.owner": "gone.v1"}), exclude="csv/ops/gone.v1") == "held protected"
+    assert "the exclude typo matches nothing" in report(ROLE, exclude="typo")["warnings"]
 
 
 def test_a_young_binding_waits_out_grace_and_keeps_its_role():

@@ -158,6 +158,14 @@ def test_operator_sdk_marks_are_off_then_suspect_then_deleted(resource):
     assert verdict(left, marks=deleting) == "unknown owner-unknown"
 
 
+@pytest.mark.parametrize("resource", ["Cache/one", "Cache/ops/one", "ops/one\n", "ops/one,two", "ops/"])
+def test_a_mark_that_no_owner_could_match_proves_nothing(resource):
+    left = role("left", annotations=SDK | {"operator-sdk/primary-resource": resource})
+    assert (
+        verdict(left, CACHE_CRD, marks=[{"name": "operator-sdk", "delete": True}]) == "suspect damaged-marks"
+    )
+
+
 def test_a_configured_mark_passes_through_the_same_guards():
     mark = {
         "name": "cache",

@@ -57,7 +57,9 @@ def test_files_folders_and_stdin_add_up_and_other_files_are_passed_over(cli):
         "-f", "must-gather", "-f", "b.json", "-f", "-", stdin=json.dumps(OBJECTS[10:]).encode()
     )
     cases.check_report(CASE, report)
-    assert "passed over 3 files with no objects" in report["warnings"]
+    assert report["warnings"][0].startswith("passed over 3 files with no objects")
+    (folder / "cut.json").write_bytes(YAML.encode("utf-16")[:-1])
+    assert "cut.json: byte" in cli("--dry-run", "-f", "must-gather").refusal(2)
     (folder / "cut.json").write_text(json.dumps(AS_LIST)[:500])
     assert "cut.json: line 1, column" in cli("--dry-run", "-f", "must-gather").refusal(2)
 

@@ -62,7 +62,7 @@ def test_an_approval_deletes_what_is_held_but_never_what_is_protected(review):
     held = {"ClusterRoleBinding/for-people", "ClusterRole/shared-reader"}
     result, deleted = review(approved(*held, "ClusterRole/pinned", approvedReasons=["protected"]))()
     assert deleted == PLAIN | held
-    assert "no approval covers protected" in result.text
+    assert "No approval covers protected" in result.text
 
 
 def test_calling_a_held_finding_an_orphan_approves_nothing(review):
@@ -102,6 +102,19 @@ def test_a_plan_from_elsewhere_is_refused(review, top, status, cause):
     result, deleted = review(**top)()
     assert cause in result.refusal(status)
     assert not deleted
+
+
+def test_a_misspelt_veto_is_refused_and_a_note_is_not(review):
+    assert "did you mean 'approved'?" in review({"ClusterRole/plain": {"aproved": False}})()[0].refusal(2)
+    assert review({"ClusterRole/plain": {"comment": "fine"}})()[1] == PLAIN
+
+
+def test_a_plans_excludes_hold_when_it_is_applied(cluster, cli, review):
+    plan = cli.report("--exclude=plain")
+    plan["findings"] = [each | {"approved": True} for each in plan["findings"] if each["name"] == "plain"]
+    for text in (json.dumps(plan), json.dumps(plan | {"settings": {}})):
+        assert len(cli("apply", "-", "--yes", "-o", "json", stdin=text.encode()).json["skipped"]) == 3
+    assert cluster.names() >= PLAIN
 
 
 def test_an_approval_that_is_not_a_boolean_is_refused(review):

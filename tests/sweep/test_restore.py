@@ -1,5 +1,7 @@
 """Undoing a sweep."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.support import build, cases
@@ -38,11 +40,21 @@ def test_it_never_overwrites_and_goes_on_past_a_failure(cluster, cli, swept):
     assert cluster.client.get(ROLE)["rules"] == build.READ_SECRETS
 
 
+def test_another_clusters_backup_is_refused_alone_and_passed_over_in_a_folder(cluster, cli, swept):
+    uid = cluster.client.get(build.namespace("kube-system"))["metadata"]["uid"]
+    foreign = cli.backups / "foreign.yaml"
+    foreign.write_text(Path(swept).read_text().replace(uid, "another").replace("gone", "foreign"))
+    assert "another cluster" in cli("restore", foreign, "--yes").refusal(1)
+    assert "Passing over 3 objects" in cli("restore", cli.backups, "--yes").text
+    assert not build.names(build.grant("foreign")) & cluster.names()
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
         ("", "holds no objects"),
         ("# olm-gc backup, format 2\n", "later olm-gc"),
+        ("# olm-gc backup, format 1\nkind: ClusterRole\n", "is cut off"),
         ("{apiVersion: v1, kind: Secret, metadata: {name: x, namespace: y}}", "never deletes"),
         (f"{{apiVersion: {build.RBAC}/v1, kind: ClusterRoleBinding, metadata: {{name: x}}}}", "roleRef"),
     ],

@@ -78,6 +78,41 @@ def test_pause_holds_even_if_the_workers_watch_misses_it(cluster, cli, proxy, in
     assert "No breaker is tripped" in cli("resume").text
 
 
+def test_ending_a_pause_does_not_accept_what_tripped_it_meanwhile(cli, install):
+    operators = [install(f"op{number}") for number in range(2)]
+    worker = cli.worker("--breaker-vanish-min-owners=2", "--breaker-vanish-window=1s").leading()
+    cli("pause")
+    for operator in operators:
+        operator.uninstall()
+    worker.until(lambda: worker.metric("leftovers", verdict="orphan") == 6)
+    time.sleep(1.5)
+    first = cli("resume")
+    assert (first.returncode, "2 of 2 CSVs" in first.text, worker.metric("breaker_tripped")) == (1, True, 1)
+    assert cli("resume").returncode == 0
+    worker.until(lambda: worker.metric("reaped_total") == 6)
+
+
+def test_deleting_the_breaker_does_not_end_a_pause(cluster, cli, install):
+    operator, stored = install(), build.obj("v1", "ConfigMap", "olm-gc-breaker", STATE)
+    assert "no worker has run" in cli("pause").text
+    worker = cli.worker().leading()
+    cluster.remove(stored)
+    operator.uninstall()
+    worker.until(lambda: cluster.client.get(stored) and worker.metric("leftovers", verdict="orphan") == 3)
+    assert "paused by hand" in cli("resume", "--dry-run").text
+    assert operator.left == 3
+
+
+def test_a_trip_shows_and_ends_without_the_right_to_watch_it(cluster, cli, install):
+    operator = install()
+    worker = cli.worker(kubeconfig=cluster.restricted(("watch", "configmaps"))).leading()
+    cli("pause")
+    operator.uninstall()
+    worker.until(lambda: worker.metric("breaker_tripped"))
+    cli("resume")
+    worker.until(lambda: not operator.left)
+
+
 def test_a_damaged_breaker_counts_as_tripped(cluster, cli, install):
     cluster.add(
         build.obj("v1", "ConfigMap", "olm-gc-breaker", STATE, data={"state": "{"}), *build.grant("gone")

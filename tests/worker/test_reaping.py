@@ -1,5 +1,6 @@
 """The worker remembers, waits out grace, backs up and reaps."""
 
+import secrets
 import time
 
 import pytest
@@ -116,6 +117,60 @@ def test_a_lost_or_damaged_ledger_means_a_warning_and_fewer_deletions(cluster, c
     worker.until(lambda: worker.metric("leftovers", verdict="suspect") == 3)
     assert worker.events("ledger incomplete")
     assert operator.left == 3
+
+
+def test_a_damaged_ledger_does_not_free_what_it_knew_to_be_shared(cluster, cli, install):
+    operator, other = install(), build.csv("other.v1")
+    sharing = build.install_plan("other.v1", operator.objects)
+    cluster.add(other, sharing)
+    cli.worker().leading().stop()
+    cluster.remove(sharing)
+    cluster.client.patch(LEDGER, {"data": {"entries": "{"}})
+    cli.worker().leading().stop()
+    operator.uninstall()
+    worker = cli.worker().leading()
+    worker.until(lambda: worker.metric("leftovers", reason="ledger-lost") == 3)
+    assert (
+        len(cases.findings(cli.report("-f", "-", stdin=cli("snapshot").stdout.encode()), verdict="suspect"))
+        == 3
+    )
+    cluster.remove(other)
+    worker.until(lambda: not operator.left)
+
+
+def test_installs_are_learned_without_the_right_to_watch_plans(cluster, cli, install):
+    worker = cli.worker("--resync=2s", kubeconfig=cluster.restricted(("watch", "installplans")))
+    worker.until(lambda: worker.metric("last_success_timestamp_seconds"))
+    install()
+    worker.until(lambda: worker.metric("tracked_objects") == 3)
+
+
+def test_an_unmarked_account_is_remembered_past_its_binding_and_a_restart(cluster, cli, install):
+    account = build.account("old")
+    cluster.add(account, build.binding("old", "view", "ops/old", labels=build.owned()))
+    worker = cli.worker(kubeconfig=cluster.restricted(("delete", "serviceaccounts")))
+    worker.until(lambda: worker.metric("reap_failures_total", reason="forbidden"))
+    worker.stop()
+    cli.worker().until(lambda: not cluster.client.get(account))
+
+
+def test_an_object_too_large_to_back_up_stays_and_blocks_no_other_owner(cluster, cli, install):
+    names = [secrets.token_urlsafe(1000) for _ in range(1100)]
+    huge = build.role("huge", [build.READ_PODS[0] | {"resourceNames": names}], labels=build.owned("huge.v1"))
+    cluster.add(huge, *build.grant("gone"))
+    worker = cli.worker()
+    worker.until(lambda: worker.metric("reaped_total") == 3)
+    assert worker.metric("reap_failures_total", reason="backup")
+    assert cluster.client.get(huge)
+
+
+def test_a_workload_that_starts_during_the_backup_is_seen(cluster, cli, proxy, install):
+    operator = install()
+    worker = cli.worker(kubeconfig=proxy.kubeconfig).leading()
+    proxy.on(lambda _: cluster.add(build.pod("late", "op")), "create", "configmaps", times=1)
+    operator.uninstall()
+    worker.until(lambda: worker.metric("leftovers", reason="in-use") == 3)
+    assert not proxy.sent("delete")
 
 
 def test_a_ledger_that_goes_while_the_worker_runs_is_written_again(cluster, cli, install):

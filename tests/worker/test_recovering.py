@@ -33,6 +33,18 @@ def test_two_workers_never_delete_at_the_same_time(cluster, cli, new_proxy, inst
     assert fate == "killed" or leader.metric("leader") == 0
 
 
+def test_a_worker_that_finds_the_lease_deleted_waits_out_its_last_holder(cluster, cli, new_proxy, install):
+    proxies = new_proxy(), new_proxy()
+    leader = cli.worker("--qps=2", kubeconfig=proxies[0].kubeconfig).leading()
+    cluster.add(*MANY)
+    proxies[0].on(Exchange.silence, resource="leases")
+    time.sleep(0.2)
+    cluster.remove(LEASE)
+    cli.worker(kubeconfig=proxies[1].kubeconfig)
+    leader.until(lambda: not build.names(MANY) & cluster.names())
+    assert proxies[0].sent("delete")[-1].at < proxies[1].sent("delete")[0].at
+
+
 def test_sigterm_releases_the_lease_for_a_standby_that_knows_the_ledger(cluster, cli, install):
     operator, env = install(), {"OLM_GC_LEASE_DURATION": "10m"}
     leader = cli.worker(env=env).leading()

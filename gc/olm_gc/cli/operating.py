@@ -16,7 +16,8 @@ from olm_gc.model.settings import Settings
 from olm_gc.model.text import counted
 from olm_gc.sources import snapshot as snapshots
 from olm_gc.sources.base import survey
-from olm_gc.state.breaker import BreakerStore, Cause, Trip
+from olm_gc.state import ledger
+from olm_gc.state.breaker import BreakerState, BreakerStore, Cause, Trip
 from olm_gc.state.configmaps import ConfigMaps
 from olm_gc.sweep.doctor import Diagnosis, diagnose
 from olm_gc.sweep.scan import ReachableSource
@@ -37,7 +38,8 @@ def _why(trip: Trip) -> str:
 async def pause(settings: Settings) -> Exit:
     namespace = settings.state_namespace
     async with connect(settings) as api:
-        store = BreakerStore(ConfigMaps(api, namespace))
+        configmaps = ConfigMaps(api, namespace)
+        store = BreakerStore(configmaps)
         try:
             earlier = (await store.read()).tripped if settings.dry_run else await store.pause(time.time())
         except ApiError as error:
@@ -46,27 +48,41 @@ async def pause(settings: Settings) -> Exit:
                     f"there is no namespace {namespace}; pass the worker's --state-namespace"
                 ) from None
             raise
-    done = (
-        "It would be paused."
-        if settings.dry_run
-        else "Paused: the worker deletes nothing until olm-gc resume."
+        has_worker = await configmaps.with_role(ledger.ROLE)
+    done = "Would pause" if settings.dry_run else "Paused"
+    text = (
+        f"{_why(earlier)} It stays so"
+        if earlier
+        else f"{done} deletions in {api.context}, namespace {namespace},"
     )
-    terminal.show(terminal.wrapped(f"{_why(earlier)} It stays so until olm-gc resume." if earlier else done))
+    terminal.show(terminal.wrapped(f"{text} until olm-gc resume."))
+    if not has_worker:
+        terminal.note(
+            f"Warning: no worker has run in {namespace}. One with another --state-namespace goes on."
+        )
     return Exit.COMPLETE
 
 
 async def resume(settings: Settings) -> Exit:
+    def accept(state: BreakerState) -> tuple[list[Trip], Trip | None]:
+        return state.resume(time.time()), state.tripped
+
     async with connect(settings) as api:
         store = BreakerStore(ConfigMaps(api, settings.state_namespace))
-        trip = (await store.read()).tripped if settings.dry_run else await store.resume()
-    if trip is None:
-        text = f"No breaker is tripped in namespace {settings.state_namespace}."
+        accepted, still = accept(await store.read())
+        if accepted and not settings.dry_run:
+            accepted, still = await store.update(accept)
+    said = [_why(trip) for trip in (*accepted, *filter(None, [still]))]
+    if not accepted:
+        said = [f"No breaker is tripped in namespace {settings.state_namespace}."]
+    elif settings.dry_run:
+        said.append("It stays so.")
+    elif still:
+        said.append("The pause is over, but that still stops it; look into it and resume again.")
     else:
-        text = f"{_why(trip)} " + (
-            "It stays so." if settings.dry_run else f"Resumed. {_ACCEPTED.get(trip.cause, '')}"
-        )
-    terminal.show(terminal.wrapped(text))
-    return Exit.COMPLETE
+        said += ["Resumed.", *(_ACCEPTED[trip.cause] for trip in accepted if trip.cause in _ACCEPTED)]
+    terminal.show(terminal.wrapped(" ".join(said)))
+    return Exit.FAILED if still and not settings.dry_run else Exit.COMPLETE
 
 
 def _table(result: Diagnosis) -> Iterator[str]:

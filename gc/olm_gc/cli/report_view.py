@@ -1,5 +1,6 @@
 """A report as a table."""
 
+import json
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -33,7 +34,7 @@ def command(settings: Settings, *words: str, judging: bool = True) -> str:
         if value == Settings.model_fields[name].default or (name == "owner" and words[0] != "sweep"):
             continue
         if name == "marks":
-            value = f"[{','.join(mark.model_dump_json(exclude_defaults=True) for mark in value)}]"
+            value = json.dumps(settings.marks_as_written)
         values = value if isinstance(value, tuple) else [format_duration(value) if name == "grace" else value]
         parts += (f"--{key_of(name)}={each}" for each in values)
     lines = ["  " + shlex.quote(parts[0])]

@@ -17,7 +17,7 @@ from olm_gc.state import backup_files
 from olm_gc.state.backup_maps import BackupMaps
 from olm_gc.state.configmaps import ConfigMaps
 from olm_gc.sweep.report import SCHEMA, ref_to_json
-from olm_gc.sweep.restore import Restoration, Step, restore, survey_backup
+from olm_gc.sweep.restore import Restoration, Step, from_this_cluster, restore, survey_backup
 
 _COLOURS = {Step.CREATE: "cyan", Step.EXISTS: None, Step.RESTORED: "green", Step.FAILED: "red"}
 
@@ -55,7 +55,10 @@ async def run(settings: Settings, backup: str) -> Exit:
     async with connect(settings) as api:
         with terminal.progress("Reading the cluster"):
             items = items or await BackupMaps(ConfigMaps(api, settings.state_namespace)).read(backup)
-            plan = await survey_backup(api, items)
+            own = await from_this_cluster(api, items)
+            plan = await survey_backup(api, own)
+        if len(own) < len(items):
+            terminal.note(f"Passing over {counted(len(items) - len(own), 'object')} from other clusters.")
         terminal.show(
             [*terminal.heading(f"Context {api.context}, server {api.server}"), "", *_rows(plan)],
             err=not table,

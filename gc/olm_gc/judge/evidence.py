@@ -14,14 +14,15 @@ from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster, Installer, Problem
 from olm_gc.model.findings import Owner
 from olm_gc.model.kinds import AnyKind, Kind, T_co
-from olm_gc.model.objects import Binding, Obj, Ref, Role, User, Workload, account
-from olm_gc.model.olm import Csv, InstallPlan, Subscription
+from olm_gc.model.objects import Binding, Obj, Ref, Role, User, Workload
+from olm_gc.model.olm import InstallPlan, Subscription, is_copy
 from olm_gc.model.policy import Policy
 
 K = TypeVar("K")
 V = TypeVar("V")
 
-_ACCOUNT_AS_USER = "system:serviceaccount:"
+# OLM installs this CSV itself, with no InstallPlan.
+_PACKAGE_SERVER = "packageserver"
 _OLM_VERSIONS = {kinds.OLM_V0: "v0", kinds.OLM_V1: "v1"}
 
 
@@ -35,15 +36,6 @@ def grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:
     for key, value in pairs:
         groups[key].append(value)
     return dict(groups)
-
-
-def _subjects(binding: Binding) -> Iterator[Ref]:
-    yield from binding.accounts
-    for person in binding.people:
-        yield person
-        if person.kind == "User" and person.name.startswith(_ACCOUNT_AS_USER):
-            namespace, _, name = person.name.removeprefix(_ACCOUNT_AS_USER).partition(":")
-            yield account(namespace, name)
 
 
 def _controller(workload: Obj) -> Ref:
@@ -73,7 +65,7 @@ class Evidence:
 
     def _seen(self, kind: Kind[T_co]) -> Sequence[T_co]:
         items = self.cluster.items(kind)
-        return [obj for obj in items if not (isinstance(obj, Csv) and obj.copied)]
+        return [obj for obj in items if not is_copy(obj)]
 
     def get(self, kind: Kind[T_co], ref: Ref) -> T_co | None:
         if kind not in self._objects:
@@ -119,7 +111,8 @@ class Evidence:
         if crd:
             cause = f"the CRD {kind.resource} is being deleted; wait for that to end"
         elif self.cluster.from_dump:
-            cause = f"the dump holds no {kind.name} and not its CRD; add them, or use olm-gc snapshot"
+            cause = f"the dump holds no {kind.name} and not its CRD; add them, or take an olm-gc snapshot"
+            cause += "" if kind in kinds.JUDGED else " with the same --marks"
         else:
             cause = f"the cluster does not serve {kind.name}.{kind.group}; install its CRD again"
         if not crd and (version := _OLM_VERSIONS.get(kind.group)):
@@ -142,6 +135,26 @@ class Evidence:
         problem = self.cluster.ledger.problem
         if problem and any(self.cluster.items(k) for k in (kinds.CSV, kinds.SUBSCRIPTION, kinds.EXTENSION)):
             raise UncheckedError(problem)
+
+    def forgotten_installers(self, obj: Obj) -> list[Ref]:
+        """Live CSVs whose InstallPlans are gone, and whose word on this object the ledger may have lost."""
+        if not self._predates_loss(obj):
+            return []
+        return [csv for csv in self._planless if obj.namespace in ("", csv.namespace)]
+
+    def _predates_loss(self, obj: Obj) -> bool:
+        lost_at, created = self.cluster.ledger.lost_at, obj.metadata.creation_timestamp
+        return lost_at is not None and (created is None or created.timestamp() <= lost_at)
+
+    @cached_property
+    def _planless(self) -> list[Ref]:
+        plans = self.cluster.items(kinds.INSTALL_PLAN)
+        planned = {(plan.namespace, step.resolving) for plan in plans for step in plan.approved_steps}
+        return [
+            csv.ref
+            for csv in filter(self._predates_loss, self._seen(kinds.CSV))
+            if (csv.namespace, csv.name) not in planned and csv.name != _PACKAGE_SERVER
+        ]
 
     def _steps(self) -> Iterator[tuple[Ref, InstallPlan, str | None]]:
         for plan in self.all(kinds.INSTALL_PLAN):
@@ -208,12 +221,12 @@ class Evidence:
         return self._own_packages(name).union(self._witnessed_packages.get(name, ()))
 
     @cached_property
-    def shipped(self) -> dict[str, list[Obj]]:
-        """The bundle-shipped objects that name each CSV, among the kinds being read."""
+    def naming(self) -> dict[str, list[Obj]]:
+        """The objects that name each CSV, among the kinds being read."""
         objects: list[Obj] = self.all(*(kind for kind in kinds.COLLECTED if kind in self.cluster.listings))
         return grouped(
             (name, obj)
-            for obj in filter(marks.is_bundle_shipped, objects)
+            for obj in objects
             for name in (
                 obj.labels.get(marks.OWNER),
                 *(each.name for each in (*obj.references, *self.planned.get(obj.ref, ()))),
@@ -280,8 +293,15 @@ class Evidence:
     @cached_property
     def dependents(self) -> dict[str, list[Ref]]:
         """By UID, what Kubernetes would delete along with an object, as far as olm-gc reads."""
-        among: tuple[AnyKind, ...] = (kinds.CRD, kinds.SERVICE, *kinds.WORKLOADS)
-        return grouped((ref.uid, obj.ref) for obj in self.all(*among) for ref in obj.references if ref.uid)
+        self.require(kinds.CRD, *kinds.WORKLOADS)
+        return grouped(
+            (reference.uid, obj.ref)
+            for listing in self.cluster.listings.values()
+            for obj in listing.items
+            for reference in obj.references
+            # OLM's roles for an aggregated API are meant to go with its APIService.
+            if reference.uid and not (reference.kind == kinds.API_SERVICE.name and marks.is_api_role(obj))
+        )
 
     # RBAC
 
@@ -291,15 +311,15 @@ class Evidence:
         return grouped(
             (named, binding)
             for binding in self.all(*kinds.BINDINGS)
-            for named in {binding.role, *_subjects(binding)}
+            for named in {binding.role, *binding.all_accounts, *binding.people}
         )
 
     @cached_property
     def cluster_bindings_seen(self) -> dict[Ref, list[Binding]]:
-        """By ServiceAccount, including those just reaped. A failed read only hides candidates here."""
+        """By ServiceAccount. A failed read only hides candidates here."""
         return grouped(
             (subject, binding)
-            for binding in (*self.cluster.items(kinds.CLUSTER_ROLE_BINDING), *self.cluster.reaped)
+            for binding in self.cluster.items(kinds.CLUSTER_ROLE_BINDING)
             for subject in binding.accounts
         )
 

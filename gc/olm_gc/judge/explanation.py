@@ -21,6 +21,7 @@ _REMEDIES = {
     Reason.PROTECTED: "this no longer holds: {message}",
     Reason.NO_OWNER: "a rule names its owner, which takes a worker that saw the install",
     Reason.DAMAGED_MARKS: "its owner marks are mended",
+    Reason.LEDGER_LOST: "{by} is upgraded or uninstalled",
     Reason.REPORT_ONLY: "the mark {by} is configured with delete: true",
 }
 

@@ -21,8 +21,7 @@ _PROTECTING_KEYS = {
     "exclude.release.openshift.io/": "it is part of OpenShift's release payload",
     "release.openshift.io/": "it is part of OpenShift's release payload",
     "capability.openshift.io/name": "it is part of OpenShift's release payload",
-    "argocd.argoproj.io/tracking-id": "Argo CD tracks it",
-    "argocd.argoproj.io/instance": "Argo CD tracks it",
+    "argocd.argoproj.io/": "Argo CD tracks it",
     "kustomize.toolkit.fluxcd.io/": "Flux tracks it",
     "helm.toolkit.fluxcd.io/": "Flux tracks it",
     "helm.fluxcd.io/": "Flux tracks it",
@@ -30,7 +29,7 @@ _PROTECTING_KEYS = {
 }
 _PROTECTING_VALUES = {KEEP: "true", "helm.sh/resource-policy": "keep"}
 _ARGO_LABEL = "app.kubernetes.io/instance"
-_MARKS = ("olm.", marks.PACKAGE_PREFIX, "operator-sdk/", _ARGO_LABEL, *_PROTECTING_KEYS, *_PROTECTING_VALUES)
+_MARKS = (*marks.MAKERS, _ARGO_LABEL, *_PROTECTING_KEYS, *_PROTECTING_VALUES)
 
 # Each is (who or what objects, a clause that says so).
 Causes = Iterator[tuple[object, str]]
@@ -78,9 +77,9 @@ def _protected(it: Candidate) -> Causes:
     # Bundles ship this label too. OLM never applies as kubectl does, and Argo CD does.
     if _ARGO_LABEL in obj.labels and LAST_APPLIED in obj.annotations:
         yield _ARGO_LABEL, f"it was applied with {_ARGO_LABEL}, by which Argo CD may track it"
-    for ref in (obj.ref, *(owner.ref for owner in it.owners)):
-        if any(pattern.matches(ref) for pattern in it.evidence.policy.excludes):
-            yield "exclude", f"the settings exclude {'it' if ref == obj.ref else ref}"
+    for pattern in it.evidence.policy.excludes:
+        if pattern.matches(obj.ref) or any(map(pattern.matches_owner, it.owners)):
+            yield pattern.text, f"the settings exclude {pattern.text}"
 
 
 def _install_pending(it: Candidate) -> Causes:
@@ -119,6 +118,11 @@ def _package_coming(it: Candidate) -> Causes:
             yield subscription.ref, f"{subscription.ref} can install its package again"
 
 
+def _relies_on(witness: Obj, package: str, other: Obj) -> bool:
+    same_install = not marks.is_bundle_shipped(other) and marks.full_owner(other) == marks.full_owner(witness)
+    return not same_install and package not in marks.packages_in_labels(other)
+
+
 def _only_witness(it: Candidate) -> Causes:
     """Deleting it would make the next sweep forget why a shared object must stay."""
     csv = it.obj.labels.get(marks.OWNER)
@@ -129,7 +133,7 @@ def _only_witness(it: Candidate) -> Causes:
         installs = [(ref, [ref.name]) for ref in evidence.installed.get(package, ())]
         installs += ((each.ref, list(each.wanted)) for each in evidence.subscriptions.get(package, ()))
         for install in (ref for ref, names in installs if guess not in map(marks.package_in_name, names)):
-            if any(package not in marks.packages_in_labels(each) for each in evidence.shipped.get(csv, ())):
+            if any(_relies_on(it.obj, package, other) for other in evidence.naming.get(csv, ())):
                 yield install, f"only its labels show that {install} shares that owner's other objects"
 
 

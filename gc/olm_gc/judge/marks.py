@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from olm_gc.model import kinds
 from olm_gc.model.findings import Owner, Rule
-from olm_gc.model.objects import Obj, OwnerReference
+from olm_gc.model.objects import Obj, OwnerReference, is_namespace_name
 from olm_gc.model.policy import MarkRule
 
 MANAGED = "olm.managed"
@@ -19,11 +19,15 @@ EXTENSION_PACKAGE = "olm.operatorframework.io/package-name"
 PACKAGE_PREFIX = "operators.coreos.com/"
 SDK_RESOURCE = "operator-sdk/primary-resource"
 SDK_TYPE = "operator-sdk/primary-resource-type"
+API_ROLE_PREFIX = "olm.opgroup.permissions/aggregate-to-"
+# The starts of keys that say who made an object.
+MAKERS = ("olm.", PACKAGE_PREFIX, "operator-sdk/", "meta.helm.sh/", "app.kubernetes.io/managed-by")
 
 _V0_KEYS = frozenset({OWNER, OWNER_KIND, OWNER_NAMESPACE})
 _V1_KEYS = frozenset({EXTENSION_KIND, EXTENSION_NAME})
 _V0_OWNERS = {kind.name: kind for kind in (kinds.CSV, kinds.OPERATOR_GROUP)}
 _PER_INSTALL = {kind.name for kind in (*kinds.ROLES, *kinds.BINDINGS, *kinds.WEBHOOKS, kinds.API_SERVICE)}
+_NAME = re.compile(r"[a-z0-9][-a-z0-9.:]*")
 _VERSION = re.compile(r"\.v\d|[.-]v?\d+\.\d")
 
 
@@ -35,7 +39,9 @@ def full_owner(obj: Obj) -> Owner | None:
     labels = obj.labels
     kind = _V0_OWNERS.get(labels.get(OWNER_KIND) or "")
     name, namespace = labels.get(OWNER), labels.get(OWNER_NAMESPACE)
-    return Owner(kind, namespace, name) if kind and name and namespace else None
+    return (
+        Owner(kind, namespace, name) if kind and name and namespace and is_namespace_name(namespace) else None
+    )
 
 
 def labelled_owners(obj: Obj) -> Iterator[tuple[Rule, Owner]]:
@@ -62,12 +68,11 @@ def names_foreign_owner(obj: Obj) -> bool:
 
 def has_no_marks(obj: Obj) -> bool:
     """Whether nothing on it says who made it."""
-    return not obj.references and not any(
-        key.startswith(
-            ("olm.", PACKAGE_PREFIX, "operator-sdk/", "meta.helm.sh/", "app.kubernetes.io/managed")
-        )
-        for key in (*obj.labels, *obj.annotations)
-    )
+    return not obj.references and not any(key.startswith(MAKERS) for key in (*obj.labels, *obj.annotations))
+
+
+def is_api_role(obj: Obj) -> bool:
+    return obj.kind == kinds.CLUSTER_ROLE.name and any(key.startswith(API_ROLE_PREFIX) for key in obj.labels)
 
 
 def is_bundle_shipped(obj: Obj) -> bool:
@@ -86,18 +91,19 @@ def has_valid_reference(obj: Obj) -> bool:
 
 def marked_owner(obj: Obj, rule: MarkRule) -> Owner | None:
     """The owner under a configured rule. Its name is empty where the mark is there but unreadable."""
-    if rule.kind:
-        name = obj.mark(rule.name_key)
-        namespace, _, name = (name or "").rpartition("/")
-        namespace = (rule.namespace_key and obj.mark(rule.namespace_key)) or namespace
-        return Owner(rule.kind, namespace, name) if name else None
-    resource, group_kind = obj.mark(SDK_RESOURCE) or "", obj.mark(SDK_TYPE) or ""
-    if not (resource or group_kind):
-        return None
-    kind, _, group = group_kind.partition(".")
-    namespace, _, name = resource.rpartition("/")
-    readable = kind and "/" not in namespace
-    return Owner(kinds.kind_of(kind, group), namespace, name if readable else "")
+    if kind := rule.kind:
+        if not (value := obj.mark(rule.name_key)):
+            return None
+    else:
+        value, group_kind = obj.mark(SDK_RESOURCE) or "", obj.mark(SDK_TYPE) or ""
+        if not (value or group_kind):
+            return None
+        kind = kinds.kind_of(*group_kind.partition(".")[::2])
+    namespace, _, name = value.rpartition("/")
+    namespace = namespace or obj.mark(rule.namespace_key) or ""
+    # No owner could have any other name, so not finding one would prove nothing.
+    readable = kind.name and _NAME.fullmatch(name) and (not namespace or is_namespace_name(namespace))
+    return Owner(kind, namespace, name if readable else "")
 
 
 def packages_in_labels(obj: Obj) -> Iterable[str]:

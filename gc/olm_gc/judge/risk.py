@@ -24,11 +24,21 @@ _NAMED_POWERS = {"secrets": "reach some Secrets"} | {
     verb: f"{verb} some objects" for verb in ("escalate", "bind", "impersonate")
 }
 
+# A dump seldom holds Kubernetes' own roles.
+_BUILT_IN = {"cluster-admin": ["do anything"]} | {
+    name: ["read every Secret", "create workloads"] for name in ("admin", "edit")
+}
+_TELLING = {"*"}.union(right.resource for rights in _POWERS.values() for right in rights)
+
 
 def _powers(rules: Sequence[PolicyRule]) -> list[str]:
     if grants(rules, Right("*", "*", "*")):
         return ["do anything"]
-    powers = [power for power, rights in _POWERS.items() if any(grants(rules, right) for right in rights)]
+    # Most rules are about the operator's own API.
+    telling = [rule for rule in rules if not _TELLING.isdisjoint(rule.resources or ())]
+    powers = [
+        power for power, rights in _POWERS.items() if telling and any(grants(telling, r) for r in rights)
+    ]
     for rule in rules:
         words = {*(rule.verbs or ()), *(rule.resources or ()), *(rule.api_groups or ())}
         if "*" in words and rule.resources:
@@ -42,11 +52,10 @@ def _powers(rules: Sequence[PolicyRule]) -> list[str]:
 
 def _of_binding(binding: Binding, evidence: Evidence) -> Risk:
     role = evidence.role(binding.role)
-    # A dump seldom holds Kubernetes' own roles.
-    powers = ["do anything"] if binding.role.path == "cluster-admin" else _powers(role.rules if role else ())
+    powers = _powers(role.rules) if role else _BUILT_IN.get(binding.role.path, [])
     can = series(powers, 3) if powers else f"use {binding.role}"
     can += f" in {binding.namespace}" if binding.namespace else ""
-    if gone := [each.path for each in binding.accounts if not evidence.exists(each)]:
+    if gone := [each.path for each in binding.all_accounts if not evidence.exists(each)]:
         return Risk(Level.HIGH if powers else Level.MEDIUM, f"whoever can create {series(gone, 2)} can {can}")
     holders = series([ref.path for ref in (*binding.accounts, *binding.people)], 2) or "nobody"
     return Risk(Level.MEDIUM if powers and binding.subjects else Level.LOW, f"{holders} can {can}")

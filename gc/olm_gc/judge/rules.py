@@ -1,7 +1,7 @@
 """Who owns an object. A rule is one generator of claims in `_RULES`."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 
@@ -15,7 +15,6 @@ from olm_gc.model.objects import Binding, Obj, Ref
 
 _AUTH_READER_ROLE = Ref("Role", "kube-system", "extension-apiserver-authentication-reader")
 _SAME_INSTALL = timedelta(minutes=2)
-_API_ROLE_LABEL = "olm.opgroup.permissions/aggregate-to-"
 _API_ROLE_NAME = re.compile(r"(?P<crd>[^.]+\..+)-v[^-.]+-(admin|edit|view|crdview)")
 
 
@@ -70,15 +69,14 @@ def _binding_subject(obj: Obj, evidence: Evidence) -> Iterator[Claim]:
         and (bound := binding.metadata.creation_timestamp)
         and abs(bound - created) <= _SAME_INSTALL
     }
+    remembered = evidence.cluster.ledger.made_with.get(obj.uid, ())
+    owners.update(Owner(kinds.kind_of(ref.kind, kinds.OLM_V0), ref.namespace, ref.name) for ref in remembered)
     for owner in sorted(owners, key=str):
         yield _claim(Rule.BINDING_SUBJECT, owner, evidence.owner_exists)
 
 
 def _api_role(obj: Obj, evidence: Evidence) -> Iterator[Claim]:
-    if obj.kind != kinds.CLUSTER_ROLE.name or obj.references:
-        return
-    match = any(key.startswith(_API_ROLE_LABEL) for key in obj.labels) and _API_ROLE_NAME.fullmatch(obj.name)
-    if not match:
+    if obj.references or not marks.is_api_role(obj) or not (match := _API_ROLE_NAME.fullmatch(obj.name)):
         return
 
     def exists(owner: Owner) -> bool:
@@ -109,6 +107,8 @@ class Ownership:
     problems: list[Problem] = field(default_factory=list)
     # It has marks that no rule can follow.
     damaged: bool = False
+    # Live CSVs that lost ledger entries may have tied it to.
+    forgotten: Sequence[Ref] = ()
 
 
 def trace(obj: Obj, evidence: Evidence, *, every_rule: bool = False) -> Ownership:
@@ -127,6 +127,8 @@ def trace(obj: Obj, evidence: Evidence, *, every_rule: bool = False) -> Ownershi
     ownership.damaged = marks.has_unreadable_labels(obj) or any(
         (owner := marks.marked_owner(obj, rule)) and not owner.name for rule in evidence.policy.marks
     )
+    if ownership.claims and marks.is_managed(obj) and marks.is_bundle_shipped(obj):
+        ownership.forgotten = evidence.forgotten_installers(obj)
     return ownership
 
 

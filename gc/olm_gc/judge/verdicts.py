@@ -33,7 +33,8 @@ def selected(obj: Obj, claims: Iterable[Claim], policy: Policy) -> bool:
     if policy.only is not None:
         return obj.uid in policy.only
     return kinds.BY_NAME[obj.kind] in policy.kinds and (
-        not policy.owners or any(each.matches(claim.owner.ref) for each in policy.owners for claim in claims)
+        not policy.owners
+        or any(each.matches_owner(claim.owner) for each in policy.owners for claim in claims)
     )
 
 
@@ -45,6 +46,8 @@ def _doubts(ownership: rules.Ownership) -> Iterator[Objection]:
     elif not any(claim.may_delete for claim in ownership.claims):
         rule = ownership.claims[0].rule
         yield Objection(Reason.REPORT_ONLY, rule, f"the rule {rule} is not configured to delete")
+    for csv in ownership.forgotten:
+        yield Objection(Reason.LEDGER_LOST, str(csv), f"the ledger was lost and {csv} may share it")
 
 
 def examine(obj: Obj, ownership: rules.Ownership, evidence: Evidence) -> Case:

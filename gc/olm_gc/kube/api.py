@@ -18,7 +18,7 @@ from olm_gc.kube.transport import Observer, Request, Transport
 from olm_gc.kube.wire import Document
 from olm_gc.model import kinds
 from olm_gc.model.objects import Obj
-from olm_gc.model.permissions import CLUSTER_IDENTITY
+from olm_gc.model.permissions import CLUSTER_IDENTITY, Need
 from olm_gc.model.settings import Settings
 
 PAGE = 500
@@ -188,15 +188,10 @@ class Api:
         request = Request("delete", resource, endpoint.path(obj.namespace, obj.name), body=options)
         return await self._transport.send(request, decode)
 
-    async def may(self, verb: str, kind: kinds.AnyKind, namespace: str, name: str) -> bool:
+    async def may(self, need: Need, state_namespace: str) -> bool:
         """Whether these credentials have a permission. Nothing is stored by asking."""
-        asked = {
-            "verb": verb,
-            "group": kind.group,
-            "resource": kind.plural,
-            "namespace": namespace,
-            "name": name,
-        }
+        asked = {"verb": need.verb, "group": need.kind.group, "resource": need.kind.plural, "name": need.name}
+        asked["namespace"] = state_namespace if need.in_state_namespace else ""
         body = {
             "apiVersion": _ACCESS_REVIEW.api_version,
             "kind": _ACCESS_REVIEW.kind.name,

@@ -69,7 +69,7 @@ class Transport:
                 return await self._exchange(request, decode)
             except ApiError as error:
                 # A refused token has been dropped by now, and the request had no effect.
-                if error.code == 401 and attempt == 1:
+                if error.code == 401 and attempt == 1 and request.verb != "delete":
                     continue
                 passing = error.code in (0, 429) or error.code >= 500
                 if attempt >= attempts or not passing or isinstance(error, SilenceError):

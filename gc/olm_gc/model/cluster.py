@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple
 
 from olm_gc.model.kinds import AnyKind, Kind, T_co
-from olm_gc.model.objects import Binding
+from olm_gc.model.objects import Ref
 
 
 class Problem(NamedTuple):
@@ -36,11 +36,15 @@ class Installer(NamedTuple):
 
 @dataclass(frozen=True)
 class Recollection:
-    """The ledger's part in judging: who installed each object, by UID."""
+    """The ledger's part in judging. Objects go by UID."""
 
     installers: Mapping[str, Sequence[Installer]] = field(default_factory=dict)
     problem: Problem | None = None
     warnings: Sequence[str] = ()
+    # The owners of bindings that unmarked accounts were made with. The binding is deleted first.
+    made_with: Mapping[str, Sequence[Ref]] = field(default_factory=dict)
+    # When entries were last found to be lost, in seconds since the epoch.
+    lost_at: float | None = None
 
 
 @dataclass
@@ -49,8 +53,6 @@ class Cluster:
     # The API groups that are served, or why that is not known.
     groups: frozenset[str] | Problem = frozenset()
     ledger: Recollection = field(default_factory=Recollection)
-    # Bindings that this run has just deleted. They hold nothing, but are still evidence of ownership.
-    reaped: Sequence[Binding] = ()
     from_dump: bool = False
 
     def listing(self, kind: Kind[T_co]) -> Listing[T_co]:

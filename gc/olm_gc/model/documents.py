@@ -24,7 +24,9 @@ _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep, which no Kubernetes obje
 
 
 class NotTextError(InputError):
-    pass
+    def __init__(self, message: str, legible: str) -> None:
+        super().__init__(message)
+        self.legible = legible
 
 
 class _Loader(yaml.CSafeLoader):
@@ -73,7 +75,8 @@ def read_text(path: str | Path) -> str:
         raise InputError(f"cannot read {name}: {error.strerror}; check the path and its rights") from None
     except UnicodeDecodeError as error:
         raise NotTextError(
-            f"{name}: byte {error.start} is not {error.encoding} text; unpack the file or save it as UTF-8"
+            f"{name}: byte {error.start} is not {error.encoding} text; unpack the file or save it as UTF-8",
+            error.object.decode(error.encoding, "replace"),
         ) from None
 
 

@@ -24,6 +24,7 @@ class Reason(StrEnum):
     NO_OWNER = "no-owner"
     DAMAGED_MARKS = "damaged-marks"
     REPORT_ONLY = "report-only"
+    LEDGER_LOST = "ledger-lost"
     INSTALL_PENDING = "install-pending"
     PACKAGE_INSTALLED = "package-installed"
     WORKLOAD_RUNNING = "workload-running"
@@ -34,7 +35,7 @@ class Reason(StrEnum):
     GUARD_UNKNOWN = "guard-unknown"
 
 
-DOUBTS = (Reason.NO_OWNER, Reason.DAMAGED_MARKS, Reason.REPORT_ONLY)
+DOUBTS = (Reason.NO_OWNER, Reason.DAMAGED_MARKS, Reason.REPORT_ONLY, Reason.LEDGER_LOST)
 GUARDS = (
     Reason.PROTECTED,
     Reason.INSTALL_PENDING,
@@ -153,6 +154,11 @@ class Finding:
         owners = {claim.owner.ref: claim.owner for claim in self.claims}.values()
         placed = {(owner.kind, owner.name) for owner in owners if owner.namespace}
         return [owner for owner in owners if owner.namespace or (owner.kind, owner.name) not in placed]
+
+    @property
+    def made_with(self) -> tuple[Ref, ...]:
+        """The owners that only a binding, which goes first, ties it to."""
+        return tuple(claim.owner.ref for claim in self.claims if claim.rule == Rule.BINDING_SUBJECT)
 
     @property
     def group(self) -> str:

@@ -59,9 +59,9 @@ OLM_V0 = "operators.coreos.com"
 OLM_V1 = "olm.operatorframework.io"
 
 CLUSTER_ROLE = Kind("ClusterRole", _RBAC, "clusterroles", objects.Role)
-CLUSTER_ROLE_BINDING = Kind("ClusterRoleBinding", _RBAC, "clusterrolebindings", objects.Binding)
+CLUSTER_ROLE_BINDING = Kind("ClusterRoleBinding", _RBAC, "clusterrolebindings", objects.Binding, short="crb")
 ROLE = Kind("Role", _RBAC, "roles", objects.Role, namespaced=True)
-ROLE_BINDING = Kind("RoleBinding", _RBAC, "rolebindings", objects.Binding, namespaced=True)
+ROLE_BINDING = Kind("RoleBinding", _RBAC, "rolebindings", objects.Binding, namespaced=True, short="rb")
 SERVICE_ACCOUNT = Kind("ServiceAccount", "", "serviceaccounts", Obj, namespaced=True, short="sa")
 API_SERVICE = Kind("APIService", "apiregistration.k8s.io", "apiservices", objects.Proxied)
 PRIORITY_CLASS = Kind(
@@ -137,7 +137,7 @@ WORKLOADS = tuple(
 NUMEROUS = WORKLOADS[-4:]
 
 # What the judge reads whichever kinds are being collected, workloads apart.
-CONTEXT: tuple[AnyKind, ...] = (*OLM, *ROLES, *BINDINGS, CRD, SERVICE, RESTORE)
+CONTEXT: tuple[AnyKind, ...] = (*OLM, *ROLES, *BINDINGS, SERVICE_ACCOUNT, CRD, SERVICE, RESTORE)
 WATCHED = tuple(dict.fromkeys((*CONTEXT, *COLLECTED)))
 JUDGED = (*WATCHED, *WORKLOADS)
 
@@ -170,5 +170,7 @@ def parse_kind(text: str, among: Iterable[AnyKind] = COLLECTED) -> AnyKind:
     known = spellings(among)
     if kind := known.get(text.lower()):
         return kind
+    if other := spellings(BY_NAME.values()).get(text.lower()):
+        raise ValueError(f"olm-gc never deletes a {other.name}; name a kind that it collects")
     names = dict.fromkeys(kind.name.lower() for kind in known.values())
     raise ValueError(f"{text!r} is not a kind that olm-gc collects; {suggest(text.lower(), names)}")

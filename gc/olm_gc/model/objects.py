@@ -7,6 +7,7 @@ environments out of snapshots. Any optional field may be null.
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
+from functools import lru_cache
 from types import MappingProxyType
 from typing import Annotated, NamedTuple
 
@@ -22,6 +23,7 @@ _NO_LABELS: Labels = MappingProxyType({})
 _NO_RULES = Raw(b"null")
 
 
+@lru_cache(maxsize=8192)
 def is_namespace_name(text: str) -> bool:
     return re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", text) is not None
 
@@ -201,6 +203,13 @@ class Binding(Obj, kw_only=True):
     @property
     def people(self) -> list[Ref]:
         return [Ref(s.kind, "", s.name) for s in self.subjects or () if s.kind != "ServiceAccount"]
+
+    @property
+    def all_accounts(self) -> list[Ref]:
+        """With those that it names by their user names."""
+        names = (each.name.split(":") for each in self.people if each.kind == "User")
+        as_users = (account(*n[2:]) for n in names if len(n) == 4 and n[:2] == ["system", "serviceaccount"])
+        return [*self.accounts, *as_users]
 
 
 def account(namespace: str, name: str) -> Ref:

@@ -78,6 +78,10 @@ class Csv(User):
                 yield account(self.namespace, permission.service_account_name)
 
 
+def is_copy(obj: Obj) -> bool:
+    return isinstance(obj, Csv) and obj.copied
+
+
 class OperatorGroup(User):
     spec: Permission | None = None
 

@@ -5,23 +5,35 @@ from typing import NamedTuple
 
 from olm_gc.model import kinds
 from olm_gc.model.errors import nearest, suggest
+from olm_gc.model.findings import Owner
 from olm_gc.model.objects import Ref
 
-_KINDS = kinds.spellings((*kinds.COLLECTED, *kinds.OWNERS, kinds.SERVICE, kinds.CRD))
+_KINDS = kinds.spellings((*kinds.COLLECTED, *kinds.OWNERS, kinds.SERVICE, kinds.CRD, kinds.NAMESPACE))
 
 
-class Pattern(NamedTuple):
+class _Reading(NamedTuple):
     kind: str
     namespace: str
     name: str
 
-    def matches(self, ref: Ref) -> bool:
-        return (
-            self.kind in ("*", ref.kind)
+
+class Pattern(NamedTuple):
+    text: str
+    # `services/*` may mean a kind or a namespace. Guessing wrong would protect nothing, so both count.
+    readings: tuple[_Reading, ...]
+
+    def matches(self, ref: Ref, *, any_namespace: bool = False) -> bool:
+        return any(
+            kind in ("*", ref.kind)
             # An exact name matches even when it holds a glob's characters.
-            and (ref.name == self.name or fnmatchcase(ref.name, self.name))
-            and fnmatchcase(ref.namespace, self.namespace)
+            and (ref.name == name or fnmatchcase(ref.name, name))
+            and (fnmatchcase(ref.namespace, namespace) or (any_namespace and name != "*"))
+            for kind, namespace, name in self.readings
         )
+
+    def matches_owner(self, owner: Owner) -> bool:
+        """An owner that is known by name alone may have been in the pattern's namespace."""
+        return self.matches(owner.ref, any_namespace=owner.kind.namespaced and not owner.namespace)
 
 
 def parse_pattern(text: str) -> Pattern:
@@ -29,17 +41,17 @@ def parse_pattern(text: str) -> Pattern:
     *front, name = parts = text.split("/")
     if len(parts) > 3 or not all(parts):
         raise ValueError(f"{text!r} is not a pattern; write [KIND/][NAMESPACE/]NAME, with * for any text")
-    if not front:
-        return Pattern("*", "*", name)
-    first = front[0].lower()
-    if first in _KINDS or first == "*":
-        kind = _KINDS.get(first)
-        # For a cluster-scoped kind a namespace could never match, so nothing would be excluded.
-        if kind and not kind.namespaced and front[1:] not in ([], ["*"]):
-            raise ValueError(f"a {kind.name} has no namespace; write {kind.name}/{name}")
-        return Pattern(kind.name if kind else "*", front[1] if front[1:] else "*", name)
-    # A mistyped kind must not pass for a namespace, for the same reason.
-    if front[1:] or first != front[0] or nearest(first, _KINDS, cutoff=0.85):
+    first, namespace = [*front, "*", "*"][:2]
+    readings = [_Reading("*", first, name)] if len(front) < 2 and first == first.lower() else []
+    kind = _KINDS.get(first.lower())
+    if kind and not kind.namespaced and namespace != "*":
+        raise ValueError(f"a {kind.name} has no namespace; write {kind.name}/{name}")
+    if kind == kinds.NAMESPACE:
+        readings.append(_Reading("*", name, "*"))
+    elif kind or first == "*":
+        readings.append(_Reading(kind.name if kind else "*", namespace, name))
+    # A mistyped kind must not pass for a namespace.
+    elif len(front) > 1 or first != first.lower() or nearest(first, _KINDS, cutoff=0.85):
         names = dict.fromkeys(kind.name.lower() for kind in _KINDS.values())
-        raise ValueError(f"{front[0]!r} in {text!r} is not a kind; {suggest(first, names)}")
-    return Pattern("*", first, name)
+        raise ValueError(f"{first!r} in {text!r} is not a kind; {suggest(first.lower(), names)}")
+    return Pattern(text, tuple(readings))

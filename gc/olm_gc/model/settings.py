@@ -189,7 +189,7 @@ class Settings(_Keys):
         "127.0.0.1:8080", description="Address of /metrics, /healthz and /readyz."
     )
     resync: Period = Field(600.0, description="Time between full passes.")
-    lease_duration: Period = Field(15.0, ge=1, description="How long a standby waits for a silent leader.")
+    lease_duration: Period = Field(15.0, ge=3, description="How long a standby waits for a silent leader.")
     backup_retention: Period = Field(30 * 86400.0, description="How long the worker keeps backups.")
     breaker_max_deletes: int = Field(200, ge=0, description="Trip past this many deletions in the window.")
     breaker_delete_window: Period = Field(3600.0, description="The window for counting deletions.")
@@ -207,6 +207,11 @@ class Settings(_Keys):
         if len({mark.name for mark in marks}) < len(marks):
             raise ValueError("two marks share a name; rename one")
         return marks
+
+    @property
+    def marks_as_written(self) -> list[dict[str, Any]]:
+        dumped = (mark.model_dump(exclude_defaults=True) for mark in self.marks)
+        return [{key_of(field): value for field, value in mark.items()} for mark in dumped]
 
     @property
     def policy(self) -> Policy:

@@ -1,6 +1,6 @@
 """The one reading interface, and the survey that gathers what the judge needs through it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import Any, Protocol
 
 import anyio
@@ -11,7 +11,6 @@ from olm_gc.judge.needs import Reach, reach_of
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster, Listing, Problem
 from olm_gc.model.kinds import AnyKind
-from olm_gc.model.objects import Binding
 from olm_gc.model.policy import Policy
 
 
@@ -51,11 +50,8 @@ def distrust_unserved(cluster: Cluster) -> None:
             cluster.listings[kind] = Listing(problem=Problem(kind.plural, cause))
 
 
-async def survey(
-    source: Source, policy: Policy, reaped: Sequence[Binding] = (), *, every_workload: bool = False
-) -> Cluster:
+async def survey(source: Source, policy: Policy, *, every_workload: bool = False) -> Cluster:
     cluster = await source.begin()
-    cluster.reaped = reaped
     await read_into(cluster, source, (*kinds.CONTEXT, *policy.kinds))
     await read_into(cluster, source, rules.other_owner_kinds(Evidence(cluster, policy)))
     # Last, so that who uses an object is the freshest thing known about it.

@@ -7,7 +7,7 @@ from typing import Any
 
 from olm_gc.judge.needs import Reach
 from olm_gc.model import documents, kinds, manifests
-from olm_gc.model.cluster import Cluster, Listing, Recollection
+from olm_gc.model.cluster import Cluster, Listing
 from olm_gc.model.errors import InputError
 from olm_gc.model.findings import Reason
 from olm_gc.model.kinds import AnyKind
@@ -35,7 +35,7 @@ class DumpSource:
     def __init__(self, paths: Sequence[str]) -> None:
         self._objects: dict[AnyKind, dict[Ref, Obj]] = {}
         self._headers: list[snapshot.Header] = []
-        self._passed_over = 0
+        self._passed_over: list[str] = []
         for path in dict.fromkeys(paths):
             if path != documents.STDIN and Path(path).is_dir():
                 found = sum(self._load(file, lenient=True) for file in documents.files_in(Path(path)))
@@ -47,22 +47,11 @@ class DumpSource:
 
     def _load(self, path: str | Path, *, lenient: bool) -> int:
         """Returns how many documents it took. In a folder, what is no dump at all is passed over."""
-        name, text = documents.display_name(path), ""
-        try:
-            text = documents.read_text(path)
-            parsed = documents.parse(text, name)
-        except InputError as error:
-            if (
-                not lenient
-                or _LOOKS_LIKE_OBJECTS.search(text)
-                or not (text or isinstance(error, documents.NotTextError))
-            ):
-                raise
-            parsed = []
+        name = documents.display_name(path)
+        parsed = _parse_if_dump(path) if lenient else documents.parse(documents.read_text(path), name)
         if lenient and not any(map(_has_objects, parsed)):
-            self._passed_over += 1
+            self._passed_over.append(name)
             return 0
-        del text
         for document in parsed:
             if isinstance(document, dict) and snapshot.HEADER_KEY in document:
                 self._headers.append(snapshot.parse_header(document[snapshot.HEADER_KEY], name))
@@ -99,9 +88,8 @@ class DumpSource:
     @property
     def warnings(self) -> list[str]:
         """What the dump lacks, and which guards that weakens."""
-        notes = (
-            [f"passed over {counted(self._passed_over, 'file')} with no objects"] if self._passed_over else []
-        )
+        files = f"{counted(len(self._passed_over), 'file')} with no objects: {series(self._passed_over, 3)}"
+        notes = [f"passed over {files}"] if self._passed_over else []
         lacking = [(among, fed) for among, fed in _GUARDS_FED if not any(map(self._covers, among))]
         if lacking and not self._headers:
             what = ["workloads" if len(among) > 1 else among[0].plural for among, _ in lacking]
@@ -116,16 +104,8 @@ class DumpSource:
         groups = {group for header in self._headers for group in header.groups}
         for kind in (kinds.CRD, kinds.API_SERVICE):
             groups |= {ref.name.partition(".")[2] for ref in self._objects.get(kind, ())}
-        installers: dict[str, Any] = {}
-        for header in self._headers:
-            installers |= {uid: (*installers.get(uid, ()), *each) for uid, each in header.ledger.items()}
-        return Cluster(
-            groups=next((h.groups_problem for h in self._headers if h.groups_problem), frozenset(groups)),
-            ledger=Recollection(
-                installers, next((h.ledger_problem for h in self._headers if h.ledger_problem), None)
-            ),
-            from_dump=True,
-        )
+        unknown = next((each.groups_problem for each in self._headers if each.groups_problem), None)
+        return Cluster({}, unknown or frozenset(groups), snapshot.recollection(self._headers), from_dump=True)
 
     async def read(self, kind: AnyKind, reach: Reach | None) -> Listing[Any]:
         key = snapshot.key_of(kind)
@@ -135,15 +115,31 @@ class DumpSource:
         )
 
 
+def _parse_if_dump(path: str | Path) -> list[Any]:
+    """A file that cannot be parsed is an error if it shows any sign of holding objects."""
+    try:
+        text = documents.read_text(path)
+    except documents.NotTextError as error:
+        if _LOOKS_LIKE_OBJECTS.search(error.legible):
+            raise
+        return []
+    try:
+        return documents.parse(text, str(path))
+    except InputError:
+        if _LOOKS_LIKE_OBJECTS.search(text):
+            raise
+        return []
+
+
 def _has_objects(document: Any) -> bool:
     return any(map(_has_objects, document)) if isinstance(document, list) else manifests.is_object(document)
 
 
 def _defines(crd: Obj, kind: AnyKind) -> bool:
     names = crd.spec.names if isinstance(crd, Crd) and crd.spec else None
-    return crd.name == kind.resource or bool(
-        names and names.kind == kind.name and crd.name.partition(".")[2] == kind.group
-    )
+    if kind in kinds.JUDGED:
+        return crd.name == kind.resource
+    return names is not None and (names.kind, crd.name.partition(".")[2]) == (kind.name, kind.group)
 
 
 def _gist(obj: Obj) -> Any:

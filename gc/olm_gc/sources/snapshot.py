@@ -1,15 +1,17 @@
 """A snapshot: a List of just what the judge reads, with a header that says how whole it is."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 
+from olm_gc.judge.evidence import grouped
 from olm_gc.judge.guards import is_mark
 from olm_gc.model import kinds
-from olm_gc.model.cluster import Cluster, Installer, Problem
+from olm_gc.model.cluster import Cluster, Installer, Problem, Recollection
 from olm_gc.model.errors import InputError
-from olm_gc.model.objects import LAST_APPLIED, Obj, Shape
-from olm_gc.model.olm import Csv
+from olm_gc.model.objects import LAST_APPLIED, Obj, Ref, Shape
+from olm_gc.model.olm import is_copy
 from olm_gc.model.policy import Policy
 
 HEADER_KEY = "olmGcSnapshot"
@@ -25,6 +27,18 @@ class Header(Shape):
     groups_problem: Problem | None = None
     ledger: dict[str, tuple[Installer, ...]] = {}
     ledger_problem: Problem | None = None
+    ledger_lost_at: float | None = None
+    made_with: dict[str, tuple[Ref, ...]] = {}
+
+
+def recollection(headers: Sequence[Header]) -> Recollection:
+    installers = grouped((uid, each) for h in headers for uid, listed in h.ledger.items() for each in listed)
+    return Recollection(
+        installers,
+        next((header.ledger_problem for header in headers if header.ledger_problem), None),
+        made_with={uid: owners for header in headers for uid, owners in header.made_with.items()},
+        lost_at=max((header.ledger_lost_at for header in headers if header.ledger_lost_at), default=None),
+    )
 
 
 def key_of(kind: kinds.AnyKind) -> str:
@@ -65,12 +79,14 @@ def render(cluster: Cluster, policy: Policy) -> dict[str, Any]:
         groups_problem=groups if isinstance(groups, Problem) else None,
         ledger={uid: tuple(installers) for uid, installers in cluster.ledger.installers.items()},
         ledger_problem=cluster.ledger.problem,
+        ledger_lost_at=cluster.ledger.lost_at,
+        made_with={uid: tuple(owners) for uid, owners in cluster.ledger.made_with.items()},
     )
     items = [
         item(obj if kind in kinds.JUDGED else Obj(obj.metadata, obj.api_version, obj.kind), policy)
         for kind, listing in cluster.listings.items()
         for obj in listing.items
-        if not (isinstance(obj, Csv) and obj.copied)
+        if not is_copy(obj)
     ]
     # As in kubectl's output, `kind` comes last, so that a YAML file which is cut off cannot pass for whole.
     return {"apiVersion": "v1", HEADER_KEY: _plain(header), "items": items, "kind": "List"}

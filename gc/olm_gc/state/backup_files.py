@@ -18,7 +18,7 @@ def default_folder() -> Path:
     return platformdirs.user_state_path("olm-gc") / "backups"
 
 
-def write(folder: Path, saved: Sequence[Saved]) -> Path:
+def write(folder: Path, saved: Sequence[Saved], cluster: str) -> Path:
     """Returns only once the whole file is on disk. A crash leaves no half backup under a .yaml name."""
     stamp = datetime.now(UTC).strftime("%Y%m%dT%H%M%S.%fZ")
     try:
@@ -27,7 +27,7 @@ def write(folder: Path, saved: Sequence[Saved]) -> Path:
         part = Path(name)
         try:
             with os.fdopen(handle, "w", encoding="utf-8") as file:
-                file.write(backup_format.render(saved))
+                file.write(backup_format.render(saved, cluster))
                 file.flush()
                 os.fsync(file.fileno())
             path = part.rename(part.with_suffix(".yaml"))

@@ -13,7 +13,8 @@ from olm_gc.model.findings import Finding
 from olm_gc.model.objects import Obj
 
 FORMAT_VERSION = 1
-_HEADER = re.compile(r"# olm-gc backup, format (\d{1,9})")
+_HEADER = re.compile(r"# olm-gc backup, format (\d{1,9})(?:, cluster (\S+))?")
+_END = "# end of backup"
 _SERVER_SET = ("resourceVersion", "managedFields", "generation", "selfLink")
 
 
@@ -27,6 +28,8 @@ class Saved(NamedTuple):
 class Restorable(NamedTuple):
     obj: Obj
     document: Document
+    # The UID of the kube-system that it came from, if the backup says.
+    cluster: str | None
 
 
 def creatable(document: Document, *also: str) -> Document:
@@ -34,30 +37,36 @@ def creatable(document: Document, *also: str) -> Document:
     return {key: value for key, value in document.items() if key != "status"} | {"metadata": metadata}
 
 
-def render(saved: Iterable[Saved]) -> str:
+def render(saved: Iterable[Saved], cluster: str = "") -> str:
     """In the reverse of the order of deletion, so that each object finds what it names."""
     ordered = sorted(saved, key=lambda each: -kinds.WAVE[each.finding.obj.kind])
-    return f"# olm-gc backup, format {FORMAT_VERSION}\n" + documents.to_yaml(
+    objects = documents.to_yaml(
         creatable(
             {"apiVersion": finding.obj.api_version, "kind": finding.obj.kind} | msgspec.json.decode(body)
         )
         for finding, body in ordered
     )
+    return f"# olm-gc backup, format {FORMAT_VERSION}{cluster and f', cluster {cluster}'}\n{objects}{_END}\n"
 
 
 def parse(text: str, name: str) -> list[Restorable]:
-    if (header := _HEADER.match(text)) and int(header[1]) > FORMAT_VERSION:
+    if (header := _HEADER.search(text)) and int(header[1]) > FORMAT_VERSION:
         raise InputError(f"{name}: was written by a later olm-gc (format {header[1]}); upgrade this one")
+    # A role that is cut before its resourceNames is still valid, and grants more.
+    if header and _END not in text:
+        raise InputError(f"{name}: is cut off, as it lacks the line {_END!r}; find a whole copy")
     found = []
     for document in manifests.objects_in(documents.parse(text, name), name):
         obj = manifests.shaped(document, Obj, name)
         kind = kinds.kind_of(obj.kind, obj.api_version.rpartition("/")[0])
-        if kind not in kinds.COLLECTED or kind.namespaced != bool(obj.namespace):
+        if kind in kinds.COLLECTED and kind.namespaced != bool(obj.namespace):
+            raise InputError(f"{name}: {obj.ref} {'needs a' if kind.namespaced else 'can have no'} namespace")
+        if kind not in kinds.COLLECTED:
             raise InputError(
                 f"{name}: holds {obj.ref}, which olm-gc never deletes; check that it is a backup"
             )
         manifests.shaped(document, kind.shape, name)
-        found.append(Restorable(obj, document))
+        found.append(Restorable(obj, document, header[2] if header else None))
     if not found:
         raise InputError(f"{name}: holds no objects; check that it is a backup")
     return found

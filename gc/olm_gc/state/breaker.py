@@ -44,13 +44,35 @@ class Deletion(Shape, array_like=True):
 
 class BreakerState(Shape):
     tripped: Trip | None = None
-    # Set by `resume`, for the worker to accept by its own clock.
-    resumed: Cause | None = None
+    # Other causes that arose while it was tripped.
+    later: list[Trip] = []
     # What was orphaned before this does not count toward the limit on deletions.
     accepted_at: float = 0
     deletions: dict[str, Deletion] = {}
     owners: dict[str, list[str]] = {}
     vanished: dict[str, float] = {}
+
+    def trip(self, cause: Cause, message: str, now: float) -> None:
+        if self.tripped is None:
+            self.tripped = Trip(cause, message, now)
+        elif all(each.cause != cause for each in (self.tripped, *self.later)):
+            self.later.append(Trip(cause, message, now))
+
+    def resume(self, now: float) -> list[Trip]:
+        """Accept and return the causes. Whoever ends a pause has not seen what tripped it meanwhile."""
+        trips = [self.tripped, *self.later] if self.tripped else []
+        count = 1 if trips and trips[0].cause is Cause.PAUSED else len(trips)
+        self.tripped, self.later = next(iter(trips[count:]), None), trips[count + 1 :]
+        causes = {trip.cause for trip in trips[:count]}
+        if causes & {Cause.DELETIONS, Cause.VANISHED}:
+            # The orphans now waiting would otherwise trip it again at once.
+            self.accepted_at = now
+        if Cause.VANISHED in causes:
+            self.vanished = {}
+        for each in self.deletions.values():
+            each.counted &= Cause.DELETIONS not in causes
+            each.name = "" if Cause.RETURNS in causes else each.name
+        return trips[:count]
 
 
 def parse(stored: ConfigMap | None) -> BreakerState:
@@ -75,7 +97,7 @@ class BreakerStore:
     async def read(self) -> BreakerState:
         return parse(await self._configmaps.get(NAME))
 
-    async def update(self, change: Callable[[BreakerState], T]) -> T:
+    async def update(self, change: Callable[[BreakerState], T], if_lost: Trip | None = None) -> T:
         """Apply `change` to the current state and store the result. It may be called again on a conflict."""
         async with self._lock:
             # The version last seen saves a read, but only a write against it proves that it is current.
@@ -85,7 +107,7 @@ class BreakerStore:
                     stored, fresh = await self._configmaps.get(NAME), True
                 if stored:
                     refuse_later_format(stored, FORMAT_VERSION)
-                state = parse(stored)
+                state = parse(stored) if stored else BreakerState(if_lost)
                 result = change(state)
                 data = {FORMAT: str(FORMAT_VERSION), "state": msgspec.json.encode(state).decode()}
                 if stored and stored.data == data:
@@ -114,14 +136,3 @@ class BreakerStore:
             return earlier
 
         return await self.update(change)
-
-    async def resume(self) -> Trip | None:
-        """Returns the trip that it cleared."""
-
-        def change(state: BreakerState) -> Trip | None:
-            trip, state.tripped = state.tripped, None
-            if trip and trip.cause != Cause.PAUSED:
-                state.resumed = trip.cause
-            return trip
-
-        return await self.update(change) if (await self.read()).tripped else None

@@ -1,16 +1,18 @@
 """The ledger as it is stored: checksummed shards, each a ConfigMap."""
 
 import hashlib
+import time
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import msgspec
+from msgspec.structs import replace
 
 from olm_gc.kube.errors import ApiError
 from olm_gc.model.cluster import Installer, Problem, Recollection
 from olm_gc.model.errors import UserError
-from olm_gc.model.objects import ConfigMap, Shape
+from olm_gc.model.objects import ConfigMap, Ref, Shape
 from olm_gc.state import breaker
 from olm_gc.state.configmaps import FORMAT, ROLE_LABEL, ConfigMaps, refuse_later_format
 
@@ -27,6 +29,7 @@ class Entry(Shape):
     installers: tuple[Installer, ...] = ()
     # When it was first seen orphaned, in seconds since the epoch.
     since: float | None = None
+    made_with: tuple[Ref, ...] = ()
 
 
 Entries = dict[str, Entry]
@@ -36,6 +39,9 @@ Entries = dict[str, Entry]
 class Loaded:
     entries: Entries = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    lost_at: float | None = None
+    # Whether any worker has stored anything here.
+    found: bool = False
 
 
 def merge_installers(*lists: tuple[Installer, ...]) -> tuple[Installer, ...]:
@@ -47,6 +53,13 @@ def merge_installers(*lists: tuple[Installer, ...]) -> tuple[Installer, ...]:
 
 def installers_in(entries: Mapping[str, Entry]) -> dict[str, tuple[Installer, ...]]:
     return {uid: entry.installers for uid, entry in entries.items() if entry.installers}
+
+
+def recollect(
+    entries: Entries, lost_at: float | None, problem: Problem | None = None, warnings: Sequence[str] = ()
+) -> Recollection:
+    made_with = {uid: entry.made_with for uid, entry in entries.items() if entry.made_with}
+    return Recollection(installers_in(entries), problem, warnings, made_with, lost_at)
 
 
 def _digest(text: str) -> str:
@@ -76,7 +89,8 @@ class LedgerStore:
         """Damage loses entries and gives a warning. Only a ledger that cannot be read raises."""
         found = await self._configmaps.with_role(ROLE, breaker.ROLE)
         shards = {each.name: each for each in found if each.labels.get(ROLE_LABEL) == ROLE}
-        loaded, count = Loaded(), 1
+        # A breaker with no census was written by `pause`, not by a worker.
+        loaded, count = Loaded(found=bool(shards) or any(breaker.parse(each).owners for each in found)), 1
         for name, shard in sorted(shards.items()):
             refuse_later_format(shard, FORMAT_VERSION)
             data = shard.data or {}
@@ -85,16 +99,21 @@ class LedgerStore:
                     raise ValueError
                 entries = msgspec.json.decode(data["entries"], type=Entries)
                 count = max(count, min(int(data["shards"]), _MOST_SHARDS))
+                loaded.lost_at = max(float(data.get("lostAt", 0)), loaded.lost_at or 0) or None
             except (KeyError, ValueError, msgspec.DecodeError):
                 loaded.warnings.append(f"the ledger {name} is damaged and was ignored; {_LOSS}")
                 continue
             for uid, entry in entries.items():
                 # An entry stands twice if a split was interrupted. Its grace then starts over.
                 if twin := loaded.entries.get(uid):
-                    entry = Entry(entry.kind, merge_installers(entry.installers, twin.installers))
+                    entry = replace(
+                        entry, installers=merge_installers(entry.installers, twin.installers), since=None
+                    )
                 loaded.entries[uid] = entry
-        if found and (lost := [_name(index) for index in range(count) if _name(index) not in shards]):
+        if loaded.found and (lost := [_name(index) for index in range(count) if _name(index) not in shards]):
             loaded.warnings.append(f"the ledger {', '.join(lost)} is missing; {_LOSS}")
+        if loaded.warnings:
+            loaded.lost_at = time.time()
         self._stored, self._count = shards, max(count, self._count)
         return loaded
 
@@ -104,9 +123,9 @@ class LedgerStore:
             loaded = await self.load()
         except UserError as error:
             return Recollection(problem=unreadable(error, self._configmaps.namespace))
-        return Recollection(installers_in(loaded.entries), warnings=loaded.warnings)
+        return recollect(loaded.entries, loaded.lost_at, warnings=loaded.warnings)
 
-    async def save(self, entries: Entries) -> None:
+    async def save(self, entries: Entries, lost_at: float | None = None) -> None:
         """Write the shards that changed. New ones go first, so that a split never drops an entry."""
         texts = _shards(entries, self._count)
         self._count = len(texts)
@@ -117,7 +136,7 @@ class LedgerStore:
                 "shards": str(len(texts)),
                 "sha256": _digest(text),
                 "entries": text,
-            }
+            } | ({"lostAt": str(lost_at)} if lost_at else {})
             if name in self._stored and self._stored[name].data == data:
                 continue
             try:

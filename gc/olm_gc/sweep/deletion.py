@@ -42,11 +42,12 @@ class _FileSteward:
     def __post_init__(self) -> None:
         self._backups: dict[str, str] = {}
 
-    async def back_up(self, saved: Sequence[Saved]) -> None:
+    async def back_up(self, saved: Sequence[Saved]) -> Mapping[str, str]:
         folder = (self.report.settings.backup_dir or backup_files.default_folder()).expanduser()
-        path = str(backup_files.write(folder, saved))
+        path = str(backup_files.write(folder, saved, self.report.origin.uid if self.report.origin else ""))
         self.report.backups.append(path)
         self._backups |= dict.fromkeys((each.finding.obj.uid for each in saved), path)
+        return {}
 
     async def admit(self, batch: Sequence[Finding]) -> int:
         return len(batch)

@@ -69,13 +69,10 @@ async def _permissions(api: Api, discovery: Discovery, settings: Settings, resul
     allowed: dict[Need, bool] = {}
     limiter = anyio.CapacityLimiter(8)
 
-    def scope(need: Need) -> str:
-        return settings.state_namespace if need.in_state_namespace else ""
-
     async def ask(need: Need) -> None:
         try:
             async with limiter:
-                allowed[need] = await api.may(need.verb, need.kind, scope(need), need.name)
+                allowed[need] = await api.may(need, settings.state_namespace)
         except ApiError as error:
             result.problems.append(error.problem)
             group.cancel_scope.cancel()
@@ -87,7 +84,9 @@ async def _permissions(api: Api, discovery: Discovery, settings: Settings, resul
         verbs, first = [need.verb for need in lacking], lacking[0]
         rule = {"apiGroups": [kind.group], "resources": [kind.plural], "verbs": verbs}
         rule |= {"resourceNames": [first.name]} if first.name else {}
-        where = f"a Role in namespace {scope(first)}" if scope(first) else "a ClusterRole"
+        where = (
+            f"a Role in namespace {settings.state_namespace}" if first.in_state_namespace else "a ClusterRole"
+        )
         purposes = series(dict.fromkeys(need.purpose for need in lacking))
         message = f"olm-gc lacks {series(verbs)}, which it needs to {purposes}."
         result.checks.append(

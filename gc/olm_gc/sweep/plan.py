@@ -9,7 +9,7 @@ from olm_gc.judge.verdicts import judge
 from olm_gc.kube.api import Api
 from olm_gc.model import documents, kinds
 from olm_gc.model.cluster import Cluster
-from olm_gc.model.errors import InputError, UserError
+from olm_gc.model.errors import InputError, UserError, nearest
 from olm_gc.model.findings import Finding, Reason, Verdict
 from olm_gc.model.objects import Ref, Shape
 from olm_gc.model.policy import Approval, Policy
@@ -19,6 +19,7 @@ from olm_gc.sweep.report import SCHEMA, Report
 from olm_gc.sweep.scan import scan
 from olm_gc.sweep.verify import GONE, why_not_found
 
+_REVIEW_KEYS = ("approved", "approvedReasons")
 _MAKE_ONE = "save one with olm-gc sweep --dry-run -o json"
 
 
@@ -63,6 +64,8 @@ class _Origin(Shape):
 class _PlanSettings(Shape):
     grace: str | None = None
     olm_removed: list[str] | None = None
+    exclude: list[str] | None = None
+    marks: list[dict[str, object]] | None = None
 
 
 class Plan(Shape):
@@ -75,7 +78,7 @@ class Plan(Shape):
     @property
     def defaults(self) -> dict[str, object]:
         """The settings that it was judged under, which hold unless others are given."""
-        return {"grace": self.settings.grace, "olm-removed": self.settings.olm_removed}
+        return msgspec.structs.asdict(self.settings)
 
 
 def read_plan(path: str) -> Plan:
@@ -88,6 +91,10 @@ def read_plan(path: str) -> Plan:
         plan = msgspec.convert(document, Plan)
     except msgspec.ValidationError as error:
         raise InputError(f"{name}: is not a plan: {error}; mend it, or {_MAKE_ONE}") from None
+    for key in {str(key) for finding in document["findings"] for key in finding}.difference(_REVIEW_KEYS):
+        # A veto that is misspelt must not pass for none. Other keys may be a reviewer's notes.
+        if near := nearest(key.lower(), _REVIEW_KEYS, cutoff=0.8):
+            raise InputError(f"{name}: unknown key {key!r} in a finding; did you mean {near!r}?")
     if plan.source == "dump":
         raise UserError(f"{name}: was made from a dump, which is only ever reported on; {_MAKE_ONE}")
     if not (plan.cluster and plan.cluster.uid):
@@ -165,4 +172,6 @@ def _outdated(planned: _Planned, now: Finding | None, cluster: Cluster, policy: 
         return "its UID is another object's"
     if now.obj.version != planned.resource_version:
         return "it has changed since it was reviewed"
+    if Reason.PROTECTED in (planned.reason, *(each.reason for each in planned.objections)):
+        return "no approval covers protected"
     return "an unknown verdict cannot be approved" if planned.verdict is Verdict.UNKNOWN else None

@@ -1,7 +1,7 @@
 """The one way in which olm-gc deletes: read live, judge again, back up, and send preconditions."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import Protocol
@@ -14,27 +14,32 @@ from olm_gc.model import kinds
 from olm_gc.model.cluster import Problem
 from olm_gc.model.errors import UserError
 from olm_gc.model.findings import Action, Finding
-from olm_gc.model.objects import Binding
 from olm_gc.model.text import series
 from olm_gc.state.backup_format import Saved
+from olm_gc.sweep.last_look import nothing_new
 from olm_gc.sweep.report import problems_of
-from olm_gc.sweep.verify import GONE, Verified, Verifier, owners_still_absent
+from olm_gc.sweep.verify import GONE, Verified, Verifier
 
 _LARGEST_BATCH = 16
 _ATTEMPTS = 3
 _IDLE_ROUNDS = 3
 _SILENT_BATCHES = 3
 # Once cancelled, requests under way get this long to finish, so that their outcome is known.
-LINGER = 1.5
+LINGER = 1.0
+
+FORBIDDEN, BACKUP_FAILURE = "forbidden", "backup"
+FAILURES = (FORBIDDEN, BACKUP_FAILURE, "conflict", "finalizer", "error")
+_FAILURES = {401: FORBIDDEN, 403: FORBIDDEN, 409: "conflict"}
 
 
 class Steward(Protocol):
     """What a sweep and the worker do differently. Raising `UserError` stops all deletion."""
 
-    async def back_up(self, saved: Sequence[Saved]) -> None: ...
+    async def back_up(self, saved: Sequence[Saved]) -> Mapping[str, str]:
+        """Returns, by UID, why any single object can have no backup."""
 
     async def admit(self, batch: Sequence[Finding]) -> int:
-        """How many of these, from the first, may go. At least one."""
+        """How many of these, from the first, may go. With none, they are judged again."""
 
     def check(self) -> None:
         """The last word, with no wait between it and the requests."""
@@ -61,6 +66,8 @@ class Reaper:
         # By UID. These are whole however `reap` ends, cancellation included.
         self.outcomes: dict[str, Finding] = {}
         self.problems: list[Problem] = []
+        # The UIDs that a live reading showed to be no orphans.
+        self.acquitted: set[str] = set()
 
     async def reap(self, nominees: Sequence[Finding]) -> None:
         self._pending = {finding.obj.uid: finding for finding in nominees}
@@ -73,7 +80,7 @@ class Reaper:
                 idle = idle + 1 if before == (self._attempts.total(), len(self._pending)) else 0
                 if idle >= _IDLE_ROUNDS:
                     cause = verified.error or "the server is too slow; try again later"
-                    raise UserError(f"the owners could not be checked just before deleting: {cause}")
+                    raise UserError(f"owners and users could not be checked just before deleting: {cause}")
         finally:
             for uid in list(self._pending):
                 self._drop(uid, "deleting stopped before its turn")
@@ -82,6 +89,7 @@ class Reaper:
         # A slow --qps would otherwise spend the reading's whole shelf life waiting.
         await anyio.sleep_until(self._next_turn)
         verified = await self._verifier.verify(self._pending)
+        self.acquitted.update(verified.dropped)
         if verified.dropped:
             self.problems += problems_of(verified.cluster, list(verified.rejudged.values()))
         for uid, why in verified.dropped.items():
@@ -90,8 +98,12 @@ class Reaper:
 
     async def _round(self, verified: Verified) -> None:
         if unsaved := [each for each in verified.confirmed if _version(each.finding) not in self._backed_up]:
-            await self._steward.back_up(unsaved)
+            refused = await self._steward.back_up(unsaved)
             self._backed_up.update(_version(each.finding) for each in unsaved)
+            for uid, why in refused.items():
+                self._close(self._pending[uid], Action.FAILED, why, BACKUP_FAILURE)
+            if refused:
+                return
         ordered = sorted((each.finding for each in verified.confirmed), key=lambda f: (_wave(f), f.group))
         for _, wave in groupby(ordered, _wave):
             if not await self._wave(list(wave), verified):
@@ -114,7 +126,7 @@ class Reaper:
 
     async def _clear(self, batch: list[Finding], verified: Verified) -> list[Finding]:
         """The part of a batch that may go at this very moment."""
-        if anyio.current_time() > verified.good_until or not await owners_still_absent(verified, batch):
+        if anyio.current_time() > verified.good_until or not await nothing_new(verified, batch):
             return []
         admitted = await self._steward.admit(batch)
         self._steward.check()
@@ -184,22 +196,16 @@ class Reaper:
 
     def _close(self, finding: Finding, action: Action, note: str = "", failure: str = "") -> None:
         nominee = self._pending.pop(finding.obj.uid)
-        # The second reading leaves out what only the risk needs.
+        # The risk is the one that was shown, not what is left of it halfway through.
         outcome = self.outcomes[finding.obj.uid] = replace(
             finding, action=action, note=note, risk=nominee.risk
         )
-        if action is Action.DELETED and isinstance(finding.obj, Binding) and not finding.obj.namespace:
-            self._verifier.reaped.append(finding.obj)
         if action is not Action.NONE:
             self._steward.record(outcome, failure)
 
 
-_FAILURES = {401: "forbidden", 403: "forbidden", 409: "conflict"}
-FAILURES = ("forbidden", "conflict", "finalizer", "error")
-
-
 def _may_pass(error: ApiError) -> bool:
-    return error.code in (0, 404, 410, 429) or error.code >= 500
+    return error.code in (0, 401, 404, 410, 429) or error.code >= 500
 
 
 def _wave(finding: Finding) -> int:

@@ -68,6 +68,8 @@ class Report:
             "settings": {
                 "grace": format_duration(self.settings.grace),
                 "olmRemoved": list(self.settings.olm_removed),
+                "exclude": list(self.settings.exclude),
+                "marks": self.settings.marks_as_written,
             },
             "findings": [finding_to_json(finding) for finding in self.findings],
             "problems": [problem._asdict() for problem in self.problems],

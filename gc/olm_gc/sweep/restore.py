@@ -1,6 +1,6 @@
 """Creating again what a backup holds."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -9,6 +9,7 @@ from olm_gc.kube.api import Api
 from olm_gc.kube.discovery import Endpoint
 from olm_gc.kube.errors import ApiError, SilenceError, UnreachableError
 from olm_gc.model import kinds
+from olm_gc.model.errors import UserError
 from olm_gc.model.objects import Obj
 from olm_gc.state.backup_format import Restorable, creatable
 
@@ -41,6 +42,17 @@ def _endpoint(obj: Obj) -> Endpoint:
     return Endpoint(kinds.BY_NAME[obj.kind], obj.api_version.rpartition("/")[2])
 
 
+async def from_this_cluster(api: Api, items: Sequence[Restorable]) -> list[Restorable]:
+    """One folder holds the backups of every cluster that was swept from a machine."""
+    uid = await api.cluster_uid() if any(item.cluster for item in items) else None
+    if own := [item for item in items if item.cluster in (None, uid)]:
+        return own
+    raise UserError(
+        f"the backup is from another cluster than {api.server}; pass its --context, "
+        "or use kubectl create -f if this cluster replaces it"
+    )
+
+
 async def survey_backup(api: Api, items: Iterable[Restorable]) -> list[Restoration]:
     """What restoring would do. Of an object that was saved twice, the later copy counts."""
     latest = {item.obj.ref: item for item in items}.values()
@@ -58,8 +70,8 @@ async def survey_backup(api: Api, items: Iterable[Restorable]) -> list[Restorati
 async def restore(api: Api, plan: Iterable[Restoration]) -> None:
     """Only ever creates, so nothing is overwritten."""
     for each in (each for each in plan if each.step is Step.CREATE):
-        obj, document = each.item
-        body = creatable(document, *_IDENTITY)
+        obj = each.item.obj
+        body = creatable(each.item.document, *_IDENTITY)
         body["metadata"]["labels"] = {**obj.labels, KEEP: "true"}
         try:
             await api.create(_endpoint(obj), obj.namespace, body)

@@ -1,14 +1,12 @@
 """Reading and judging a cluster, a fleet or a dump. Nothing here writes."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import anyio
 
 from olm_gc.judge.verdicts import judge
 from olm_gc.kube.api import Api, connect
 from olm_gc.kube.errors import ApiError, SilenceError, UnreachableError
-from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster, Problem, Recollection
 from olm_gc.model.errors import UserError
 from olm_gc.model.policy import Policy
@@ -38,17 +36,17 @@ class ReachableSource(LiveSource):
 
 
 async def _report(source: Source, report: Report, policy: Policy) -> tuple[Report, Cluster]:
-    # Risk depends on whether a binding's account exists.
-    with_accounts = {
-        *policy.kinds,
-        *([kinds.SERVICE_ACCOUNT] if set(kinds.BINDINGS) & set(policy.kinds) else []),
-    }
-    cluster = await survey(source, replace(policy, kinds=[k for k in kinds.COLLECTED if k in with_accounts]))
+    cluster = await survey(source, policy)
     report.findings = judge(cluster, policy)
     report.problems = problems_of(cluster, report.findings)
     report.warnings += cluster.ledger.warnings
     if cluster.ledger.problem and cluster.ledger.problem not in report.problems:
         report.warnings.append(cluster.ledger.problem.message)
+    owners = {claim.owner for finding in report.findings for claim in finding.claims}
+    for pattern in policy.excludes:
+        objects = (obj for listing in cluster.listings.values() for obj in listing.items)
+        if not (any(map(pattern.matches_owner, owners)) or any(pattern.matches(obj.ref) for obj in objects)):
+            report.warnings.append(f"the exclude {pattern.text} matches nothing")
     if policy.owners and not report.findings:
         report.warnings.append("no leftover has an owner that matches --owner")
     return report, cluster

@@ -1,6 +1,6 @@
 """Reading again, live, just before deleting."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import anyio
@@ -8,23 +8,22 @@ import anyio
 from olm_gc.judge import rules
 from olm_gc.judge.evidence import Evidence, grouped
 from olm_gc.judge.verdicts import judge
-from olm_gc.kube.api import Api, Query
-from olm_gc.kube.discovery import Endpoint
+from olm_gc.kube.api import Api
 from olm_gc.kube.errors import ApiError
 from olm_gc.model import kinds
-from olm_gc.model.cluster import Cluster
-from olm_gc.model.findings import Finding, Owner
-from olm_gc.model.objects import Binding, Obj, is_namespace_name
-from olm_gc.model.olm import Csv
+from olm_gc.model.cluster import Cluster, Recollection
+from olm_gc.model.findings import Finding
 from olm_gc.model.policy import Approval, Policy
 from olm_gc.sources.base import survey
 from olm_gc.sources.live import LiveSource, Recall
 from olm_gc.state.backup_format import Saved
 
 GONE = "it is already gone"
-# A verdict is acted on for this many seconds, or for this many times as long as the reading took.
+# A verdict is acted on for this many seconds, or this many times as long as the fastest reading took.
 _SHELF_LIFE = 2.0
-_SHELF_READS = 2
+_SHELF_READS = 1.5
+# A longer reading is stale by the time it ends. It counts only once another shows that it is the norm.
+_SLOW_READING = 5.0
 
 
 @dataclass
@@ -36,7 +35,7 @@ class Verified:
     # Why each of the others stays, by UID, and its new finding if it still has one.
     dropped: dict[str, str] = field(default_factory=dict)
     rejudged: dict[str, Finding] = field(default_factory=dict)
-    # Why a last look at the owners failed.
+    # Why a last look failed.
     error: ApiError | None = None
 
 
@@ -57,17 +56,21 @@ class Verifier:
     approvals: Mapping[str, Approval] = field(default_factory=dict)
     # Whether any change at all to an object voids its nomination, as after a review.
     exact: bool = False
-    reaped: list[Binding] = field(default_factory=list)
+    _fastest: float | None = None
 
     async def verify(self, nominees: Mapping[str, Finding]) -> Verified:
         keep = grouped((kinds.BY_NAME[each.obj.kind], uid) for uid, each in nominees.items())
-        source = LiveSource(self.api, self.recall, {kind: set(uids) for kind, uids in keep.items()})
+
+        async def recall() -> Recollection:
+            made_with = {uid: each.made_with for uid, each in nominees.items()}
+            return replace(await self.recall(), made_with=made_with)
+
+        source = LiveSource(self.api, recall, {kind: set(uids) for kind, uids in keep.items()})
         only = {uid: self.approvals.get(uid, Approval()) for uid in nominees}
         policy = replace(self.policy, kinds=list(keep), only=only)
         began = anyio.current_time()
-        cluster = await survey(source, policy, self.reaped)
-        ended = anyio.current_time()
-        verified = Verified(cluster, source, ended + max(_SHELF_LIFE, _SHELF_READS * (ended - began)))
+        cluster = await survey(source, policy)
+        verified = Verified(cluster, source, self._good_until(began, anyio.current_time()))
         while True:
             findings = {finding.obj.uid: finding for finding in judge(cluster, policy)}
             changed = {uid: why for uid, now in findings.items() if (why := self._change(nominees[uid], now))}
@@ -88,6 +91,13 @@ class Verifier:
                 verified.rejudged[uid] = findings[uid]
         return verified
 
+    def _good_until(self, began: float, ended: float) -> float:
+        took, usual = ended - began, self._fastest
+        self._fastest = min(took, usual or took)
+        if took > max(_SLOW_READING, 2 * (usual or 0)):
+            return began
+        return ended + max(_SHELF_LIFE, _SHELF_READS * self._fastest)
+
     def _change(self, before: Finding, now: Finding) -> str | None:
         if not now.deletable:
             return None
@@ -96,40 +106,3 @@ class Verifier:
         if not {claim.owner for claim in now.claims} <= {claim.owner for claim in before.claims}:
             return "it now names another owner"
         return None
-
-
-async def owners_still_absent(verified: Verified, findings: Sequence[Finding]) -> bool:
-    """A last look, since names come back. False sends the caller to read everything again."""
-    source, absent = verified.source, True
-    owners = {claim.owner for finding in findings for claim in finding.claims}
-
-    async def look(kind: kinds.AnyKind, query: Query, sought: list[Owner]) -> None:
-        nonlocal absent
-        endpoint = await source.locate(kind)
-        try:
-            items = (await source.api.list(endpoint, query)).items if isinstance(endpoint, Endpoint) else []
-        except ApiError as error:
-            absent, verified.error = False, error
-            return
-        if any(_is(owner, obj) for owner in sought for obj in items):
-            absent = False
-
-    async with anyio.create_task_group() as group:
-        for (kind, query), sought in grouped(
-            ((owner.kind, _query(owner)), owner) for owner in owners
-        ).items():
-            group.start_soon(look, kind, query, sought)
-    return absent
-
-
-def _query(owner: Owner) -> Query:
-    """A list, since unlike a 404 an empty one cannot be mistaken."""
-    if owner.kind.namespaced and is_namespace_name(owner.namespace):
-        return Query(owner.namespace, name=owner.name)
-    return Query(name=owner.name) if owner.kind in (kinds.EXTENSION, kinds.CRD) else Query()
-
-
-def _is(owner: Owner, obj: Obj) -> bool:
-    if isinstance(obj, Csv) and obj.copied:
-        return False
-    return obj.uid == owner.uid if owner.uid else owner.is_named_by(obj)

@@ -33,16 +33,15 @@ class Bookkeeper:
         self._wakeup = Wakeup()
         self._reviewing = True
         self._census: dict[str, list[str]] | None = None
-        self._trip: breaker.Trip | None = None
         self.problem = ""
         query = Query(settings.state_namespace, name=breaker.NAME)
         self.watch = Reflector(steward.configmaps.api, CONFIG_MAP, query, self._breaker_changed, lambda: None)
         self.watch.point_at(configmaps.ENDPOINT)
 
     @property
-    def tripped(self) -> breaker.Trip | None:
-        """As the watch shows it. Deleting does not rely on this, but asks the server for each batch."""
-        return None if self.watch.problem else self._trip
+    def surely_tripped(self) -> bool:
+        """Without its watch, only an attempt to delete shows that it was resumed."""
+        return self._steward.breaker.trip is not None and not self.watch.problem
 
     @property
     def stored(self) -> bool:
@@ -58,28 +57,21 @@ class Bookkeeper:
 
     def _breaker_changed(self, _: Obj | None) -> None:
         stored = next(iter(self.watch.listing.items), None)
-        state = breaker.parse(stored)
-        if state.tripped and state.tripped != self._trip:
-            log.error(
-                "breaker tripped",
-                cause=state.tripped.cause,
-                detail=state.tripped.message,
-                mend="olm-gc resume",
-            )
-        elif self._trip and not state.tripped:
-            log.info("breaker resumed")
-            self._rejudge()
-        self._trip = state.tripped
-        self._steward.metrics.tripped.set(state.tripped is not None)
-        if state.resumed or stored is None:
+        if stored and not self.watch.problem:
+            self._steward.breaker.note(breaker.parse(stored).tripped)
+        else:
             self._census = None
             self.changed()
 
-    async def open(self) -> None:
-        """On taking the lead. If the ledger cannot be read, what rests on it is unknown until it can."""
+    async def open(self) -> bool:
+        """On taking the lead. Returns whether a worker may have run here before.
+
+        If the ledger cannot be read, what rests on it is unknown until it can.
+        """
         self._reviewing, self._census = False, None
         with suppress(UserError):
-            await self._steward.memory.load()
+            return await self._steward.memory.load()
+        return True
 
     async def run(self) -> None:
         backoff = Backoff(0.5, 5)
@@ -98,22 +90,26 @@ class Bookkeeper:
 
     async def _store(self) -> None:
         memory, rules = self._steward.memory, self._steward.breaker.rules
+        reviewing = self._reviewing
         if not memory.loaded:
             await memory.load()
             self._rejudge()
-        elif self._reviewing:
+        elif reviewing:
             await memory.load()
-            self._reviewing = False
-            await self._prune()
-        await memory.save()
+        await memory.save(compare=reviewing)
         self._steward.metrics.tracked.set(memory.tracked)
-        if self._census != rules.owners:
+        if reviewing or self._census != rules.owners:
             census = dict(rules.owners)
             with suppress(TrippedError):
                 await self._steward.breaker.admit()
             self._census = census
+        if reviewing:
+            self._reviewing = False
+            await self._prune()
 
     async def _prune(self) -> None:
+        if self._settings.dry_run:
+            return
         try:
             await BackupMaps(self._steward.configmaps).prune(self._settings.backup_retention)
         except UserError as error:

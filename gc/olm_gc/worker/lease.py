@@ -29,11 +29,11 @@ _RELEASE_TIMEOUT = 1
 
 
 class Elector:
-    def __init__(self, api: Api, namespace: str, duration: float) -> None:
+    def __init__(self, api: Api, namespace: str, duration: float, *, dry: bool) -> None:
         self._api = api
         self._namespace = namespace
         self._duration = duration
-        self._identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
+        self._identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}{'_dry-run' if dry else ''}"
         self._lease: Document | None = None
         # Another's Lease runs out by this clock, so that no two machines' clocks are compared.
         self._seen_at = 0.0
@@ -41,6 +41,8 @@ class Elector:
         self._error = ""
         # Whether the last look showed another live holder.
         self.standing_by = False
+        # Whether it found no Lease, and so cannot know that nobody was leading.
+        self.took_unseen = False
 
     @property
     def leading(self) -> bool:
@@ -49,6 +51,10 @@ class Elector:
     @property
     def problem(self) -> str:
         return self._error or "the Lease has not been read yet"
+
+    @property
+    def holder(self) -> str:
+        return str(self._spec().get("holderIdentity"))
 
     def check(self) -> None:
         if not self.leading:
@@ -122,6 +128,7 @@ class Elector:
             "metadata": {"name": NAME},
         }
         sent = anyio.current_time()
+        self.took_unseen = self._lease is None or (self.took_unseen and self.leading)
         self._lease = await self._api.write(_ENDPOINT, self._namespace, body | {"spec": spec})
         self._deadline = sent + self._duration * _DEADLINE
         return self.leading

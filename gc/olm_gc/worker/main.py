@@ -13,11 +13,11 @@ from olm_gc.judge.diagnosis import stuck_owners
 from olm_gc.judge.evidence import Evidence
 from olm_gc.judge.verdicts import judge
 from olm_gc.kube.api import Api, connect
-from olm_gc.model import kinds
+from olm_gc.model import kinds, permissions
 from olm_gc.model.cluster import Recollection
 from olm_gc.model.errors import UserError
 from olm_gc.model.objects import Obj
-from olm_gc.model.olm import Csv
+from olm_gc.model.olm import is_copy
 from olm_gc.model.settings import Settings
 from olm_gc.sources.cache import WatchCache
 from olm_gc.sources.wakeup import Wakeup
@@ -38,18 +38,20 @@ log = structlog.get_logger()
 _OWNER_KINDS = {kind.name for kind in (*kinds.OWNERS, kinds.SERVICE, kinds.CRD)}
 # After a look at the cache, rest this many times as long, so that churn cannot take a whole core.
 _REST = 3
-_STUCK_PERIOD = 10
+_SLOW_PERIOD = 10
 _LAST_SAVE_TIMEOUT = 1
 
 
 class Worker:
     def __init__(self, api: Api, settings: Settings, metrics: Metrics) -> None:
         configmaps = ConfigMaps(api, settings.state_namespace)
+        self._api = api
+        self._settings = settings
         self._metrics = metrics
         self._policy = replace(settings.policy, young=lambda _: False, owners=())
         self._memory = Memory(configmaps, settings.grace)
-        self._elector = Elector(api, settings.state_namespace, settings.lease_duration)
-        self._breaker = Breaker(BreakerStore(configmaps), settings)
+        self._elector = Elector(api, settings.state_namespace, settings.lease_duration, dry=settings.dry_run)
+        self._breaker = Breaker(BreakerStore(configmaps), settings, self._rejudge)
         self._queue = OwnerQueue(settings.resync)
         self._changed = Wakeup()
         self._unseen = True
@@ -61,10 +63,11 @@ class Worker:
         self._reconciler = Reconciler(
             api, settings, self._policy, self._cache, steward, self._books, self._queue
         )
+        metrics.tripped.set_function(lambda: self._breaker.trip is not None)
         metrics.leader.set_function(lambda: self._elector.leading)
 
     def _on_change(self, obj: Obj | None) -> None:
-        if obj and obj.kind in _OWNER_KINDS and not (isinstance(obj, Csv) and obj.copied):
+        if obj and obj.kind in _OWNER_KINDS and not is_copy(obj):
             self._memory.owner_moved(obj)
         self._unseen = True
         self._changed.set()
@@ -81,11 +84,11 @@ class Worker:
         elif not self._elector.standing_by:
             waiting.append(self._elector.problem)
         notes = [
-            "leader" if self._elector.leading else "standby",
+            "leader" if self._elector.leading else f"standby for {self._elector.holder}",
             *waiting,
             *(f"permission missing: {verb} {resource}" for resource, verb in sorted(self._metrics.refused)),
             *(problem.message for problem in self._reconciler.problems),
-            *([f"breaker tripped: {trip.message}"] if (trip := self._books.tripped) else []),
+            *([f"breaker tripped: {trip.message}"] if (trip := self._breaker.trip) else []),
         ]
         return not waiting, list(dict.fromkeys(notes))
 
@@ -97,15 +100,19 @@ class Worker:
             await self._cache.tried()
             group.start_soon(self._track)
             group.start_soon(self._count_stuck)
+            group.start_soon(self._recheck_refusals)
             await self._elector.run(self._lead)
 
     async def _lead(self) -> None:
         try:
-            await self._books.open()
+            not_the_first = await self._books.open()
             self._nominated = set()
             self._look()
             async with anyio.create_task_group() as group:
                 group.start_soon(self._books.run)
+                if not_the_first and self._elector.took_unseen:
+                    # Someone deleted the Lease, and its holder may be at work until its own deadline.
+                    await anyio.sleep(self._settings.lease_duration)
                 await self._reconciler.run()
         finally:
             if self._elector.leading and self._memory.loaded:
@@ -125,7 +132,8 @@ class Worker:
         """Learn from the cache, and queue each owner whose leftovers have news. It sends nothing."""
         self._unseen = False
         cluster = self._cache.view(self._memory.recollection)
-        self._memory.observe(Evidence(cluster, self._policy))
+        self._memory.prune(cluster)
+        self._memory.learn(Evidence(cluster, self._policy))
         self._breaker.rules.see(cluster)
         self._books.changed()
         if not self._elector.leading:
@@ -136,13 +144,25 @@ class Worker:
         for owner, *_ in news - self._nominated:
             self._queue.changed(owner)
         self._nominated = set(news)
-        if not cluster.problems:
+        if cluster.problems:
+            self._reconciler.poll()
+        else:
             self._reconciler.forget_all_but({finding.obj.uid for finding in findings})
 
     async def _count_stuck(self) -> None:
         while True:
             self._metrics.show_stuck(stuck_owners(self._cache.view(Recollection()), datetime.now(UTC)))
-            await anyio.sleep(_STUCK_PERIOD)
+            await anyio.sleep(_SLOW_PERIOD)
+
+    async def _recheck_refusals(self) -> None:
+        """A refused request may never be made again, so ask whether it would still be refused."""
+        while True:
+            await anyio.sleep(_SLOW_PERIOD)
+            for need in permissions.TO_REAP:
+                key, namespace = (need.kind.plural, need.verb), self._settings.state_namespace
+                with suppress(UserError):
+                    if key in self._metrics.refused and await self._api.may(need, namespace):
+                        self._metrics.granted(key)
 
 
 async def run(settings: Settings) -> None:

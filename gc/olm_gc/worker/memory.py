@@ -1,7 +1,7 @@
 """The worker's ledger: who installed each object, and since when each orphan has been one."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 import structlog
@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from olm_gc.judge import marks
 from olm_gc.judge.evidence import Evidence, UncheckedError
 from olm_gc.model import kinds
-from olm_gc.model.cluster import Problem, Recollection
+from olm_gc.model.cluster import Cluster, Problem, Recollection
 from olm_gc.model.errors import UserError
-from olm_gc.model.findings import Finding
+from olm_gc.model.findings import Finding, Owner
 from olm_gc.model.objects import Obj
 from olm_gc.state import ledger
 from olm_gc.state.configmaps import ConfigMaps
@@ -32,6 +32,8 @@ class Memory:
         self._saved: Entries | None = None
         # When an owner last came or went: by kind and name, then by namespace.
         self._moved: dict[tuple[str, str], dict[str, float]] = {}
+        self._owners: dict[str, list[Owner]] = {}
+        self._lost_at: float | None = None
         self._problem: Problem | None = None
         self.loaded = False
 
@@ -45,59 +47,62 @@ class Memory:
 
     @property
     def recollection(self) -> Recollection:
-        return Recollection(ledger.installers_in(self._entries), self._problem)
+        return ledger.recollect(self._entries, self._lost_at, self._problem)
 
     async def recall(self) -> Recollection:
         return self.recollection
 
     def step_down(self) -> None:
         """The next leader's clocks count from here on."""
-        self._entries = {uid: replace(e, since=None) for uid, e in self._entries.items() if e.installers}
+        self.stop_clocks(list(self._entries))
         self._saved, self.loaded = None, False
 
-    async def load(self) -> None:
-        """On taking the lead, and again at each resync to notice loss or damage."""
+    async def load(self) -> bool:
+        """On taking the lead, and at each resync to mend what was lost. Returns whether there was state."""
         try:
-            found = await self._store.load()
+            stored = await self._store.load()
         except UserError as error:
             if not self.loaded:
                 self._problem = ledger.unreadable(error, self._namespace)
             raise
-        if not (found.entries or found.warnings) and (self._saved or not self.loaded):
-            found.warnings.append("no ledger entries found; only installs seen from now on can be proved")
-        for warning in found.warnings:
+        if not stored.found:
+            stored.warnings.append("no ledger found; only installs seen from now on can be proved")
+        for warning in stored.warnings:
             log.warning("ledger incomplete", detail=warning)
-        for uid, entry in found.entries.items() if not self.loaded else ():
-            own = self._entries.get(uid, entry)
-            installers = ledger.merge_installers(entry.installers, own.installers)
-            self._entries[uid] = Entry(entry.kind, installers, own.since or entry.since)
-        self._saved, self._problem, self.loaded = None, None, True
+        if not self.loaded:
+            self._lost_at = stored.lost_at
+            for uid, entry in stored.entries.items():
+                own = self._entries.get(uid, entry)
+                installers = ledger.merge_installers(entry.installers, own.installers)
+                self._entries[uid] = replace(entry, installers=installers, since=own.since or entry.since)
+        self._problem, self.loaded = None, True
+        return stored.found
 
-    async def save(self) -> None:
-        if not self.stored:
+    async def save(self, *, compare: bool = False) -> None:
+        """With `compare`, also mend whatever differs in what was last loaded."""
+        if compare or not self.stored:
             entries = dict(self._entries)
-            await self._store.save(entries)
+            await self._store.save(entries, self._lost_at)
             self._saved = entries
 
-    def observe(self, evidence: Evidence) -> None:
-        """Note what InstallPlans list, and forget objects that are gone."""
-        cluster = evidence.cluster
-        listings = {kind.name: cluster.listing(kind) for kind in kinds.COLLECTED}
-        objects = [obj for listing in listings.values() for obj in listing.items]
-        alive = {obj.uid for obj in objects}
-        self._entries = {
-            uid: entry
-            for uid, entry in self._entries.items()
-            if uid in alive or entry.kind not in listings or listings[entry.kind].problem
-        }
+    def learn(self, evidence: Evidence) -> None:
+        """Note what InstallPlans list."""
+        objects = (obj for kind in kinds.COLLECTED for obj in evidence.cluster.items(kind))
         with suppress(UncheckedError):
             for obj in filter(marks.is_managed, objects):
                 if listed := evidence.planned.get(obj.ref):
                     entry = self._entries.get(obj.uid) or Entry(obj.kind)
                     seen = tuple(each._replace(packages=_packages(each.name, evidence)) for each in listed)
-                    self._entries[obj.uid] = replace(
-                        entry, installers=ledger.merge_installers(entry.installers, seen)
-                    )
+                    installers = ledger.merge_installers(entry.installers, seen)
+                    self._entries[obj.uid] = replace(entry, installers=installers)
+
+    def prune(self, cluster: Cluster) -> None:
+        """Forget objects that are gone, of the kinds that could be read."""
+        read = {
+            kind.name: each.items for kind in kinds.COLLECTED if not (each := cluster.listing(kind)).problem
+        }
+        alive = {obj.uid for objects in read.values() for obj in objects}
+        self._entries = {uid: e for uid, e in self._entries.items() if uid in alive or e.kind not in read}
 
     def owner_moved(self, owner: Obj) -> None:
         now = time.time()
@@ -106,23 +111,30 @@ class Memory:
 
     def keep_time(self, orphans: Sequence[Finding]) -> None:
         """Run these orphans' clocks, and stop all others."""
-        now, running = time.time(), {}
+        self._owners = {finding.obj.uid: finding.owners for finding in orphans}
+        self.stop_clocks(self._entries.keys() - self._owners.keys())
         for finding in orphans:
-            entry = self._entries.get(finding.obj.uid) or Entry(finding.obj.kind)
-            # An owner can come and go between two passes.
-            moves = (
-                at
-                for owner in finding.owners
-                for namespace, at in self._moved.get((owner.kind.name, owner.name), {}).items()
-                if owner.namespace in ("", namespace)
+            obj = finding.obj
+            entry = self._entries.get(obj.uid) or Entry(obj.kind)
+            self._entries[obj.uid] = replace(
+                entry, since=self.orphaned_since(obj), made_with=finding.made_with
             )
-            running[finding.obj.uid] = replace(entry, since=max((entry.since or now, *moves)))
-        stopped = {uid: replace(e, since=None) for uid, e in self._entries.items() if e.installers}
-        self._entries = stopped | running
+
+    def stop_clocks(self, uids: Iterable[str]) -> None:
+        for uid in uids:
+            if (entry := self._entries.pop(uid, None)) and (entry.installers or entry.made_with):
+                self._entries[uid] = replace(entry, since=None)
 
     def orphaned_since(self, obj: Obj) -> float:
         entry = self._entries.get(obj.uid)
-        return (entry and entry.since) or time.time()
+        # An owner can come and go between two passes, or during one.
+        moves = (
+            at
+            for owner in self._owners.get(obj.uid, ())
+            for namespace, at in self._moved.get((owner.kind.name, owner.name), {}).items()
+            if owner.namespace in ("", namespace)
+        )
+        return max(((entry and entry.since) or time.time(), *moves))
 
     def grace_left(self, obj: Obj) -> float:
         return self.orphaned_since(obj) + self._grace - time.time()

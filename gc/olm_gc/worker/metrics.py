@@ -9,14 +9,13 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from olm_gc import __version__
 from olm_gc.judge.diagnosis import INSTALLS
 from olm_gc.model import kinds, permissions
-from olm_gc.model.findings import REASONS, Finding, Rule, Verdict
+from olm_gc.model.findings import REASONS, Finding, Rule
 from olm_gc.model.objects import Obj
 from olm_gc.model.settings import Settings
 from olm_gc.sweep.reaper import FAILURES
 
 log = structlog.get_logger()
 
-BACKUP_FAILURE = "backup"
 UNVERIFIED = "unverified"
 _DELAYS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800)
 
@@ -61,7 +60,7 @@ class Metrics:
         for kind in kinds.COLLECTED:
             for rule in (*Rule, *(mark.name for mark in settings.marks)):
                 self.reaped.labels(kind.name, rule)
-            for reason in (*FAILURES, BACKUP_FAILURE, UNVERIFIED):
+            for reason in (*FAILURES, UNVERIFIED):
                 self.failures.labels(kind.name, reason)
         for need in permissions.TO_REAP:
             self._missing.labels(need.kind.plural, need.verb)
@@ -79,10 +78,10 @@ class Metrics:
             self.refused.add(key)
             self._missing.labels(*key).set(1)
         elif (200 <= code < 300 or code in (404, 409)) and key in self.refused:
-            log.info("permission granted", verb=verb, resource=resource)
-            self._forget(key)
+            self.granted(key)
 
-    def _forget(self, key: tuple[str, str]) -> None:
+    def granted(self, key: tuple[str, str]) -> None:
+        log.info("permission granted", verb=key[1], resource=key[0])
         self.refused.discard(key)
         self._missing.labels(*key).set(0)
 
@@ -92,9 +91,6 @@ class Metrics:
             for verdict, reasons in REASONS.items():
                 for reason in reasons:
                     self._leftovers.labels(kind.name, verdict, reason).set(counts[kind.name, verdict, reason])
-            # With nothing left to delete, no request would ever show that the permission is back.
-            if not any(counts[kind.name, Verdict.ORPHAN, reason] for reason in REASONS[Verdict.ORPHAN]):
-                self._forget((kind.plural, "delete"))
 
     def show_stuck(self, owners: Sequence[Obj]) -> None:
         for kind in INSTALLS:

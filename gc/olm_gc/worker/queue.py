@@ -23,8 +23,11 @@ class OwnerQueue:
         self._due[owner] = min(self._due.get(owner, math.inf), anyio.current_time() + delay)
         self._wakeup.set()
 
-    def changed(self, owner: str) -> None:
+    def start_over(self, owner: str) -> None:
         self._backoffs.pop(owner, None)
+
+    def changed(self, owner: str) -> None:
+        self.start_over(owner)
         self.add(owner)
 
     def retry(self, owners: Iterable[str]) -> None:

@@ -1,29 +1,31 @@
 """The leader's loop: judge what is due, run the clocks, and reap."""
 
+import math
 import time
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
+import anyio
 import structlog
 
+from olm_gc.judge.evidence import Evidence
 from olm_gc.judge.verdicts import judge
 from olm_gc.kube.api import Api
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster, Problem
 from olm_gc.model.errors import UserError
 from olm_gc.model.findings import Action, Finding, Reason, Verdict
-from olm_gc.model.objects import Binding
 from olm_gc.model.policy import Policy
 from olm_gc.model.settings import Settings
 from olm_gc.sources.base import survey
 from olm_gc.sources.cache import WatchCache
 from olm_gc.sources.live import LiveSource
-from olm_gc.sweep.reaper import Reaper
+from olm_gc.sweep.reaper import BACKUP_FAILURE, Reaper
 from olm_gc.sweep.report import problems_of
 from olm_gc.sweep.verify import Verifier
 from olm_gc.worker.bookkeeper import Bookkeeper
 from olm_gc.worker.breaker import TrippedError
-from olm_gc.worker.metrics import BACKUP_FAILURE, UNVERIFIED
+from olm_gc.worker.metrics import UNVERIFIED
 from olm_gc.worker.queue import OwnerQueue
 from olm_gc.worker.steward import BackupError, WorkerSteward
 
@@ -33,6 +35,7 @@ log = structlog.get_logger()
 _RESYNC = "resync"
 _FAILED_READS = "failed reads"
 _LONGEST_READ_RETRY = 10
+_LAST_EVENTS_TIMEOUT = 0.5
 
 
 @dataclass
@@ -46,8 +49,6 @@ class Reconciler:
     queue: OwnerQueue
     findings: dict[str, Finding] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
-    # Reaped bindings that are the only evidence against a ServiceAccount which is still there.
-    _witnesses: list[Binding] = field(default_factory=list)
 
     async def run(self) -> None:
         self.queue.add(_FAILED_READS)
@@ -64,6 +65,10 @@ class Reconciler:
             self.steward.metrics.show_leftovers([])
             self.steward.metrics.complete.set(0)
 
+    def poll(self) -> None:
+        """Soon read live what could not be read or watched."""
+        self.queue.add(_FAILED_READS, min(_LONGEST_READ_RETRY, self.settings.resync))
+
     def forget_all_but(self, uids: Collection[str]) -> None:
         if gone := self.findings.keys() - uids:
             self.findings = {uid: each for uid, each in self.findings.items() if uid not in gone}
@@ -73,12 +78,11 @@ class Reconciler:
         memory = self.steward.memory
         if resync:
             self.cache.rediscover()
-        cluster = await survey(
-            LiveSource(self.api, memory.recall) if resync else self.cache, self.policy, self._witnesses
-        )
+        cluster = await survey(LiveSource(self.api, memory.recall) if resync else self.cache, self.policy)
         self.cache.bypass(kind for kind, listing in cluster.listings.items() if listing.problem)
-        # Otherwise the watches have taken a later census than this one.
+        # Otherwise the watches have shown all this, and what came after.
         if resync or self.cache.problems:
+            memory.learn(Evidence(cluster, self.policy))
             self.steward.breaker.rules.see(cluster)
         findings = judge(cluster, self.policy)
         memory.keep_time([finding for finding in findings if finding.deletable])
@@ -86,8 +90,8 @@ class Reconciler:
         if any(finding.deletable and memory.young(finding.obj) for finding in findings):
             findings = judge(cluster, policy)
         self._publish(cluster, findings)
-        if cluster.problems:
-            self.queue.add(_FAILED_READS, min(_LONGEST_READ_RETRY, self.settings.resync))
+        if cluster.problems or self.cache.problems:
+            self.poll()
         del cluster
         stuck = await self._reap(findings, policy)
         self.books.changed()
@@ -104,6 +108,7 @@ class Reconciler:
         for each in findings:
             old = self.findings.get(each.obj.uid)
             if old is None or (old.verdict, old.reason) != (each.verdict, each.reason):
+                self.queue.start_over(each.group)
                 log.info(
                     "judged",
                     object=str(each.obj.ref),
@@ -124,20 +129,22 @@ class Reconciler:
     async def _reap(self, findings: list[Finding], policy: Policy) -> list[Finding]:
         """Returns the orphans that should be tried again."""
         orphans = [finding for finding in findings if finding.deletable]
-        if self.settings.dry_run or self.books.tripped or not orphans:
+        if self.settings.dry_run or self.books.surely_tripped or not orphans:
             return []
-        verifier = Verifier(self.api, policy, self.steward.memory.recall, reaped=list(self._witnesses))
+        verifier = Verifier(self.api, policy, self.steward.memory.recall)
         reaper = Reaper(verifier, self.steward, self.settings.qps)
         failure = ""
         try:
             await reaper.reap(orphans)
         except TrippedError:
-            # The watch on the breaker reports it, and `resume` queues everything again.
+            # The breaker has logged it, and `resume` queues everything again.
             pass
         except UserError as error:
             log.error("deleting stopped", error=str(error))
             failure = BACKUP_FAILURE if isinstance(error, BackupError) else UNVERIFIED
-        await self.steward.announce()
+        finally:
+            await self._announce()
+        self.steward.memory.stop_clocks(reaper.acquitted)
         deleted = {uid for uid, each in reaper.outcomes.items() if each.action is Action.DELETED}
         left = [each for uid, each in reaper.outcomes.items() if uid not in deleted]
         for each in left:
@@ -148,9 +155,13 @@ class Reconciler:
         failed = {problem.resource for problem in reaper.problems}
         self.cache.bypass(kind for kind in kinds.WATCHED if kind.plural in failed)
         self.forget_all_but(self.findings.keys() - deleted)
-        staying = {each.obj.ref for each in findings if each.obj.uid not in deleted}
-        self._witnesses = [binding for binding in verifier.reaped if staying.intersection(binding.accounts)]
         return left
+
+    async def _announce(self) -> None:
+        """Briefly also while shutting down, as nothing would announce these deletions later."""
+        stopping = anyio.current_effective_deadline() == -math.inf
+        with anyio.move_on_after(_LAST_EVENTS_TIMEOUT if stopping else None, shield=stopping):
+            await self.steward.announce()
 
     def _schedule(self, findings: list[Finding], stuck: list[Finding]) -> None:
         memory = self.steward.memory

@@ -1,7 +1,7 @@
 """The worker's side of a deletion: backups, the breaker, the Lease, metrics and Events."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -19,6 +19,7 @@ from olm_gc.state.backup_format import Saved
 from olm_gc.state.backup_maps import BackupMaps
 from olm_gc.state.configmaps import ConfigMaps
 from olm_gc.sweep.deletion import audit
+from olm_gc.sweep.reaper import FORBIDDEN
 from olm_gc.worker.breaker import Breaker, Nominee
 from olm_gc.worker.lease import Elector
 from olm_gc.worker.memory import Memory
@@ -28,6 +29,7 @@ log = structlog.get_logger()
 
 # An owner's objects may go in several passes. Within this many seconds they share one Event.
 _EVENT_LIFE = 600
+_TOO_LARGE = (413, 422)
 
 
 class BackupError(UserError):
@@ -53,32 +55,40 @@ class WorkerSteward:
     _reaped: list[Finding] = field(default_factory=list)
     _events: dict[str, _Event] = field(default_factory=dict)
 
-    async def back_up(self, saved: Sequence[Saved]) -> None:
-        try:
-            for owner, own in grouped((each.finding.group, each) for each in saved).items():
+    async def back_up(self, saved: Sequence[Saved]) -> Mapping[str, str]:
+        refused: dict[str, str] = {}
+        for owner, own in grouped((each.finding.group, each) for each in saved).items():
+            try:
                 self._backups |= await BackupMaps(self.configmaps).write(owner, own)
-        except ApiError as error:
-            raise BackupError(f"no backup could be written, so nothing was deleted: {error}") from None
+            except ApiError as error:
+                cause = f"no backup could be written: {error}; or use olm-gc sweep, which backs up to files"
+                if error.code not in _TOO_LARGE:
+                    raise BackupError(cause) from None
+                refused |= dict.fromkeys((each.finding.obj.uid for each in own), cause)
+        return refused
 
     async def admit(self, batch: Sequence[Finding]) -> int:
+        if any(self.memory.young(each.obj) for each in batch):
+            return 0
         # The ledger forgets an object as soon as it goes.
         self._due |= {each.obj.uid: time.time() + self.memory.grace_left(each.obj) for each in batch}
-        return await self.breaker.admit(
-            [Nominee(each, self.memory.orphaned_since(each.obj)) for each in batch]
-        )
+        nominees = [Nominee(each, self.memory.orphaned_since(each.obj)) for each in batch]
+        return await self.breaker.admit(nominees)
 
     def check(self) -> None:
         self.elector.check()
 
     def record(self, finding: Finding, failure: str) -> None:
         uid = finding.obj.uid
-        audit(finding, self._backups[uid])
+        audit(finding, self._backups.get(uid, ""))
         if finding.action is Action.DELETED:
             self.metrics.reaped.labels(finding.obj.kind, finding.rule).inc()
             self.metrics.delay.observe(max(0, time.time() - self._due[uid]))
             self._reaped.append(finding)
         else:
             self.metrics.failures.labels(finding.obj.kind, failure).inc()
+        if failure == FORBIDDEN:
+            self.breaker.rules.uncount(finding)
 
     async def announce(self) -> None:
         """End a pass with one Event for each owner that it reaped."""
