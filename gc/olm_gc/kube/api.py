@@ -64,6 +64,8 @@ class Api:
     def __init__(self, transport: Transport, context: Context) -> None:
         self._transport = transport
         self._lists = anyio.CapacityLimiter(_CONCURRENT_LISTS)
+        # A cache can swap a listed object for its own copy of that very version, to hold only one in memory.
+        self.share: Callable[[Obj], Obj] = lambda obj: obj
         self.context = context.name
         url = urlsplit(context.cluster["server"])
         self.server = url._replace(netloc=url.netloc.rpartition("@")[2]).geturl()
@@ -88,7 +90,7 @@ class Api:
 
         def decode(body: bytes) -> wire.ListMeta:
             page = wire.page(body, kind.shape)
-            items = [wire.typed(obj, endpoint) for obj in page.items or ()]
+            items = [self.share(wire.typed(obj, endpoint)) for obj in page.items or ()]
             if any(obj.uid in query.keep for obj in items):
                 raws = wire.page(body, msgspec.Raw).items or ()
                 listed.bodies |= {

@@ -34,6 +34,8 @@ class WatchCache:
         self._reflectors = {
             kind: Reflector(api, kind, Query(), self._on_change, self.rediscover) for kind in watched
         }
+        by_name = {kind.name: reflector for kind, reflector in self._reflectors.items()}
+        api.share = lambda obj: by_name[obj.kind].same_as(obj) if obj.kind in by_name else obj
 
     def _on_change(self, obj: Obj | None) -> None:
         if obj and obj.kind in (kinds.CRD.name, kinds.API_SERVICE.name):

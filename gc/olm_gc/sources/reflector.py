@@ -5,6 +5,7 @@ from typing import Any
 
 import anyio
 import structlog
+from msgspec.structs import replace
 
 from olm_gc.kube.api import Api, Query
 from olm_gc.kube.discovery import Endpoint
@@ -45,6 +46,10 @@ class Reflector:
     def listing(self) -> Listing[Any]:
         """While it has a problem, the items are the last that were seen."""
         return Listing(list(self._objects.values()), bool(self._endpoint or self.problem), self.problem)
+
+    def same_as(self, obj: Obj) -> Obj:
+        known = self._objects.get(obj.uid)
+        return known if known is not None and known == obj else obj
 
     def point_at(self, found: Endpoint | Problem | None) -> None:
         if isinstance(found, Problem):
@@ -114,8 +119,7 @@ class Reflector:
             self._changed(obj)
             return
         # Most updates touch only fields that olm-gc does not read.
-        old.metadata.resource_version = obj.version
-        if old != obj:
+        if replace(old, metadata=replace(old.metadata, resource_version=obj.version)) != obj:
             self._changed(None)
 
     def _report(self, problem: Problem | None) -> None:

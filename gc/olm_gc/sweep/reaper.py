@@ -75,11 +75,10 @@ class Reaper:
         try:
             while self._pending:
                 before = self._attempts.total(), len(self._pending)
-                verified = await self._verify()
-                await self._round(verified)
+                error = await self._round()
                 idle = idle + 1 if before == (self._attempts.total(), len(self._pending)) else 0
                 if idle >= _IDLE_ROUNDS:
-                    cause = verified.error or "the server is too slow; try again later"
+                    cause = error or "the server is too slow; try again later"
                     raise UserError(f"owners and users could not be checked just before deleting: {cause}")
         finally:
             for uid in list(self._pending):
@@ -96,18 +95,21 @@ class Reaper:
             self._drop(uid, why, verified.rejudged.get(uid))
         return verified
 
-    async def _round(self, verified: Verified) -> None:
+    async def _round(self) -> ApiError | None:
+        """Returns why a last look failed. The reading ends with the round, so two are never in memory."""
+        verified = await self._verify()
         if unsaved := [each for each in verified.confirmed if _version(each.finding) not in self._backed_up]:
             refused = await self._steward.back_up(unsaved)
             self._backed_up.update(_version(each.finding) for each in unsaved)
             for uid, why in refused.items():
                 self._close(self._pending[uid], Action.FAILED, why, BACKUP_FAILURE)
             if refused:
-                return
+                return None
         ordered = sorted((each.finding for each in verified.confirmed), key=lambda f: (_wave(f), f.group))
         for _, wave in groupby(ordered, _wave):
             if not await self._wave(list(wave), verified):
-                return
+                break
+        return verified.error
 
     async def _wave(self, waiting: list[Finding], verified: Verified) -> bool:
         """Returns whether all of it is gone. If not, what stays may hold something in a later wave."""
