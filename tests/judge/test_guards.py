@@ -128,7 +128,7 @@ def test_a_user_of_the_account_holds_it_with_its_binding_and_role(user):
     assert set(cases.findings(found, verdict="held", reason="in-use")) == build.names(
         [ROLE, BINDING, ACCOUNT]
     )
-    assert user["kind"] in cases.findings(found)[cases.name_of(BINDING)]["message"]
+    assert all(user["kind"] in cases.findings(found)[cases.name_of(o)]["message"] for o in (BINDING, ACCOUNT))
 
 
 def test_a_pod_that_names_no_account_uses_the_default_one():

@@ -37,7 +37,7 @@ def approved(*names, **more):
 def test_it_deletes_the_plans_orphans_and_nothing_that_came_since(cluster, review):
     apply = review()
     cluster.add(*build.grant("later"))
-    assert apply("--dry-run")[1] == set()
+    assert apply("--dry-run")[1] == apply("--owner=later.*")[1] == set()
     result, deleted = apply(env={"OLM_GC_GRACE": ""})
     assert (result.returncode, deleted) == (0, PLAIN)
 

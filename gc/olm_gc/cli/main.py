@@ -100,7 +100,7 @@ def sweep(**_: object) -> Exit:
     )
 )
 @click.argument("plan")
-@options(*_DELETING)
+@options(*_DELETING, "owner")
 def apply(plan: str, **_: object) -> Exit:
     """Delete exactly what a reviewed plan names.
 
@@ -187,7 +187,10 @@ def pause(**_: object) -> Exit:
 @cli.command(epilog=_examples("olm-gc resume --dry-run    only say why it tripped", "olm-gc resume"))
 @options("dry_run", hidden=JUDGING)
 def resume(**_: object) -> Exit:
-    """Say why the breaker tripped, accept that, and let the worker go on."""
+    """Say why the breaker tripped, and let the worker go on.
+
+    It accepts that cause, so that the breaker does not trip again at once.
+    """
     from olm_gc.cli import operating
 
     return terminal.run(lambda: operating.resume(one_cluster(load())))
@@ -211,9 +214,10 @@ def doctor(**_: object) -> Exit:
 @cli.command(epilog=_examples("olm-gc snapshot > cluster.json", "olm-gc --dry-run --from-file cluster.json"))
 @options("output", "marks", hidden=JUDGING)
 def snapshot(**_: object) -> Exit:
-    """Write a dump of only what the judge reads to stdout, as JSON or YAML.
+    """Write a dump to stdout, fit for a bug report.
 
-    It holds names, labels and RBAC rules, but no Secrets and no container's environment.
+    It is JSON unless you ask for YAML, and holds only what the judge reads: names, labels and RBAC rules,
+    but no Secrets and no container's environment.
     """
     from olm_gc.cli import operating
 

@@ -30,8 +30,8 @@ class Case:
 
 
 def selected(obj: Obj, claims: Iterable[Claim], policy: Policy) -> bool:
-    if policy.only is not None:
-        return obj.uid in policy.only
+    if policy.only is not None and obj.uid not in policy.only:
+        return False
     return kinds.BY_NAME[obj.kind] in policy.kinds and (
         not policy.owners
         or any(each.matches_owner(claim.owner) for each in policy.owners for claim in claims)
@@ -109,7 +109,8 @@ def objections_to(case: Case, going: set[Ref]) -> list[Objection]:
     found = {*case.objections, *(each for holder, each in case.holders.items() if holder not in going)}
     # Guards may name one cause in two ways.
     distinct = {(each.reason, each.by): each for each in sorted(found | {_GRACE} if case.young else found)}
-    return sorted(distinct.values(), key=lambda each: (_ORDER[each.reason], each.by))
+    # A workload that uses it says more than a binding that names it.
+    return sorted(distinct.values(), key=lambda e: (_ORDER[e.reason], e not in case.objections, e.by))
 
 
 def _conclude(case: Case, going: set[Ref], eventually: bool) -> Finding:
