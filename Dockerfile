@@ -3,20 +3,18 @@ ARG BASE=python:3.13-slim
 
 FROM ${BASE} AS build
 ARG PIP_INDEX_URL
-ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
+ENV PATH=/opt/olm-gc/bin:$PATH PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 WORKDIR /src
 RUN python3 -m venv /opt/olm-gc
-COPY requirements/runtime.txt requirements/
+COPY requirements/runtime.txt requirements/build.txt requirements/
 # The optional secret is a CA bundle, for a package mirror or a proxy that inspects TLS.
 RUN --mount=type=secret,id=ca-bundle \
     if [ -s /run/secrets/ca-bundle ]; then export PIP_CERT=/run/secrets/ca-bundle; fi \
-    && /opt/olm-gc/bin/pip install --no-compile --require-hashes -r requirements/runtime.txt
+    && pip install --no-compile --require-hashes -r requirements/runtime.txt -r requirements/build.txt
 COPY pyproject.toml README.md ./
 COPY gc gc
-RUN --mount=type=secret,id=ca-bundle \
-    if [ -s /run/secrets/ca-bundle ]; then export PIP_CERT=/run/secrets/ca-bundle; fi \
-    && /opt/olm-gc/bin/pip install --no-compile --no-deps . \
-    && /opt/olm-gc/bin/pip uninstall --yes setuptools pip \
+RUN pip install --no-compile --no-deps --no-index --no-build-isolation . \
+    && pip uninstall --yes uv_build setuptools pip \
     # Bytecode that is checked against timestamps goes stale when a builder rewrites them.
     && python3 -m compileall -q -f -j 0 --invalidation-mode unchecked-hash /opt/olm-gc/lib
 

@@ -26,6 +26,7 @@ EXPORT := $(BIN)/uv export --quiet --no-header --no-emit-project
 
 lock:  ## Pin requirements/ again after a change to pyproject.toml
 	$(EXPORT) --no-dev -o requirements/runtime.txt
+	$(EXPORT) --only-group build -o requirements/build.txt
 	$(EXPORT) --all-extras -o requirements/dev.txt
 
 $(READY): pyproject.toml requirements/dev.txt

@@ -222,6 +222,9 @@ spec:
         - name: olm-gc
           image: "olm-gc:0.1.0"
           imagePullPolicy: IfNotPresent
+          env:
+            - name: OLM_GC_STATE_NAMESPACE
+              value: "olm-gc"
           resources:
             limits:
               memory: 1Gi

@@ -1,6 +1,8 @@
 """What the chart renders, and what it refuses."""
 
 import json
+import re
+import shutil
 
 import pytest
 import yaml
@@ -9,7 +11,7 @@ from deploy import render
 from olm_gc import __version__
 from olm_gc.model import permissions
 from olm_gc.model.settings import Settings, key_of
-from tests.deploy.tools import EVERY_OPTION, by_kind, container_of, manifests, pod_of
+from tests.deploy.tools import EVERY_OPTION, SWEEPS_ONLY, by_kind, container_of, manifests, pod_of
 
 NEEDS = {"report": permissions.TO_REPORT, "reap": permissions.TO_REAP}
 
@@ -80,8 +82,12 @@ def test_an_extra_read_rule_adds_only_list(tools):
         ({"config": {"dry-run": True}}, "dry-run"),
         ({"extraReadRules": [{"apiGroups": [""], "resources": ["secrets"]}]}, "extraReadRules"),
         ({"extraReadRules": [{"apiGroups": [""], "resources": ["*"]}]}, "extraReadRules"),
-        ({"mode": "reap", "cronJob": {"enabled": True}}, "cronJob.backupClaim"),
-        ({"mode": "reap", "config": {"owner": "ops/*"}}, "config.owner"),
+        ({"extraReadRules": [{"apiGroups": [""], "resources": ["configmaps"]}]}, "extraReadRules"),
+        (SWEEPS_ONLY | {"cronJob": {"enabled": True}}, "cronJob.backupClaim"),
+        ({"config": {"owner": "ops/*"}}, "config.owner"),
+        ({"config": {"max-deletes": 5}}, "config.breaker-max-deletes"),
+        ({"config": {"resync": "0s"}}, "resync"),
+        ({"config": {"lease-duration": "2s"}}, "lease-duration"),
         ({"worker": {"enabled": False}}, "nothing would run"),
         (EVERY_OPTION | {"worker": {"enabled": False}}, "only the worker has metrics"),
     ],
@@ -121,14 +127,19 @@ def test_both_pods_take_the_scheduling_values_and_keep_their_own_labels(tools):
 
 def test_on_openshift_no_pod_fixes_a_user_or_a_group(tools):
     objects = tools.rendered(EVERY_OPTION, "--api-versions=security.openshift.io/v1")
-    for workload in (objects["Deployment"], objects["CronJob"], manifests("reap")["Deployment"]):
+    reaping = tools.rendered(SWEEPS_ONLY, "--api-versions=security.openshift.io/v1")["CronJob"]
+    for workload in (objects["Deployment"], objects["CronJob"], reaping, manifests("reap")["Deployment"]):
         context = pod_of(workload)["spec"]["securityContext"] | container_of(workload)["securityContext"]
         assert not context.keys() & {"runAsUser", "runAsGroup", "fsGroup"}
         assert context["readOnlyRootFilesystem"]
 
 
+def test_a_sweep_beside_a_worker_only_reports(tools):
+    assert "--dry-run" in container_of(tools.rendered(EVERY_OPTION)["CronJob"])["args"]
+
+
 def test_a_reaping_sweep_backs_up_to_a_claim_that_it_can_write(tools):
-    job = tools.rendered(EVERY_OPTION)["CronJob"]
+    job = tools.rendered(SWEEPS_ONLY)["CronJob"]
     pod, container = pod_of(job)["spec"], container_of(job)
     (volume,) = (each for each in pod["volumes"] if "persistentVolumeClaim" in each)
     (mount,) = (each for each in container["volumeMounts"] if each["name"] == volume["name"])
@@ -177,6 +188,16 @@ def test_releases_in_two_namespaces_share_no_cluster_role(tools):
     here, there = tools.rendered({}), tools.rendered({}, namespace="other")
     for kind in ("ClusterRole", "ClusterRoleBinding"):
         assert here[kind]["metadata"]["name"] != there[kind]["metadata"]["name"]
+
+
+@pytest.mark.parametrize("mode", render.MODES)
+def test_both_variants_take_the_sites_image_and_settings(tools, tmp_path, mode):
+    site = shutil.copytree(render.DEPLOY, tmp_path / "deploy") / "site/kustomization.yaml"
+    uncommented = re.sub(r"(?m)^#(?=patches|  )", "", site.read_text())
+    site.write_text(uncommented.replace("newName: olm-gc", "newName: example.com/olm-gc"))
+    container = container_of(by_kind(tools.kubectl("kustomize", site.parents[1] / mode).stdout)["Deployment"])
+    assert container["image"] == f"example.com/olm-gc:{__version__}"
+    assert {"OLM_GC_EXCLUDE", "OLM_GC_STATE_NAMESPACE"} <= {each["name"] for each in container["env"]}
 
 
 def test_an_overlay_can_name_the_image(tools, tmp_path):

@@ -8,7 +8,15 @@ import pytest
 from deploy import render
 from olm_gc.demo.client import RequestError
 from olm_gc.model import kinds
-from tests.deploy.tools import EVERY_OPTION, as_pod, container_of, manifests, pod_of, start_worker
+from tests.deploy.tools import (
+    EVERY_OPTION,
+    SWEEPS_ONLY,
+    as_pod,
+    container_of,
+    manifests,
+    pod_of,
+    start_worker,
+)
 from tests.support import build, cases
 
 CASE = "finalizer-removed"
@@ -118,11 +126,10 @@ def test_helm_installs_every_option_elsewhere_and_the_worker_follows_its_config(
 @pytest.mark.parametrize(("mode", "deleted"), [("report", set()), ("reap", ORPHANS)])
 def test_the_cron_job_sweeps_and_deletes_only_when_reaping(cluster, cli, tools, tmp_path, mode, deleted):
     cluster.load_case(CASE)
-    job = {"enabled": True, "backupClaim": "backups"}
-    values = {"mode": mode, "worker": {"enabled": False}, "cronJob": job, "config": {"output": "json"}}
-    tools.chart("install", values)
+    tools.chart("install", SWEEPS_ONLY | {"mode": mode, "config": {"output": "json", "max-deletes": 50}})
     assert not cluster.list(kinds.BY_NAME["Deployment"], "olm-gc")
     (job,), before = cluster.list(kinds.BY_NAME["CronJob"], "olm-gc"), cluster.names()
+    assert admit(cluster, job)["kind"] == "Pod"
     args, options = as_pod(cluster, job)
 
     swept = cli(*args, f"--backup-dir={tmp_path / 'claim'}", **options)

@@ -16,6 +16,7 @@ EVERY_OPTION = {
         for option in ("serviceMonitor", "prometheusRule", "grafanaDashboard", "networkPolicy")
     },
 }
+SWEEPS_ONLY = {"mode": "reap", "worker": {"enabled": False}, "cronJob": EVERY_OPTION["cronJob"]}
 
 
 class Tools:

@@ -42,6 +42,19 @@ def test_a_missing_permission_comes_with_the_rule_that_mends_it(cluster, cli):
     assert cli("doctor", *account).returncode == 0
 
 
+def test_the_owners_that_marks_name_need_list_too(cluster, cli):
+    cluster.load([*build.base(), build.crd("Proxy", "example.com", plural="proxies")])
+    mark = "--marks=[{name: proxy, owner-kind: Proxy.example.com, name-key: example.com/proxy}]"
+    lacking = checks(cli("doctor", mark, "-o", "json", kubeconfig=cluster.restricted()), "permission")
+    assert '"resources": ["proxies"], "verbs": ["list"]' in lacking["proxies.example.com"]["mend"]
+
+
+def test_a_cluster_with_no_olm_is_a_warning_until_that_is_said_to_be_meant(cluster, cli):
+    cluster.load([])
+    assert "pass --olm-removed" in cli("doctor").text
+    assert "0 errors, 0 warnings" in cli("doctor", "--olm-removed").text
+
+
 def test_a_check_that_cannot_read_says_so(cluster, cli):
     cluster.load(build.base())
     result = cli("doctor", kubeconfig=cluster.restricted(("list", "clusterserviceversions")))

@@ -24,7 +24,7 @@ worker:
   replicas: 2
   podDisruptionBudget: true
 
-# One-shot sweeps, which are dry unless mode is reap.
+# One-shot sweeps, which delete only when mode is reap and the worker is off.
 cronJob:
   enabled: false
   schedule: "17 3 * * *"

@@ -10,7 +10,7 @@ from olm_gc.kube.api import connect
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster
 from olm_gc.model.errors import Exit, InputError, UserError, nearest
-from olm_gc.model.findings import GUARDS, Reason
+from olm_gc.model.findings import GUARD_REASONS, Reason
 from olm_gc.model.objects import Obj
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import sentence, series
@@ -79,7 +79,7 @@ def _branches(it: Explanation) -> list[Branch]:
     return [
         ("Marks", _leaves(it.marks, "none")),
         ("Owners", _leaves(owners, "no rule names one")),
-        ("Guards", [_guard(reason, it) for reason in GUARDS]),
+        ("Guards", [_guard(reason, it) for reason in GUARD_REASONS]),
         (
             "Used by",
             _leaves(

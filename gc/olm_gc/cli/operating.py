@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 from olm_gc.cli import report_view, terminal
 from olm_gc.judge.diagnosis import Severity
-from olm_gc.kube.api import connect
+from olm_gc.kube.api import Api, connect
 from olm_gc.kube.errors import ApiError
 from olm_gc.model import kinds
 from olm_gc.model.errors import Exit, UserError
@@ -16,9 +16,9 @@ from olm_gc.model.settings import Settings
 from olm_gc.model.text import counted
 from olm_gc.sources import snapshot as snapshots
 from olm_gc.sources.base import survey
-from olm_gc.state import ledger
 from olm_gc.state.breaker import BreakerState, BreakerStore, Cause, Trip
 from olm_gc.state.configmaps import ConfigMaps
+from olm_gc.state.recall import may_hold_state
 from olm_gc.sweep.doctor import Diagnosis, diagnose
 from olm_gc.sweep.scan import ReachableSource
 
@@ -35,11 +35,17 @@ def _why(trip: Trip) -> str:
     return f"The breaker tripped{when} ({trip.cause}): {trip.message}."
 
 
+async def _warn_of_no_worker(api: Api, namespace: str) -> None:
+    if not await may_hold_state(api, namespace):
+        terminal.note(
+            f"Warning: no worker has run in {namespace}. One elsewhere needs its own --state-namespace."
+        )
+
+
 async def pause(settings: Settings) -> Exit:
     namespace = settings.state_namespace
     async with connect(settings) as api:
-        configmaps = ConfigMaps(api, namespace)
-        store = BreakerStore(configmaps)
+        store = BreakerStore(ConfigMaps(api, namespace))
         try:
             earlier = (await store.read()).tripped if settings.dry_run else await store.pause(time.time())
         except ApiError as error:
@@ -48,7 +54,7 @@ async def pause(settings: Settings) -> Exit:
                     f"there is no namespace {namespace}; pass the worker's --state-namespace"
                 ) from None
             raise
-        has_worker = await configmaps.with_role(ledger.ROLE)
+        await _warn_of_no_worker(api, namespace)
     done = "Would pause" if settings.dry_run else "Paused"
     text = (
         f"{_why(earlier)} It stays so"
@@ -56,10 +62,6 @@ async def pause(settings: Settings) -> Exit:
         else f"{done} deletions in {api.context}, namespace {namespace},"
     )
     terminal.show(terminal.wrapped(f"{text} until olm-gc resume."))
-    if not has_worker:
-        terminal.note(
-            f"Warning: no worker has run in {namespace}. One with another --state-namespace goes on."
-        )
     return Exit.COMPLETE
 
 
@@ -72,6 +74,7 @@ async def resume(settings: Settings) -> Exit:
         accepted, still = accept(await store.read())
         if accepted and not settings.dry_run:
             accepted, still = await store.update(accept)
+        await _warn_of_no_worker(api, settings.state_namespace)
     said = [_why(trip) for trip in (*accepted, *filter(None, [still]))]
     if not accepted:
         said = [f"No breaker is tripped in namespace {settings.state_namespace}."]
@@ -102,7 +105,7 @@ async def doctor(settings: Settings) -> Exit:
         with terminal.progress("Examining the cluster"):
             result = await diagnose(api, settings)
     if settings.output == "table":
-        terminal.show([*terminal.heading(f"Context {api.context}, server {api.server}"), "", *_table(result)])
+        terminal.show([*report_view.place(api.context, api.server), *_table(result)])
     else:
         terminal.show_data(result.to_json(), settings.output)
     return result.status

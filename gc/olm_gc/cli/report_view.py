@@ -73,14 +73,14 @@ def owner_table(findings: Sequence[Finding], *, every_objection: bool = False) -
         yield ""
 
 
-def target(report: Report) -> Iterator[str]:
-    if origin := report.origin:
-        yield from heading(
-            f"Context {origin.context}" + (f", server {origin.server}" if origin.server else "")
-        )
-    else:
-        yield from heading(f"Dump {', '.join(report.settings.from_file)}")
-    yield ""
+def place(context: str, server: str) -> list[str]:
+    return [*heading(f"Context {context}" + (f", server {server}" if server else "")), ""]
+
+
+def target(report: Report) -> list[str]:
+    if report.origin:
+        return place(report.origin.context, report.origin.server)
+    return [*heading(f"Dump {', '.join(report.settings.from_file)}"), ""]
 
 
 def gaps(problems: Sequence[Problem], warnings: Sequence[str] = ()) -> Iterator[str]:

@@ -59,10 +59,7 @@ async def run(settings: Settings, backup: str) -> Exit:
             plan = await survey_backup(api, own)
         if len(own) < len(items):
             terminal.note(f"Passing over {counted(len(items) - len(own), 'object')} from other clusters.")
-        terminal.show(
-            [*terminal.heading(f"Context {api.context}, server {api.server}"), "", *_rows(plan)],
-            err=not table,
-        )
+        terminal.show([*report_view.place(api.context, api.server), *_rows(plan)], err=not table)
         creating = [] if settings.dry_run else [each for each in plan if each.step is Step.CREATE]
         if creating and not settings.yes:
             terminal.require_terminal("create objects")

@@ -23,7 +23,6 @@ V = TypeVar("V")
 
 # OLM installs this CSV itself, with no InstallPlan.
 _PACKAGE_SERVER = "packageserver"
-_OLM_VERSIONS = {kinds.OLM_V0: "v0", kinds.OLM_V1: "v1"}
 
 
 class UncheckedError(Exception):
@@ -115,7 +114,7 @@ class Evidence:
             cause += "" if kind in kinds.JUDGED else " with the same --marks"
         else:
             cause = f"the cluster does not serve {kind.name}.{kind.group}; install its CRD again"
-        if not crd and (version := _OLM_VERSIONS.get(kind.group)):
+        if not crd and (version := kinds.OLM_VERSIONS.get(kind.group)):
             cause += f", or pass --olm-removed={version} if OLM {version} was removed on purpose"
         raise UncheckedError(Problem(kind.plural, cause))
 

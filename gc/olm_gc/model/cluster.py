@@ -45,6 +45,8 @@ class Recollection:
     made_with: Mapping[str, Sequence[Ref]] = field(default_factory=dict)
     # When entries were last found to be lost, in seconds since the epoch.
     lost_at: float | None = None
+    # Why the breaker beside the ledger stops unattended deletions, if it does.
+    halt: str = ""
 
 
 @dataclass

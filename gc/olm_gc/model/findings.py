@@ -36,7 +36,7 @@ class Reason(StrEnum):
 
 
 DOUBTS = (Reason.NO_OWNER, Reason.DAMAGED_MARKS, Reason.REPORT_ONLY, Reason.LEDGER_LOST)
-GUARDS = (
+GUARD_REASONS = (
     Reason.PROTECTED,
     Reason.INSTALL_PENDING,
     Reason.PACKAGE_INSTALLED,
@@ -47,7 +47,7 @@ GUARDS = (
 )
 REASONS = {
     Verdict.ORPHAN: (Reason.OWNER_GONE, Reason.SUPERSEDED),
-    Verdict.HELD: GUARDS,
+    Verdict.HELD: GUARD_REASONS,
     Verdict.SUSPECT: (Reason.PROTECTED, *DOUBTS),
     Verdict.UNKNOWN: (Reason.OWNER_UNKNOWN, Reason.GUARD_UNKNOWN),
 }

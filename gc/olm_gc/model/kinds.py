@@ -57,6 +57,7 @@ _BUILT_IN_GROUPS = (
 _CONSOLE = "console.openshift.io"
 OLM_V0 = "operators.coreos.com"
 OLM_V1 = "olm.operatorframework.io"
+OLM_VERSIONS = {OLM_V0: "v0", OLM_V1: "v1"}
 
 CLUSTER_ROLE = Kind("ClusterRole", _RBAC, "clusterroles", objects.Role)
 CLUSTER_ROLE_BINDING = Kind("ClusterRoleBinding", _RBAC, "clusterrolebindings", objects.Binding, short="crb")
@@ -133,6 +134,7 @@ WORKLOADS = tuple(
     )
 )
 
+DEPLOYMENT = WORKLOADS[0]
 # Controllers make these by the thousand, so they are read only where it matters.
 NUMEROUS = WORKLOADS[-4:]
 

@@ -24,7 +24,7 @@ from olm_gc.model.objects import Obj, is_namespace_name
 from olm_gc.model.patterns import parse_pattern
 from olm_gc.model.policy import OPERATOR_SDK, MarkRule, Policy
 
-_OLM_GROUPS = {"v0": kinds.OLM_V0, "v1": kinds.OLM_V1}
+STATE_NAMESPACE = "olm-gc"
 _DURATION = re.compile(r"0|(\d{1,9}(\.\d+)?(ms|s|m|h|d))+")
 
 
@@ -56,7 +56,8 @@ def _commas(value: Any) -> Any:
 
 
 def _olm_versions(value: Any) -> Any:
-    switch = {"true": list(_OLM_GROUPS), "1": list(_OLM_GROUPS), "false": [], "0": []}
+    both = list(kinds.OLM_VERSIONS.values())
+    switch = {"true": both, "1": both, "false": [], "0": []}
     words = _commas(value if isinstance(value, list | tuple) else str(value).lower())
     return [version for word in words for version in switch.get(word, [word])]
 
@@ -158,7 +159,7 @@ class Settings(_Keys):
     as_: Text | None = Field(None, description="User to impersonate.")
     as_group: Texts = Field((), description="Group to impersonate, with --as. Repeatable.")
     state_namespace: Annotated[str, _checked(_namespace)] = Field(
-        "olm-gc", description="Namespace of the ledger, breaker and worker's backups."
+        STATE_NAMESPACE, description="Namespace of the ledger, breaker and worker's backups."
     )
     grace: Duration = Field(300.0, description="Keep what is newer (in the worker: orphaned for less).")
     kinds: Kinds = Field((), description="Collect only these kinds, in kubectl's spellings.")
@@ -218,7 +219,7 @@ class Settings(_Keys):
         """A sweep's policy, in which grace counts from an object's creation."""
         return Policy(
             kinds=tuple(dict.fromkeys(map(kinds.parse_kind, self.kinds))) or kinds.COLLECTED,
-            removed=frozenset(_OLM_GROUPS[version] for version in self.olm_removed),
+            removed=frozenset(group for group, v in kinds.OLM_VERSIONS.items() if v in self.olm_removed),
             excludes=tuple(map(parse_pattern, self.exclude)),
             owners=tuple(map(parse_pattern, self.owner)),
             marks=tuple(mark.rule for mark in self.marks),

@@ -3,7 +3,7 @@
 import hashlib
 import time
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import msgspec
@@ -42,6 +42,7 @@ class Loaded:
     lost_at: float | None = None
     # Whether any worker has stored anything here.
     found: bool = False
+    trip: breaker.Trip | None = None
 
 
 def merge_installers(*lists: tuple[Installer, ...]) -> tuple[Installer, ...]:
@@ -55,11 +56,9 @@ def installers_in(entries: Mapping[str, Entry]) -> dict[str, tuple[Installer, ..
     return {uid: entry.installers for uid, entry in entries.items() if entry.installers}
 
 
-def recollect(
-    entries: Entries, lost_at: float | None, problem: Problem | None = None, warnings: Sequence[str] = ()
-) -> Recollection:
+def recollect(entries: Entries, lost_at: float | None, problem: Problem | None) -> Recollection:
     made_with = {uid: entry.made_with for uid, entry in entries.items() if entry.made_with}
-    return Recollection(installers_in(entries), problem, warnings, made_with, lost_at)
+    return Recollection(installers_in(entries), problem, made_with=made_with, lost_at=lost_at)
 
 
 def _digest(text: str) -> str:
@@ -89,8 +88,9 @@ class LedgerStore:
         """Damage loses entries and gives a warning. Only a ledger that cannot be read raises."""
         found = await self._configmaps.with_role(ROLE, breaker.ROLE)
         shards = {each.name: each for each in found if each.labels.get(ROLE_LABEL) == ROLE}
+        state = breaker.parse(next((each for each in found if each.name == breaker.NAME), None))
         # A breaker with no census was written by `pause`, not by a worker.
-        loaded, count = Loaded(found=bool(shards) or any(breaker.parse(each).owners for each in found)), 1
+        loaded, count = Loaded(found=bool(shards or state.owners), trip=state.tripped), 1
         for name, shard in sorted(shards.items()):
             refuse_later_format(shard, FORMAT_VERSION)
             data = shard.data or {}
@@ -116,14 +116,6 @@ class LedgerStore:
             loaded.lost_at = time.time()
         self._stored, self._count = shards, max(count, self._count)
         return loaded
-
-    async def recall(self) -> Recollection:
-        """What a sweep needs of it."""
-        try:
-            loaded = await self.load()
-        except UserError as error:
-            return Recollection(problem=unreadable(error, self._configmaps.namespace))
-        return recollect(loaded.entries, loaded.lost_at, warnings=loaded.warnings)
 
     async def save(self, entries: Entries, lost_at: float | None = None) -> None:
         """Write the shards that changed. New ones go first, so that a split never drops an entry."""

@@ -8,14 +8,14 @@ import anyio
 import structlog
 
 from olm_gc.kube.api import Api
+from olm_gc.model.cluster import Recollection
 from olm_gc.model.errors import UserError
 from olm_gc.model.findings import Action, Finding
 from olm_gc.model.policy import Approval, Policy
 from olm_gc.model.text import counted
 from olm_gc.state import backup_files
 from olm_gc.state.backup_format import Saved
-from olm_gc.state.configmaps import ConfigMaps
-from olm_gc.state.ledger import LedgerStore
+from olm_gc.state.recall import recall
 from olm_gc.sweep.reaper import Reaper
 from olm_gc.sweep.report import Report, finding_to_json
 from olm_gc.sweep.verify import Verifier
@@ -77,8 +77,14 @@ async def delete(
 ) -> None:
     """Delete the report's deletable findings and write the outcomes into it, also after Ctrl-C."""
     settings = report.settings
-    recall = LedgerStore(ConfigMaps(api, settings.state_namespace)).recall
-    verifier = Verifier(api, policy, recall, approvals or {}, exact=approvals is not None)
+
+    async def recall_unless_halted() -> Recollection:
+        state = await recall(api, settings.state_namespace)
+        if state.halt and settings.yes:
+            raise UserError(f"{state.halt}; run olm-gc resume, or drop --yes and confirm on a terminal")
+        return state
+
+    verifier = Verifier(api, policy, recall_unless_halted, approvals or {}, exact=approvals is not None)
     reaper = Reaper(verifier, _FileSteward(report, tell), settings.qps)
 
     async def stop_on_signal() -> None:

@@ -1,7 +1,7 @@
 """`doctor`: what is served, what olm-gc may not do, and what is wrong with OLM's own installs."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
@@ -9,18 +9,18 @@ from typing import Any
 
 import anyio
 
-from olm_gc.judge import diagnosis
+from olm_gc.judge import diagnosis, rules
 from olm_gc.judge.diagnosis import Check, Severity
 from olm_gc.judge.evidence import Evidence, UncheckedError, grouped
 from olm_gc.kube.api import Api
 from olm_gc.kube.discovery import Discovery, Endpoint
 from olm_gc.kube.errors import ApiError
 from olm_gc.model import kinds, permissions
-from olm_gc.model.cluster import Problem
+from olm_gc.model.cluster import Problem, Recollection
 from olm_gc.model.errors import Exit
 from olm_gc.model.permissions import Need
 from olm_gc.model.settings import Settings
-from olm_gc.model.text import series
+from olm_gc.model.text import sentence, series
 from olm_gc.sources.base import read_into
 from olm_gc.sweep.report import SCHEMA
 from olm_gc.sweep.scan import ReachableSource
@@ -48,24 +48,37 @@ class Diagnosis:
         }
 
 
-def _apis(discovery: Discovery) -> Iterator[Check]:
+def _apis(discovery: Discovery, settings: Settings) -> Iterator[Check]:
     served = {kind: found for kind in kinds.OLM if isinstance(found := discovery.find(kind), Endpoint)}
     for kind in kinds.OLM:
         if kind in served:
             yield Check("api", Severity.OK, kind.name, f"Served as {served[kind].api_version}.")
         elif kind not in kinds.REVISIONS and discovery.find(kind) is None:
             yield Check("api", Severity.OK, kind.name, "Not served.")
-    if not (served or discovery.error):
+    if not (served or discovery.error or settings.olm_removed):
         mend = "If OLM was removed on purpose, pass --olm-removed."
         yield Check("api", Severity.WARNING, "OLM", "No OLM API is served, so its owners are unknown.", mend)
 
 
-async def _permissions(api: Api, discovery: Discovery, settings: Settings, result: Diagnosis) -> None:
+def _state(state: Recollection) -> Iterator[Check]:
+    for text in (*state.warnings, *([state.problem.message] if state.problem else ())):
+        yield Check("state", Severity.WARNING, "State", sentence(text))
+
+
+async def _needs(source: ReachableSource, evidence: Evidence, settings: Settings) -> list[Need]:
     needs = [
         need
         for need in (permissions.TO_REPORT if settings.dry_run else permissions.TO_REAP)
-        if need.in_state_namespace or discovery.find(need.kind) is not None
+        if need.in_state_namespace or source.discovery.find(need.kind) is not None
     ]
+    marked = rules.other_owner_kinds(evidence) | {rule.kind for rule in evidence.policy.marks if rule.kind}
+    for kind in sorted(marked.difference(kinds.JUDGED), key=lambda kind: kind.resource):
+        if isinstance(found := await source.locate(kind), Endpoint):
+            needs.append(Need(found.kind, "list", "follow the configured marks"))
+    return needs
+
+
+async def _permissions(api: Api, needs: Sequence[Need], settings: Settings, result: Diagnosis) -> None:
     allowed: dict[Need, bool] = {}
     limiter = anyio.CapacityLimiter(8)
 
@@ -102,10 +115,11 @@ async def _permissions(api: Api, discovery: Discovery, settings: Settings, resul
 async def diagnose(api: Api, settings: Settings) -> Diagnosis:
     source = ReachableSource(api, settings)
     cluster = await source.begin()
-    await read_into(cluster, source, (*diagnosis.INSTALLS, *kinds.ROLES, *kinds.BINDINGS, kinds.CRD))
-    result = Diagnosis(list(_apis(source.discovery)), cluster.problems)
-    await _permissions(api, source.discovery, settings, result)
+    marked = settings.policy.kinds if settings.marks else ()
+    await read_into(cluster, source, (*diagnosis.INSTALLS, *kinds.ROLES, *kinds.BINDINGS, kinds.CRD, *marked))
+    result = Diagnosis([*_apis(source.discovery, settings), *_state(cluster.ledger)], cluster.problems)
     evidence = Evidence(cluster, settings.policy)
+    await _permissions(api, await _needs(source, evidence, settings), settings, result)
     examinations: tuple[Callable[[Evidence], Iterator[Check]], ...] = (
         partial(diagnosis.terminating_owners, now=datetime.now(UTC)),
         diagnosis.weak_installers,

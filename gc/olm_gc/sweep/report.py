@@ -1,6 +1,6 @@
 """A sweep's result, and its JSON. Scripts depend on these field names."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,6 +8,7 @@ from olm_gc.model.cluster import Cluster, Problem
 from olm_gc.model.errors import Exit
 from olm_gc.model.findings import Action, Finding, Verdict
 from olm_gc.model.objects import Ref
+from olm_gc.model.policy import Policy
 from olm_gc.model.settings import Settings, format_duration
 
 SCHEMA = 1
@@ -84,6 +85,15 @@ def problems_of(cluster: Cluster, findings: Sequence[Finding]) -> list[Problem]:
     """Every failed read, and whatever else left a verdict unknown."""
     unknown = (problem for each in findings if each.verdict is Verdict.UNKNOWN for problem in each.problems)
     return list(dict.fromkeys([*cluster.problems, *unknown]))
+
+
+def idle_excludes(cluster: Cluster, findings: Sequence[Finding], policy: Policy) -> Iterator[str]:
+    """Those that match nothing, and so may be mistyped."""
+    owners = {claim.owner for finding in findings for claim in finding.claims}
+    for pattern in policy.excludes:
+        objects = (obj for listing in cluster.listings.values() for obj in listing.items)
+        if not (any(map(pattern.matches_owner, owners)) or any(pattern.matches(obj.ref) for obj in objects)):
+            yield pattern.text
 
 
 def ref_to_json(ref: Ref) -> dict[str, Any]:

@@ -14,9 +14,8 @@ from olm_gc.model.settings import Settings
 from olm_gc.sources.base import Source, survey
 from olm_gc.sources.dump import DumpSource
 from olm_gc.sources.live import LiveSource
-from olm_gc.state.configmaps import ConfigMaps
-from olm_gc.state.ledger import LedgerStore
-from olm_gc.sweep.report import Origin, Report, problems_of
+from olm_gc.state.recall import recall
+from olm_gc.sweep.report import Origin, Report, idle_excludes, problems_of
 
 _CONCURRENT_CLUSTERS = 16
 
@@ -25,14 +24,14 @@ class ReachableSource(LiveSource):
     """For commands, which should say in one line that there is no cluster to talk to."""
 
     def __init__(self, api: Api, settings: Settings) -> None:
-        self._ledger = LedgerStore(ConfigMaps(api, settings.state_namespace))
+        self._state_namespace = settings.state_namespace
         super().__init__(api, self._recall_if_reachable)
 
     async def _recall_if_reachable(self) -> Recollection:
         error = self.discovery.error
         if error and (error.code == 401 or isinstance(error, SilenceError | UnreachableError)):
             raise UserError(f"cannot use {self.api.server} (context {self.api.context}): {error.cause}")
-        return await self._ledger.recall()
+        return await recall(self.api, self._state_namespace)
 
 
 async def _report(source: Source, report: Report, policy: Policy) -> tuple[Report, Cluster]:
@@ -42,11 +41,8 @@ async def _report(source: Source, report: Report, policy: Policy) -> tuple[Repor
     report.warnings += cluster.ledger.warnings
     if cluster.ledger.problem and cluster.ledger.problem not in report.problems:
         report.warnings.append(cluster.ledger.problem.message)
-    owners = {claim.owner for finding in report.findings for claim in finding.claims}
-    for pattern in policy.excludes:
-        objects = (obj for listing in cluster.listings.values() for obj in listing.items)
-        if not (any(map(pattern.matches_owner, owners)) or any(pattern.matches(obj.ref) for obj in objects)):
-            report.warnings.append(f"the exclude {pattern.text} matches nothing")
+    idle = idle_excludes(cluster, report.findings, policy)
+    report.warnings += (f"the exclude {text} matches nothing" for text in idle)
     if policy.owners and not report.findings:
         report.warnings.append("no leftover has an owner that matches --owner")
     return report, cluster

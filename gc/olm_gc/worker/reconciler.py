@@ -21,7 +21,7 @@ from olm_gc.sources.base import survey
 from olm_gc.sources.cache import WatchCache
 from olm_gc.sources.live import LiveSource
 from olm_gc.sweep.reaper import BACKUP_FAILURE, Reaper
-from olm_gc.sweep.report import problems_of
+from olm_gc.sweep.report import idle_excludes, problems_of
 from olm_gc.sweep.verify import Verifier
 from olm_gc.worker.bookkeeper import Bookkeeper
 from olm_gc.worker.breaker import TrippedError
@@ -49,6 +49,7 @@ class Reconciler:
     queue: OwnerQueue
     findings: dict[str, Finding] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
+    _excludes_checked: bool = False
 
     async def run(self) -> None:
         self.queue.add(_FAILED_READS)
@@ -125,6 +126,10 @@ class Reconciler:
         metrics.complete.set(not problems)
         if not problems:
             metrics.last_success.set(time.time())
+        if not (cluster.problems or self._excludes_checked):
+            self._excludes_checked = True
+            for text in idle_excludes(cluster, findings, self.policy):
+                log.warning("exclude matches nothing", exclude=text)
 
     async def _reap(self, findings: list[Finding], policy: Policy) -> list[Finding]:
         """Returns the orphans that should be tried again."""

@@ -9,6 +9,11 @@
 {{- include "olm-gc.name" . }}{{ if ne .Release.Namespace "olm-gc" }}-{{ .Release.Namespace }}{{ end -}}
 {{- end }}
 
+{{/* Beside a worker, a sweep that deleted would cut the worker's grace short. */}}
+{{- define "olm-gc.sweepReaps" -}}
+{{- if and (eq .Values.mode "reap") .Values.cronJob.enabled (not .Values.worker.enabled) }}true{{ end -}}
+{{- end }}
+
 {{- define "olm-gc.selector" -}}
 app.kubernetes.io/name: olm-gc
 app.kubernetes.io/instance: {{ .Release.Name | quote }}

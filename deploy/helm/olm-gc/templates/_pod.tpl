@@ -33,9 +33,11 @@ name: olm-gc
 image: "{{ $image.repository }}{{ if $image.digest }}@{{ $image.digest }}{{ else }}:{{ $image.tag | default .Chart.AppVersion }}{{ end }}"
 imagePullPolicy: {{ $image.pullPolicy }}
 {{- /* Variables, not a ConfigMap: the worker may write to those, and a change here restarts the Pods. */}}
-{{- with .Values.config }}
 env:
-  {{- range $key, $value := . }}
+  {{- /* Also an argument; this one reaches the commands that kubectl exec starts. */}}
+  - name: OLM_GC_STATE_NAMESPACE
+    value: {{ .Release.Namespace | quote }}
+  {{- range $key, $value := .Values.config }}
   {{- $text := toJson $value }}
   {{- if kindIs "string" $value }}
   {{- $text = $value }}
@@ -45,7 +47,6 @@ env:
   - name: OLM_GC_{{ $key | upper | replace "-" "_" }}
     value: {{ $text | replace "$" "$$" | quote }}
   {{- end }}
-{{- end }}
 resources:
   {{- toYaml .Values.resources | nindent 2 }}
 securityContext:

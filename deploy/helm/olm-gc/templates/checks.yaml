@@ -1,13 +1,15 @@
 {{- /* Values that are valid alone and wrong together. */}}
-{{- $reap := eq .Values.mode "reap" }}
 {{- if not (or .Values.worker.enabled .Values.cronJob.enabled) }}
 {{- fail "nothing would run; set worker.enabled or cronJob.enabled" }}
 {{- end }}
-{{- if and $reap .Values.cronJob.enabled (not .Values.cronJob.backupClaim) }}
+{{- if and (include "olm-gc.sweepReaps" .) (not .Values.cronJob.backupClaim) }}
 {{- fail "a reaping sweep's backups would vanish with its Pod; name a PersistentVolumeClaim in cronJob.backupClaim" }}
 {{- end }}
-{{- if and $reap .Values.worker.enabled .Values.config.owner }}
+{{- if and .Values.worker.enabled .Values.config.owner }}
 {{- fail "config.owner narrows only sweeps, and the worker would reap for every owner; use config.exclude, or turn worker.enabled off" }}
+{{- end }}
+{{- if and .Values.worker.enabled (hasKey .Values.config "max-deletes") }}
+{{- fail "config.max-deletes limits only sweeps; the worker's limit is config.breaker-max-deletes" }}
 {{- end }}
 {{- range list "serviceMonitor" "prometheusRule" "grafanaDashboard" }}
 {{- if and (get $.Values .).enabled (not $.Values.worker.enabled) }}

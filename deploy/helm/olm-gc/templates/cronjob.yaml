@@ -1,6 +1,6 @@
 {{- if .Values.cronJob.enabled }}
 {{- $job := .Values.cronJob }}
-{{- $reap := eq .Values.mode "reap" }}
+{{- $reap := include "olm-gc.sweepReaps" . }}
 apiVersion: batch/v1
 kind: CronJob
 metadata:
