@@ -56,12 +56,13 @@ def test_it_installs_with_pip_and_runs_against_a_server(cluster, tmp_path, packa
     cases.check_report("uninstalled", json.loads(report))
 
 
-def test_the_demo_sweeps_can_be_kept_and_cleans_up(cli):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_the_demo_sweeps_can_be_kept_and_cleans_up(cli, stop):
     terminal = cli.on_terminal("demo", "--keep", env={"OLM_GC_CONTEXT": "production"})
     terminal.expect("13 deleted")
     terminal.expect("olm-gc explain clusterrole/widget-metrics-reader\r\n")
     kubeconfig = Path(re.search(r"KUBECONFIG=(\S+)", terminal.screen)[1])
     assert len(cases.findings(cli.report(kubeconfig=kubeconfig), verdict="suspect")) == 4
-    terminal.process.send_signal(signal.SIGINT)
+    terminal.process.send_signal(stop)
     assert terminal.finish() == 0
     assert not kubeconfig.parent.exists()

@@ -86,6 +86,7 @@ def test_an_extra_read_rule_adds_only_list(tools):
         (SWEEPS_ONLY | {"cronJob": {"enabled": True}}, "cronJob.backupClaim"),
         ({"config": {"owner": "ops/*"}}, "config.owner"),
         ({"config": {"max-deletes": 5}}, "config.breaker-max-deletes"),
+        (SWEEPS_ONLY | {"config": {"breaker-max-deletes": 5}}, "config.max-deletes"),
         ({"config": {"resync": "0s"}}, "resync"),
         ({"config": {"lease-duration": "2s"}}, "lease-duration"),
         ({"worker": {"enabled": False}}, "nothing would run"),

@@ -78,19 +78,6 @@ def test_pause_holds_even_if_the_workers_watch_misses_it(cluster, cli, proxy, in
     assert "No breaker is tripped" in cli("resume").text
 
 
-def test_it_stops_an_unattended_sweep_and_warns_one_that_asks(cluster, cli, install):
-    cluster.add(*build.grant("gone"))
-    cli("pause")
-    before, refused = cluster.names(), cli.sweep()
-    assert (refused.returncode, cluster.names()) == (1, before)
-    assert "paused by hand; run olm-gc resume" in refused.json["error"]
-    terminal = cli.on_terminal("sweep")
-    terminal.expect("the breaker is tripped")
-    terminal.answer("[y/N]", "y")
-    assert terminal.finish() == 0
-    assert before - cluster.names() == build.names(build.grant("gone"))
-
-
 def test_ending_a_pause_does_not_accept_what_tripped_it_meanwhile(cli, install):
     operators = [install(f"op{number}") for number in range(2)]
     worker = cli.worker("--breaker-vanish-min-owners=2", "--breaker-vanish-window=1s").leading()

@@ -181,42 +181,6 @@ def test_a_ledger_that_goes_while_the_worker_runs_is_written_again(cluster, cli,
     assert worker.until(lambda: cluster.client.get(LEDGER))["data"] == stored
 
 
-def test_an_unreadable_ledger_keeps_what_it_might_show_to_be_shared(cluster, cli, install):
-    cluster.add(*build.grant("gone"))
-    operator, kubeconfig = install(), cluster.restricted(("list", "configmaps"))
-    result = cli.sweep(kubeconfig=kubeconfig)
-    assert result.returncode == 3
-    assert set(cases.findings(result.json, verdict="unknown")) == build.names(build.grant("gone"))
-    operator.uninstall()
-    assert len(cases.findings(cli.sweep(kubeconfig=kubeconfig).json, action="deleted")) == 3
-
-
-def test_a_sweep_that_misses_the_workers_namespace_keeps_what_its_ledger_shows_shared(cluster, cli, install):
-    operator, other = install(), build.csv("other.v1")
-    sharing = build.install_plan("other.v1", operator.objects)
-    deployment = build.deployment(
-        "janitor", "janitor", "platform", labels={"app.kubernetes.io/name": "olm-gc"}
-    )
-    cluster.add(other, sharing, build.namespace("platform"), deployment)
-    assert cli.report()["complete"], "a worker that never ran knows nothing"
-    cli.worker("--state-namespace=platform").leading().stop()
-    cluster.remove(sharing, operator.csv)
-
-    for mistake in ((), ("--state-namespace=platfrom",)):
-        result = cli.sweep(*mistake)
-        assert result.returncode == 3
-        assert "pass --state-namespace=platform" in result.json["problems"][0]["message"]
-    assert "pass --state-namespace=platform" in cli("doctor").text
-    assert cli.sweep("--state-namespace=platform").returncode == 0
-    assert operator.left == 3
-
-
-def test_a_named_state_namespace_with_no_worker_gives_a_warning(cli, install):
-    assert not cli.report()["warnings"]
-    for command in ("--dry-run", "doctor", "resume"):
-        assert "no worker has run in" in cli(command, "--state-namespace=nope").text.lower()
-
-
 def test_the_worker_names_an_exclude_that_matches_nothing(cli, install):
     install()
     worker = cli.worker("--exclude=clusterrole/op", "--exclude=clusterrole/po")

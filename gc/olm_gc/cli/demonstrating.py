@@ -17,13 +17,22 @@ from olm_gc.model.errors import Exit
 from olm_gc.model.settings import Settings
 
 
+def _clean_up_on_signals() -> None:
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+
+
 def _act(title: str, settings: Settings) -> Exit:
     terminal.show(["", *terminal.heading(title), ""])
-    return terminal.run(lambda: sweeping.sweep(settings))
+    try:
+        return terminal.run(lambda: sweeping.sweep(settings))
+    finally:
+        # Deleting takes SIGTERM over, and leaves it at the default, which would strand the servers.
+        _clean_up_on_signals()
 
 
 def run(*, keep: bool) -> Exit:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    _clean_up_on_signals()
     with terminal.progress("Fetching etcd and kube-apiserver, the first time only"):
         folder = programs.find(programs.CONTROL_PLANE)
     with (

@@ -178,7 +178,7 @@ def backups(**_: object) -> Exit:
 @cli.command(epilog=_examples("olm-gc pause"))
 @options("dry_run", hidden=JUDGING)
 def pause(**_: object) -> Exit:
-    """Stop the worker, and any sweep with --yes, from deleting until resume."""
+    """Stop the worker and unattended sweeps until resume."""
     from olm_gc.cli import operating
 
     return terminal.run(lambda: operating.pause(one_cluster(load())))

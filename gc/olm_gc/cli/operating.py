@@ -18,7 +18,7 @@ from olm_gc.sources import snapshot as snapshots
 from olm_gc.sources.base import survey
 from olm_gc.state.breaker import BreakerState, BreakerStore, Cause, Trip
 from olm_gc.state.configmaps import ConfigMaps
-from olm_gc.state.recall import may_hold_state
+from olm_gc.state.recall import recall
 from olm_gc.sweep.doctor import Diagnosis, diagnose
 from olm_gc.sweep.scan import ReachableSource
 
@@ -36,7 +36,10 @@ def _why(trip: Trip) -> str:
 
 
 async def _warn_of_no_worker(api: Api, namespace: str) -> None:
-    if not await may_hold_state(api, namespace):
+    state = await recall(api, namespace)
+    if state.problem:
+        terminal.note(f"Warning: {state.problem.message}.")
+    elif not state.found:
         terminal.note(
             f"Warning: no worker has run in {namespace}. One elsewhere needs its own --state-namespace."
         )

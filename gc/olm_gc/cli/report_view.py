@@ -100,6 +100,11 @@ def table(report: Report) -> Iterator[str]:
     yield from gaps(report.problems, report.warnings)
 
 
+def brief(report: Report, findings: Sequence[Finding]) -> Iterator[str]:
+    """For a review: these findings alone, but every problem and warning."""
+    yield from (*target(report), *owner_table(findings), *gaps(report.problems, report.warnings))
+
+
 def skipped(report: Report) -> Iterator[str]:
     for ref, why in report.skipped:
         yield from (*tagged("skipped ", "yellow", str(ref)), *wrapped(sentence(why), _DETAIL))

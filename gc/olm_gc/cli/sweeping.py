@@ -75,7 +75,7 @@ async def apply(path: str) -> Exit:
 
 def _review(report: Report, cluster: Cluster) -> dict[str, Approval]:
     approvals: dict[str, Approval] = {}
-    terminal.show(report_view.target(report), err=True)
+    terminal.show(report_view.brief(report, []), err=True)
     groups = grouped((finding.group, finding) for finding in report.findings)
     for number, findings in enumerate(groups.values(), 1):
         terminal.show(report_view.owner_table(findings, every_objection=True), err=True)
@@ -116,13 +116,12 @@ async def _carry_out(api: Api, report: Report, approvals: Mapping[str, Approval]
     settings, count = report.settings, len(report.deletable)
     if settings.dry_run or not count:
         return _finish(report)
-    going = report_view.owner_table(report.deletable)
-    shown = report_view.table(report) if not settings.interactive else (*report_view.target(report), *going)
+    shown = report_view.brief(report, report.deletable) if settings.interactive else report_view.table(report)
     # A script that asked for data gets it in the report, and keeps stderr for logs.
     if settings.output == "table" or sys.stderr.isatty() or not settings.yes:
         terminal.show(shown, err=settings.output != "table")
     try:
-        deletion.check_limit(report)
+        deletion.check_allowed(report)
         if not settings.yes:
             terminal.require_terminal("delete")
             terminal.confirm(f"Delete {counted(count, 'object')} from {api.context} ({api.server})?")

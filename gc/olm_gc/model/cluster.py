@@ -45,8 +45,10 @@ class Recollection:
     made_with: Mapping[str, Sequence[Ref]] = field(default_factory=dict)
     # When entries were last found to be lost, in seconds since the epoch.
     lost_at: float | None = None
-    # Why the breaker beside the ledger stops unattended deletions, if it does.
+    # Why a sweep may not delete unattended: the breaker is tripped, or an install's was not read.
     halt: str = ""
+    # Whether a worker has stored anything in the state namespace.
+    found: bool = False
 
 
 @dataclass

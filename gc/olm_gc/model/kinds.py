@@ -134,7 +134,7 @@ WORKLOADS = tuple(
     )
 )
 
-DEPLOYMENT = WORKLOADS[0]
+DEPLOYMENT, CRON_JOB = WORKLOADS[0], WORKLOADS[3]
 # Controllers make these by the thousand, so they are read only where it matters.
 NUMEROUS = WORKLOADS[-4:]
 

@@ -1,6 +1,6 @@
 """The breaker as it is stored. The worker and the `pause` and `resume` commands all write it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from enum import StrEnum
 from typing import TypeVar
 
@@ -86,6 +86,10 @@ def parse(stored: ConfigMap | None) -> BreakerState:
     except (KeyError, msgspec.DecodeError):
         pass
     return BreakerState(Trip(Cause.DAMAGED, f"ConfigMap {NAME} is damaged, or from a later olm-gc", 0))
+
+
+def among(stored: Iterable[ConfigMap]) -> BreakerState:
+    return parse(next((each for each in stored if each.name == NAME), None))
 
 
 class BreakerStore:

@@ -88,7 +88,7 @@ class LedgerStore:
         """Damage loses entries and gives a warning. Only a ledger that cannot be read raises."""
         found = await self._configmaps.with_role(ROLE, breaker.ROLE)
         shards = {each.name: each for each in found if each.labels.get(ROLE_LABEL) == ROLE}
-        state = breaker.parse(next((each for each in found if each.name == breaker.NAME), None))
+        state = breaker.among(found)
         # A breaker with no census was written by `pause`, not by a worker.
         loaded, count = Loaded(found=bool(shards or state.owners), trip=state.tripped), 1
         for name, shard in sorted(shards.items()):

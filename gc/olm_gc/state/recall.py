@@ -8,48 +8,68 @@ from olm_gc.kube.errors import ApiError
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Problem, Recollection
 from olm_gc.model.errors import UserError
+from olm_gc.model.objects import Ref
 from olm_gc.model.settings import STATE_NAMESPACE
+from olm_gc.state import breaker
 from olm_gc.state.configmaps import ConfigMaps
-from olm_gc.state.ledger import LedgerStore, recollect, unreadable
+from olm_gc.state.ledger import LedgerStore, Loaded, recollect, unreadable
 
-_WORKERS = Query(labels="app.kubernetes.io/name=olm-gc")
+_OURS = Query(labels="app.kubernetes.io/name=olm-gc")
 
 
 async def recall(api: Api, namespace: str) -> Recollection:
+    loaded, problem = await _load(api, namespace)
     try:
-        loaded = await LedgerStore(ConfigMaps(api, namespace)).load()
-    except UserError as error:
-        return Recollection(problem=unreadable(error, namespace))
-    problem = None if loaded.found else await _kept_elsewhere(api, namespace)
-    if not (loaded.found or problem or namespace == STATE_NAMESPACE):
-        loaded.warnings.append(f"no worker has run in namespace {namespace}, so there is no ledger")
-    halt = f"the breaker is tripped: {loaded.trip.message}" if loaded.trip else ""
-    return replace(
-        recollect(loaded.entries, loaded.lost_at, problem),
-        warnings=[*loaded.warnings, *filter(None, [halt])],
-        halt=halt,
-    )
-
-
-async def _kept_elsewhere(api: Api, namespace: str) -> Problem | None:
-    """Such a ledger may show that a leftover is shared. It is not used, since anyone could have made it."""
-    try:
-        workers = (await api.list(Endpoint.of(kinds.DEPLOYMENT), _WORKERS)).items
+        installs = await _installs(api)
     except ApiError as error:
-        return error.problem
-    for worker in workers:
-        if worker.namespace != namespace and await may_hold_state(api, worker.namespace):
-            return Problem(
-                kinds.CONFIG_MAP.plural,
-                f"namespace {namespace} has no ledger, but {worker.ref} is an olm-gc worker; "
-                f"pass --state-namespace={worker.namespace} if it is yours, or else remove it",
-            )
-    return None
+        installs, problem = {}, problem or error.problem
+    halt = _halt(loaded.trip)
+    warnings = [*loaded.warnings, *filter(None, [halt])]
+    # A ledger with no install beside it may be one that a worker left when it moved.
+    if not (loaded.found and namespace in installs):
+        others = [install for home, install in installs.items() if home != namespace]
+        problem = await _kept_elsewhere(api, others) or problem
+    if problem and installs:
+        halt = halt or f"olm-gc's breaker could not be checked: {problem.message}"
+    if not (loaded.found or problem or namespace == STATE_NAMESPACE):
+        warnings.append(f"no worker has run in namespace {namespace}, so there is no ledger")
+    state = recollect(loaded.entries, loaded.lost_at, problem)
+    return replace(state, warnings=warnings, halt=halt, found=loaded.found)
 
 
-async def may_hold_state(api: Api, namespace: str) -> bool:
-    """False only where it is certain that no worker has run."""
+async def current_halt(api: Api, namespace: str) -> str:
+    """The breaker alone, cheap enough to ask before each batch. It needs no right that `recall` does not."""
+    stored = await ConfigMaps(api, namespace).with_role(breaker.ROLE)
+    return _halt(breaker.among(stored).tripped)
+
+
+def _halt(trip: breaker.Trip | None) -> str:
+    return f"the breaker is tripped: {trip.message}; run olm-gc resume" if trip else ""
+
+
+async def _load(api: Api, namespace: str) -> tuple[Loaded, Problem | None]:
     try:
-        return (await LedgerStore(ConfigMaps(api, namespace)).load()).found
-    except UserError:
-        return True
+        return await LedgerStore(ConfigMaps(api, namespace)).load(), None
+    except UserError as error:
+        return Loaded(), unreadable(error, namespace)
+
+
+async def _installs(api: Api) -> dict[str, Ref]:
+    """By namespace, a worker or a scheduled sweep that the manifests put there."""
+    lists = [await api.list(Endpoint.of(kind), _OURS) for kind in (kinds.CRON_JOB, kinds.DEPLOYMENT)]
+    return {obj.namespace: obj.ref for listed in lists for obj in listed.items}
+
+
+async def _kept_elsewhere(api: Api, installs: list[Ref]) -> Problem | None:
+    """Such a ledger may show that a leftover is shared. It is not used, since anyone could have made it."""
+    for install in installs:
+        loaded, problem = await _load(api, install.namespace)
+        if problem or loaded.found or loaded.trip:
+            cause = (
+                "is labelled as olm-gc, and its namespace's ConfigMaps cannot be read"
+                if problem
+                else "is an olm-gc with state of its own"
+            )
+            mend = f"pass --state-namespace={install.namespace} if it is yours, or else remove it"
+            return Problem(kinds.CONFIG_MAP.plural, f"{install} {cause}; {mend}")
+    return None

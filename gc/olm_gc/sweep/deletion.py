@@ -8,6 +8,7 @@ import anyio
 import structlog
 
 from olm_gc.kube.api import Api
+from olm_gc.kube.errors import ApiError
 from olm_gc.model.cluster import Recollection
 from olm_gc.model.errors import UserError
 from olm_gc.model.findings import Action, Finding
@@ -15,7 +16,7 @@ from olm_gc.model.policy import Approval, Policy
 from olm_gc.model.text import counted
 from olm_gc.state import backup_files
 from olm_gc.state.backup_format import Saved
-from olm_gc.state.recall import recall
+from olm_gc.state.recall import current_halt, recall
 from olm_gc.sweep.reaper import Reaper
 from olm_gc.sweep.report import Report, finding_to_json
 from olm_gc.sweep.verify import Verifier
@@ -36,11 +37,18 @@ def audit(finding: Finding, backup: str) -> None:
 
 @dataclass
 class _FileSteward:
+    api: Api
     report: Report
     tell: Callable[[Finding, str], None]
 
     def __post_init__(self) -> None:
         self._backups: dict[str, str] = {}
+        self._state = Recollection()
+
+    async def recall(self) -> Recollection:
+        self._state = await recall(self.api, self.report.settings.state_namespace)
+        _heed(self._state.halt, self.report)
+        return self._state
 
     async def back_up(self, saved: Sequence[Saved]) -> Mapping[str, str]:
         folder = (self.report.settings.backup_dir or backup_files.default_folder()).expanduser()
@@ -50,6 +58,11 @@ class _FileSteward:
         return {}
 
     async def admit(self, batch: Sequence[Finding]) -> int:
+        try:
+            _heed(await current_halt(self.api, self.report.settings.state_namespace), self.report)
+        except ApiError:
+            # A new reading decides what an unreadable breaker means, unless this one already has.
+            return len(batch) if self._state.problem else 0
         return len(batch)
 
     def check(self) -> None:
@@ -59,7 +72,14 @@ class _FileSteward:
         self.tell(finding, self._backups[finding.obj.uid])
 
 
-def check_limit(report: Report) -> None:
+def _heed(halt: str, report: Report) -> None:
+    """A person may overrule a halt, but only the one that they were shown."""
+    if halt and (report.settings.yes or halt != report.halt):
+        raise UserError(f"{halt}; to delete all the same, confirm on a terminal, without --yes")
+
+
+def check_allowed(report: Report) -> None:
+    _heed(report.halt, report)
     count, limit = len(report.deletable), report.settings.max_deletes
     if count > limit:
         raise UserError(
@@ -76,16 +96,9 @@ async def delete(
     tell: Callable[[Finding, str], None],
 ) -> None:
     """Delete the report's deletable findings and write the outcomes into it, also after Ctrl-C."""
-    settings = report.settings
-
-    async def recall_unless_halted() -> Recollection:
-        state = await recall(api, settings.state_namespace)
-        if state.halt and settings.yes:
-            raise UserError(f"{state.halt}; run olm-gc resume, or drop --yes and confirm on a terminal")
-        return state
-
-    verifier = Verifier(api, policy, recall_unless_halted, approvals or {}, exact=approvals is not None)
-    reaper = Reaper(verifier, _FileSteward(report, tell), settings.qps)
+    steward = _FileSteward(api, report, tell)
+    verifier = Verifier(api, policy, steward.recall, approvals or {}, exact=approvals is not None)
+    reaper = Reaper(verifier, steward, report.settings.qps)
 
     async def stop_on_signal() -> None:
         async for _ in signals:

@@ -33,6 +33,8 @@ class Report:
     backups: list[str] = field(default_factory=list)
     # Findings of a plan that are no longer leftovers, with why.
     skipped: list[tuple[Ref, str]] = field(default_factory=list)
+    # What stood against deleting unattended when the cluster was read.
+    halt: str = ""
     # Why deleting stopped early.
     error: str = ""
 

@@ -39,6 +39,7 @@ async def _report(source: Source, report: Report, policy: Policy) -> tuple[Repor
     report.findings = judge(cluster, policy)
     report.problems = problems_of(cluster, report.findings)
     report.warnings += cluster.ledger.warnings
+    report.halt = cluster.ledger.halt
     if cluster.ledger.problem and cluster.ledger.problem not in report.problems:
         report.warnings.append(cluster.ledger.problem.message)
     idle = idle_excludes(cluster, report.findings, policy)

@@ -11,6 +11,11 @@
 {{- if and .Values.worker.enabled (hasKey .Values.config "max-deletes") }}
 {{- fail "config.max-deletes limits only sweeps; the worker's limit is config.breaker-max-deletes" }}
 {{- end }}
+{{- range keys .Values.config }}
+{{- if and (hasPrefix "breaker-" .) (not $.Values.worker.enabled) }}
+{{- fail (printf "config.%s limits only the worker; a sweep's limit is config.max-deletes" .) }}
+{{- end }}
+{{- end }}
 {{- range list "serviceMonitor" "prometheusRule" "grafanaDashboard" }}
 {{- if and (get $.Values .).enabled (not $.Values.worker.enabled) }}
 {{- fail (printf "only the worker has metrics; set worker.enabled, or turn %s.enabled off" .) }}
