@@ -95,6 +95,19 @@ def test_an_installs_breaker_that_cannot_be_read_stops_it(cluster, cli, home, wi
     assert cause in refused.json["error"]
 
 
+@pytest.mark.parametrize("late", [False, True])
+def test_a_failed_search_for_installs_does_not_read_as_none(cluster, cli, proxy, late):
+    def searching(request):
+        return "labelSelector" in request.query and (not late or proxy.sent("get", "namespaces"))
+
+    cluster.load([*build.base(), *build.grant("gone")])
+    proxy.on(lambda exchange: exchange.status(403), "list", "deployments", when=searching)
+    refused = cli.sweep(kubeconfig=proxy.kubeconfig)
+    assert not proxy.sent("delete")
+    assert refused.returncode == 1
+    assert "breaker could not be checked" in refused.json["error"]
+
+
 def test_a_pause_stops_a_running_sweep_before_its_next_batch(cluster, cli, proxy):
     cluster.load([*build.base(), *(build.role(f"r{number}", labels=build.owned()) for number in range(40))])
     cli("pause")

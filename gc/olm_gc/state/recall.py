@@ -19,17 +19,15 @@ _OURS = Query(labels="app.kubernetes.io/name=olm-gc")
 
 async def recall(api: Api, namespace: str) -> Recollection:
     loaded, problem = await _load(api, namespace)
-    try:
-        installs = await _installs(api)
-    except ApiError as error:
-        installs, problem = {}, problem or error.problem
+    installs, unlisted = await _installs(api)
+    problem = problem or unlisted
     halt = _halt(loaded.trip)
     warnings = [*loaded.warnings, *filter(None, [halt])]
     # A ledger with no install beside it may be one that a worker left when it moved.
     if not (loaded.found and namespace in installs):
         others = [install for home, install in installs.items() if home != namespace]
         problem = await _kept_elsewhere(api, others) or problem
-    if problem and installs:
+    if problem and (installs or unlisted):
         halt = halt or f"olm-gc's breaker could not be checked: {problem.message}"
     if not (loaded.found or problem or namespace == STATE_NAMESPACE):
         warnings.append(f"no worker has run in namespace {namespace}, so there is no ledger")
@@ -54,10 +52,13 @@ async def _load(api: Api, namespace: str) -> tuple[Loaded, Problem | None]:
         return Loaded(), unreadable(error, namespace)
 
 
-async def _installs(api: Api) -> dict[str, Ref]:
+async def _installs(api: Api) -> tuple[dict[str, Ref], Problem | None]:
     """By namespace, a worker or a scheduled sweep that the manifests put there."""
-    lists = [await api.list(Endpoint.of(kind), _OURS) for kind in (kinds.CRON_JOB, kinds.DEPLOYMENT)]
-    return {obj.namespace: obj.ref for listed in lists for obj in listed.items}
+    try:
+        lists = [await api.list(Endpoint.of(kind), _OURS) for kind in (kinds.CRON_JOB, kinds.DEPLOYMENT)]
+    except ApiError as error:
+        return {}, error.problem
+    return {obj.namespace: obj.ref for listed in lists for obj in listed.items}, None
 
 
 async def _kept_elsewhere(api: Api, installs: list[Ref]) -> Problem | None:

@@ -47,7 +47,6 @@ class _FileSteward:
 
     async def recall(self) -> Recollection:
         self._state = await recall(self.api, self.report.settings.state_namespace)
-        _heed(self._state.halt, self.report)
         return self._state
 
     async def back_up(self, saved: Sequence[Saved]) -> Mapping[str, str]:
@@ -58,6 +57,7 @@ class _FileSteward:
         return {}
 
     async def admit(self, batch: Sequence[Finding]) -> int:
+        _heed(self._state.halt, self.report)
         try:
             _heed(await current_halt(self.api, self.report.settings.state_namespace), self.report)
         except ApiError:
