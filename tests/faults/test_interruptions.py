@@ -82,10 +82,11 @@ def test_the_worker_outlives_a_restart_of_the_server(stage, cli, cluster):
 
     with server_down(cluster):
         worker.until(lambda: worker.get("/readyz")[0] == 503)
+        # A cut watch makes it unready at once; only its next request goes unanswered.
+        worker.until(lambda: worker.metric("api_requests_total", code="0"))
     cluster.remove(csv)
 
     worker.until(lambda: stage.clean)
-    assert worker.metric("api_requests_total", code="0")
     assert worker.leading().stop() == 0
 
 
