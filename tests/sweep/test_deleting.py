@@ -248,22 +248,42 @@ def test_among_many_workloads_only_those_that_matter_are_read_and_they_still_hol
     assert len(proxy.requests) < 35
 
 
-def test_a_configured_mark_is_followed_on_a_live_cluster(cluster, cli):
-    def marked(name):
-        marks = {
-            "operator-sdk/primary-resource": f"ops/{name}",
-            "operator-sdk/primary-resource-type": "Proxy.x.io",
-        }
-        return build.role(name, annotations=marks)
-
-    owner = build.obj("x.io/v1", "Proxy", "alive", "ops")
-    cluster.load(
-        [*build.base(), build.crd("Proxy", "x.io", plural="proxies"), owner, marked("alive"), marked("dead")]
-    )
-    (cli.home / "config.yaml").write_text("marks:\n- name: operator-sdk\n  delete: true\n")
-    assert set(cases.findings(cli.sweep("--config=config.yaml").json, action="deleted")) == {
-        "ClusterRole/dead"
+def marked(name):
+    marks = {
+        "operator-sdk/primary-resource": f"ops/{name}",
+        "operator-sdk/primary-resource-type": "Proxy.x.io",
     }
+    return build.role(name, annotations=marks)
+
+
+@pytest.fixture
+def marking(cluster, cli):
+    cluster.load([*build.base(), build.crd("Proxy", "x.io", plural="proxies"), marked("dead")])
+    (cli.home / "config.yaml").write_text("marks:\n- name: operator-sdk\n  delete: true\n")
+    return "--config=config.yaml"
+
+
+def test_a_configured_mark_is_followed_on_a_live_cluster(cluster, cli, marking):
+    cluster.add(build.obj("x.io/v1", "Proxy", "alive", "ops"), marked("alive"))
+    assert set(cases.findings(cli.sweep(marking).json, action="deleted")) == {"ClusterRole/dead"}
+
+
+@pytest.mark.parametrize("fault", ["refused", "unserved"])
+def test_a_last_look_that_cannot_find_the_owners_api_is_no_all_clear(cluster, cli, proxy, marking, fault):
+    def return_unseen(exchange):
+        cluster.add(build.obj("x.io/v1", "Proxy", "dead", "ops"))
+        if fault == "refused":
+            exchange.status(403)
+        else:
+            exchange.answer(200, json.dumps({"kind": "APIGroupDiscoveryList"}).encode())
+
+    # The report lists the owners once, and the reading before deleting once more.
+    hit = proxy.on(
+        return_unseen, "get", "discovery", times=1, when=lambda _: len(proxy.sent("list", "proxies")) == 2
+    )
+    assert cli.sweep(marking, kubeconfig=proxy.kubeconfig).returncode == 0
+    assert hit
+    assert not proxy.sent("delete")
 
 
 def test_a_superseded_pair_goes_and_the_operator_keeps_its_rights(cluster, cli):

@@ -54,10 +54,16 @@ async def nothing_new(verified: Verified, findings: Sequence[Finding]) -> bool:
     async def look(kind: kinds.AnyKind, query: Query, tests: list[Callable[[Obj], bool]]) -> None:
         nonlocal quiet
         endpoint = await source.locate(kind)
+        if not isinstance(endpoint, Endpoint):
+            # Only a kind that the judge, too, knew to be unserved may go unlisted.
+            if endpoint or verified.cluster.listing(kind).served:
+                quiet = False
+                verified.error = endpoint.message if endpoint else f"{kind.resource} are no longer served"
+            return
         try:
-            items = (await source.api.list(endpoint, query)).items if isinstance(endpoint, Endpoint) else []
+            items = (await source.api.list(endpoint, query)).items
         except ApiError as error:
-            quiet, verified.error = False, error
+            quiet, verified.error = False, str(error)
             return
         if any(is_news(obj) for is_news in tests for obj in items):
             quiet = False

@@ -95,7 +95,7 @@ class Reaper:
             self._drop(uid, why, verified.rejudged.get(uid))
         return verified
 
-    async def _round(self) -> ApiError | None:
+    async def _round(self) -> str:
         """Returns why a last look failed. The reading ends with the round, so two are never in memory."""
         verified = await self._verify()
         if unsaved := [each for each in verified.confirmed if _version(each.finding) not in self._backed_up]:
@@ -104,7 +104,7 @@ class Reaper:
             for uid, why in refused.items():
                 self._close(self._pending[uid], Action.FAILED, why, BACKUP_FAILURE)
             if refused:
-                return None
+                return ""
         ordered = sorted((each.finding for each in verified.confirmed), key=lambda f: (_wave(f), f.group))
         for _, wave in groupby(ordered, _wave):
             if not await self._wave(list(wave), verified):

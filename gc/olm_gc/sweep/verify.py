@@ -9,7 +9,6 @@ from olm_gc.judge import rules
 from olm_gc.judge.evidence import Evidence, grouped
 from olm_gc.judge.verdicts import judge
 from olm_gc.kube.api import Api
-from olm_gc.kube.errors import ApiError
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster, Recollection
 from olm_gc.model.findings import Finding
@@ -36,7 +35,7 @@ class Verified:
     dropped: dict[str, str] = field(default_factory=dict)
     rejudged: dict[str, Finding] = field(default_factory=dict)
     # Why a last look failed.
-    error: ApiError | None = None
+    error: str = ""
 
 
 def why_not_found(uid: str, kind: kinds.AnyKind, cluster: Cluster, policy: Policy) -> str:
