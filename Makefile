@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: demo test lint bench soak lock
+.PHONY: demo test quick lint bench soak lock
 
 demo: $(READY)  ## Sweep a recorded cluster on a throw-away API server
 	$(BIN)/olm-gc demo $(ARGS)
 
 test: lint  ## Lint, check types and layers, and run the tests
 	$(BIN)/pytest -n 3 $(ARGS)
+
+quick: lint  ## Lint, and the tests that need no server
+	$(BIN)/pytest -n 2 -m "not server and not soak" $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

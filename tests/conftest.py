@@ -6,6 +6,12 @@ from tests.support.process import Cli
 from tests.support.proxy import Proxy
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"cluster", "tools", "kubectl"} & set(item.fixturenames):
+            item.add_marker("server")
+
+
 @pytest.fixture(scope="session")
 def shared_cluster(tmp_path_factory):
     with audited_cluster(tmp_path_factory.mktemp("control-plane")) as cluster:
@@ -13,11 +19,19 @@ def shared_cluster(tmp_path_factory):
 
 
 @pytest.fixture
-def cluster(shared_cluster):
-    """A real API server, empty but for any CRDs, which `load` sets right."""
+def cluster(request, tmp_path_factory):
+    """A real API server, empty but for any CRDs, which `load` sets right.
+
+    A test marked `controllers` gets a new one, where it can call `start_controllers`.
+    """
+    if request.node.get_closest_marker("controllers"):
+        with audited_cluster(tmp_path_factory.mktemp("control-plane")) as own:
+            yield own
+        return
+    shared_cluster = request.getfixturevalue("shared_cluster")
     shared_cluster.client.close()
     shared_cluster.wipe()
-    return shared_cluster
+    yield shared_cluster
 
 
 @pytest.fixture

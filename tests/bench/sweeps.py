@@ -27,9 +27,9 @@ _JUDGE_ALONE = """
 import sys, time, anyio
 from olm_gc.judge.verdicts import judge
 from olm_gc.model.policy import Policy
-from olm_gc.sources.base import survey
+from olm_gc.sources.base import read_cluster
 from olm_gc.sources.dump import DumpSource
-cluster = anyio.run(survey, DumpSource([sys.argv[1]]), Policy())
+cluster = anyio.run(read_cluster, DumpSource([sys.argv[1]]), Policy())
 times = []
 for _ in range(5):
     began = time.perf_counter()

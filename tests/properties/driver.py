@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from olm_gc.judge.verdicts import judge
 from olm_gc.model import kinds
-from olm_gc.model.cluster import Installer, Listing, Problem, Recollection
+from olm_gc.model.cluster import Installer, Listing, Problem, StoredState
+from olm_gc.model.findings import finding_to_json
 from olm_gc.model.policy import Policy
-from olm_gc.sources.base import survey
+from olm_gc.sources.base import read_cluster
 from olm_gc.sources.dump import DumpSource
-from olm_gc.sweep.report import finding_to_json
 from tests.support.cases import name_of
 
 READS = ("discovery", "ledger", *(kind.plural for kind in kinds.JUDGED))
@@ -31,7 +31,7 @@ class Source:
 
     async def begin(self):
         cluster, problem = await self._dump.begin(), self._problems.get("ledger")
-        cluster.ledger = Recollection({} if problem else self._installers, problem)
+        cluster.ledger = StoredState({} if problem else self._installers, problem)
         cluster.groups = self._problems.get("discovery", cluster.groups)
         return cluster
 
@@ -47,7 +47,7 @@ class Source:
 
 def findings(world, **how):
     """The report's findings, in its order."""
-    cluster = asyncio.run(survey(Source(world, **how), Policy()))
+    cluster = asyncio.run(read_cluster(Source(world, **how), Policy()))
     return [finding_to_json(each) for each in judge(cluster, Policy())]
 
 

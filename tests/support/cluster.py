@@ -5,9 +5,10 @@ import time
 from contextlib import contextmanager, suppress
 
 from olm_gc.demo import loader, programs
-from olm_gc.demo.client import RequestError
+from olm_gc.demo.client import Client, RequestError
 from olm_gc.demo.control_plane import ControlPlane
-from olm_gc.model import kinds, permissions
+from olm_gc.judge import permissions
+from olm_gc.model import kinds
 from tests.support import build, cases
 
 STATE = "olm-gc"
@@ -19,7 +20,7 @@ AUDIT_POLICY = {
 }
 _CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 _COLLECTED = [kind for kind in kinds.COLLECTED if kind.built_in]
-_OTHERS = (*kinds.WORKLOADS, kinds.SERVICE, kinds.CONFIG_MAP, kinds.LEASE, kinds.EVENT)
+_OTHERS = (*kinds.WORKLOADS, kinds.SERVICE, kinds.CONFIG_MAP, kinds.SECRET, kinds.LEASE, kinds.EVENT)
 _WIPED = [*_COLLECTED, *(kind for kind in _OTHERS if kind.name != "DeploymentConfig")]
 
 
@@ -51,11 +52,38 @@ def audited_cluster(folder):
         yield Cluster(plane)
 
 
+class _Client(Client):
+    """Completes deletions with orphan propagation as it meets them, where no controller runs to do so."""
+
+    controllers = False
+
+    def finishes(self, obj):
+        metadata = obj["metadata"]
+        waiting = metadata.get("deletionTimestamp") and metadata.get("finalizers") == ["orphan"]
+        if self.controllers or not waiting or obj["kind"] not in cases.COLLECTED:
+            return False
+        with suppress(RequestError):
+            self.patch(obj, {"metadata": {"uid": metadata["uid"], "finalizers": None}})
+        return True
+
+    def get(self, obj):
+        found = super().get(obj)
+        return None if found and self.finishes(found) else found
+
+    def create(self, obj):
+        try:
+            return super().create(obj)
+        except RequestError as error:
+            if error.code != 409 or self.get(obj):
+                raise
+        return super().create(obj)
+
+
 class Cluster:
     def __init__(self, plane):
         self.plane = plane
         self.kubeconfig = plane.kubeconfig
-        self.client = plane.client()
+        self.client = _Client(plane.port, plane.authority, plane.token)
         self.uids = {}
         self._own = {each["metadata"]["uid"] for each in (*self._all(_WIPED), *self.list(kinds.NAMESPACE))}
 
@@ -67,9 +95,9 @@ class Cluster:
         )
 
     def _items(self, path, version, kind):
-        return [
-            {"apiVersion": version, "kind": kind} | each for each in self.client.request("GET", path)["items"]
-        ]
+        items = self.client.request("GET", path)["items"]
+        typed = ({"apiVersion": version, "kind": kind} | each for each in items)
+        return [each for each in typed if not self.client.finishes(each)]
 
     def _all(self, among):
         return [each for kind in among for each in self.list(kind)]
@@ -148,6 +176,14 @@ class Cluster:
         self.client.request("PUT", self.client.path(new), fresh)
         if new["metadata"].get("deletionTimestamp"):
             self.client.delete(new)
+
+    def start_controllers(self, *flags):
+        """Call it after `load`: the collector takes up to 30 s to notice a CRD that comes later."""
+        self.plane.start_controller_manager(*flags)
+        self.client.controllers = True
+        canary = build.role("canary", ownerReferences=[build.reference(build.role("nobody"))])
+        self.add(canary)
+        wait_for(lambda: not self.client.get(canary))
 
     def token(self, account, namespace=STATE):
         path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token"

@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from olm_gc.model import documents
+from olm_gc.files import documents
 from olm_gc.model.errors import InputError
 from olm_gc.sources.dump import DumpSource
 from tests.support import build, cases, judging

@@ -18,7 +18,7 @@ from olm_gc.state.backup_format import Saved
 from olm_gc.state.backup_maps import BackupMaps
 from olm_gc.state.configmaps import ConfigMaps
 from olm_gc.state.ledger import Entry, LedgerStore
-from olm_gc.state.recall import recall
+from olm_gc.state.stored import load_state
 from olm_gc.sweep.scan import scan
 from tests.support import build
 from tests.support.cluster import STATE
@@ -54,7 +54,7 @@ async def test_a_later_ledger_is_neither_read_nor_overwritten(cluster, proxy):
     cluster.add(later)
     async with connect(settings_for(proxy)) as api:
         store = LedgerStore(ConfigMaps(api, STATE))
-        assert "later olm-gc" in (await recall(api, STATE)).problem.message
+        assert "later olm-gc" in (await load_state(api, STATE)).problem.message
         with pytest.raises(UserError, match="later olm-gc"):
             await store.save({})
     assert cluster.client.get(later)["data"] == {"format": "2"}

@@ -10,13 +10,13 @@ from olm_gc.kube.api import connect
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster
 from olm_gc.model.errors import Exit, InputError, UserError, nearest
-from olm_gc.model.findings import GUARD_REASONS, Reason
+from olm_gc.model.findings import GUARD_REASONS, Reason, finding_to_json, problems_of, ref_to_json
 from olm_gc.model.objects import Obj
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import sentence, series
-from olm_gc.sources.base import survey
+from olm_gc.sources.base import read_cluster
 from olm_gc.sources.dump import DumpSource
-from olm_gc.sweep.report import SCHEMA, finding_to_json, problems_of, ref_to_json
+from olm_gc.sweep.report import SCHEMA
 from olm_gc.sweep.scan import ReachableSource
 
 Branch = tuple[str, Sequence["Branch"]]
@@ -125,10 +125,10 @@ async def run(settings: Settings, target: str, namespace: str | None) -> Exit:
     with terminal.progress("Reading"):
         if settings.from_file:
             dump = DumpSource(settings.from_file)
-            cluster, warnings = await survey(dump, policy), dump.warnings
+            cluster, warnings = await read_cluster(dump, policy), dump.warnings
         else:
             async with connect(settings) as api:
-                cluster = await survey(ReachableSource(api, settings), policy, every_workload=True)
+                cluster = await read_cluster(ReachableSource(api, settings), policy, every_workload=True)
     it = explain(_find(cluster, kind, namespace, name), cluster, policy)
     problems = problems_of(cluster, [it.finding] if it.finding else [])
     if settings.output == "table":

@@ -15,10 +15,10 @@ from olm_gc.model.errors import Exit, UserError
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import counted
 from olm_gc.sources import snapshot as snapshots
-from olm_gc.sources.base import survey
+from olm_gc.sources.base import read_cluster
 from olm_gc.state.breaker import BreakerState, BreakerStore, Cause, Trip
 from olm_gc.state.configmaps import ConfigMaps
-from olm_gc.state.recall import recall
+from olm_gc.state.stored import load_state
 from olm_gc.sweep.doctor import Diagnosis, diagnose
 from olm_gc.sweep.scan import ReachableSource
 
@@ -36,7 +36,7 @@ def _why(trip: Trip) -> str:
 
 
 async def _warn_of_no_worker(api: Api, namespace: str) -> None:
-    state = await recall(api, namespace)
+    state = await load_state(api, namespace)
     if state.problem:
         terminal.note(f"Warning: {state.problem.message}.")
     elif not state.found:
@@ -118,7 +118,7 @@ async def snapshot(settings: Settings) -> Exit:
     policy = replace(settings.policy, kinds=kinds.COLLECTED)
     async with connect(settings) as api:
         with terminal.progress("Reading the cluster"):
-            cluster = await survey(ReachableSource(api, settings), policy, every_workload=True)
+            cluster = await read_cluster(ReachableSource(api, settings), policy, every_workload=True)
     terminal.show_data(snapshots.render(cluster, policy), settings.output)
     problems = [*cluster.problems, *filter(None, [cluster.ledger.problem])]
     if problems:

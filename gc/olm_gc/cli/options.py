@@ -9,7 +9,7 @@ import click
 import pydantic
 
 from olm_gc.cli import terminal
-from olm_gc.model import documents
+from olm_gc.files import documents
 from olm_gc.model.errors import InputError, nearest
 from olm_gc.model.settings import Settings, format_duration, key_of
 

@@ -11,13 +11,14 @@ from olm_gc.judge.guards import KEEP
 from olm_gc.kube.api import connect
 from olm_gc.model import kinds
 from olm_gc.model.errors import Exit
+from olm_gc.model.findings import ref_to_json
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import counted
 from olm_gc.state import backup_files
 from olm_gc.state.backup_maps import BackupMaps
 from olm_gc.state.configmaps import ConfigMaps
-from olm_gc.sweep.report import SCHEMA, ref_to_json
-from olm_gc.sweep.restore import Restoration, Step, from_this_cluster, restore, survey_backup
+from olm_gc.sweep.report import SCHEMA
+from olm_gc.sweep.restore import Restoration, Step, from_this_cluster, plan_restore, restore
 
 _COLOURS = {Step.CREATE: "cyan", Step.EXISTS: None, Step.RESTORED: "green", Step.FAILED: "red"}
 
@@ -56,7 +57,7 @@ async def run(settings: Settings, backup: str) -> Exit:
         with terminal.progress("Reading the cluster"):
             items = items or await BackupMaps(ConfigMaps(api, settings.state_namespace)).read(backup)
             own = await from_this_cluster(api, items)
-            plan = await survey_backup(api, own)
+            plan = await plan_restore(api, own)
         if len(own) < len(items):
             terminal.note(f"Passing over {counted(len(items) - len(own), 'object')} from other clusters.")
         terminal.show([*report_view.place(api.context, api.server), *_rows(plan)], err=not table)

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Mapping
 
 from olm_gc.cli import options, report_view, terminal
+from olm_gc.delete.hooks import audit
 from olm_gc.judge.evidence import grouped
 from olm_gc.kube.api import Api, connect
 from olm_gc.kube.kubeconfig import Kubeconfig
@@ -137,7 +138,7 @@ async def _carry_out(api: Api, report: Report, approvals: Mapping[str, Approval]
             update(f"Deleting: {done} of {count}")
             # On a terminal the table says it, unless logs were asked for.
             if settings.log_format != "auto" or not sys.stderr.isatty():
-                deletion.audit(finding, backup)
+                audit(finding, backup)
 
         await deletion.delete(api, report, settings.policy, approvals, tell)
     return _finish(report, plan_shown=True)

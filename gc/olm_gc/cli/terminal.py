@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 import click
 
-from olm_gc.model.documents import to_yaml
+from olm_gc.files.documents import to_yaml
 from olm_gc.model.errors import UserError
 from olm_gc.model.text import printable
 

@@ -102,6 +102,18 @@ class ControlPlane:
         )
         self.start_api_server()
 
+    def start_controller_manager(self, *flags: str) -> None:
+        """Kubernetes' garbage collector, and the controller that makes and deletes accounts' tokens."""
+        self.spawn(
+            "kube-controller-manager",
+            f"--kubeconfig={self.kubeconfig}",
+            "--controllers=garbage-collector-controller,serviceaccount-token-controller",
+            f"--service-account-private-key-file={self.signing_key}",
+            "--leader-elect=false",
+            "--secure-port=0",
+            *flags,
+        )
+
     def start_api_server(self) -> None:
         self.spawn(
             "kube-apiserver",

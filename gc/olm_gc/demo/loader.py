@@ -8,6 +8,8 @@ from olm_gc.demo.client import Client, Document, RequestError
 _FIRST = (
     "Namespace",
     "CustomResourceDefinition",
+    "CatalogSource",
+    "ConfigMap",
     "PriorityClass",
     "Subscription",
     "ClusterServiceVersion",

@@ -13,7 +13,9 @@ import rattler
 from olm_gc.model.errors import UserError
 
 # The package that holds each program.
-CONTROL_PLANE = {"etcd": "etcd", "kube-apiserver": "kubernetes-server=1.34"}
+CONTROL_PLANE = {"etcd": "etcd"} | dict.fromkeys(
+    ("kube-apiserver", "kube-controller-manager"), "kubernetes-server=1.34"
+)
 
 
 def find(programs: Mapping[str, str]) -> Path:

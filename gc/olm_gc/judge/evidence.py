@@ -14,7 +14,7 @@ from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster, Installer, Problem
 from olm_gc.model.findings import Owner
 from olm_gc.model.kinds import AnyKind, Kind, T_co
-from olm_gc.model.objects import Binding, Obj, Ref, Role, User, Workload
+from olm_gc.model.objects import AccountConsumer, Binding, Obj, Ref, Role, Workload
 from olm_gc.model.olm import InstallPlan, Subscription, is_copy
 from olm_gc.model.policy import Policy
 
@@ -252,7 +252,7 @@ class Evidence:
     @cached_property
     def users(self) -> dict[Ref, list[Ref]]:
         """What runs under each ServiceAccount and PriorityClass."""
-        owners: list[User] = self.all(*kinds.OWNERS)
+        owners: list[AccountConsumer] = self.all(*kinds.OWNERS)
         return grouped(
             [
                 *((used, _controller(each)) for each in self.all(*kinds.WORKLOADS) for used in each.uses()),

@@ -20,7 +20,7 @@ _REMEDIES = {
     Reason.GRACE: "--grace has passed",
     Reason.PROTECTED: "this no longer holds: {message}",
     Reason.NO_OWNER: "a rule names its owner, which takes a worker that saw the install",
-    Reason.DAMAGED_MARKS: "its owner marks are mended",
+    Reason.DAMAGED_MARKS: "its owner marks are fixed",
     Reason.LEDGER_LOST: "{by} is upgraded or uninstalled",
     Reason.REPORT_ONLY: "the mark {by} is configured with delete: true",
 }
@@ -86,7 +86,7 @@ def _changes(finding: Finding) -> list[str]:
     if finding.deletable:
         return [f"It stays if its owner returns, something uses it, or it is labelled {guards.KEEP}=true."]
     if finding.problems:
-        return [f"It can be judged once this is mended: {problem.message}." for problem in finding.problems]
+        return [f"It can be judged once this is fixed: {problem.message}." for problem in finding.problems]
     changes = [
         f"It stays until {_REMEDIES[each.reason].format(**each._asdict())}." for each in finding.objections
     ]

@@ -9,7 +9,7 @@ from olm_gc.judge.evidence import Evidence
 from olm_gc.judge.succession import Succession, succession
 from olm_gc.model import kinds
 from olm_gc.model.findings import Claim, Objection, Owner, Reason, Rule
-from olm_gc.model.objects import LAST_APPLIED, Backed, Binding, Obj, PriorityClass, Ref, Role
+from olm_gc.model.objects import LAST_APPLIED, Binding, HasBackend, Obj, PriorityClass, Ref, Role
 from olm_gc.model.policy import Policy
 from olm_gc.model.text import series
 
@@ -169,7 +169,7 @@ def _grant_used(it: Candidate) -> Causes:
 
 
 def _backend_alive(it: Candidate) -> Causes:
-    for backend in it.obj.backends if isinstance(it.obj, Backed) else ():
+    for backend in it.obj.backends if isinstance(it.obj, HasBackend) else ():
         if backend is None:
             yield "backend", "its backend is no Service, so olm-gc cannot tell that it is gone"
         elif it.evidence.exists(backend):

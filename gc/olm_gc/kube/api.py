@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import anyio
 import msgspec
 
+from olm_gc.judge.permissions import CLUSTER_IDENTITY, Need
 from olm_gc.kube import wire
 from olm_gc.kube.credentials import Credentials
 from olm_gc.kube.discovery import Discovery, Endpoint, discover
@@ -18,7 +19,6 @@ from olm_gc.kube.transport import Observer, Request, Transport
 from olm_gc.kube.wire import Document
 from olm_gc.model import kinds
 from olm_gc.model.objects import Obj
-from olm_gc.model.permissions import CLUSTER_IDENTITY, Need
 from olm_gc.model.settings import Settings
 
 PAGE = 500

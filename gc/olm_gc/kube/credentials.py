@@ -23,7 +23,7 @@ from kubernetes_asyncio.config.kube_config import KubeConfigLoader
 from olm_gc import __version__
 from olm_gc.kube.kubeconfig import Context
 from olm_gc.model.errors import InputError, UserError
-from olm_gc.model.objects import Shape, Timestamp
+from olm_gc.model.objects import Struct, Timestamp
 
 _TOKEN_FILE_LIFE = 60
 _EXPIRY_MARGIN = 10
@@ -36,12 +36,12 @@ class CredentialError(UserError):
     pass
 
 
-class _Variable(Shape):
+class _Variable(Struct):
     name: str
     value: str
 
 
-class _Plugin(Shape):
+class _Plugin(Struct):
     command: str
     api_version: str
     args: list[str] | None = None
@@ -49,14 +49,14 @@ class _Plugin(Shape):
     provide_cluster_info: bool | None = None
 
 
-class _Issued(Shape):
+class _Issued(Struct):
     token: str | None = None
     expiration_timestamp: Timestamp | None = None
     client_certificate_data: str | None = None
     client_key_data: str | None = None
 
 
-class _ExecCredential(Shape):
+class _ExecCredential(Struct):
     status: _Issued
 
 

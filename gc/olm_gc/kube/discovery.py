@@ -11,7 +11,7 @@ from olm_gc.kube.errors import ApiError
 from olm_gc.kube.transport import Request, Transport
 from olm_gc.model.cluster import Problem
 from olm_gc.model.kinds import AnyKind
-from olm_gc.model.objects import Named, Shape
+from olm_gc.model.objects import Named, Struct
 
 _AGGREGATED = ",".join(
     [
@@ -47,11 +47,11 @@ class Endpoint(NamedTuple):
         return "".join(f"/{quote(part, safe='')}" for part in parts)
 
 
-class _ResponseKind(Shape):
+class _ResponseKind(Struct):
     kind: str = ""
 
 
-class _Resource(Shape):
+class _Resource(Struct):
     resource: str = ""
     response_kind: _ResponseKind | None = None
     # As servers before 1.27 put it.
@@ -59,19 +59,19 @@ class _Resource(Shape):
     kind: str = ""
 
 
-class _Version(Shape):
+class _Version(Struct):
     version: str = ""
     resources: list[_Resource] | None = None
     freshness: str = ""
 
 
-class _Group(Shape):
+class _Group(Struct):
     metadata: Named | None = None
     name: str = ""
     versions: list[_Version] | None = None
 
 
-class _Groups(Shape):
+class _Groups(Struct):
     kind: str
     items: list[_Group] | None = None
     groups: list[_Group] | None = None
@@ -81,7 +81,7 @@ class _Groups(Shape):
             raise ValueError("not a list of groups")
 
 
-class _Resources(Shape):
+class _Resources(Struct):
     resources: list[_Resource]
 
 
@@ -107,7 +107,7 @@ class Discovery:
                 if (each.response_kind or each).kind == kind.name and "/" not in plural:
                     return Endpoint(replace(kind, plural=plural), version.version)
         if any(version.freshness == "Stale" for version in versions):
-            return Problem(kind.plural, f"cannot list {kind.resource}: its API is down; mend its APIService")
+            return Problem(kind.plural, f"cannot list {kind.resource}: its API is down; fix its APIService")
         return None
 
 

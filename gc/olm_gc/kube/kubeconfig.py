@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from olm_gc.model.documents import read_mapping
+from olm_gc.files.documents import read_mapping
 from olm_gc.model.errors import InputError, suggest
 
 _ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
@@ -53,7 +53,7 @@ class Kubeconfig:
         try:
             file = msgspec.convert(read_mapping(path, "a kubeconfig"), _File)
         except msgspec.ValidationError as error:
-            raise InputError(f"{path}: not a valid kubeconfig: {error}; mend it") from None
+            raise InputError(f"{path}: not a valid kubeconfig: {error}; fix it") from None
         self._current = self._current or file.current_context or ""
         for section, entries in (
             ("cluster", file.clusters),

@@ -23,7 +23,7 @@ _READ_ATTEMPTS = 3
 _LONGEST_RETRY_AFTER = 10.0
 # A server that answers drop by drop gets this many timeouts in all.
 _SLOWEST_ANSWER = 6
-_MENDS = {
+_FIXES = {
     401: "the credentials were refused; sign in again",
     403: "grant that verb on it (olm-gc doctor prints the rule)",
     404: "check that the server has it",
@@ -156,7 +156,7 @@ def refusal(request: Request, code: int, status: Status, retry_after: float = 0)
         else ""
     )
     cause = (
-        f"HTTP {code}{f' ({said})' if said else ''}; {_MENDS.get(code, 'check the API server and try again')}"
+        f"HTTP {code}{f' ({said})' if said else ''}; {_FIXES.get(code, 'check the API server and try again')}"
     )
     about = status.details.name if ours and status.details else None
     return ApiError(request.verb, request.resource, cause, code, about=about or "", retry_after=retry_after)

@@ -6,13 +6,13 @@ import msgspec
 
 from olm_gc.kube.discovery import Endpoint
 from olm_gc.kube.transport import Request, Status, refusal
-from olm_gc.model.objects import Meta, Shape
+from olm_gc.model.objects import Meta, Struct
 
 T = TypeVar("T")
 Document = dict[str, Any]
 
 
-class ListMeta(Shape):
+class ListMeta(Struct):
     resource_version: str = ""
     token: str | None = msgspec.field(default=None, name="continue")
 

@@ -35,7 +35,7 @@ class Installer(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Recollection:
+class StoredState:
     """The ledger's part in judging. Objects go by UID."""
 
     installers: Mapping[str, Sequence[Installer]] = field(default_factory=dict)
@@ -56,7 +56,7 @@ class Cluster:
     listings: dict[AnyKind, Listing[Any]] = field(default_factory=dict)
     # The API groups that are served, or why that is not known.
     groups: frozenset[str] | Problem = frozenset()
-    ledger: Recollection = field(default_factory=Recollection)
+    ledger: StoredState = field(default_factory=StoredState)
     from_dump: bool = False
 
     def listing(self, kind: Kind[T_co]) -> Listing[T_co]:

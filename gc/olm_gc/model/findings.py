@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from olm_gc.model.cluster import Problem
+from olm_gc.model.cluster import Cluster, Problem
 from olm_gc.model.kinds import CSV, AnyKind
 from olm_gc.model.objects import Obj, Ref
 
@@ -177,3 +177,36 @@ class Finding:
 
 _VERDICT_RANK = {verdict: rank for rank, verdict in enumerate(Verdict)}
 _LEVEL_RANK = {level: rank for rank, level in enumerate(Level)}
+
+
+def problems_of(cluster: Cluster, findings: Sequence[Finding]) -> list[Problem]:
+    """Every failed read, and whatever else left a verdict unknown."""
+    unknown = (problem for each in findings if each.verdict is Verdict.UNKNOWN for problem in each.problems)
+    return list(dict.fromkeys([*cluster.problems, *unknown]))
+
+
+def ref_to_json(ref: Ref) -> dict[str, Any]:
+    return {"kind": ref.kind, "namespace": ref.namespace or None, "name": ref.name}
+
+
+def finding_to_json(finding: Finding) -> dict[str, Any]:
+    obj = finding.obj
+    return {
+        "apiVersion": obj.api_version,
+        **ref_to_json(obj.ref),
+        "uid": obj.uid,
+        "resourceVersion": obj.version,
+        "verdict": str(finding.verdict),
+        "rule": finding.rule and str(finding.rule),
+        "reason": str(finding.reason),
+        "message": finding.message,
+        "action": str(finding.action),
+        "note": finding.note or None,
+        "owners": [ref_to_json(owner.ref) for owner in finding.owners],
+        "risk": str(finding.risk.level),
+        "riskMessage": finding.risk.message,
+        "objections": [
+            {"reason": str(each.reason), "by": each.by, "message": each.message}
+            for each in finding.objections
+        ],
+    }

@@ -43,16 +43,16 @@ class Ref(NamedTuple):
         return f"{self.kind} {self.path}"
 
 
-class Shape(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
+class Struct(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
     pass
 
 
-class Named(Shape):
+class Named(Struct):
     name: str | None = None
     namespace: str | None = None
 
 
-class OwnerReference(Shape):
+class OwnerReference(Struct):
     api_version: str | None = None
     kind: str | None = None
     name: str | None = None
@@ -60,7 +60,7 @@ class OwnerReference(Shape):
     controller: bool | None = None
 
 
-class Meta(Shape):
+class Meta(Struct):
     name: Annotated[str, msgspec.Meta(min_length=1)]
     namespace: str | None = None
     uid: str | None = None
@@ -80,7 +80,7 @@ class Meta(Shape):
                     self.annotations[key] = ""
 
 
-class Obj(Shape):
+class Obj(Struct):
     metadata: Meta
     api_version: str = ""
     kind: str = ""
@@ -126,7 +126,7 @@ class Obj(Shape):
         return self.labels.get(key) or self.annotations.get(key)
 
 
-class PolicyRule(Shape):
+class PolicyRule(Struct):
     verbs: tuple[str, ...] | None = None
     api_groups: tuple[str, ...] | None = None
     resources: tuple[str, ...] | None = None
@@ -134,18 +134,18 @@ class PolicyRule(Shape):
     urls: tuple[str, ...] | None = msgspec.field(default=None, name="nonResourceURLs")
 
 
-class Requirement(Shape):
+class Requirement(Struct):
     key: str
     operator: str
     values: tuple[str, ...] | None = None
 
 
-class Selector(Shape):
+class Selector(Struct):
     match_labels: dict[str, str | None] | None = None
     match_expressions: tuple[Requirement, ...] | None = None
 
 
-class AggregationRule(Shape):
+class AggregationRule(Struct):
     cluster_role_selectors: tuple[Selector, ...] | None = None
 
 
@@ -172,13 +172,13 @@ class Role(Obj):
         return (self.aggregation_rule and self.aggregation_rule.cluster_role_selectors) or ()
 
 
-class Subject(Shape):
+class Subject(Struct):
     kind: str
     name: str
     namespace: str | None = None
 
 
-class RoleRef(Shape):
+class RoleRef(Struct):
     kind: str
     name: str
 
@@ -216,7 +216,7 @@ def account(namespace: str, name: str) -> Ref:
     return Ref("ServiceAccount", namespace, name)
 
 
-class PodSpec(Shape):
+class PodSpec(Struct):
     service_account_name: str | None = None
     service_account: str | None = None
     priority_class_name: str | None = None
@@ -233,25 +233,25 @@ class PodSpec(Shape):
             yield Ref("PriorityClass", "", self.priority_class_name)
 
 
-class Template(Shape):
+class Template(Struct):
     spec: PodSpec | None = None
 
 
-class User(Obj):
+class AccountConsumer(Obj):
     """An object that runs under ServiceAccounts or PriorityClasses, or promises to."""
 
     def uses(self) -> Iterator[Ref]:
         raise NotImplementedError
 
 
-class Workload(User):
+class Workload(AccountConsumer):
     spec: PodSpec | None = None
 
     def uses(self) -> Iterator[Ref]:
         return (self.spec or PodSpec()).uses(self.namespace)
 
 
-class Backed(Obj):
+class HasBackend(Obj):
     """An object that sends traffic to a backend."""
 
     @property
@@ -260,7 +260,7 @@ class Backed(Obj):
         raise NotImplementedError
 
 
-class Backend(Shape):
+class Backend(Struct):
     service: Named | None = None
     backend: "Backend | None" = None
 
@@ -273,7 +273,7 @@ class Backend(Shape):
         return Ref("Service", self.service.namespace or "", self.service.name or "")
 
 
-class Webhook(Shape):
+class Webhook(Struct):
     client_config: Backend | None = None
     failure_policy: str | None = None
 
@@ -282,7 +282,7 @@ class Webhook(Shape):
         return self.client_config.target if self.client_config else None
 
 
-class WebhookConfiguration(Backed):
+class WebhookConfiguration(HasBackend):
     webhooks: tuple[Webhook, ...] | None = None
 
     @property
@@ -290,7 +290,7 @@ class WebhookConfiguration(Backed):
         return [hook.target for hook in self.webhooks or ()]
 
 
-class Proxied(Backed):
+class Proxied(HasBackend):
     """An APIService or a ConsolePlugin."""
 
     spec: Backend | None = None
@@ -305,11 +305,11 @@ class PriorityClass(Obj):
     global_default: bool | None = None
 
 
-class CrdNames(Shape):
+class CrdNames(Struct):
     kind: str | None = None
 
 
-class CrdSpec(Shape):
+class CrdSpec(Struct):
     names: CrdNames | None = None
 
 
@@ -317,7 +317,7 @@ class Crd(Obj):
     spec: CrdSpec | None = None
 
 
-class Phase(Shape):
+class Phase(Struct):
     phase: str | None = None
 
 

@@ -2,46 +2,46 @@
 
 from collections.abc import Iterator, Sequence
 
-from olm_gc.model.objects import Named, Obj, PodSpec, Ref, Shape, User, account
+from olm_gc.model.objects import AccountConsumer, Named, Obj, PodSpec, Ref, Struct, account
 
 COPIED_FROM = "olm.copiedFrom"
 OPERATOR_NAMESPACE = "olm.operatorNamespace"
 
 
-class Permission(Shape):
+class Permission(Struct):
     service_account_name: str | None = None
 
 
-class DeclaredDeployment(Shape):
+class DeclaredDeployment(Struct):
     name: str | None = None
     spec: PodSpec | None = None
 
 
-class Strategy(Shape):
+class Strategy(Struct):
     deployments: tuple[DeclaredDeployment, ...] | None = None
     permissions: tuple[Permission, ...] | None = None
     cluster_permissions: tuple[Permission, ...] | None = None
 
 
-class Install(Shape):
+class Install(Struct):
     spec: Strategy | None = None
 
 
-class Definitions(Shape):
+class Definitions(Struct):
     owned: tuple[Named, ...] | None = None
 
 
-class CsvSpec(Shape):
+class CsvSpec(Struct):
     install: Install | None = None
     replaces: str | None = None
     customresourcedefinitions: Definitions | None = None
 
 
-class CsvStatus(Shape):
+class CsvStatus(Struct):
     reason: str | None = None
 
 
-class Csv(User):
+class Csv(AccountConsumer):
     spec: CsvSpec | None = None
     status: CsvStatus | None = None
 
@@ -82,7 +82,7 @@ def is_copy(obj: Obj) -> bool:
     return isinstance(obj, Csv) and obj.copied
 
 
-class OperatorGroup(User):
+class OperatorGroup(AccountConsumer):
     spec: Permission | None = None
 
     def uses(self) -> Iterator[Ref]:
@@ -90,21 +90,21 @@ class OperatorGroup(User):
             yield account(self.namespace, self.spec.service_account_name)
 
 
-class Catalog(Shape):
+class Catalog(Struct):
     package_name: str | None = None
 
 
-class ExtensionSource(Shape):
+class ExtensionSource(Struct):
     catalog: Catalog | None = None
 
 
-class ExtensionSpec(Shape):
+class ExtensionSpec(Struct):
     namespace: str | None = None
     service_account: Named | None = None
     source: ExtensionSource | None = None
 
 
-class Extension(User):
+class Extension(AccountConsumer):
     spec: ExtensionSpec | None = None
 
     @property
@@ -117,12 +117,12 @@ class Extension(User):
             yield account(self.spec.namespace or "", self.spec.service_account.name)
 
 
-class SubscriptionSpec(Shape, rename={"starting": "startingCSV"}):
+class SubscriptionSpec(Struct, rename={"starting": "startingCSV"}):
     name: str | None = None
     starting: str | None = None
 
 
-class SubscriptionStatus(Shape, rename={"current": "currentCSV", "installed": "installedCSV"}):
+class SubscriptionStatus(Struct, rename={"current": "currentCSV", "installed": "installedCSV"}):
     current: str | None = None
     installed: str | None = None
 
@@ -146,21 +146,21 @@ class Subscription(Obj):
         return {name for name in (status.current, status.installed or self.starting) if name}
 
 
-class StepResource(Shape):
+class StepResource(Struct):
     kind: str | None = None
     name: str | None = None
 
 
-class Step(Shape):
+class Step(Struct):
     resolving: str | None = None
     resource: StepResource | None = None
 
 
-class PlanSpec(Shape):
+class PlanSpec(Struct):
     approved: bool | None = None
 
 
-class PlanStatus(Shape):
+class PlanStatus(Struct):
     phase: str | None = None
     plan: tuple[Step, ...] | None = None
 

@@ -25,6 +25,7 @@ from olm_gc.model.patterns import parse_pattern
 from olm_gc.model.policy import OPERATOR_SDK, MarkRule, Policy
 
 STATE_NAMESPACE = "olm-gc"
+CATALOG_NAMESPACES = ("olm", "openshift-marketplace")
 _DURATION = re.compile(r"0|(\d{1,9}(\.\d+)?(ms|s|m|h|d))+")
 
 
@@ -95,6 +96,8 @@ Text = Annotated[str, Field(min_length=1)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(_listed)]
 Patterns = Annotated[tuple[Annotated[str, _checked(parse_pattern)], ...], BeforeValidator(_commas)]
 Kinds = Annotated[tuple[Annotated[str, _checked(kinds.parse_kind)], ...], BeforeValidator(_commas)]
+Names = Annotated[tuple[Text, ...], BeforeValidator(_commas)]
+Namespaces = Annotated[tuple[Annotated[str, _checked(_namespace)], ...], BeforeValidator(_commas)]
 
 
 def key_of(field: str) -> str:
@@ -153,6 +156,19 @@ class Mark(_Keys):
         return MarkRule(self.name, self.delete, kind, self.name_key, self.namespace_key)
 
 
+class Protection(_Keys):
+    name: Text
+    key: str = ""
+    value: str = ""
+    field_manager: str = ""
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        if bool(self.key) == bool(self.field_manager) or (self.value and not self.key):
+            raise ValueError(f"{self.name} needs either a key, with or without a value, or a field-manager")
+        return self
+
+
 class Settings(_Keys):
     kubeconfig: Text | None = Field(None, description="Kubeconfig to use instead of kubectl's choice.")
     context: Texts = Field((), description="Kubeconfig context. Repeat it to dry-run several.")
@@ -173,17 +189,32 @@ class Settings(_Keys):
         "auto", description="Logs on stderr; auto is readable on a terminal and JSON otherwise."
     )
     marks: tuple[Mark, ...] = Field((), description="Other ownership marks to follow, as a YAML list.")
+    protect: tuple[Protection, ...] = Field((), description="More tools' marks that protect, as a YAML list.")
+    catalog_namespaces: Namespaces = Field(
+        CATALOG_NAMESPACES, description="Namespaces whose unpacked bundles prove who installed an object."
+    )
+    reap_kinds: Kinds = Field((), description="Delete only these kinds; the others are still reported.")
+    ignore_other_installs: bool = Field(
+        False, description="Use only --state-namespace, and do not search for other olm-gc installs."
+    )
 
     dry_run: bool = Field(False, description="Only report; delete nothing.")
     yes: bool = Field(False, description="Do not ask.")
-    output: Literal["table", "json", "yaml"] = Field("table", description="Format on stdout.")
+    output: Literal["table", "json", "yaml", "html", "markdown", "csv", "junit"] = Field(
+        "table", description="Format on stdout."
+    )
     from_file: Texts = Field((), description="Read a dump instead: a file, a folder or -. Repeatable.")
     all_contexts: bool = Field(False, description="Dry-run every context of the kubeconfig.")
     owner: Patterns = Field((), description="Only these owners' objects: [NAMESPACE/]NAME, with *.")
-    interactive: bool = Field(False, description="Review owner by owner, held and suspect objects too.")
+    operator: Names = Field((), description="Only these packages' objects. Repeatable.")
+    interactive: bool = Field(False, description="Review operator by operator, held and suspect objects too.")
     max_deletes: int = Field(200, ge=0, description="Refuse to start when more would be deleted.")
     backup_dir: Path | None = Field(None, description="Folder for backups, instead of your state folder.")
     fail_on_orphans: bool = Field(False, description="Exit 4 when orphans are found.")
+    all_uninstalled: bool = Field(False, description="Every package that is no longer installed.")
+    include_likely: bool = Field(False, description="Also the suspects that are likely that package's.")
+    since: Duration = Field(0.0, description="Only deletions newer than this.")
+    only: Patterns = Field((), description="Only these objects: [KIND/][NAMESPACE/]NAME, with *.")
     keep: bool = Field(False, description="Leave the cluster running until Ctrl-C, to try things on.")
 
     listen: Annotated[str, _checked(parse_address)] = Field(

@@ -7,7 +7,7 @@ import anyio
 
 from olm_gc.judge import rules
 from olm_gc.judge.evidence import Evidence
-from olm_gc.judge.needs import Reach, reach_of
+from olm_gc.judge.reads import Scopes, reach_of
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster, Listing, Problem
 from olm_gc.model.kinds import AnyKind
@@ -20,15 +20,15 @@ class Source(Protocol):
     async def begin(self) -> Cluster:
         """A cluster with no listings yet."""
 
-    async def read(self, kind: AnyKind, reach: Reach | None) -> Listing[Any]:
+    async def read(self, kind: AnyKind, scopes: Scopes | None) -> Listing[Any]:
         """Every object of a kind, or at least those within reach."""
 
 
 async def read_into(
-    cluster: Cluster, source: Source, wanted: Collection[AnyKind], reach: Reach | None = None
+    cluster: Cluster, source: Source, wanted: Collection[AnyKind], scopes: Scopes | None = None
 ) -> None:
     async def read(kind: AnyKind) -> None:
-        cluster.listings[kind] = await source.read(kind, reach if kind in kinds.NUMEROUS else None)
+        cluster.listings[kind] = await source.read(kind, scopes if kind in kinds.NUMEROUS else None)
 
     missing = [kind for kind in dict.fromkeys(wanted) if kind not in cluster.listings]
     # Reserving the places keeps problems in one order, whichever read ends first.
@@ -50,11 +50,11 @@ def distrust_unserved(cluster: Cluster) -> None:
             cluster.listings[kind] = Listing(problem=Problem(kind.plural, cause))
 
 
-async def survey(source: Source, policy: Policy, *, every_workload: bool = False) -> Cluster:
+async def read_cluster(source: Source, policy: Policy, *, every_workload: bool = False) -> Cluster:
     cluster = await source.begin()
     await read_into(cluster, source, (*kinds.CONTEXT, *policy.kinds))
     await read_into(cluster, source, rules.other_owner_kinds(Evidence(cluster, policy)))
     # Last, so that who uses an object is the freshest thing known about it.
-    reach = None if every_workload else reach_of(Evidence(cluster, policy))
-    await read_into(cluster, source, kinds.WORKLOADS, reach)
+    scopes = None if every_workload else reach_of(Evidence(cluster, policy))
+    await read_into(cluster, source, kinds.WORKLOADS, scopes)
     return cluster

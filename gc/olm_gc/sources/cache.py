@@ -6,15 +6,15 @@ from typing import Any
 
 import anyio
 
-from olm_gc.judge.needs import Reach
+from olm_gc.judge.reads import Scopes
 from olm_gc.kube.api import Api, Query
 from olm_gc.kube.discovery import Discovery
 from olm_gc.model import kinds
-from olm_gc.model.cluster import Cluster, Listing, Problem, Recollection
+from olm_gc.model.cluster import Cluster, Listing, Problem, StoredState
 from olm_gc.model.kinds import AnyKind
 from olm_gc.model.objects import Obj
 from olm_gc.sources.base import distrust_unserved
-from olm_gc.sources.live import LiveSource, Recall
+from olm_gc.sources.live import LiveSource, LoadState
 from olm_gc.sources.reflector import Listener, Reflector
 from olm_gc.sources.wakeup import Backoff, Wakeup
 
@@ -22,11 +22,13 @@ from olm_gc.sources.wakeup import Backoff, Wakeup
 class WatchCache:
     """Answers for the watched kinds, and reads live whatever is unwatched or out of sync."""
 
-    def __init__(self, api: Api, watched: Iterable[AnyKind], recall: Recall, changed: Listener) -> None:
+    def __init__(
+        self, api: Api, watched: Iterable[AnyKind], load_state: LoadState, changed: Listener
+    ) -> None:
         self._api = api
-        self._recall = recall
+        self._load_state = load_state
         self._changed = changed
-        self._live = LiveSource(api, recall)
+        self._live = LiveSource(api, load_state)
         self._discovery = Discovery()
         self._outdated = Wakeup()
         self._bypassed: set[AnyKind] = set()
@@ -75,7 +77,7 @@ class WatchCache:
     def problems(self) -> list[Problem]:
         return list(dict.fromkeys(each.problem for each in self._reflectors.values() if each.problem))
 
-    def view(self, ledger: Recollection) -> Cluster:
+    def view(self, ledger: StoredState) -> Cluster:
         """The cache alone, as if no workload ran. It shows what changed, and is no ground for a verdict."""
         listings = {kind: reflector.listing for kind, reflector in self._reflectors.items()}
         cluster = Cluster(
@@ -85,14 +87,14 @@ class WatchCache:
         return cluster
 
     async def begin(self) -> Cluster:
-        return Cluster(groups=self._discovery.served_groups, ledger=await self._recall())
+        return Cluster(groups=self._discovery.served_groups, ledger=await self._load_state())
 
-    async def read(self, kind: AnyKind, reach: Reach | None) -> Listing[Any]:
+    async def read(self, kind: AnyKind, scopes: Scopes | None) -> Listing[Any]:
         reflector = self._reflectors.get(kind)
         if reflector and not reflector.problem and kind not in self._bypassed:
             return reflector.listing
         self._bypassed.discard(kind)
-        return await self._live.read(kind, reach)
+        return await self._live.read(kind, scopes)
 
     def bypass(self, failing: Iterable[AnyKind]) -> None:
         """Read these live next time. A watch that is still open would hide that listing them fails."""

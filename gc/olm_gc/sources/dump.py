@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from olm_gc.judge.needs import Reach
-from olm_gc.model import documents, kinds, manifests
+from olm_gc.files import documents, manifests
+from olm_gc.judge.permissions import CLUSTER_IDENTITY
+from olm_gc.judge.reads import Scopes
+from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster, Listing
 from olm_gc.model.errors import InputError
 from olm_gc.model.findings import Reason
 from olm_gc.model.kinds import AnyKind
 from olm_gc.model.objects import Crd, Obj, Ref
-from olm_gc.model.permissions import CLUSTER_IDENTITY
 from olm_gc.model.policy import Policy
 from olm_gc.model.text import counted, series
 from olm_gc.sources import snapshot
@@ -105,9 +106,9 @@ class DumpSource:
         for kind in (kinds.CRD, kinds.API_SERVICE):
             groups |= {ref.name.partition(".")[2] for ref in self._objects.get(kind, ())}
         unknown = next((each.groups_problem for each in self._headers if each.groups_problem), None)
-        return Cluster({}, unknown or frozenset(groups), snapshot.recollection(self._headers), from_dump=True)
+        return Cluster({}, unknown or frozenset(groups), snapshot.stored_state(self._headers), from_dump=True)
 
-    async def read(self, kind: AnyKind, reach: Reach | None) -> Listing[Any]:
+    async def read(self, kind: AnyKind, scopes: Scopes | None) -> Listing[Any]:
         key = snapshot.key_of(kind)
         problem = next((header.unread[key] for header in self._headers if key in header.unread), None)
         return Listing(

@@ -8,9 +8,9 @@ import msgspec
 from olm_gc.judge.evidence import grouped
 from olm_gc.judge.guards import is_mark
 from olm_gc.model import kinds
-from olm_gc.model.cluster import Cluster, Installer, Problem, Recollection
+from olm_gc.model.cluster import Cluster, Installer, Problem, StoredState
 from olm_gc.model.errors import InputError
-from olm_gc.model.objects import LAST_APPLIED, Obj, Ref, Shape
+from olm_gc.model.objects import LAST_APPLIED, Obj, Ref, Struct
 from olm_gc.model.olm import is_copy
 from olm_gc.model.policy import Policy
 
@@ -18,7 +18,7 @@ HEADER_KEY = "olmGcSnapshot"
 FORMAT_VERSION = 1
 
 
-class Header(Shape):
+class Header(Struct):
     format: int
     # Each is Kind.group.
     read: list[str] = []
@@ -31,9 +31,9 @@ class Header(Shape):
     made_with: dict[str, tuple[Ref, ...]] = {}
 
 
-def recollection(headers: Sequence[Header]) -> Recollection:
+def stored_state(headers: Sequence[Header]) -> StoredState:
     installers = grouped((uid, each) for h in headers for uid, listed in h.ledger.items() for each in listed)
-    return Recollection(
+    return StoredState(
         installers,
         next((header.ledger_problem for header in headers if header.ledger_problem), None),
         made_with={uid: owners for header in headers for uid, owners in header.made_with.items()},

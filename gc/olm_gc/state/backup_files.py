@@ -8,7 +8,7 @@ from pathlib import Path
 
 import platformdirs
 
-from olm_gc.model import documents
+from olm_gc.files import documents
 from olm_gc.model.errors import InputError, UserError
 from olm_gc.state import backup_format
 from olm_gc.state.backup_format import Restorable, Saved

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import msgspec
 
+from olm_gc.files import documents, manifests
 from olm_gc.kube.wire import Document
-from olm_gc.model import documents, kinds, manifests
+from olm_gc.model import kinds
 from olm_gc.model.errors import InputError
 from olm_gc.model.findings import Finding
 from olm_gc.model.objects import Obj

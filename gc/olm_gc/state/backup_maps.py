@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
+from olm_gc.files.documents import MAX_BYTES
 from olm_gc.kube.api import Query
 from olm_gc.kube.discovery import Endpoint
 from olm_gc.kube.errors import ApiError
-from olm_gc.model.documents import MAX_BYTES
 from olm_gc.model.errors import InputError
 from olm_gc.model.kinds import CONFIG_MAP, Kind
 from olm_gc.model.objects import Obj

@@ -9,7 +9,7 @@ import msgspec
 
 from olm_gc.kube.errors import ApiError
 from olm_gc.model.errors import UserError
-from olm_gc.model.objects import ConfigMap, Shape
+from olm_gc.model.objects import ConfigMap, Struct
 from olm_gc.state.configmaps import FORMAT, ConfigMaps, refuse_later_format
 
 T = TypeVar("T")
@@ -28,13 +28,13 @@ class Cause(StrEnum):
     DAMAGED = "damaged"
 
 
-class Trip(Shape):
+class Trip(Struct):
     cause: Cause
     message: str
     at: float
 
 
-class Deletion(Shape, array_like=True):
+class Deletion(Struct, array_like=True):
     at: float
     # Digests, to stay small: of the object's address, and of its owner's name.
     name: str
@@ -42,7 +42,7 @@ class Deletion(Shape, array_like=True):
     counted: bool
 
 
-class BreakerState(Shape):
+class BreakerState(Struct):
     tripped: Trip | None = None
     # Other causes that arose while it was tripped.
     later: list[Trip] = []

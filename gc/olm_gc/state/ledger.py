@@ -4,15 +4,19 @@ import hashlib
 import time
 import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import msgspec
 from msgspec.structs import replace
 
+from olm_gc.judge import marks
+from olm_gc.judge.evidence import Evidence, UncheckedError
 from olm_gc.kube.errors import ApiError
-from olm_gc.model.cluster import Installer, Problem, Recollection
+from olm_gc.model import kinds
+from olm_gc.model.cluster import Installer, Problem, StoredState
 from olm_gc.model.errors import UserError
-from olm_gc.model.objects import ConfigMap, Ref, Shape
+from olm_gc.model.objects import ConfigMap, Ref, Struct
 from olm_gc.state import breaker
 from olm_gc.state.configmaps import FORMAT, ROLE_LABEL, ConfigMaps, refuse_later_format
 
@@ -24,7 +28,7 @@ _MOST_SHARDS = 1024
 _LOSS = "what only it knew will be suspect and stay"
 
 
-class Entry(Shape):
+class Entry(Struct):
     kind: str
     installers: tuple[Installer, ...] = ()
     # When it was first seen orphaned, in seconds since the epoch.
@@ -56,9 +60,29 @@ def installers_in(entries: Mapping[str, Entry]) -> dict[str, tuple[Installer, ..
     return {uid: entry.installers for uid, entry in entries.items() if entry.installers}
 
 
-def recollect(entries: Entries, lost_at: float | None, problem: Problem | None) -> Recollection:
+def stored_state(entries: Entries, lost_at: float | None, problem: Problem | None) -> StoredState:
     made_with = {uid: entry.made_with for uid, entry in entries.items() if entry.made_with}
-    return Recollection(installers_in(entries), problem, made_with=made_with, lost_at=lost_at)
+    return StoredState(installers_in(entries), problem, made_with=made_with, lost_at=lost_at)
+
+
+def learn(entries: Entries, evidence: Evidence) -> Entries:
+    """The entries to add or replace, for what the cluster shows now."""
+    learned: Entries = {}
+    objects = (obj for kind in kinds.COLLECTED for obj in evidence.cluster.items(kind))
+    with suppress(UncheckedError):
+        for obj in filter(marks.is_managed, objects):
+            if listed := evidence.planned.get(obj.ref):
+                entry = entries.get(obj.uid) or Entry(obj.kind)
+                seen = tuple(each._replace(packages=_packages(each.name, evidence)) for each in listed)
+                learned[obj.uid] = replace(entry, installers=merge_installers(entry.installers, seen))
+    return learned
+
+
+def _packages(csv: str, evidence: Evidence) -> tuple[str, ...]:
+    """Only what the name itself does not tell. Not knowing them is no reason to forget the install."""
+    with suppress(UncheckedError):
+        return tuple(evidence.packages(csv) - {marks.package_in_name(csv)})
+    return ()
 
 
 def _digest(text: str) -> str:

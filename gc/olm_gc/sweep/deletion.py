@@ -5,48 +5,34 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import anyio
-import structlog
 
+from olm_gc.delete.deleter import Deleter
+from olm_gc.delete.verify import Verifier
 from olm_gc.kube.api import Api
 from olm_gc.kube.errors import ApiError
-from olm_gc.model.cluster import Recollection
+from olm_gc.model.cluster import StoredState
 from olm_gc.model.errors import UserError
-from olm_gc.model.findings import Action, Finding
+from olm_gc.model.findings import Finding
 from olm_gc.model.policy import Approval, Policy
 from olm_gc.model.text import counted
 from olm_gc.state import backup_files
 from olm_gc.state.backup_format import Saved
-from olm_gc.state.recall import current_halt, recall
-from olm_gc.sweep.reaper import Reaper
-from olm_gc.sweep.report import Report, finding_to_json
-from olm_gc.sweep.verify import Verifier
-
-log = structlog.get_logger()
-
-_AUDITED = ("kind", "namespace", "name", "uid", "verdict", "rule", "reason", "owners", "message")
-
-
-def audit(finding: Finding, backup: str) -> None:
-    """The one line that a deletion, or its failure, leaves in the log."""
-    fields = {key: value for key, value in finding_to_json(finding).items() if key in _AUDITED}
-    if finding.action is Action.DELETED:
-        log.info("deleted", **fields, backup=backup)
-    else:
-        log.error("deletion failed", **fields, error=finding.note)
+from olm_gc.state.stored import current_halt, load_state
+from olm_gc.sweep.report import Report
 
 
 @dataclass
-class _FileSteward:
+class _SweepHooks:
     api: Api
     report: Report
     tell: Callable[[Finding, str], None]
 
     def __post_init__(self) -> None:
         self._backups: dict[str, str] = {}
-        self._state = Recollection()
+        self._state = StoredState()
 
-    async def recall(self) -> Recollection:
-        self._state = await recall(self.api, self.report.settings.state_namespace)
+    async def load_state(self) -> StoredState:
+        self._state = await load_state(self.api, self.report.settings.state_namespace)
         return self._state
 
     async def back_up(self, saved: Sequence[Saved]) -> Mapping[str, str]:
@@ -96,9 +82,9 @@ async def delete(
     tell: Callable[[Finding, str], None],
 ) -> None:
     """Delete the report's deletable findings and write the outcomes into it, also after Ctrl-C."""
-    steward = _FileSteward(api, report, tell)
-    verifier = Verifier(api, policy, steward.recall, approvals or {}, exact=approvals is not None)
-    reaper = Reaper(verifier, steward, report.settings.qps)
+    hooks = _SweepHooks(api, report, tell)
+    verifier = Verifier(api, policy, hooks.load_state, approvals or {}, exact=approvals is not None)
+    deleter = Deleter(verifier, hooks, report.settings.qps)
 
     async def stop_on_signal() -> None:
         async for _ in signals:
@@ -109,9 +95,9 @@ async def delete(
         async with anyio.create_task_group() as group:
             group.start_soon(stop_on_signal)
             try:
-                await reaper.reap(report.deletable)
+                await deleter.delete(report.deletable)
             except UserError as error:
                 report.error = str(error)
             group.cancel_scope.cancel()
-    report.findings = [reaper.outcomes.get(finding.obj.uid, finding) for finding in report.findings]
-    report.problems = list(dict.fromkeys([*report.problems, *reaper.problems]))
+    report.findings = [deleter.outcomes.get(finding.obj.uid, finding) for finding in report.findings]
+    report.problems = list(dict.fromkeys([*report.problems, *deleter.problems]))

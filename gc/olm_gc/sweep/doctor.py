@@ -9,16 +9,16 @@ from typing import Any
 
 import anyio
 
-from olm_gc.judge import diagnosis, rules
+from olm_gc.judge import diagnosis, permissions, rules
 from olm_gc.judge.diagnosis import Check, Severity
 from olm_gc.judge.evidence import Evidence, UncheckedError, grouped
+from olm_gc.judge.permissions import Need
 from olm_gc.kube.api import Api
 from olm_gc.kube.discovery import Discovery, Endpoint
 from olm_gc.kube.errors import ApiError
-from olm_gc.model import kinds, permissions
-from olm_gc.model.cluster import Problem, Recollection
+from olm_gc.model import kinds
+from olm_gc.model.cluster import Problem, StoredState
 from olm_gc.model.errors import Exit
-from olm_gc.model.permissions import Need
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import sentence, series
 from olm_gc.sources.base import read_into
@@ -60,7 +60,7 @@ def _apis(discovery: Discovery, settings: Settings) -> Iterator[Check]:
         yield Check("api", Severity.WARNING, "OLM", "No OLM API is served, so its owners are unknown.", mend)
 
 
-def _state(state: Recollection) -> Iterator[Check]:
+def _state(state: StoredState) -> Iterator[Check]:
     for text in (*state.warnings, *([state.problem.message] if state.problem else ())):
         yield Check("state", Severity.WARNING, "State", sentence(text))
 

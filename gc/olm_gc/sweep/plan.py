@@ -5,30 +5,31 @@ from dataclasses import replace
 
 import msgspec
 
+from olm_gc.delete.verify import GONE, why_not_found
+from olm_gc.files import documents
 from olm_gc.judge.verdicts import judge
 from olm_gc.kube.api import Api
-from olm_gc.model import documents, kinds
+from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster
 from olm_gc.model.errors import InputError, UserError, nearest
 from olm_gc.model.findings import Finding, Reason, Verdict
-from olm_gc.model.objects import Ref, Shape
+from olm_gc.model.objects import Ref, Struct
 from olm_gc.model.policy import Approval, Policy
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import series
 from olm_gc.sweep.report import SCHEMA, Report
 from olm_gc.sweep.scan import scan
-from olm_gc.sweep.verify import GONE, why_not_found
 
 _REVIEW_KEYS = ("approved", "approvedReasons")
 _MAKE_ONE = "save one with olm-gc sweep --dry-run -o json"
 
 
-class _Objection(Shape):
+class _Objection(Struct):
     reason: str
     by: str
 
 
-class _Planned(Shape):
+class _Planned(Struct):
     kind: str
     name: str
     uid: str
@@ -56,19 +57,19 @@ class _Planned(Shape):
         )
 
 
-class _Origin(Shape):
+class _Origin(Struct):
     uid: str | None = None
     context: str | None = None
 
 
-class _PlanSettings(Shape):
+class _PlanSettings(Struct):
     grace: str | None = None
     olm_removed: list[str] | None = None
     exclude: list[str] | None = None
     marks: list[dict[str, object]] | None = None
 
 
-class Plan(Shape):
+class Plan(Struct):
     schema: int
     findings: list[_Planned]
     source: str = ""
@@ -90,7 +91,7 @@ def read_plan(path: str) -> Plan:
     try:
         plan = msgspec.convert(document, Plan)
     except msgspec.ValidationError as error:
-        raise InputError(f"{name}: is not a plan: {error}; mend it, or {_MAKE_ONE}") from None
+        raise InputError(f"{name}: is not a plan: {error}; fix it, or {_MAKE_ONE}") from None
     for key in {str(key) for finding in document["findings"] for key in finding}.difference(_REVIEW_KEYS):
         # A veto that is misspelt must not pass for none. Other keys may be a reviewer's notes.
         if near := nearest(key.lower(), _REVIEW_KEYS, cutoff=0.8):

@@ -6,7 +6,7 @@ from typing import Any
 
 from olm_gc.model.cluster import Cluster, Problem
 from olm_gc.model.errors import Exit
-from olm_gc.model.findings import Action, Finding, Verdict
+from olm_gc.model.findings import Action, Finding, Verdict, finding_to_json, ref_to_json
 from olm_gc.model.objects import Ref
 from olm_gc.model.policy import Policy
 from olm_gc.model.settings import Settings, format_duration
@@ -83,12 +83,6 @@ class Report:
         }
 
 
-def problems_of(cluster: Cluster, findings: Sequence[Finding]) -> list[Problem]:
-    """Every failed read, and whatever else left a verdict unknown."""
-    unknown = (problem for each in findings if each.verdict is Verdict.UNKNOWN for problem in each.problems)
-    return list(dict.fromkeys([*cluster.problems, *unknown]))
-
-
 def idle_excludes(cluster: Cluster, findings: Sequence[Finding], policy: Policy) -> Iterator[str]:
     """Those that match nothing, and so may be mistyped."""
     owners = {claim.owner for finding in findings for claim in finding.claims}
@@ -96,33 +90,6 @@ def idle_excludes(cluster: Cluster, findings: Sequence[Finding], policy: Policy)
         objects = (obj for listing in cluster.listings.values() for obj in listing.items)
         if not (any(map(pattern.matches_owner, owners)) or any(pattern.matches(obj.ref) for obj in objects)):
             yield pattern.text
-
-
-def ref_to_json(ref: Ref) -> dict[str, Any]:
-    return {"kind": ref.kind, "namespace": ref.namespace or None, "name": ref.name}
-
-
-def finding_to_json(finding: Finding) -> dict[str, Any]:
-    obj = finding.obj
-    return {
-        "apiVersion": obj.api_version,
-        **ref_to_json(obj.ref),
-        "uid": obj.uid,
-        "resourceVersion": obj.version,
-        "verdict": str(finding.verdict),
-        "rule": finding.rule and str(finding.rule),
-        "reason": str(finding.reason),
-        "message": finding.message,
-        "action": str(finding.action),
-        "note": finding.note or None,
-        "owners": [ref_to_json(owner.ref) for owner in finding.owners],
-        "risk": str(finding.risk.level),
-        "riskMessage": finding.risk.message,
-        "objections": [
-            {"reason": str(each.reason), "by": each.by, "message": each.message}
-            for each in finding.objections
-        ],
-    }
 
 
 def fleet_to_json(reports: Sequence[Report]) -> dict[str, Any]:

@@ -53,7 +53,7 @@ async def from_this_cluster(api: Api, items: Sequence[Restorable]) -> list[Resto
     )
 
 
-async def survey_backup(api: Api, items: Iterable[Restorable]) -> list[Restoration]:
+async def plan_restore(api: Api, items: Iterable[Restorable]) -> list[Restoration]:
     """What restoring would do. Of an object that was saved twice, the later copy counts."""
     latest = {item.obj.ref: item for item in items}.values()
     plan = [Restoration(item) for item in sorted(latest, key=lambda item: -kinds.WAVE[item.obj.kind])]

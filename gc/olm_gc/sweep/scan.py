@@ -7,15 +7,16 @@ import anyio
 from olm_gc.judge.verdicts import judge
 from olm_gc.kube.api import Api, connect
 from olm_gc.kube.errors import ApiError, SilenceError, UnreachableError
-from olm_gc.model.cluster import Cluster, Problem, Recollection
+from olm_gc.model.cluster import Cluster, Problem, StoredState
 from olm_gc.model.errors import UserError
+from olm_gc.model.findings import problems_of
 from olm_gc.model.policy import Policy
 from olm_gc.model.settings import Settings
-from olm_gc.sources.base import Source, survey
+from olm_gc.sources.base import Source, read_cluster
 from olm_gc.sources.dump import DumpSource
 from olm_gc.sources.live import LiveSource
-from olm_gc.state.recall import recall
-from olm_gc.sweep.report import Origin, Report, idle_excludes, problems_of
+from olm_gc.state.stored import load_state
+from olm_gc.sweep.report import Origin, Report, idle_excludes
 
 _CONCURRENT_CLUSTERS = 16
 
@@ -25,17 +26,17 @@ class ReachableSource(LiveSource):
 
     def __init__(self, api: Api, settings: Settings) -> None:
         self._state_namespace = settings.state_namespace
-        super().__init__(api, self._recall_if_reachable)
+        super().__init__(api, self._load_if_reachable)
 
-    async def _recall_if_reachable(self) -> Recollection:
+    async def _load_if_reachable(self) -> StoredState:
         error = self.discovery.error
         if error and (error.code == 401 or isinstance(error, SilenceError | UnreachableError)):
             raise UserError(f"cannot use {self.api.server} (context {self.api.context}): {error.cause}")
-        return await recall(self.api, self._state_namespace)
+        return await load_state(self.api, self._state_namespace)
 
 
 async def _report(source: Source, report: Report, policy: Policy) -> tuple[Report, Cluster]:
-    cluster = await survey(source, policy)
+    cluster = await read_cluster(source, policy)
     report.findings = judge(cluster, policy)
     report.problems = problems_of(cluster, report.findings)
     report.warnings += cluster.ledger.warnings

@@ -42,7 +42,7 @@ class Elector:
         # Whether the last look showed another live holder.
         self.standing_by = False
         # Whether it found no Lease, and so cannot know that nobody was leading.
-        self.took_unseen = False
+        self.lease_was_missing = False
 
     @property
     def leading(self) -> bool:
@@ -128,7 +128,7 @@ class Elector:
             "metadata": {"name": NAME},
         }
         sent = anyio.current_time()
-        self.took_unseen = self._lease is None or (self.took_unseen and self.leading)
+        self.lease_was_missing = self._lease is None or (self.lease_was_missing and self.leading)
         self._lease = await self._api.write(_ENDPOINT, self._namespace, body | {"spec": spec})
         self._deadline = sent + self._duration * _DEADLINE
         return self.leading

@@ -9,12 +9,14 @@ import anyio
 import structlog
 
 from olm_gc import __version__
+from olm_gc.judge import permissions
 from olm_gc.judge.diagnosis import stuck_owners
 from olm_gc.judge.evidence import Evidence
+from olm_gc.judge.reads import watched_kinds
 from olm_gc.judge.verdicts import judge
 from olm_gc.kube.api import Api, connect
-from olm_gc.model import kinds, permissions
-from olm_gc.model.cluster import Recollection
+from olm_gc.model import kinds
+from olm_gc.model.cluster import StoredState
 from olm_gc.model.errors import UserError
 from olm_gc.model.objects import Obj
 from olm_gc.model.olm import is_copy
@@ -23,15 +25,15 @@ from olm_gc.sources.cache import WatchCache
 from olm_gc.sources.wakeup import Wakeup
 from olm_gc.state.breaker import BreakerStore
 from olm_gc.state.configmaps import ConfigMaps
-from olm_gc.worker.bookkeeper import Bookkeeper
 from olm_gc.worker.breaker import Breaker
+from olm_gc.worker.hooks import WorkerHooks
 from olm_gc.worker.lease import Elector
 from olm_gc.worker.memory import Memory
 from olm_gc.worker.metrics import Metrics
 from olm_gc.worker.queue import OwnerQueue
 from olm_gc.worker.reconciler import Reconciler
 from olm_gc.worker.server import serving
-from olm_gc.worker.steward import WorkerSteward
+from olm_gc.worker.state_writer import StateWriter
 
 log = structlog.get_logger()
 
@@ -56,12 +58,12 @@ class Worker:
         self._changed = Wakeup()
         self._unseen = True
         self._nominated: set[tuple[str, ...]] = set()
-        watched = dict.fromkeys((*kinds.CONTEXT, *self._policy.kinds))
-        self._cache = WatchCache(api, watched, self._memory.recall, self._on_change)
-        steward = WorkerSteward(configmaps, self._breaker, self._elector, self._memory, metrics)
-        self._books = Bookkeeper(steward, settings, self._rejudge)
+        watched = watched_kinds(self._policy)
+        self._cache = WatchCache(api, watched, self._memory.load_state, self._on_change)
+        hooks = WorkerHooks(configmaps, self._breaker, self._elector, self._memory, metrics)
+        self._books = StateWriter(hooks, settings, self._rejudge)
         self._reconciler = Reconciler(
-            api, settings, self._policy, self._cache, steward, self._books, self._queue
+            api, settings, self._policy, self._cache, hooks, self._books, self._queue
         )
         metrics.tripped.set_function(lambda: self._breaker.trip is not None)
         metrics.leader.set_function(lambda: self._elector.leading)
@@ -110,7 +112,7 @@ class Worker:
             self._look()
             async with anyio.create_task_group() as group:
                 group.start_soon(self._books.run)
-                if not_the_first and self._elector.took_unseen:
+                if not_the_first and self._elector.lease_was_missing:
                     # Someone deleted the Lease, and its holder may be at work until its own deadline.
                     await anyio.sleep(self._settings.lease_duration)
                 await self._reconciler.run()
@@ -131,14 +133,14 @@ class Worker:
     def _look(self) -> None:
         """Learn from the cache, and queue each owner whose leftovers have news. It sends nothing."""
         self._unseen = False
-        cluster = self._cache.view(self._memory.recollection)
+        cluster = self._cache.view(self._memory.stored_state)
         self._memory.prune(cluster)
         self._memory.learn(Evidence(cluster, self._policy))
         self._breaker.rules.see(cluster)
         self._books.changed()
         if not self._elector.leading:
             return
-        cluster.ledger = self._memory.recollection
+        cluster.ledger = self._memory.stored_state
         findings = judge(cluster, self._policy)
         news = {(f.group, f.obj.uid, f.verdict, f.reason, f.message) for f in findings}
         for owner, *_ in news - self._nominated:
@@ -151,7 +153,7 @@ class Worker:
 
     async def _count_stuck(self) -> None:
         while True:
-            self._metrics.show_stuck(stuck_owners(self._cache.view(Recollection()), datetime.now(UTC)))
+            self._metrics.show_stuck(stuck_owners(self._cache.view(StoredState()), datetime.now(UTC)))
             await anyio.sleep(_SLOW_PERIOD)
 
     async def _recheck_refusals(self) -> None:

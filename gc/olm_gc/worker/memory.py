@@ -2,15 +2,13 @@
 
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 
 import structlog
 from msgspec.structs import replace
 
-from olm_gc.judge import marks
-from olm_gc.judge.evidence import Evidence, UncheckedError
+from olm_gc.judge.evidence import Evidence
 from olm_gc.model import kinds
-from olm_gc.model.cluster import Cluster, Problem, Recollection
+from olm_gc.model.cluster import Cluster, Problem, StoredState
 from olm_gc.model.errors import UserError
 from olm_gc.model.findings import Finding, Owner
 from olm_gc.model.objects import Obj
@@ -46,11 +44,11 @@ class Memory:
         return len(ledger.installers_in(self._saved or {}))
 
     @property
-    def recollection(self) -> Recollection:
-        return ledger.recollect(self._entries, self._lost_at, self._problem)
+    def stored_state(self) -> StoredState:
+        return ledger.stored_state(self._entries, self._lost_at, self._problem)
 
-    async def recall(self) -> Recollection:
-        return self.recollection
+    async def load_state(self) -> StoredState:
+        return self.stored_state
 
     def step_down(self) -> None:
         """The next leader's clocks count from here on."""
@@ -87,14 +85,7 @@ class Memory:
 
     def learn(self, evidence: Evidence) -> None:
         """Note what InstallPlans list."""
-        objects = (obj for kind in kinds.COLLECTED for obj in evidence.cluster.items(kind))
-        with suppress(UncheckedError):
-            for obj in filter(marks.is_managed, objects):
-                if listed := evidence.planned.get(obj.ref):
-                    entry = self._entries.get(obj.uid) or Entry(obj.kind)
-                    seen = tuple(each._replace(packages=_packages(each.name, evidence)) for each in listed)
-                    installers = ledger.merge_installers(entry.installers, seen)
-                    self._entries[obj.uid] = replace(entry, installers=installers)
+        self._entries |= ledger.learn(self._entries, evidence)
 
     def prune(self, cluster: Cluster) -> None:
         """Forget objects that are gone, of the kinds that could be read."""
@@ -141,10 +132,3 @@ class Memory:
 
     def young(self, obj: Obj) -> bool:
         return self._grace > 0 and self.grace_left(obj) > 0
-
-
-def _packages(csv: str, evidence: Evidence) -> tuple[str, ...]:
-    """Only what the name itself does not tell. Not knowing them is no reason to forget the install."""
-    with suppress(UncheckedError):
-        return tuple(evidence.packages(csv) - {marks.package_in_name(csv)})
-    return ()

@@ -7,12 +7,13 @@ import structlog
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from olm_gc import __version__
+from olm_gc.delete.deleter import FAILURES
+from olm_gc.judge import permissions
 from olm_gc.judge.diagnosis import INSTALLS
-from olm_gc.model import kinds, permissions
+from olm_gc.model import kinds
 from olm_gc.model.findings import REASONS, Finding, Rule
 from olm_gc.model.objects import Obj
 from olm_gc.model.settings import Settings
-from olm_gc.sweep.reaper import FAILURES
 
 log = structlog.get_logger()
 

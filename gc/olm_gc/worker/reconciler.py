@@ -8,26 +8,26 @@ from dataclasses import dataclass, field, replace
 import anyio
 import structlog
 
+from olm_gc.delete.deleter import BACKUP_FAILURE, Deleter
+from olm_gc.delete.verify import Verifier
 from olm_gc.judge.evidence import Evidence
 from olm_gc.judge.verdicts import judge
 from olm_gc.kube.api import Api
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster, Problem
 from olm_gc.model.errors import UserError
-from olm_gc.model.findings import Action, Finding, Reason, Verdict
+from olm_gc.model.findings import Action, Finding, Reason, Verdict, problems_of
 from olm_gc.model.policy import Policy
 from olm_gc.model.settings import Settings
-from olm_gc.sources.base import survey
+from olm_gc.sources.base import read_cluster
 from olm_gc.sources.cache import WatchCache
 from olm_gc.sources.live import LiveSource
-from olm_gc.sweep.reaper import BACKUP_FAILURE, Reaper
-from olm_gc.sweep.report import idle_excludes, problems_of
-from olm_gc.sweep.verify import Verifier
-from olm_gc.worker.bookkeeper import Bookkeeper
+from olm_gc.sweep.report import idle_excludes
 from olm_gc.worker.breaker import TrippedError
+from olm_gc.worker.hooks import BackupError, WorkerHooks
 from olm_gc.worker.metrics import UNVERIFIED
 from olm_gc.worker.queue import OwnerQueue
-from olm_gc.worker.steward import BackupError, WorkerSteward
+from olm_gc.worker.state_writer import StateWriter
 
 log = structlog.get_logger()
 
@@ -44,8 +44,8 @@ class Reconciler:
     settings: Settings
     policy: Policy
     cache: WatchCache
-    steward: WorkerSteward
-    books: Bookkeeper
+    hooks: WorkerHooks
+    books: StateWriter
     queue: OwnerQueue
     findings: dict[str, Finding] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
@@ -63,8 +63,8 @@ class Reconciler:
                 await self._pass(resync=_RESYNC in due)
         finally:
             self.findings, self.problems = {}, []
-            self.steward.metrics.show_leftovers([])
-            self.steward.metrics.complete.set(0)
+            self.hooks.metrics.show_leftovers([])
+            self.hooks.metrics.complete.set(0)
 
     def poll(self) -> None:
         """Soon read live what could not be read or watched."""
@@ -73,18 +73,20 @@ class Reconciler:
     def forget_all_but(self, uids: Collection[str]) -> None:
         if gone := self.findings.keys() - uids:
             self.findings = {uid: each for uid, each in self.findings.items() if uid not in gone}
-            self.steward.metrics.show_leftovers(self.findings.values())
+            self.hooks.metrics.show_leftovers(self.findings.values())
 
     async def _pass(self, *, resync: bool) -> None:
-        memory = self.steward.memory
+        memory = self.hooks.memory
         if resync:
             self.cache.rediscover()
-        cluster = await survey(LiveSource(self.api, memory.recall) if resync else self.cache, self.policy)
+        cluster = await read_cluster(
+            LiveSource(self.api, memory.load_state) if resync else self.cache, self.policy
+        )
         self.cache.bypass(kind for kind, listing in cluster.listings.items() if listing.problem)
         # Otherwise the watches have shown all this, and what came after.
         if resync or self.cache.problems:
             memory.learn(Evidence(cluster, self.policy))
-            self.steward.breaker.rules.see(cluster)
+            self.hooks.breaker.rules.see(cluster)
         findings = judge(cluster, self.policy)
         memory.keep_time([finding for finding in findings if finding.deletable])
         policy = replace(self.policy, young=memory.young)
@@ -99,7 +101,7 @@ class Reconciler:
         self._schedule(findings, stuck)
 
     def _publish(self, cluster: Cluster, findings: list[Finding]) -> None:
-        metrics = self.steward.metrics
+        metrics = self.hooks.metrics
         # What could not be listed has not gone: a failure must never look like zero leftovers.
         unseen = {
             uid: replace(each, verdict=Verdict.UNKNOWN, reason=Reason.GUARD_UNKNOWN)
@@ -136,11 +138,11 @@ class Reconciler:
         orphans = [finding for finding in findings if finding.deletable]
         if self.settings.dry_run or self.books.surely_tripped or not orphans:
             return []
-        verifier = Verifier(self.api, policy, self.steward.memory.recall)
-        reaper = Reaper(verifier, self.steward, self.settings.qps)
+        verifier = Verifier(self.api, policy, self.hooks.memory.load_state)
+        deleter = Deleter(verifier, self.hooks, self.settings.qps)
         failure = ""
         try:
-            await reaper.reap(orphans)
+            await deleter.delete(orphans)
         except TrippedError:
             # The breaker has logged it, and `resume` queues everything again.
             pass
@@ -149,16 +151,16 @@ class Reconciler:
             failure = BACKUP_FAILURE if isinstance(error, BackupError) else UNVERIFIED
         finally:
             await self._announce()
-        self.steward.memory.stop_clocks(reaper.acquitted)
-        deleted = {uid for uid, each in reaper.outcomes.items() if each.action is Action.DELETED}
-        left = [each for uid, each in reaper.outcomes.items() if uid not in deleted]
+        self.hooks.memory.stop_clocks(deleter.no_longer_orphans)
+        deleted = {uid for uid, each in deleter.outcomes.items() if each.action is Action.DELETED}
+        left = [each for uid, each in deleter.outcomes.items() if uid not in deleted]
         for each in left:
-            if each.action is Action.NONE and (cause := failure or (reaper.problems and UNVERIFIED)):
-                self.steward.metrics.failures.labels(each.obj.kind, cause).inc()
-        for problem in dict.fromkeys(reaper.problems):
+            if each.action is Action.NONE and (cause := failure or (deleter.problems and UNVERIFIED)):
+                self.hooks.metrics.failures.labels(each.obj.kind, cause).inc()
+        for problem in dict.fromkeys(deleter.problems):
             log.warning("cannot verify before deleting", resource=problem.resource, error=problem.message)
-        failed = {problem.resource for problem in reaper.problems}
-        self.cache.bypass(kind for kind in kinds.WATCHED if kind.plural in failed)
+        failed = {problem.resource for problem in deleter.problems}
+        self.cache.bypass(kind for kind in kinds.JUDGED if kind.plural in failed)
         self.forget_all_but(self.findings.keys() - deleted)
         return left
 
@@ -166,10 +168,10 @@ class Reconciler:
         """Briefly also while shutting down, as nothing would announce these deletions later."""
         stopping = anyio.current_effective_deadline() == -math.inf
         with anyio.move_on_after(_LAST_EVENTS_TIMEOUT if stopping else None, shield=stopping):
-            await self.steward.announce()
+            await self.hooks.announce()
 
     def _schedule(self, findings: list[Finding], stuck: list[Finding]) -> None:
-        memory = self.steward.memory
+        memory = self.hooks.memory
         for each in findings:
             if each.waiting and each.reason is Reason.GRACE:
                 self.queue.add(each.group, memory.grace_left(each.obj) + 0.01)

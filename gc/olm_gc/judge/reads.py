@@ -9,12 +9,18 @@ from olm_gc.judge.verdicts import selected
 from olm_gc.model import kinds
 from olm_gc.model.findings import Claim
 from olm_gc.model.objects import Binding, Obj, is_namespace_name
+from olm_gc.model.policy import Policy
 
 _LABEL_OF = {kinds.CSV: marks.OWNER, kinds.OPERATOR_GROUP: marks.OWNER, kinds.EXTENSION: marks.EXTENSION_NAME}
 
 
+def watched_kinds(policy: Policy) -> tuple[kinds.AnyKind, ...]:
+    """The kinds that the worker keeps in its cache."""
+    return tuple(dict.fromkeys((*kinds.CONTEXT, *policy.kinds)))
+
+
 @dataclass
-class Reach:
+class Scopes:
     """Workloads in these namespaces, and anywhere those with one of these label keys. Or all of them."""
 
     namespaces: set[str] = field(default_factory=set)
@@ -37,8 +43,8 @@ class Reach:
         self.namespaces.update(filter(is_namespace_name, namespaces))
 
 
-def reach_of(evidence: Evidence) -> Reach:
-    reach = Reach()
+def reach_of(evidence: Evidence) -> Scopes:
+    reach = Scopes()
     for obj, ownership in rules.candidates(evidence):
         if selected(obj, ownership.claims, evidence.policy):
             reach.include(obj, ownership.claims, evidence)

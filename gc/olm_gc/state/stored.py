@@ -6,18 +6,18 @@ from olm_gc.kube.api import Api, Query
 from olm_gc.kube.discovery import Endpoint
 from olm_gc.kube.errors import ApiError
 from olm_gc.model import kinds
-from olm_gc.model.cluster import Problem, Recollection
+from olm_gc.model.cluster import Problem, StoredState
 from olm_gc.model.errors import UserError
 from olm_gc.model.objects import Ref
 from olm_gc.model.settings import STATE_NAMESPACE
 from olm_gc.state import breaker
 from olm_gc.state.configmaps import ConfigMaps
-from olm_gc.state.ledger import LedgerStore, Loaded, recollect, unreadable
+from olm_gc.state.ledger import LedgerStore, Loaded, stored_state, unreadable
 
 _OURS = Query(labels="app.kubernetes.io/name=olm-gc")
 
 
-async def recall(api: Api, namespace: str) -> Recollection:
+async def load_state(api: Api, namespace: str) -> StoredState:
     loaded, problem = await _load(api, namespace)
     installs, unlisted = await _installs(api)
     problem = problem or unlisted
@@ -31,12 +31,12 @@ async def recall(api: Api, namespace: str) -> Recollection:
         halt = halt or f"olm-gc's breaker could not be checked: {problem.message}"
     if not (loaded.found or problem or namespace == STATE_NAMESPACE):
         warnings.append(f"no worker has run in namespace {namespace}, so there is no ledger")
-    state = recollect(loaded.entries, loaded.lost_at, problem)
+    state = stored_state(loaded.entries, loaded.lost_at, problem)
     return replace(state, warnings=warnings, halt=halt, found=loaded.found)
 
 
 async def current_halt(api: Api, namespace: str) -> str:
-    """The breaker alone, cheap enough to ask before each batch. It needs no right that `recall` does not."""
+    """The breaker alone, cheap enough for each batch. It needs the same rights as `load_state`."""
     stored = await ConfigMaps(api, namespace).with_role(breaker.ROLE)
     return _halt(breaker.among(stored).tripped)
 

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import structlog
 
+from olm_gc.delete.deleter import FORBIDDEN
+from olm_gc.delete.hooks import audit
 from olm_gc.judge.evidence import grouped
 from olm_gc.kube.discovery import Endpoint
 from olm_gc.kube.errors import ApiError
@@ -18,8 +20,6 @@ from olm_gc.model.text import counted, series
 from olm_gc.state.backup_format import Saved
 from olm_gc.state.backup_maps import BackupMaps
 from olm_gc.state.configmaps import ConfigMaps
-from olm_gc.sweep.deletion import audit
-from olm_gc.sweep.reaper import FORBIDDEN
 from olm_gc.worker.breaker import Breaker, Nominee
 from olm_gc.worker.lease import Elector
 from olm_gc.worker.memory import Memory
@@ -44,7 +44,7 @@ class _Event(NamedTuple):
 
 
 @dataclass
-class WorkerSteward:
+class WorkerHooks:
     configmaps: ConfigMaps
     breaker: Breaker
     elector: Elector

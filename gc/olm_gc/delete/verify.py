@@ -10,11 +10,11 @@ from olm_gc.judge.evidence import Evidence, grouped
 from olm_gc.judge.verdicts import judge
 from olm_gc.kube.api import Api
 from olm_gc.model import kinds
-from olm_gc.model.cluster import Cluster, Recollection
+from olm_gc.model.cluster import Cluster, StoredState
 from olm_gc.model.findings import Finding
 from olm_gc.model.policy import Approval, Policy
-from olm_gc.sources.base import survey
-from olm_gc.sources.live import LiveSource, Recall
+from olm_gc.sources.base import read_cluster
+from olm_gc.sources.live import LiveSource, LoadState
 from olm_gc.state.backup_format import Saved
 
 GONE = "it is already gone"
@@ -51,7 +51,7 @@ def why_not_found(uid: str, kind: kinds.AnyKind, cluster: Cluster, policy: Polic
 class Verifier:
     api: Api
     policy: Policy
-    recall: Recall
+    load_state: LoadState
     approvals: Mapping[str, Approval] = field(default_factory=dict)
     # Whether any change at all to an object voids its nomination, as after a review.
     exact: bool = False
@@ -60,15 +60,15 @@ class Verifier:
     async def verify(self, nominees: Mapping[str, Finding]) -> Verified:
         keep = grouped((kinds.BY_NAME[each.obj.kind], uid) for uid, each in nominees.items())
 
-        async def recall() -> Recollection:
+        async def load_state() -> StoredState:
             made_with = {uid: each.made_with for uid, each in nominees.items()}
-            return replace(await self.recall(), made_with=made_with)
+            return replace(await self.load_state(), made_with=made_with)
 
-        source = LiveSource(self.api, recall, {kind: set(uids) for kind, uids in keep.items()})
+        source = LiveSource(self.api, load_state, {kind: set(uids) for kind, uids in keep.items()})
         only = {uid: self.approvals.get(uid, Approval()) for uid in nominees}
         policy = replace(self.policy, kinds=list(keep), only=only)
         began = anyio.current_time()
-        cluster = await survey(source, policy)
+        cluster = await read_cluster(source, policy)
         verified = Verified(cluster, source, self._good_until(began, anyio.current_time()))
         while True:
             findings = {finding.obj.uid: finding for finding in judge(cluster, policy)}

@@ -10,7 +10,7 @@ from olm_gc.model.objects import Obj, Role
 
 T = TypeVar("T", bound=Obj)
 
-_SAVE_AGAIN = "mend it, or save it again if cut off"
+_SAVE_AGAIN = "fix it, or save it again if cut off"
 
 
 def is_object(document: Any) -> bool:

@@ -1,24 +1,22 @@
 """The one way in which olm-gc deletes: read live, judge again, back up, and send preconditions."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
-from typing import Protocol
 
 import anyio
 
+from olm_gc.delete.hooks import DeleteHooks
+from olm_gc.delete.recheck import nothing_new
+from olm_gc.delete.verify import GONE, Verified, Verifier
 from olm_gc.kube.discovery import Endpoint
 from olm_gc.kube.errors import ApiError, SilenceError
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Problem
 from olm_gc.model.errors import UserError
-from olm_gc.model.findings import Action, Finding
+from olm_gc.model.findings import Action, Finding, problems_of
 from olm_gc.model.text import series
-from olm_gc.state.backup_format import Saved
-from olm_gc.sweep.last_look import nothing_new
-from olm_gc.sweep.report import problems_of
-from olm_gc.sweep.verify import GONE, Verified, Verifier
 
 _LARGEST_BATCH = 16
 _ATTEMPTS = 3
@@ -32,28 +30,12 @@ FAILURES = (FORBIDDEN, BACKUP_FAILURE, "conflict", "finalizer", "error")
 _FAILURES = {401: FORBIDDEN, 403: FORBIDDEN, 409: "conflict"}
 
 
-class Steward(Protocol):
-    """What a sweep and the worker do differently. Raising `UserError` stops all deletion."""
-
-    async def back_up(self, saved: Sequence[Saved]) -> Mapping[str, str]:
-        """Returns, by UID, why any single object can have no backup."""
-
-    async def admit(self, batch: Sequence[Finding]) -> int:
-        """How many of these, from the first, may go. With none, they are judged again."""
-
-    def check(self) -> None:
-        """The last word, with no wait between it and the requests."""
-
-    def record(self, finding: Finding, failure: str) -> None:
-        """Told of each deletion, and of each failure with a short cause fit for a metric's label."""
-
-
-class Reaper:
+class Deleter:
     """Works in rounds. A round ends when its reading is stale, an owner is back, or a deletion failed."""
 
-    def __init__(self, verifier: Verifier, steward: Steward, qps: float) -> None:
+    def __init__(self, verifier: Verifier, hooks: DeleteHooks, qps: float) -> None:
         self._verifier = verifier
-        self._steward = steward
+        self._hooks = hooks
         self._qps = qps
         self._size = max(1, min(_LARGEST_BATCH, int(qps / 5))) if qps else _LARGEST_BATCH
         self._next_turn = 0.0
@@ -67,9 +49,9 @@ class Reaper:
         self.outcomes: dict[str, Finding] = {}
         self.problems: list[Problem] = []
         # The UIDs that a live reading showed to be no orphans.
-        self.acquitted: set[str] = set()
+        self.no_longer_orphans: set[str] = set()
 
-    async def reap(self, nominees: Sequence[Finding]) -> None:
+    async def delete(self, nominees: Sequence[Finding]) -> None:
         self._pending = {finding.obj.uid: finding for finding in nominees}
         idle = 0
         try:
@@ -88,7 +70,7 @@ class Reaper:
         # A slow --qps would otherwise spend the reading's whole shelf life waiting.
         await anyio.sleep_until(self._next_turn)
         verified = await self._verifier.verify(self._pending)
-        self.acquitted.update(verified.dropped)
+        self.no_longer_orphans.update(verified.dropped)
         if verified.dropped:
             self.problems += problems_of(verified.cluster, list(verified.rejudged.values()))
         for uid, why in verified.dropped.items():
@@ -99,7 +81,7 @@ class Reaper:
         """Returns why a last look failed. The reading ends with the round, so two are never in memory."""
         verified = await self._verify()
         if unsaved := [each for each in verified.confirmed if _version(each.finding) not in self._backed_up]:
-            refused = await self._steward.back_up(unsaved)
+            refused = await self._hooks.back_up(unsaved)
             self._backed_up.update(_version(each.finding) for each in unsaved)
             for uid, why in refused.items():
                 self._close(self._pending[uid], Action.FAILED, why, BACKUP_FAILURE)
@@ -130,8 +112,8 @@ class Reaper:
         """The part of a batch that may go at this very moment."""
         if anyio.current_time() > verified.good_until or not await nothing_new(verified, batch):
             return []
-        admitted = await self._steward.admit(batch)
-        self._steward.check()
+        admitted = await self._hooks.admit(batch)
+        self._hooks.check()
         return batch[:admitted] if anyio.current_time() <= verified.good_until else []
 
     async def _send(self, batch: list[Finding], verified: Verified) -> None:
@@ -203,7 +185,7 @@ class Reaper:
             finding, action=action, note=note, risk=nominee.risk
         )
         if action is not Action.NONE:
-            self._steward.record(outcome, failure)
+            self._hooks.record(outcome, failure)
 
 
 def _may_pass(error: ApiError) -> bool:

@@ -17,7 +17,7 @@ from olm_gc.sources.wakeup import Backoff, Wakeup
 from olm_gc.state import breaker, configmaps
 from olm_gc.state.backup_maps import BackupMaps
 from olm_gc.worker.breaker import TrippedError
-from olm_gc.worker.steward import WorkerSteward
+from olm_gc.worker.hooks import WorkerHooks
 
 log = structlog.get_logger()
 
@@ -25,27 +25,27 @@ log = structlog.get_logger()
 _SETTLE = 0.1
 
 
-class Bookkeeper:
-    def __init__(self, steward: WorkerSteward, settings: Settings, rejudge: Callable[[], None]) -> None:
-        self._steward = steward
+class StateWriter:
+    def __init__(self, hooks: WorkerHooks, settings: Settings, rejudge: Callable[[], None]) -> None:
+        self._hooks = hooks
         self._settings = settings
         self._rejudge = rejudge
         self._wakeup = Wakeup()
         self._reviewing = True
-        self._census: dict[str, list[str]] | None = None
+        self._known_owners: dict[str, list[str]] | None = None
         self.problem = ""
         query = Query(settings.state_namespace, name=breaker.NAME)
-        self.watch = Reflector(steward.configmaps.api, CONFIG_MAP, query, self._breaker_changed, lambda: None)
+        self.watch = Reflector(hooks.configmaps.api, CONFIG_MAP, query, self._breaker_changed, lambda: None)
         self.watch.point_at(configmaps.ENDPOINT)
 
     @property
     def surely_tripped(self) -> bool:
         """Without its watch, only an attempt to delete shows that it was resumed."""
-        return self._steward.breaker.trip is not None and not self.watch.problem
+        return self._hooks.breaker.trip is not None and not self.watch.problem
 
     @property
     def stored(self) -> bool:
-        return self._steward.memory.stored and self._census == self._steward.breaker.rules.owners
+        return self._hooks.memory.stored and self._known_owners == self._hooks.breaker.rules.owners
 
     def changed(self) -> None:
         self._wakeup.set()
@@ -58,9 +58,9 @@ class Bookkeeper:
     def _breaker_changed(self, _: Obj | None) -> None:
         stored = next(iter(self.watch.listing.items), None)
         if stored and not self.watch.problem:
-            self._steward.breaker.note(breaker.parse(stored).tripped)
+            self._hooks.breaker.note(breaker.parse(stored).tripped)
         else:
-            self._census = None
+            self._known_owners = None
             self.changed()
 
     async def open(self) -> bool:
@@ -68,9 +68,9 @@ class Bookkeeper:
 
         If the ledger cannot be read, what rests on it is unknown until it can.
         """
-        self._reviewing, self._census = False, None
+        self._reviewing, self._known_owners = False, None
         with suppress(UserError):
-            return await self._steward.memory.load()
+            return await self._hooks.memory.load()
         return True
 
     async def run(self) -> None:
@@ -89,7 +89,7 @@ class Bookkeeper:
             await anyio.sleep(_SETTLE)
 
     async def _store(self) -> None:
-        memory, rules = self._steward.memory, self._steward.breaker.rules
+        memory, rules = self._hooks.memory, self._hooks.breaker.rules
         reviewing = self._reviewing
         if not memory.loaded:
             await memory.load()
@@ -97,12 +97,12 @@ class Bookkeeper:
         elif reviewing:
             await memory.load()
         await memory.save(compare=reviewing)
-        self._steward.metrics.tracked.set(memory.tracked)
-        if reviewing or self._census != rules.owners:
+        self._hooks.metrics.tracked.set(memory.tracked)
+        if reviewing or self._known_owners != rules.owners:
             census = dict(rules.owners)
             with suppress(TrippedError):
-                await self._steward.breaker.admit()
-            self._census = census
+                await self._hooks.breaker.admit()
+            self._known_owners = census
         if reviewing:
             self._reviewing = False
             await self._prune()
@@ -111,6 +111,6 @@ class Bookkeeper:
         if self._settings.dry_run:
             return
         try:
-            await BackupMaps(self._steward.configmaps).prune(self._settings.backup_retention)
+            await BackupMaps(self._hooks.configmaps).prune(self._settings.backup_retention)
         except UserError as error:
             log.warning("cannot prune backups", error=str(error))

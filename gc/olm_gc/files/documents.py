@@ -117,7 +117,7 @@ def read_mapping(path: str | Path, what: str) -> dict[str, Any]:
 
 
 def _malformed(name: str, line: int, column: int, cause: str) -> InputError:
-    return InputError(f"{name}: line {line}, column {column}: {cause}; mend it, or save it again if cut off")
+    return InputError(f"{name}: line {line}, column {column}: {cause}; fix it, or save it again if cut off")
 
 
 def _json_values(text: str) -> Iterator[Any]:

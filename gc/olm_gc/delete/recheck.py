@@ -5,15 +5,15 @@ from functools import partial
 
 import anyio
 
+from olm_gc.delete.verify import Verified
 from olm_gc.judge.evidence import grouped
 from olm_gc.kube.api import Query
 from olm_gc.kube.discovery import Endpoint
 from olm_gc.kube.errors import ApiError
 from olm_gc.model import kinds
 from olm_gc.model.findings import Finding, Owner
-from olm_gc.model.objects import Binding, Obj, Ref, User, is_namespace_name
+from olm_gc.model.objects import AccountConsumer, Binding, Obj, Ref, is_namespace_name
 from olm_gc.model.olm import is_copy
-from olm_gc.sweep.verify import Verified
 
 # A list to make, and what would be news in it. Unlike a 404, an empty list cannot be mistaken.
 _Look = tuple[tuple[kinds.AnyKind, Query], Callable[[Obj], bool]]
@@ -33,7 +33,7 @@ def _owners(findings: Sequence[Finding]) -> Iterator[_Look]:
 
 
 def _is_new_user(accounts: set[Ref], known: set[str], obj: Obj) -> bool:
-    return obj.uid not in known and isinstance(obj, User) and not accounts.isdisjoint(obj.uses())
+    return obj.uid not in known and isinstance(obj, AccountConsumer) and not accounts.isdisjoint(obj.uses())
 
 
 def _users(findings: Sequence[Finding], verified: Verified) -> Iterator[_Look]:
