@@ -48,7 +48,10 @@ class Exchange(BaseHTTPRequestHandler):
         pass
 
     def handle(self):
+        # A test's thread may write to an open watch, and a TLS connection takes one writer at a time.
+        self._writing = threading.Lock()
         with suppress(OSError, HTTPException):
+            self.connection.do_handshake()
             super().handle()
 
     def _serve(self):
@@ -112,7 +115,8 @@ class Exchange(BaseHTTPRequestHandler):
         self.end_headers()
 
     def chunk(self, data):
-        self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
+        with self._writing:
+            self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
 
     def expire(self):
         """End an open watch as the server does when its version is too old."""
@@ -123,7 +127,8 @@ class Exchange(BaseHTTPRequestHandler):
     def reset(self):
         self.answered = self.close_connection = True
         self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-        self.connection.shutdown(socket.SHUT_RDWR)
+        # The TLS socket's own shutdown would drop its state under the thread that still uses it.
+        socket.socket.shutdown(self.connection, socket.SHUT_RDWR)
 
     def silence(self):
         """Never answer. Returns when the client gives up."""
@@ -136,7 +141,16 @@ def status_of(code):
 
 
 class _Server(ThreadingHTTPServer):
+    """It serves TLS with the API server's own certificate, since no token is sent over plain HTTP."""
+
     request_queue_size = 128
+
+    def __init__(self, plane):
+        super().__init__(("127.0.0.1", 0), Exchange)
+        tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        tls.load_cert_chain(plane.folder / "server.crt", plane.signing_key)
+        # Each connection's own thread shakes hands, so that a stalled client holds up no other.
+        self.socket = tls.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
 
 
 class Proxy:
@@ -148,10 +162,10 @@ class Proxy:
         self.watches = []
         # While set, open watches lose their events.
         self.muted = False
-        self._server = _Server(("127.0.0.1", 0), Exchange)
+        self._server = _Server(plane)
         self._server.proxy = self
         port = self._server.server_port
-        self.url = f"http://127.0.0.1:{port}"
+        self.url = f"https://127.0.0.1:{port}"
         self.kubeconfig = plane.write_kubeconfig(folder / f"proxy-{port}", {"token": plane.token}, self.url)
         threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
 
