@@ -1,0 +1,131 @@
+"""What the leader publishes about itself, for `olm-gc status` and for sweeps that honour its excludes."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from pydantic import BeforeValidator
+
+from olm_gc.model.errors import UserError
+from olm_gc.model.objects import ConfigMap, Struct
+from olm_gc.model.settings import Settings, format_duration, key_of, parse_duration
+from olm_gc.state.configmaps import FORMAT, refuse_later_format
+
+ROLE = "status"
+NAME = "olm-gc-status"
+FORMAT_VERSION = 1
+# Each list of objects is cut to this size, so that the ConfigMap stays well under its limit of 1 MiB.
+_LIST_BYTES = 300 * 1024
+_MOST_PROBLEMS = 20
+_LONGEST_PROBLEM = 1000
+# Only these are published. The others say how to connect, or belong to other commands.
+_PUBLISHED = (
+    *("grace", "kinds", "reap_kinds", "exclude", "protect", "marks", "olm_removed", "catalog_namespaces"),
+    *("qps", "resync", "lease_duration"),
+    *(name for name in Settings.model_fields if name.startswith(("breaker_", "backup_retention"))),
+)
+_AS_DURATION = BeforeValidator(parse_duration)
+
+
+class Item(Struct):
+    kind: str
+    namespace: str
+    name: str
+    owner: str
+    # When its grace ends, or when its name is no longer set aside.
+    due: datetime
+
+
+class LastPass(Struct):
+    id: str
+    at: datetime
+    seconds: float
+
+
+class Status(Struct):
+    # The Lease's holder when this was written. The Lease says whether it still leads.
+    leader: str
+    version: str
+    dry_run: bool
+    last_pass: LastPass | None = None
+    # What that pass could not check.
+    problems: list[str] = []
+    # The number of findings with each verdict.
+    leftovers: dict[str, int] = {}
+    # Soonest first. The totals also count what was cut from the lists.
+    waiting: list[Item] = []
+    waiting_total: int = 0
+    set_aside: list[Item] = []
+    set_aside_total: int = 0
+
+
+def _keyed(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key_of(key): each for key, each in value.items() if each}
+    return [_keyed(each) for each in value] if isinstance(value, tuple) else value
+
+
+def _as_written(settings: Settings) -> dict[str, Any]:
+    """With the keys and values of a configuration file."""
+    written = {}
+    for name, value in settings.model_dump(include=set(_PUBLISHED)).items():
+        is_duration = _AS_DURATION in Settings.model_fields[name].metadata
+        written[key_of(name)] = format_duration(value) if is_duration else _keyed(value)
+    return written
+
+
+def _soonest(items: list[Item]) -> list[Item]:
+    kept, size = [], 0
+    for item in sorted(items, key=lambda each: (each.due, each.kind, each.namespace, each.name)):
+        size += len(msgspec.json.encode(item))
+        if size > _LIST_BYTES:
+            break
+        kept.append(item)
+    return kept
+
+
+def render(status: Status, settings: Settings) -> dict[str, str]:
+    """The ConfigMap's data. The settings are never cut, because sweeps rely on them."""
+    bounded = msgspec.structs.replace(
+        status,
+        problems=[each[:_LONGEST_PROBLEM] for each in status.problems[:_MOST_PROBLEMS]],
+        waiting=_soonest(status.waiting),
+        waiting_total=len(status.waiting),
+        set_aside=_soonest(status.set_aside),
+        set_aside_total=len(status.set_aside),
+    )
+    parts = {"status": bounded, "settings": _as_written(settings)}
+    return {FORMAT: str(FORMAT_VERSION)} | {key: msgspec.json.encode(v).decode() for key, v in parts.items()}
+
+
+def _damaged() -> UserError:
+    return UserError(f"ConfigMap {NAME} is damaged; delete it, and a running worker will write it again")
+
+
+def _decode(stored: ConfigMap, key: str, shape: Any) -> Any:
+    refuse_later_format(stored, FORMAT_VERSION)
+    try:
+        return msgspec.json.decode((stored.data or {})[key], type=shape)
+    except (KeyError, msgspec.DecodeError):
+        raise _damaged() from None
+
+
+def parse(stored: ConfigMap) -> tuple[Status, dict[str, Any]]:
+    """The status, and the worker's settings as a configuration file would give them."""
+    return _decode(stored, "status", Status), _decode(stored, "settings", dict[str, Any])
+
+
+def worker_protections(stored: Iterable[ConfigMap]) -> Settings | None:
+    """Settings with only the last leader's `exclude` and `protect`, or None if no worker published any.
+
+    Raises if they cannot be understood, since a sweep would then not know what the worker protects.
+    """
+    found = next((each for each in stored if each.name == NAME), None)
+    if found is None:
+        return None
+    written = _decode(found, "settings", dict[str, Any])
+    try:
+        return Settings.model_validate({key: written[key] for key in ("exclude", "protect")})
+    except (KeyError, ValueError):
+        raise _damaged() from None
