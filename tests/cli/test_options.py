@@ -14,12 +14,12 @@ DUMP = f"--from-file={cases.path('still-in-use')}"
 def test_help_has_examples_and_does_not_load_the_client():
     script = (
         "import sys; from olm_gc.cli.main import cli\n"
-        "for words in ([], *([name] for name in cli.commands)):\n"
+        "for words in ([], *([name] for name in cli.list_commands(None))):\n"
         "    cli.main([*words, '--help'], standalone_mode=False)\n"
         "assert 'kubernetes_asyncio' not in sys.modules"
     )
     shown = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
-    assert shown.count("Examples:") == len(commands.commands) + 1
+    assert shown.count("Examples:") == len(commands.list_commands(None)) + 1
 
 
 def test_flags_outrank_variables_which_outrank_the_file(cli):

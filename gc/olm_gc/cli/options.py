@@ -2,22 +2,37 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import click
 import pydantic
+from click.shell_completion import CompletionItem
 
 from olm_gc.cli import terminal
 from olm_gc.files import documents
-from olm_gc.model.errors import InputError, nearest
+from olm_gc.model.errors import InputError, nearest, suggest
 from olm_gc.model.settings import Settings, format_duration, key_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 PREFIX = "OLM_GC_"
 CONNECTION = ("kubeconfig", "context", "as_", "as_group", "state_namespace", "request_timeout", "log_format")
-JUDGING = ("grace", "kinds", "exclude", "marks", "olm_removed", "qps")
+JUDGING = (
+    "grace",
+    "kinds",
+    "exclude",
+    "protect",
+    "marks",
+    "catalog_namespaces",
+    "olm_removed",
+    "ignore_other_installs",
+    "qps",
+)
+DELETING = ("dry_run", "yes", "output", "max_deletes", "backup_dir")
+DATA_FORMATS = ("table", "json", "yaml")
+REPORT_FORMATS = (*DATA_FORMATS, "html", "markdown", "csv")
+_YAML_LISTS = ("marks", "protect")
 # Kubernetes sets these in every Pod for a Service named olm-gc.
 _SERVICE_LINK = re.compile(r"(^|_)(SERVICE_HOST|PORT)(_|$)")
 _SHORT = {"output": "-o", "yes": "-y", "from_file": "-f", "interactive": "-i"}
@@ -30,43 +45,79 @@ _METAVARS = {
     "exclude": "PATTERN",
     "owner": "PATTERN",
     "marks": "YAML",
+    "protect": "YAML",
+    "operator": "PACKAGE",
+    "only": "PATTERN",
+    "reap_kinds": "KIND,...",
+    "catalog_namespaces": "NAME,...",
     "olm_removed": "v0|v1",
     "qps": "N",
     "breaker_vanish_fraction": "SHARE",
 }
 
 
-def _option(name: str, hidden: bool) -> Callable[[F], F]:
+class _Choices(click.Option):
+    """Offers its words to the shell. `load` checks them, since a variable or the file may give one too."""
+
+    @property
+    def words(self) -> list[str]:
+        return str(self.metavar).split("|")
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        return [CompletionItem(word) for word in self.words if word.startswith(incomplete)]
+
+
+def examples(*lines: str, then: str = "") -> str:
+    """A command's epilog."""
+    return "\b\nExamples:\n" + "\n".join(f"  {line}" for line in lines) + f"\n\n{then}"
+
+
+def _option(name: str, hidden: bool, formats: Sequence[str]) -> Callable[[F], F]:
     field = Settings.model_fields[name]
     flags = [*([_SHORT[name]] if name in _SHORT else []), f"--{key_of(name)}", name]
     described, default = field.description or "", field.default
     if field.annotation is bool:
         return click.option(*flags, is_flag=True, default=None, help=described, hidden=hidden)
     metavar = _METAVARS.get(name) or {float: "DURATION", int: "N"}.get(field.annotation, "NAME")  # type: ignore[arg-type]
+    many = isinstance(default, tuple) and name not in _YAML_LISTS
+    more: dict[str, Any] = {"is_flag": False, "flag_value": "v0,v1"} if name == "olm_removed" else {}
     if get_origin(field.annotation) is Literal:
-        metavar = "|".join(get_args(field.annotation))
+        words = formats if name == "output" else get_args(field.annotation)
+        metavar, default, more = "|".join(words), words[0], {"cls": _Choices}
+    elif metavar in ("PATH", "DIR"):
+        more = {"shell_complete": click.Path().shell_complete}
     if default:
-        described += f"  [default: {format_duration(default) if metavar == 'DURATION' else default}]"
-    optional_value: dict[str, Any] = (
-        {"is_flag": False, "flag_value": "v0,v1"} if name == "olm_removed" else {}
-    )
-    many = default == () and name != "marks"
-    return click.option(
-        *flags, metavar=metavar, multiple=many, help=described, hidden=hidden, **optional_value
-    )
+        shown = format_duration(default) if metavar == "DURATION" else ",".join(default) if many else default
+        described += f"  [default: {shown}]"
+    return click.option(*flags, metavar=metavar, multiple=many, help=described, hidden=hidden, **more)
 
 
-def options(*own: str, hidden: tuple[str, ...] = ()) -> Callable[[F], F]:
-    """A command's own options, then those that every command takes."""
+def options(
+    *own: str, hidden: tuple[str, ...] = (), formats: Sequence[str] = DATA_FORMATS
+) -> Callable[[F], F]:
+    """A command's own options, then those that every command takes. `formats` are those of its -o."""
 
     def decorate(command: F) -> F:
         config = click.option("--config", metavar="PATH", help="YAML or JSON file with any of these as keys.")
         command = config(command)
         for name in reversed(dict.fromkeys((*own, *JUDGING, *CONNECTION, *hidden))):
-            command = _option(name, name in hidden and name not in own)(command)
+            command = _option(name, name in hidden and name not in own, formats)(command)
         return command
 
     return decorate
+
+
+def _check_format(output: object) -> None:
+    context = click.get_current_context()
+    for option in context.command.params:
+        if (
+            option.name == "output"
+            and isinstance(option, _Choices)
+            and output not in ("table", *option.words)
+        ):
+            raise InputError(
+                f"{context.info_name} has no output {output!r}; {suggest(str(output), option.words)}"
+            )
 
 
 def _variable(name: str) -> str:
@@ -103,8 +154,11 @@ def _validated(values: Mapping[str, Any], where: Callable[[str], str]) -> dict[s
     """One source's settings, with errors that name the source."""
     try:
         given = Settings.by_field(dict(values))
-        if isinstance(given.get("marks"), str):
-            given["marks"] = next(iter(documents.parse(given["marks"], where("marks"))), ())
+        for name in _YAML_LISTS:
+            if isinstance(given.get(name), str):
+                given[name] = next(iter(documents.parse(given[name], where(name))), ())
+        if given.get("output", "table") not in get_args(Settings.model_fields["output"].annotation):
+            _check_format(given["output"])
         checked = Settings.model_validate(given)
     except pydantic.ValidationError as error:
         first = error.errors()[0]
@@ -118,7 +172,7 @@ def _validated(values: Mapping[str, Any], where: Callable[[str], str]) -> dict[s
 
 
 def load(defaults: Mapping[str, Any] = {}) -> Settings:
-    """Flags outrank variables, which outrank the file. Excludes add up: no source lifts another's."""
+    """Flags outrank variables, which outrank the file. Excludes and protections add up."""
     variables, flags = _from_environment(), list(_from_flags(click.get_current_context()))
     path = [source.pop("config", None) for source in (variables, *flags)]
     config = next(filter(None, reversed(path)), None)
@@ -132,8 +186,10 @@ def load(defaults: Mapping[str, Any] = {}) -> Settings:
         *(_validated(each, lambda name: f"--{key_of(name)}") for each in flags),
     ]
     merged = {name: value for layer in layers for name, value in layer.items()}
-    merged["exclude"] = tuple(pattern for layer in layers for pattern in layer.get("exclude", ()))
+    for name in ("exclude", "protect"):
+        merged[name] = tuple(dict.fromkeys(each for layer in layers for each in layer.get(name, ())))
     settings = Settings.model_validate({}).model_copy(update=merged)
+    _check_format(settings.output)
     if settings.as_group and not settings.as_:
         raise InputError("--as-group needs a user; add --as")
     terminal.configure_logs(settings.log_format)

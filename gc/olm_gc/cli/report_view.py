@@ -1,16 +1,12 @@
 """A report as a table."""
 
-import json
-import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from olm_gc.cli.terminal import heading, tagged, wrapped
 from olm_gc.judge.evidence import grouped
-from olm_gc.model.cluster import Problem
 from olm_gc.model.findings import Action, Finding, Level, Reason, Verdict
-from olm_gc.model.settings import Settings, format_duration, key_of
-from olm_gc.model.text import counted, printable, sentence
+from olm_gc.model.text import counted, sentence
+from olm_gc.reports.lines import command, gaps, heading, place, tagged, wrapped
 from olm_gc.sweep.report import Report
 
 COLOURS = {
@@ -22,28 +18,6 @@ COLOURS = {
     "failed": "red",
 }
 _DETAIL = " " * 6
-_TARGET = ("kubeconfig", "context", "as_", "as_group", "state_namespace")
-_SCOPE = ("grace", "kinds", "exclude", "owner", "olm_removed", "marks")
-
-
-def command(settings: Settings, *words: str, judging: bool = True) -> str:
-    """A command to copy, aimed at the same cluster and judging in the same way. It is never wrapped."""
-    parts = ["olm-gc", *words]
-    for name in (*_TARGET, *(_SCOPE if judging else ())):
-        value = getattr(settings, name)
-        if value == Settings.model_fields[name].default or (name == "owner" and words[0] != "sweep"):
-            continue
-        if name == "marks":
-            value = json.dumps(settings.marks_as_written)
-        values = value if isinstance(value, tuple) else [format_duration(value) if name == "grace" else value]
-        parts += (f"--{key_of(name)}={each}" for each in values)
-    lines = ["  " + shlex.quote(parts[0])]
-    for part in map(shlex.quote, map(printable, parts[1:])):
-        if len(lines[-1]) + len(part) > 77:
-            lines[-1] += " \\"
-            lines.append("   ")
-        lines[-1] += f" {part}"
-    return "\n".join(lines)
 
 
 def row(finding: Finding, *, every_objection: bool = False, shared: str = "") -> Iterator[str]:
@@ -73,23 +47,10 @@ def owner_table(findings: Sequence[Finding], *, every_objection: bool = False) -
         yield ""
 
 
-def place(context: str, server: str) -> list[str]:
-    return [*heading(f"Context {context}" + (f", server {server}" if server else "")), ""]
-
-
 def target(report: Report) -> list[str]:
     if report.origin:
         return place(report.origin.context, report.origin.server)
     return [*heading(f"Dump {', '.join(report.settings.from_file)}"), ""]
-
-
-def gaps(problems: Sequence[Problem], warnings: Sequence[str] = ()) -> Iterator[str]:
-    for problem in problems:
-        yield from tagged("Problem:", "red", problem.message, "")
-    for warning in warnings:
-        yield from tagged("Warning:", "yellow", warning, "")
-    if problems or warnings:
-        yield ""
 
 
 def table(report: Report) -> Iterator[str]:

@@ -1,12 +1,11 @@
-"""Writing to people and to programs: colour, wrapping, progress, questions and logs."""
+"""Writing to people and to programs: output, progress, questions and logs."""
 
 import json
 import logging
 import os
-import shutil
 import signal
 import sys
-import textwrap
+import traceback
 from collections.abc import Awaitable, Callable, Iterable, Iterator, MutableMapping
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -16,30 +15,9 @@ import click
 from olm_gc.files.documents import to_yaml
 from olm_gc.model.errors import UserError
 from olm_gc.model.text import printable
+from olm_gc.reports.lines import wrapped
 
 T = TypeVar("T")
-
-_NARROWEST, _WIDEST = 40, 140
-
-
-def wrapped(text: str, indent: str = "", hanging: str | None = None) -> list[str]:
-    """Any text, made safe for a terminal and fitted to it."""
-    width = min(max(shutil.get_terminal_size().columns, _NARROWEST), _WIDEST)
-    later = indent if hanging is None else hanging
-    return textwrap.wrap(
-        printable(text), width, initial_indent=indent, subsequent_indent=later, break_on_hyphens=False
-    )
-
-
-def tagged(tag: str, colour: str | None, text: str, indent: str = "  ") -> list[str]:
-    """A coloured word, then text. A long name moves to a line of its own rather than break."""
-    lines = wrapped(f"{tag} {text}", indent, indent + "  ")
-    lines[0] = lines[0].replace(tag.strip(), click.style(tag.strip(), fg=colour), 1)
-    return lines
-
-
-def heading(text: str) -> list[str]:
-    return [click.style(line, bold=True) for line in wrapped(text, "", "  ")]
 
 
 def show(lines: Iterable[str], *, err: bool = False) -> None:
@@ -55,6 +33,14 @@ def show_data(data: Any, output: str) -> None:
     click.echo(to_yaml([data]) if output == "yaml" else json.dumps(data, indent=2) + "\n", nl=False)
 
 
+def answer(output: str, data: Any, table: Iterable[str]) -> None:
+    """The result of a command that has only a table, JSON and YAML."""
+    if output == "table":
+        show(table)
+    else:
+        show_data(data, output)
+
+
 @contextmanager
 def progress(label: str) -> Iterator[Callable[[str], None]]:
     """A spinner, on a terminal only. Yields a function that changes its label."""
@@ -68,9 +54,9 @@ def progress(label: str) -> Iterator[Callable[[str], None]]:
         yield lambda text: status.update(Text(printable(text)))
 
 
-def require_terminal(doing: str, mend: str = "pass --yes to go ahead, or --dry-run to only look") -> None:
+def require_terminal(doing: str, fix: str = "pass --yes to go ahead, or --dry-run to only look") -> None:
     if sys.stdin is None or not sys.stdin.isatty():
-        raise UserError(f"will not {doing} with no terminal to ask on; {mend}")
+        raise UserError(f"will not {doing} with no terminal to ask on; {fix}")
 
 
 def ask(question: str) -> str:
@@ -78,8 +64,8 @@ def ask(question: str) -> str:
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         click.echo(f"{printable(question)} ", err=True, nl=False)
-        if answer := sys.stdin.readline():
-            return answer.strip().lower()
+        if line := sys.stdin.readline():
+            return line.strip().lower()
     except KeyboardInterrupt:
         pass
     finally:
@@ -97,6 +83,21 @@ def _escape(_: Any, __: str, event: MutableMapping[str, Any]) -> MutableMapping[
     return {key: printable(value) if isinstance(value, str) else value for key, value in event.items()}
 
 
+class _AsyncioErrors(logging.Handler):
+    """Logs what failed and where. The exception's text and asyncio's further lines may quote a request."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        import structlog
+
+        kind, _, trace = record.exc_info or (None, None, None)
+        structlog.get_logger().error(
+            "asyncio error",
+            cause=record.getMessage().partition("\n")[0].partition("(")[0],
+            error=kind and kind.__name__,
+            stack=[f"{frame.filename}:{frame.lineno}" for frame in traceback.extract_tb(trace)],
+        )
+
+
 def configure_logs(log_format: str) -> None:
     import structlog
 
@@ -108,12 +109,18 @@ def configure_logs(log_format: str) -> None:
         else [structlog.processors.JSONRenderer()]
     )
     structlog.configure(
-        processors=[structlog.processors.add_log_level, structlog.processors.TimeStamper("iso"), *renderer],
+        processors=[
+            structlog.contextvars.merge_contextvars,
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper("iso"),
+            *renderer,
+        ],
         # Looked up for each line, as the spinner swaps the stream while it turns.
         logger_factory=lambda *_: structlog.PrintLogger(sys.stderr),
     )
-    # The client library's own logs can hold whole bodies and tokens.
-    logging.disable()
+    # The client library's logs can hold whole bodies and tokens, so only asyncio's errors are written.
+    logging.getLogger().handlers = [logging.NullHandler()]
+    logging.getLogger("asyncio").handlers = [_AsyncioErrors(logging.ERROR)]
 
 
 def run(work: Callable[[], Awaitable[T]]) -> T:

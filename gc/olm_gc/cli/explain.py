@@ -4,9 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from olm_gc.cli import report_view, terminal
+import click
+
+from olm_gc.cli import terminal
+from olm_gc.cli.options import examples, load, one_cluster, options
 from olm_gc.judge.explanation import Explanation, explain
-from olm_gc.kube.api import connect
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster
 from olm_gc.model.errors import Exit, InputError, UserError, nearest
@@ -14,12 +16,27 @@ from olm_gc.model.findings import GUARD_REASONS, Reason, finding_to_json, proble
 from olm_gc.model.objects import Obj
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import sentence, series
-from olm_gc.sources.base import read_cluster
-from olm_gc.sources.dump import DumpSource
+from olm_gc.reports import lines
 from olm_gc.sweep.report import SCHEMA
-from olm_gc.sweep.scan import ReachableSource
 
 Branch = tuple[str, Sequence["Branch"]]
+
+
+@click.command(
+    "explain",
+    epilog=examples(
+        "olm-gc explain clusterrole/widget-metrics-reader",
+        "olm-gc explain sa/operators/widget-agent",
+        "olm-gc explain pc/widget-critical --from-file dump.json",
+    ),
+)
+@click.argument("target", metavar="KIND/[NAMESPACE/]NAME")
+@click.option("-n", "--namespace", metavar="NAME", help="The object's namespace, as in kubectl.")
+@options("output", "from_file")
+def command(target: str, namespace: str | None, **_: object) -> Exit:
+    """Show why one object is deleted or kept."""
+    settings = one_cluster(load(), dumps=True)
+    return terminal.run(lambda: _explain(settings, target, namespace))
 
 
 def _parse(target: str, namespace: str | None) -> tuple[kinds.AnyKind, str | None, str]:
@@ -95,7 +112,7 @@ def _branches(it: Explanation) -> list[Branch]:
 def _tree(branches: Sequence[Branch], indent: str = "") -> Iterator[str]:
     for number, (text, children) in enumerate(branches, 1):
         fork, stem = ("└─ ", "   ") if number == len(branches) else ("├─ ", "│  ")
-        yield from terminal.wrapped(text, indent + fork, indent + stem)
+        yield from lines.wrapped(text, indent + fork, indent + stem)
         yield from _tree(children, indent + stem)
 
 
@@ -118,7 +135,12 @@ def _to_json(it: Explanation) -> dict[str, Any]:
     }
 
 
-async def run(settings: Settings, target: str, namespace: str | None) -> Exit:
+async def _explain(settings: Settings, target: str, namespace: str | None) -> Exit:
+    from olm_gc.kube.api import connect
+    from olm_gc.sources.base import read_cluster
+    from olm_gc.sources.dump import DumpSource
+    from olm_gc.sweep.scan import ReachableSource
+
     kind, namespace, name = _parse(target, namespace)
     policy = replace(settings.policy, kinds=kinds.COLLECTED)
     warnings: list[str] = []
@@ -133,7 +155,7 @@ async def run(settings: Settings, target: str, namespace: str | None) -> Exit:
     problems = problems_of(cluster, [it.finding] if it.finding else [])
     if settings.output == "table":
         terminal.show(
-            [*report_view.gaps(problems, warnings), *terminal.heading(str(it.obj.ref)), *_tree(_branches(it))]
+            [*lines.gaps(problems, warnings), *lines.heading(str(it.obj.ref)), *_tree(_branches(it))]
         )
     else:
         gaps = {

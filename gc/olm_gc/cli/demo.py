@@ -9,12 +9,20 @@ from contextlib import suppress
 from importlib import resources
 from pathlib import Path
 
-from olm_gc.cli import sweeping, terminal
-from olm_gc.demo import programs
-from olm_gc.demo.control_plane import ControlPlane
-from olm_gc.demo.loader import load
-from olm_gc.model.errors import Exit
+import click
+
+from olm_gc.cli import sweep, terminal
+from olm_gc.cli.options import CONNECTION, JUDGING, examples, load, options
+from olm_gc.model.errors import Exit, UserError
 from olm_gc.model.settings import Settings
+from olm_gc.reports import lines
+
+
+@click.command("demo", epilog=examples("olm-gc demo", "olm-gc demo --keep"))
+@options("keep", hidden=(*JUDGING, *CONNECTION))
+def command(**_: object) -> Exit:
+    """Sweep a recorded cluster on a throw-away API server. It touches no other."""
+    return _demo(keep=load().keep)
 
 
 def _clean_up_on_signals() -> None:
@@ -23,15 +31,22 @@ def _clean_up_on_signals() -> None:
 
 
 def _act(title: str, settings: Settings) -> Exit:
-    terminal.show(["", *terminal.heading(title), ""])
+    terminal.show(["", *lines.heading(title), ""])
     try:
-        return terminal.run(lambda: sweeping.sweep(settings))
+        return terminal.run(lambda: sweep.sweep(settings))
     finally:
         # Deleting takes SIGTERM over, and leaves it at the default, which would strand the servers.
         _clean_up_on_signals()
 
 
-def run(*, keep: bool) -> Exit:
+def _demo(*, keep: bool) -> Exit:
+    try:
+        from olm_gc.demo import loader, programs
+        from olm_gc.demo.control_plane import ControlPlane
+    except ModuleNotFoundError as error:
+        raise UserError(
+            f"the demo needs {error.name}; in olm-gc's checkout, run pip install '.[demo]'"
+        ) from None
     _clean_up_on_signals()
     with terminal.progress("Fetching etcd and kube-apiserver, the first time only"):
         folder = programs.find(programs.CONTROL_PLANE)
@@ -42,9 +57,9 @@ def run(*, keep: bool) -> Exit:
         with terminal.progress("Starting a throw-away cluster"):
             plane.start()
             recorded = json.loads(resources.files("olm_gc.demo").joinpath("cluster.json").read_bytes())
-            load(plane.client(), recorded["items"])
+            loader.load(plane.client(), recorded["items"])
         terminal.show(
-            terminal.wrapped(
+            lines.wrapped(
                 "This cluster was recorded from real OLM. Two operators were uninstalled by force, "
                 "and their RBAC and webhooks stayed."
             )
@@ -61,7 +76,7 @@ def run(*, keep: bool) -> Exit:
             terminal.show(
                 [
                     "",
-                    *terminal.heading("The cluster runs until Ctrl-C. In another terminal:"),
+                    *lines.heading("The cluster runs until Ctrl-C. In another terminal:"),
                     f"  export KUBECONFIG={shlex.quote(str(plane.kubeconfig))}",
                     f'  export PATH={shlex.quote(str(Path(sys.executable).parent))}:"$PATH"',
                     "  olm-gc explain clusterrole/widget-metrics-reader",

@@ -1,54 +1,84 @@
-"""`restore` and `backups`."""
+"""`restore`: create again what a backup holds."""
+
+from __future__ import annotations
 
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-from olm_gc.cli import report_view, terminal
+import click
+
+from olm_gc.cli import terminal
+from olm_gc.cli.options import JUDGING, examples, load, one_cluster, options
 from olm_gc.judge.guards import KEEP
-from olm_gc.kube.api import connect
 from olm_gc.model import kinds
 from olm_gc.model.errors import Exit
 from olm_gc.model.findings import ref_to_json
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import counted
-from olm_gc.state import backup_files
-from olm_gc.state.backup_maps import BackupMaps
-from olm_gc.state.configmaps import ConfigMaps
+from olm_gc.reports import lines
 from olm_gc.sweep.report import SCHEMA
-from olm_gc.sweep.restore import Restoration, Step, from_this_cluster, plan_restore, restore
 
-_COLOURS = {Step.CREATE: "cyan", Step.EXISTS: None, Step.RESTORED: "green", Step.FAILED: "red"}
+if TYPE_CHECKING:
+    from olm_gc.sweep.restore import Restoration
+
+
+@click.command(
+    "restore",
+    epilog=examples(
+        "olm-gc restore ~/.local/state/olm-gc/backups",
+        "olm-gc restore olm-gc-backup-20270104-3fa9c1d2e4b5",
+    ),
+)
+@click.argument("backup")
+@options("dry_run", "yes", "output", hidden=JUDGING)
+def command(backup: str, **_: object) -> Exit:
+    """Create again what a backup holds.
+
+    BACKUP is a file, a folder of them, or a name from olm-gc backups. Nothing is overwritten. It takes an
+    admin's credentials, since olm-gc's own may not create RBAC.
+    """
+    settings = one_cluster(load())
+    return terminal.run(lambda: _restore(settings, backup))
 
 
 def _rows(plan: Sequence[Restoration]) -> Iterator[str]:
+    from olm_gc.sweep.restore import Step
+
+    colours = {Step.CREATE: "cyan", Step.EXISTS: None, Step.RESTORED: "green", Step.FAILED: "red"}
     for each in plan:
-        yield from terminal.tagged(f"{each.step:8}", _COLOURS[each.step], str(each.item.obj.ref))
-        yield from terminal.wrapped(each.note, " " * 6)
+        yield from lines.tagged(f"{each.step:8}", colours[each.step], str(each.item.obj.ref))
+        yield from lines.wrapped(each.note, " " * 6)
     yield ""
 
 
 def _summary(plan: Sequence[Restoration]) -> Iterator[str]:
+    from olm_gc.sweep.restore import Step
+
     steps = Counter(each.step for each in plan)
-    yield from terminal.heading(
+    yield from lines.heading(
         f"{steps[Step.RESTORED]} restored, {steps[Step.EXISTS]} already there and left as they are, "
         f"{steps[Step.FAILED]} failed"
         + (f", {steps[Step.CREATE]} not created." if steps[Step.CREATE] else ".")
     )
     restored = {each.item.obj.kind for each in plan if each.step is Step.RESTORED}
     if restored:
-        yield from terminal.wrapped(
-            f"Each is labelled {KEEP}=true, so olm-gc keeps it until that is removed."
-        )
+        yield from lines.wrapped(f"Each is labelled {KEEP}=true, so olm-gc keeps it until that is removed.")
     if kinds.SERVICE_ACCOUNT.name in restored:
-        yield from terminal.wrapped(
+        yield from lines.wrapped(
             "A restored ServiceAccount's old tokens stay dead: restart its Pods and issue new ones."
         )
 
 
-async def run(settings: Settings, backup: str) -> Exit:
+async def _restore(settings: Settings, backup: str) -> Exit:
+    from olm_gc.kube.api import connect
+    from olm_gc.state import backup_files
+    from olm_gc.state.backup_maps import BackupMaps
+    from olm_gc.state.configmaps import ConfigMaps
+    from olm_gc.sweep.restore import Step, from_this_cluster, plan_restore, restore
+
     path = Path(backup)
     is_name = re.fullmatch(r"[a-z0-9-]{1,253}", backup) and not path.exists()  # noqa: ASYNC240
     items = None if is_name else backup_files.read(path)
@@ -60,7 +90,7 @@ async def run(settings: Settings, backup: str) -> Exit:
             plan = await plan_restore(api, own)
         if len(own) < len(items):
             terminal.note(f"Passing over {counted(len(items) - len(own), 'object')} from other clusters.")
-        terminal.show([*report_view.place(api.context, api.server), *_rows(plan)], err=not table)
+        terminal.show([*lines.place(api.context, api.server), *_rows(plan)], err=not table)
         creating = [] if settings.dry_run else [each for each in plan if each.step is Step.CREATE]
         if creating and not settings.yes:
             terminal.require_terminal("create objects")
@@ -78,27 +108,3 @@ async def run(settings: Settings, backup: str) -> Exit:
             {"schema": SCHEMA, "dryRun": settings.dry_run, "objects": objects}, settings.output
         )
     return Exit.FAILED if any(each.step is Step.FAILED for each in plan) else Exit.COMPLETE
-
-
-async def list_backups(settings: Settings) -> Exit:
-    async with connect(settings) as api:
-        found = await BackupMaps(ConfigMaps(api, settings.state_namespace)).summaries()
-    rows: list[dict[str, Any]] = [
-        each._asdict() | {"created": each.created and f"{each.created:%Y-%m-%dT%H:%M:%SZ}"} for each in found
-    ]
-    if settings.output != "table":
-        terminal.show_data({"schema": SCHEMA, "backups": rows}, settings.output)
-        return Exit.COMPLETE
-    lines = []
-    for each in rows:
-        lines += terminal.wrapped(f"{each['name']}  {each['created']}  {counted(each['objects'], 'object')}")
-        lines += terminal.wrapped(each["owner"], "    ")
-    lines += terminal.heading(f"{counted(len(found), 'backup')} in namespace {settings.state_namespace}.")
-    lines += terminal.wrapped(f"A sweep's backups are files, by default in {backup_files.default_folder()}")
-    if found:
-        lines += [
-            "To restore the latest:",
-            report_view.command(settings, "restore", found[-1].name, judging=False),
-        ]
-    terminal.show(lines)
-    return Exit.COMPLETE

@@ -1,0 +1,61 @@
+"""What `sweep`, `apply` and `purge` share: show the plan, ask, delete, and say what happened."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from olm_gc.cli import report_view, terminal
+from olm_gc.model.errors import Exit, UserError
+from olm_gc.model.findings import Finding
+from olm_gc.model.policy import Approval
+from olm_gc.model.text import counted
+from olm_gc.sweep.report import Report
+
+if TYPE_CHECKING:
+    from olm_gc.kube.api import Api
+
+
+def finish(report: Report, *, plan_shown: bool = False) -> Exit:
+    if report.settings.output != "table":
+        terminal.show_data(report.to_json(), report.settings.output)
+    else:
+        terminal.show(report_view.outcome(report) if plan_shown else report_view.whole(report))
+    if report.error:
+        raise UserError(report.error)
+    return report.status
+
+
+async def carry_out(api: Api, report: Report, approvals: Mapping[str, Approval] | None) -> Exit:
+    from olm_gc.delete.hooks import audit
+    from olm_gc.sweep import deletion
+
+    settings, count = report.settings, len(report.deletable)
+    if settings.dry_run or not count:
+        return finish(report)
+    shown = report_view.brief(report, report.deletable) if settings.interactive else report_view.table(report)
+    # A script that asked for data gets it in the report, and keeps stderr for logs.
+    if settings.output == "table" or sys.stderr.isatty() or not settings.yes:
+        terminal.show(shown, err=settings.output != "table")
+    try:
+        deletion.check_allowed(report)
+        if not settings.yes:
+            terminal.require_terminal("delete")
+            terminal.confirm(f"Delete {counted(count, 'object')} from {api.context} ({api.server})?")
+    except UserError as error:
+        report.error = str(error)
+        return finish(report, plan_shown=True)
+    with terminal.progress("Checking again and backing up") as update:
+        done = 0
+
+        def tell(finding: Finding, backup: str) -> None:
+            nonlocal done
+            done += 1
+            update(f"Deleting: {done} of {count}")
+            # On a terminal the table says it, unless logs were asked for.
+            if settings.log_format != "auto" or not sys.stderr.isatty():
+                audit(finding, backup)
+
+        await deletion.delete(api, report, settings.policy, approvals, tell)
+    return finish(report, plan_shown=True)

@@ -1,0 +1,61 @@
+"""`doctor`: the checks, as a table or as data."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import click
+
+from olm_gc.cli import terminal
+from olm_gc.cli.options import JUDGING, examples, load, one_cluster, options
+from olm_gc.judge.diagnosis import Severity
+from olm_gc.model.errors import Exit
+from olm_gc.model.settings import Settings
+from olm_gc.model.text import counted
+from olm_gc.reports import lines
+
+if TYPE_CHECKING:
+    from olm_gc.sweep.doctor import Diagnosis
+
+
+_COLOURS = {Severity.OK: "green", Severity.WARNING: "yellow", Severity.ERROR: "red"}
+
+
+@click.command(
+    "doctor",
+    epilog=examples(
+        "olm-gc doctor",
+        "olm-gc doctor --as system:serviceaccount:olm-gc:olm-gc",
+        then="With --dry-run it does not ask for the right to delete. It exits 1 when it finds an error.",
+    ),
+)
+@options("output", "dry_run", hidden=JUDGING)
+def command(**_: object) -> Exit:
+    """Check OLM's APIs, olm-gc's permissions and stuck operators. It changes nothing."""
+    return terminal.run(lambda: _doctor(one_cluster(load())))
+
+
+def _table(result: Diagnosis) -> Iterator[str]:
+    for check in result.checks:
+        yield from lines.tagged(
+            f"{check.severity:7}", _COLOURS[check.severity], f"{check.subject}: {check.message}", ""
+        )
+        yield from lines.wrapped(check.mend, "    ")
+    yield from ("", *lines.gaps(result.problems))
+    counts = Counter(check.severity for check in result.checks)
+    total = f"{counted(counts[Severity.ERROR], 'error')}, {counted(counts[Severity.WARNING], 'warning')}."
+    yield from lines.heading(total + (" Some checks could not run." if result.problems else ""))
+
+
+async def _doctor(settings: Settings) -> Exit:
+    from olm_gc.kube.api import connect
+    from olm_gc.sweep.doctor import diagnose
+
+    async with connect(settings) as api:
+        with terminal.progress("Examining the cluster"):
+            result = await diagnose(api, settings)
+    table = [*lines.place(api.context, api.server), *_table(result)]
+    terminal.answer(settings.output, result.to_json(), table)
+    return result.status

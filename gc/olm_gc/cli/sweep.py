@@ -1,0 +1,87 @@
+"""`sweep`: find leftovers in a cluster, a fleet or a dump, and delete a cluster's orphans."""
+
+import click
+
+from olm_gc.cli import report_view, terminal
+from olm_gc.cli.deleting import carry_out, finish
+from olm_gc.cli.options import (
+    DELETING,
+    REPORT_FORMATS,
+    examples,
+    load,
+    options,
+)
+from olm_gc.cli.review import review
+from olm_gc.model.errors import Exit, InputError
+from olm_gc.model.settings import Settings
+from olm_gc.model.text import counted
+from olm_gc.sweep.report import fleet_status, fleet_to_json
+
+OPTIONS = (*DELETING, "from_file", "interactive", "operator", "owner", "all_contexts", "fail_on_orphans")
+
+
+@click.command(
+    "sweep",
+    epilog=examples(
+        "olm-gc sweep --dry-run",
+        "olm-gc sweep --dry-run -o json > plan.json",
+        "olm-gc sweep --dry-run --from-file must-gather/",
+        "olm-gc sweep --dry-run --context prod --context staging",
+        "olm-gc sweep --owner 'etcd*' --exclude clusterrole/etcd-view",
+        "olm-gc sweep --interactive",
+        "olm-gc sweep --dry-run --marks '[{name: operator-sdk}]'",
+        then="Verdicts: an orphan is deleted. A held object has lost its owner but is needed or "
+        "protected. A suspect has no provable owner. An unknown one could not be checked. Only a review "
+        "deletes held and suspect objects.",
+    ),
+)
+@options(*OPTIONS, formats=REPORT_FORMATS)
+def command(**_: object) -> Exit:
+    """Find leftovers once, and delete the orphans.
+
+    It shows the plan and asks. Each object is then read and judged again, and saved in a backup, before it
+    is deleted.
+    """
+    settings = load()
+    return terminal.run(lambda: sweep(settings))
+
+
+async def sweep(settings: Settings) -> Exit:
+    from olm_gc.kube.api import connect
+    from olm_gc.sweep import scan
+
+    if settings.from_file:
+        if not settings.dry_run and (settings.yes or settings.interactive):
+            raise InputError("a dump is only ever reported on; add --dry-run, or drop --from-file")
+        with terminal.progress("Reading the dump"):
+            report = await scan.scan_dump(settings)
+        return finish(report)
+    if settings.all_contexts or len(set(settings.context)) > 1:
+        return await _fleet(settings)
+    if settings.interactive and not settings.dry_run:
+        terminal.require_terminal("review", "save a plan with --dry-run -o json and use olm-gc apply")
+    async with connect(settings) as api:
+        with terminal.progress("Reading the cluster"):
+            report, cluster = await scan.scan(api, settings, settings.policy)
+        approvals = review(report, cluster) if settings.interactive and not settings.dry_run else None
+        del cluster
+        return await carry_out(api, report, approvals)
+
+
+async def _fleet(settings: Settings) -> Exit:
+    from olm_gc.kube.kubeconfig import Kubeconfig
+    from olm_gc.sweep import scan
+
+    if not settings.dry_run:
+        raise InputError("deleting works on one cluster at a time; add --dry-run, or give one --context")
+    kubeconfig = Kubeconfig(settings.kubeconfig)
+    contexts = kubeconfig.contexts if settings.all_contexts else list(dict.fromkeys(settings.context))
+    if not contexts:
+        raise InputError("the kubeconfig has no contexts; pass --kubeconfig or set KUBECONFIG")
+    with terminal.progress(f"Reading {counted(len(contexts), 'cluster')}"):
+        reports = await scan.scan_fleet(settings, contexts)
+    if settings.output == "table":
+        terminal.show(report_view.fleet(reports))
+    else:
+        terminal.show_data(fleet_to_json(reports), settings.output)
+    return fleet_status(reports)

@@ -1,0 +1,1 @@
+"""What people and programs read: the saved form of a report, and one renderer for each format."""
