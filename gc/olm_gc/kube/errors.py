@@ -1,7 +1,43 @@
 """How a request can fail."""
 
+import re
+from collections.abc import Mapping
+
 from olm_gc.model.cluster import Problem
 from olm_gc.model.errors import UserError
+
+PROXY_REFUSED = (
+    "the proxy wants a valid user and password; put them in its address, as http://USER:PASSWORD@HOST:PORT"
+)
+
+# A labelled token or password, a private key, and the tokens of Kubernetes, OpenShift, EKS and GKE.
+_TOKEN = re.compile(
+    r"""(?i:bearer\s+\S+|(?:token|secret|password)["']?[ \t]*[:=][ \t]*\S{8,})"""
+    r"|-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*"
+    r"|\b(?:eyJ[\w-]+\.|sha256~|k8s-aws-v1\.|ya29\.)[\w.=-]+"
+)
+
+
+def without_tokens(text: str) -> str:
+    """Text from another program, with whatever looks like a credential taken out."""
+    return _TOKEN.sub("[token]", text)
+
+
+class ConnectError(UserError):
+    """No credential or no connection could be had, so the server saw no request."""
+
+    def __init__(self, cause: str, code: int = 0) -> None:
+        super().__init__(cause)
+        self.code = code
+
+
+class StatusError(Exception):
+    """An answer with a failing status, as it came. `Transport` turns it into an `ApiError`."""
+
+    def __init__(self, code: int, headers: Mapping[str, str], body: bytes | str) -> None:
+        self.code = code
+        self.headers = headers
+        self.body = body
 
 
 class ApiError(UserError):

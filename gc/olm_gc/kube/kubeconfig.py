@@ -82,8 +82,11 @@ class Kubeconfig:
             raise InputError(f"no context {name!r} in {self._where}; {suggest(name, self.contexts)}")
         context = self._entries["context"][name]
         cluster = self._entries["cluster"].get(str(context.get("cluster")), {})
-        if not str(cluster.get("server")).startswith(("https://", "http://")):
+        # kubectl takes a server without a scheme for plain HTTP.
+        scheme, _, address = str(cluster.get("server", "")).rpartition("://")
+        if not address or scheme.lower() not in ("https", "http", ""):
             raise InputError(f"context {name!r} in {self._where} has no https:// server; add its cluster")
+        cluster = cluster | {"server": f"{scheme.lower() or 'http'}://{address}"}
         return Context(name, cluster, self._entries["user"].get(str(context.get("user")), {}))
 
 

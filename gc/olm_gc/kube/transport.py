@@ -1,20 +1,29 @@
 """One request at a time, with the timeouts, retries and status checks that the library lacks."""
 
-import re
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import aiohttp
 import anyio
 import msgspec
-from kubernetes_asyncio.client.exceptions import ApiException
 
-from olm_gc.kube.credentials import CredentialError, Credentials
-from olm_gc.kube.errors import ApiError, SilenceError, UnreachableError
+from olm_gc.kube.credentials import Credentials
+from olm_gc.kube.errors import (
+    PROXY_REFUSED,
+    ApiError,
+    ConnectError,
+    SilenceError,
+    StatusError,
+    UnreachableError,
+    without_tokens,
+)
 from olm_gc.model.objects import Named
 from olm_gc.model.text import printable
+
+if TYPE_CHECKING:
+    from olm_gc.kube.client import Client
 
 T = TypeVar("T")
 
@@ -27,8 +36,10 @@ _FIXES = {
     401: "the credentials were refused; sign in again",
     403: "grant that verb on it (olm-gc doctor prints the rule)",
     404: "check that the server has it",
+    407: PROXY_REFUSED,
     429: "the server is busy; try again later",
 }
+_WITHHELD = "no credentials are sent over http://, so change the kubeconfig's server to https://"
 
 # Told the verb, the resource and the status of each request; the status is 0 where none came.
 Observer = Callable[[str, str, int], None]
@@ -53,7 +64,7 @@ class Status(msgspec.Struct):
 
 
 class Transport:
-    def __init__(self, client: Any, credentials: Credentials, timeout: float, observe: Observer) -> None:
+    def __init__(self, client: "Client", credentials: Credentials, timeout: float, observe: Observer) -> None:
         self._client = client
         self._credentials = credentials
         self._observe = observe
@@ -89,22 +100,14 @@ class Transport:
         timeout = aiohttp.ClientTimeout(total=limit, sock_connect=self.timeout, sock_read=silence)
         try:
             async with await self._call(request, timeout) as response:
-                if not 200 <= response.status < 300:
-                    raise self._refusal(request, response.status, response.headers, await response.read())
                 yield response
-        except ApiException as error:
-            raise self._refusal(request, error.status or 0, error.headers or {}, error.body or b"") from None
+        except StatusError as error:
+            raise self._refusal(request, error) from None
         except TimeoutError:
             cause = "the server did not answer in time; check it, or raise --request-timeout"
             raise SilenceError(verb, resource, cause) from None
-        except aiohttp.ClientConnectorCertificateError:
-            cause = "the server's certificate is not trusted; check the kubeconfig's certificate authority"
-            raise UnreachableError(verb, resource, cause) from None
-        except aiohttp.ClientConnectorError as error:
-            cause = f"no connection to {error.host}:{error.port}; check the server's address and the network"
-            raise UnreachableError(verb, resource, cause) from None
-        except CredentialError as error:
-            raise UnreachableError(verb, resource, str(error)) from None
+        except ConnectError as error:
+            raise UnreachableError(verb, resource, str(error), error.code) from None
         except (aiohttp.ClientError, OSError) as error:
             raise ApiError(
                 verb, resource, f"the connection broke ({type(error).__name__}); try again"
@@ -118,45 +121,43 @@ class Transport:
         content = "application/merge-patch+json" if request.verb == "patch" else "application/json"
         code = 0
         try:
-            response: aiohttp.ClientResponse = await self._client.call_api(
-                request.path,
+            identity = await self._credentials.current()
+            response = await self._client.request(
+                identity,
                 _METHODS.get(request.verb, "GET"),
-                query_params=list(request.query.items()),
-                header_params={"Accept": request.accept, "Content-Type": content},
+                request.path,
+                {"Accept": request.accept, "Content-Type": content},
+                query_params=request.query,
                 body=request.body,
-                auth_settings=["BearerToken"],
-                _preload_content=False,
                 _request_timeout=limits,
             )
             code = response.status
             return response
+        except StatusError as error:
+            code = error.code
+            # Only the identity that was refused: another request may have renewed it meanwhile.
+            if code == 401:
+                identity.expire()
+            raise
         finally:
             self._observe(request.verb, request.resource, code)
 
-    def _refusal(
-        self, request: Request, code: int, headers: Mapping[str, str], body: bytes | str
-    ) -> ApiError:
-        if code == 401:
-            self._credentials.expire()
+    def _refusal(self, request: Request, answer: StatusError) -> ApiError:
         status = Status("")
         with suppress(msgspec.DecodeError, ValueError):
-            status = msgspec.json.decode(body, type=Status)
-        pause = headers.get("Retry-After", "")
-        return refusal(
-            request, code, status, min(float(pause), _LONGEST_RETRY_AFTER) if pause.isdecimal() else 0
-        )
+            status = msgspec.json.decode(answer.body, type=Status)
+        pause = answer.headers.get("Retry-After", "")
+        retry_after = min(float(pause), _LONGEST_RETRY_AFTER) if pause.isdecimal() else 0
+        anonymous = answer.code == 401 or "system:anonymous" in status.message
+        fix = _WITHHELD if anonymous and self._credentials.withheld else ""
+        return refusal(request, answer.code, status, retry_after, fix)
 
 
-def refusal(request: Request, code: int, status: Status, retry_after: float = 0) -> ApiError:
+def refusal(request: Request, code: int, status: Status, retry_after: float = 0, fix: str = "") -> ApiError:
     ours = status.kind == "Status"
     # Any other body is not quoted: a proxy may echo the request's headers.
-    said = (
-        re.sub(r"(?i)bearer\s+\S+", "[token]", printable(status.message))[:300]
-        if ours and code != 401
-        else ""
-    )
-    cause = (
-        f"HTTP {code}{f' ({said})' if said else ''}; {_FIXES.get(code, 'check the API server and try again')}"
-    )
+    said = without_tokens(printable(status.message))[:300] if ours and code != 401 else ""
+    fix = fix or _FIXES.get(code, "check the API server and try again")
+    cause = f"HTTP {code}{f' ({said})' if said else ''}; {fix}"
     about = status.details.name if ours and status.details else None
     return ApiError(request.verb, request.resource, cause, code, about=about or "", retry_after=retry_after)

@@ -1,0 +1,209 @@
+"""The client library's REST client, on connections that are set up as kubectl's are."""
+
+import os
+import ssl
+import tempfile
+from base64 import b64encode
+from collections.abc import Iterator, Mapping
+from typing import Any
+from urllib.parse import quote
+
+import aiohttp
+import aiohttp_socks
+from kubernetes_asyncio.client import Configuration
+from kubernetes_asyncio.client.exceptions import ApiException
+from kubernetes_asyncio.client.rest import RESTClientObject
+from kubernetes_asyncio.config import ConfigException
+from kubernetes_asyncio.config.kube_config import KubeConfigLoader
+from yarl import URL
+
+from olm_gc import __version__
+from olm_gc.kube.credentials import Identity
+from olm_gc.kube.errors import PROXY_REFUSED, ConnectError, StatusError
+from olm_gc.kube.kubeconfig import Context
+from olm_gc.kube.proxies import SOCKS, proxy_for
+from olm_gc.model.errors import InputError
+
+_SOCKS_PORT = 1080
+# An event holds a whole object, and etcd allows those 1.5 MiB.
+_READ_BUFFER = 2**21
+_PROXY_ERRORS = (aiohttp.ClientHttpProxyError, aiohttp_socks.ProxyError, aiohttp_socks.ProxyConnectionError)
+
+
+class _Tls(ssl.SSLContext):
+    """Applies `tls-server-name` to every handshake. The SOCKS connector would ignore it on a request."""
+
+    server_name: str | None = None
+
+    def wrap_bio(self, *args: Any, **options: Any) -> ssl.SSLObject:
+        options["server_hostname"] = self.server_name or options.get("server_hostname")
+        return super().wrap_bio(*args, **options)
+
+
+class Client:
+    def __init__(self, configuration: Any, proxy: URL | None, headers: list[tuple[str, str]]) -> None:
+        self._configuration = configuration
+        self._proxy = proxy
+        self._headers = [("User-Agent", f"olm-gc/{__version__}"), *headers]
+        if proxy and proxy.scheme not in SOCKS:
+            self._use_http_proxy(proxy)
+        self._rest: Any = RESTClientObject(configuration)
+        # The library's own session cannot use SOCKS or trust an intermediate authority, so it is replaced.
+        self._retired: aiohttp.ClientSession = self._rest.pool_manager
+        self._certificate = ""
+        self._rest.pool_manager = self._session("")
+
+    def _use_http_proxy(self, proxy: URL) -> None:
+        self._configuration.proxy = proxy.with_user(None)
+        if proxy.user:
+            pair = f"{proxy.user}:{proxy.password or ''}"
+            header = {"Proxy-Authorization": f"Basic {b64encode(pair.encode()).decode()}"}
+            if self._configuration.host.startswith("https://"):
+                self._configuration.proxy_headers = header
+            else:
+                self._headers += header.items()
+
+    def _tls(self, certificate: str) -> ssl.SSLContext:
+        configuration, tls = self._configuration, _Tls(ssl.PROTOCOL_TLS_CLIENT)
+        tls.server_name = configuration.tls_server_name
+        # Go trusts every certificate in the authority's file. OpenSSL would insist on a self-signed root.
+        tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+        if not configuration.verify_ssl:
+            tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+        elif configuration.ssl_ca_cert:
+            tls.load_verify_locations(configuration.ssl_ca_cert)
+        else:
+            tls.load_default_certs()
+        if certificate:
+            with tempfile.NamedTemporaryFile("w") as file:
+                print(certificate, file=file, flush=True)
+                tls.load_cert_chain(file.name, password="")
+        elif configuration.cert_file:
+            tls.load_cert_chain(configuration.cert_file, configuration.key_file)
+        return tls
+
+    def _session(self, certificate: str) -> aiohttp.ClientSession:
+        tls, proxy = self._tls(certificate), self._proxy
+        connector = (
+            aiohttp_socks.ProxyConnector(
+                proxy.raw_host or "",
+                proxy.port or _SOCKS_PORT,
+                username=proxy.user,
+                password=proxy.password,
+                rdns=True,
+                ssl=tls,
+            )
+            if proxy and proxy.scheme in SOCKS
+            else aiohttp.TCPConnector(ssl=tls)
+        )
+        return aiohttp.ClientSession(
+            connector=connector,
+            headers=self._headers,
+            cookie_jar=aiohttp.DummyCookieJar(),
+            read_bufsize=_READ_BUFFER,
+        )
+
+    async def _present(self, certificate: str) -> None:
+        """A connection keeps the certificate that it began with, so a new certificate needs new connections.
+
+        Requests in flight finish on the old ones, which are closed at the next renewal.
+        """
+        try:
+            session = self._session(certificate)
+        except OSError:
+            raise ConnectError(
+                "cannot load the certificate and key that the credential plugin gave; "
+                "check them, and that there is a writable temp folder"
+            ) from None
+        stale, self._retired = self._retired, self._rest.pool_manager
+        self._rest.pool_manager, self._certificate = session, certificate
+        await stale.close()
+
+    async def request(
+        self, identity: Identity, method: str, path: str, headers: dict[str, str], **options: Any
+    ) -> aiohttp.ClientResponse:
+        """A successful response, unread. It bypasses the library's `call_api`, which copies each argument."""
+        if identity.certificate != self._certificate:
+            await self._present(identity.certificate)
+        if identity.authorization:
+            headers["Authorization"] = identity.authorization
+        try:
+            response: aiohttp.ClientResponse = await self._rest.request(
+                method, self._configuration.host + path, headers=headers, _preload_content=False, **options
+            )
+        except ApiException as error:
+            # Today the library leaves the status to us, but a later release may raise.
+            raise StatusError(error.status or 0, error.headers or {}, error.body or b"") from None
+        except aiohttp_socks.ProxyTimeoutError:
+            raise TimeoutError from None
+        except (aiohttp.ClientConnectorError, *_PROXY_ERRORS) as error:
+            raise self._unreachable(error) from None
+        except aiohttp.ClientOSError as error:
+            # This is how a refused certificate arrives through SOCKS.
+            if isinstance(error.__cause__, ssl.CertificateError):
+                raise self._unreachable(error) from None
+            raise
+        if 200 <= response.status < 300:
+            return response
+        async with response:
+            raise StatusError(response.status, response.headers, await response.read())
+
+    def _unreachable(self, error: Exception) -> ConnectError:
+        server = URL(self._configuration.host)
+        address = f"{server.host}:{server.port}"
+        proxy = f"the proxy {self._proxy.with_user(None).origin()}" if self._proxy else ""
+        check = "check HTTPS_PROXY and NO_PROXY, or the kubeconfig's proxy-url"
+        if isinstance(error.__cause__, ssl.CertificateError):
+            why = error.__cause__.verify_message.rstrip(".")
+            return ConnectError(
+                f"the server's certificate is not trusted ({why}); "
+                "check the kubeconfig's certificate authority and tls-server-name"
+            )
+        if isinstance(error, aiohttp.ClientHttpProxyError) and error.status == 407:
+            return ConnectError(f"HTTP 407; {PROXY_REFUSED}", 407)
+        if isinstance(error, aiohttp.ClientHttpProxyError):
+            return ConnectError(f"{proxy} answered HTTP {error.status} when asked for {address}; {check}")
+        if isinstance(error, aiohttp_socks.ProxyError):
+            return ConnectError(f"{proxy} did not connect to {address} ({error}); {check}")
+        if isinstance(error, aiohttp.ClientProxyConnectionError | aiohttp_socks.ProxyConnectionError):
+            return ConnectError(f"no connection to {proxy}; {check}")
+        return ConnectError(f"no connection to {address}; check the server's address and the network")
+
+    async def close(self) -> None:
+        await self._retired.close()
+        await self._rest.close()
+
+
+async def open_client(context: Context, acting: Mapping[str, Any]) -> Client:
+    """`acting` holds the kubeconfig's impersonation fields."""
+    name = context.name
+    # The library turns inline certificates into files. `Credentials` handles the user's other fields.
+    certificates = {key: value for key, value in context.user.items() if key.startswith("client-")}
+    cluster = {key: value for key, value in context.cluster.items() if key != "proxy-url"}
+    document = {
+        "clusters": [{"name": name, "cluster": cluster}],
+        "users": [{"name": name, "user": certificates}],
+        "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+    }
+    configuration: Any = Configuration()
+    try:
+        await KubeConfigLoader(document, name).load_and_set(configuration)
+        headers = list(_impersonation(acting))
+        if cluster.get("disable-compression"):
+            headers.append(("Accept-Encoding", "identity"))
+        return Client(configuration, proxy_for(context, os.environ), headers)
+    except (ConfigException, OSError, ValueError, TypeError, AttributeError):
+        # Their text can quote the kubeconfig.
+        raise InputError(
+            f"cannot load the server address, certificates or keys of context {name!r}; "
+            "check them, and that there is a writable temp folder"
+        ) from None
+
+
+def _impersonation(user: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    for key, header in (("as", "Impersonate-User"), ("as-uid", "Impersonate-Uid")):
+        if key in user:
+            yield header, str(user[key])
+    yield from (("Impersonate-Group", str(group)) for group in user.get("as-groups", ()))
+    for key, values in user.get("as-user-extra", {}).items():
+        yield from ((f"Impersonate-Extra-{quote(key, safe='')}", str(value)) for value in values)
