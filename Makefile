@@ -1,19 +1,25 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
+DEMO := .venv-demo
+export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
-.PHONY: demo test quick lint bench soak lock
+.PHONY: help demo test quick lint bench soak lock
 
-demo: $(READY)  ## Sweep a recorded cluster on a throw-away API server
-	$(BIN)/olm-gc demo $(ARGS)
+help:  ## Show this list
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@echo "Pass arguments as ARGS, such as: make test ARGS='-k doctor'"
 
-test: lint  ## Lint, check types and layers, and run the tests
+demo: $(DEMO)/ready  ## Clean up after uninstalled operators on a throw-away API server
+	$(DEMO)/bin/olm-gc demo $(ARGS)
+
+test: lint  ## Lint, and run all the tests but the soak
 	$(BIN)/pytest -n 3 $(ARGS)
 
 quick: lint  ## Lint, and the tests that need no server
 	$(BIN)/pytest -n 2 -m "not server and not soak" $(ARGS)
 
-lint: $(READY)
+lint: $(READY)  ## Check style, types and layers
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -30,12 +36,20 @@ EXPORT := $(BIN)/uv export --quiet --no-header --no-emit-project
 lock:  ## Pin requirements/ again after a change to pyproject.toml
 	$(EXPORT) --no-dev -o requirements/runtime.txt
 	$(EXPORT) --only-group build -o requirements/build.txt
+	$(EXPORT) --no-dev --extra demo -o requirements/demo.txt
 	$(EXPORT) --all-extras -o requirements/dev.txt
 
 $(READY): pyproject.toml requirements/dev.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --require-hashes -r requirements/dev.txt
 	$(BIN)/pip install --quiet --no-deps --editable .
+	touch $@
+
+# Python compiles the few modules that the demo imports, which is far quicker than pip compiling them all.
+$(DEMO)/ready: pyproject.toml requirements/demo.txt requirements/build.txt
+	$(PYTHON) -m venv $(DEMO)
+	$(DEMO)/bin/pip install --quiet --no-compile --require-hashes -r requirements/demo.txt -r requirements/build.txt
+	PATH="$(CURDIR)/$(DEMO)/bin:$$PATH" pip install --quiet --no-deps --no-build-isolation --editable .
 	touch $@
 
 -include deploy/deploy.mk
