@@ -1,10 +1,17 @@
 """Undoing a sweep."""
 
+import asyncio
 from pathlib import Path
 
 import pytest
 
+from olm_gc.kube.api import connect
+from olm_gc.model.settings import Settings
+from olm_gc.state import backup_format
+from olm_gc.sweep import restore
+from olm_gc.sweep.restore_plan import plan_restore
 from tests.support import build, cases
+from tests.support.cluster import wait_for
 
 ROLE, BINDING, ACCOUNT = LEFT = build.grant("gone")
 
@@ -62,3 +69,90 @@ def test_another_clusters_backup_is_refused_alone_and_passed_over_in_a_folder(cl
 def test_what_is_no_backup_is_refused_before_any_request(cli, text, cause):
     (cli.home / "backup.yaml").write_text(text)
     assert cause in cli("restore", "backup.yaml", "--yes").refusal(2)
+
+
+def backup_of(cluster, cli, *objects):
+    """Delete these as they are, and return a backup of them."""
+    path = cli.home / "backup.yaml"
+    path.write_text(
+        backup_format.render(backup_format.creatable(cluster.client.get(each)) for each in objects)
+    )
+    cluster.remove(*reversed(objects))
+    return path
+
+
+def test_only_narrows_it_and_risks_are_shown_before_the_question(cluster, cli):
+    left = [*build.grant("gone", rules=build.READ_SECRETS), build.webhook("gone", labels=build.owned())]
+    cluster.load([*build.base(), *left])
+    cli.sweep()
+
+    def warnings(*args):
+        objects = cli("restore", cli.backups, "--dry-run", "-o", "json", *args).json["objects"]
+        return {each["kind"]: " ".join(each["warnings"]) for each in objects}
+
+    assert "high risk once restored: it fails closed" in warnings()["ValidatingWebhookConfiguration"]
+    assert "whoever can create ops/gone" in warnings("--only=crb/*")["ClusterRoleBinding"]
+    assert "matches nothing" in cli("restore", cli.backups, "--only=sa/nobody").refusal(2)
+    terminal = cli.on_terminal("restore", cli.backups, "--only=validatingwebhookconfiguration/*,ops/*")
+    terminal.expect("fails closed")
+    terminal.answer("Create 2 objects (1 with a warning)", "y")
+    assert terminal.finish() == 0
+    assert build.names(left) & cluster.names() == build.names(left[2:])
+
+
+async def test_an_object_that_is_still_terminating_is_waited_for_and_never_counts_as_there(
+    cluster, monkeypatch
+):
+    roles = [build.role(name, finalizers=["example.com/slow"]) for name in ("slow", "stuck")]
+    cluster.add(*roles)
+    items = backup_format.parse(backup_format.render(map(cluster.client.get, roles)), "backup")
+    for role in roles:
+        cluster.client.delete(role)
+    monkeypatch.setattr(restore, "WAIT_SECONDS", 1)
+    async with connect(Settings.model_validate({"kubeconfig": str(cluster.kubeconfig)})) as api:
+        plan = await plan_restore(api, items)
+        assert [each.step for each in plan] == ["create", "create"]
+        asyncio.get_running_loop().call_later(0.3, cluster.remove, roles[0])
+        await restore.restore(api, plan)
+    assert [each.step for each in plan] == ["restored", "failed"]
+    assert "still terminating, kept by example.com/slow" in plan[1].note
+
+
+@pytest.mark.controllers
+def test_owner_references_are_repaired_so_that_kubernetes_keeps_what_is_restored(cluster, cli):
+    alive, gone, owner = build.role("alive"), build.role("gone"), build.binding("owner", "alive")
+    children = {
+        name: build.role(name, ownerReferences=[build.reference(parent)])
+        for name, parent in {"of-alive": alive, "of-gone": gone, "of-owner": owner, "later": owner}.items()
+    }
+    cluster.load([*build.base(), alive, gone, owner, *children.values()])
+    backup = backup_of(cluster, cli, owner, *children.values())
+    cluster.remove(gone)
+    cluster.start_controllers()
+
+    first = cli("restore", backup, "--yes", "--only=of-*,owner")
+    assert "4 restored" in first.text
+    assert "its owner ClusterRole gone is gone, so that ownerReference is dropped" in first.text
+    assert "1 restored, 4 already there" in cli("restore", backup, "--yes").text
+
+    collector_has_run(cluster)
+    assert {name: owner_uids(cluster, child) for name, child in children.items()} == {
+        "of-alive": [uid_of(cluster, alive)],
+        "of-gone": [],
+        "of-owner": [uid_of(cluster, owner)],
+        "later": [uid_of(cluster, owner)],
+    }
+
+
+def uid_of(cluster, obj):
+    return cluster.client.get(obj)["metadata"]["uid"]
+
+
+def owner_uids(cluster, obj):
+    return [each["uid"] for each in cluster.client.get(obj)["metadata"].get("ownerReferences", ())]
+
+
+def collector_has_run(cluster):
+    canary = build.role("second-canary", ownerReferences=[build.reference(build.role("nobody"))])
+    cluster.add(canary)
+    wait_for(lambda: not cluster.client.get(canary))

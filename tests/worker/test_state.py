@@ -1,9 +1,7 @@
 """Stored state at sizes past one ConfigMap, and requests that must never be sent."""
 
-import secrets
 import uuid
 
-import msgspec
 import pytest
 
 from olm_gc.kube.api import Query, connect
@@ -14,12 +12,9 @@ from olm_gc.model.cluster import Installer
 from olm_gc.model.errors import UserError
 from olm_gc.model.objects import Meta, Obj
 from olm_gc.model.settings import Settings
-from olm_gc.state.backup_format import Saved
-from olm_gc.state.backup_maps import BackupMaps
 from olm_gc.state.configmaps import ConfigMaps
 from olm_gc.state.ledger import Entry, LedgerStore
 from olm_gc.state.stored import load_state
-from olm_gc.sweep.scan import scan
 from tests.support import build
 from tests.support.cluster import STATE
 
@@ -58,26 +53,6 @@ async def test_a_later_ledger_is_neither_read_nor_overwritten(cluster, proxy):
         with pytest.raises(UserError, match="later olm-gc"):
             await store.save({})
     assert cluster.client.get(later)["data"] == {"format": "2"}
-
-
-async def test_a_large_backup_is_split_and_writing_it_again_adds_none(cluster, proxy):
-    roles = [
-        build.role(f"r{n}", labels=build.owned(), annotations={"x": secrets.token_urlsafe(180_000)})
-        for n in range(6)
-    ]
-    cluster.add(*roles)
-    settings = settings_for(proxy)
-    async with connect(settings) as api:
-        report, _ = await scan(api, settings, settings.policy)
-        saved = [
-            Saved(each, msgspec.json.encode(role)) for each, role in zip(report.findings, roles, strict=True)
-        ]
-        backups = BackupMaps(ConfigMaps(api, STATE))
-        names = await backups.write("owner", saved)
-        assert await backups.write("owner", saved) == names
-        parts = [await backups.read(each.name) for each in await backups.summaries()]
-    assert len(parts) == 2
-    assert build.names(each.document for part in parts for each in part) == build.names(roles)
 
 
 @pytest.mark.parametrize(

@@ -5,14 +5,20 @@ import pytest
 from tests.support import build, cases
 from tests.support.cluster import STATE
 
+LABELS = {"app.kubernetes.io/name": "olm-gc"}
 
-def ours(namespace, kind="Deployment"):
-    labels = {"app.kubernetes.io/name": "olm-gc"}
+
+def labelled(namespace, kind="Deployment"):
     if kind == "Deployment":
-        return build.deployment("janitor", "janitor", namespace, labels=labels)
+        return build.deployment("janitor", "janitor", namespace, labels=LABELS)
     job = {"template": {"spec": build.pod_spec("janitor", restartPolicy="Never")}}
     spec = {"schedule": "@daily", "jobTemplate": {"spec": job}}
-    return build.obj("batch/v1", kind, "janitor", namespace, labels=labels, spec=spec)
+    return build.obj("batch/v1", kind, "janitor", namespace, labels=LABELS, spec=spec)
+
+
+def ours(namespace, kind="Deployment"):
+    binding = build.binding(f"janitor-{namespace}", "janitor", f"{namespace}/janitor", labels=LABELS)
+    return [labelled(namespace, kind), build.account("janitor", namespace), binding]
 
 
 def test_a_pause_stops_an_unattended_sweep_and_warns_one_that_asks(cluster, cli, install):
@@ -41,7 +47,7 @@ def test_an_unreadable_ledger_keeps_what_it_might_show_to_be_shared(cluster, cli
 def test_a_sweep_that_misses_the_workers_namespace_keeps_what_its_ledger_shows_shared(cluster, cli, install):
     operator, other = install(), build.csv("other.v1")
     sharing = build.install_plan("other.v1", operator.objects)
-    cluster.add(other, sharing, build.namespace("platform"), ours("platform"))
+    cluster.add(other, sharing, build.namespace("platform"), *ours("platform"))
     assert cli.report()["complete"], "a worker that never ran knows nothing"
     cli.worker("--state-namespace=platform").leading().stop()
     cluster.remove(sharing, operator.csv)
@@ -64,19 +70,19 @@ def test_a_named_state_namespace_with_no_worker_gives_a_warning(cli, install):
 def test_a_ledger_left_behind_does_not_hide_a_worker_that_moved(cluster, cli, install):
     install()
     cli.worker().leading().stop()
-    cluster.add(build.namespace("platform"), ours("platform"))
+    cluster.add(build.namespace("platform"), *ours("platform"))
     cli.worker("--state-namespace=platform").leading().stop()
     cluster.add(*build.grant("gone"))
     before = cluster.names()
     assert (cli.sweep().returncode, cluster.names()) == (3, before)
     assert "pass --state-namespace=platform" in cli("pause", "--dry-run").text
-    cluster.add(ours(STATE))
+    cluster.add(*ours(STATE))
     assert len(cases.findings(cli.sweep().json, action="deleted")) == 3, "each of two workers is its own"
 
 
 @pytest.mark.parametrize("kind", ["Deployment", "CronJob"])
 def test_with_every_owner_gone_a_breaker_elsewhere_still_stops_it(cluster, cli, kind):
-    cluster.load([*build.base("platform"), ours("platform", kind), *build.grant("gone")])
+    cluster.load([*build.base("platform"), *ours("platform", kind), *build.grant("gone")])
     cli("pause", "--state-namespace=platform")
     before, refused = cluster.names(), cli.sweep()
     assert (refused.returncode, cluster.names()) == (1, before)
@@ -88,18 +94,36 @@ def test_with_every_owner_gone_a_breaker_elsewhere_still_stops_it(cluster, cli, 
     [(STATE, [("list", "configmaps")], "the ledger in"), ("team", [], "its namespace's ConfigMaps")],
 )
 def test_an_installs_breaker_that_cannot_be_read_stops_it(cluster, cli, home, without, cause):
-    cluster.load([*build.base("team"), ours(home), *build.grant("gone")])
+    cluster.load([*build.base("team"), *ours(home), *build.grant("gone")])
     kubeconfig = cluster.restricted(*without)
     before, refused = cluster.names(), cli.sweep(kubeconfig=kubeconfig)
     assert (refused.returncode, cluster.names()) == (1, before)
     assert cause in refused.json["error"]
 
 
-@pytest.mark.parametrize("late", [False, True])
-def test_a_failed_search_for_installs_does_not_read_as_none(cluster, cli, proxy, late):
-    def searching(request):
-        return "labelSelector" in request.query and (not late or proxy.sent("get", "namespaces"))
+def searching(request):
+    return "olm-gc" in request.query.get("labelSelector", "")
 
+
+def test_a_tenant_who_poses_as_an_install_stops_nothing(cluster, cli, proxy):
+    viewer = [build.role("viewer"), build.binding("viewer", "viewer", "team/janitor")]
+    cluster.load([*build.base("team"), labelled("team"), *viewer, *build.grant("gone")])
+    cli("pause", "--state-namespace=team")
+    result = cli.sweep(kubeconfig=proxy.kubeconfig)
+    assert (result.returncode, len(cases.findings(result.json, action="deleted"))) == (0, 3)
+    assert "state-namespace" not in result.text
+    assert len(list(filter(searching, proxy.sent("list", "deployments")))) == 1
+
+
+def test_an_install_is_also_known_by_its_rights_and_can_be_ignored(cluster, cli):
+    admin = build.binding("janitor", "cluster-admin", "team/janitor")
+    cluster.load([*build.base("team"), labelled("team"), admin, *build.grant("gone")])
+    cli("pause", "--state-namespace=team")
+    assert "--ignore-other-installs" in cli.sweep().json["error"]
+    assert len(cases.findings(cli.sweep("--ignore-other-installs").json, action="deleted")) == 3
+
+
+def test_a_failed_search_for_installs_does_not_read_as_none(cluster, cli, proxy):
     cluster.load([*build.base(), *build.grant("gone")])
     proxy.on(lambda exchange: exchange.status(403), "list", "deployments", when=searching)
     refused = cli.sweep(kubeconfig=proxy.kubeconfig)
@@ -125,7 +149,7 @@ def test_nothing_goes_while_the_breaker_is_unreadable_just_before_a_batch(cluste
         lambda exchange: exchange.status(403),
         "list",
         "configmaps",
-        when=lambda request: "ledger" not in request.query["labelSelector"],
+        when=lambda request: request.query.get("labelSelector", "").endswith("(breaker)"),
     )
     assert cli.sweep(kubeconfig=proxy.kubeconfig).returncode == 1
     assert not proxy.sent("delete")

@@ -22,7 +22,7 @@ from olm_gc.reports import lines
 from olm_gc.sweep.report import SCHEMA
 
 if TYPE_CHECKING:
-    from olm_gc.sweep.restore import Restoration
+    from olm_gc.sweep.restore_plan import Restoration
 
 
 @click.command(
@@ -30,14 +30,15 @@ if TYPE_CHECKING:
     epilog=examples(
         "olm-gc restore ~/.local/state/olm-gc/backups",
         "olm-gc restore olm-gc-backup-20270104-3fa9c1d2e4b5",
+        "olm-gc restore backup.yaml --only 'clusterrole/widget-*' --dry-run",
     ),
 )
 @click.argument("backup")
-@options("dry_run", "yes", "output", hidden=JUDGING)
+@options("only", "dry_run", "yes", "output", hidden=JUDGING)
 def command(backup: str, **_: object) -> Exit:
     """Create again what a backup holds.
 
-    BACKUP is a file, a folder of them, or a name from olm-gc backups. Nothing is overwritten. It takes an
+    BACKUP is a file, a folder of them, or a name from olm-gc history. Nothing is overwritten. It takes an
     admin's credentials, since olm-gc's own may not create RBAC.
     """
     settings = one_cluster(load())
@@ -45,17 +46,19 @@ def command(backup: str, **_: object) -> Exit:
 
 
 def _rows(plan: Sequence[Restoration]) -> Iterator[str]:
-    from olm_gc.sweep.restore import Step
+    from olm_gc.sweep.restore_plan import Step
 
     colours = {Step.CREATE: "cyan", Step.EXISTS: None, Step.RESTORED: "green", Step.FAILED: "red"}
     for each in plan:
         yield from lines.tagged(f"{each.step:8}", colours[each.step], str(each.item.obj.ref))
         yield from lines.wrapped(each.note, " " * 6)
+        for warning in each.warnings:
+            yield from lines.tagged("Warning:", "yellow", warning, " " * 6)
     yield ""
 
 
 def _summary(plan: Sequence[Restoration]) -> Iterator[str]:
-    from olm_gc.sweep.restore import Step
+    from olm_gc.sweep.restore_plan import Step
 
     steps = Counter(each.step for each in plan)
     yield from lines.heading(
@@ -77,7 +80,8 @@ async def _restore(settings: Settings, backup: str) -> Exit:
     from olm_gc.state import backup_files
     from olm_gc.state.backup_maps import BackupMaps
     from olm_gc.state.configmaps import ConfigMaps
-    from olm_gc.sweep.restore import Step, from_this_cluster, plan_restore, restore
+    from olm_gc.sweep.restore import restore
+    from olm_gc.sweep.restore_plan import Step, from_this_cluster, matching, plan_restore
 
     path = Path(backup)
     is_name = re.fullmatch(r"[a-z0-9-]{1,253}", backup) and not path.exists()  # noqa: ASYNC240
@@ -87,14 +91,16 @@ async def _restore(settings: Settings, backup: str) -> Exit:
         with terminal.progress("Reading the cluster"):
             items = items or await BackupMaps(ConfigMaps(api, settings.state_namespace)).read(backup)
             own = await from_this_cluster(api, items)
-            plan = await plan_restore(api, own)
+            plan = await plan_restore(api, matching(own, settings.only))
         if len(own) < len(items):
             terminal.note(f"Passing over {counted(len(items) - len(own), 'object')} from other clusters.")
         terminal.show([*lines.place(api.context, api.server), *_rows(plan)], err=not table)
         creating = [] if settings.dry_run else [each for each in plan if each.step is Step.CREATE]
         if creating and not settings.yes:
             terminal.require_terminal("create objects")
-            terminal.confirm(f"Create {counted(len(creating), 'object')} in {api.context}?")
+            warned = sum(bool(each.warnings) for each in creating)
+            despite = f" ({warned} with a warning)" if warned else ""
+            terminal.confirm(f"Create {counted(len(creating), 'object')}{despite} in {api.context}?")
         try:
             with terminal.progress("Restoring"):
                 await restore(api, creating)
@@ -102,7 +108,9 @@ async def _restore(settings: Settings, backup: str) -> Exit:
             terminal.show([*(_rows(creating) if creating else ()), *_summary(plan)], err=not table)
     if not table:
         objects = [
-            ref_to_json(e.item.obj.ref) | {"action": str(e.step), "note": e.note or None} for e in plan
+            ref_to_json(each.item.obj.ref)
+            | {"action": str(each.step), "note": each.note or None, "warnings": each.warnings}
+            for each in plan
         ]
         terminal.show_data(
             {"schema": SCHEMA, "dryRun": settings.dry_run, "objects": objects}, settings.output

@@ -38,16 +38,15 @@ def creatable(document: Document, *also: str) -> Document:
     return {key: value for key, value in document.items() if key != "status"} | {"metadata": metadata}
 
 
-def render(saved: Iterable[Saved], cluster: str = "") -> str:
+def document_of(saved: Saved) -> Document:
+    obj = saved.finding.obj
+    return creatable({"apiVersion": obj.api_version, "kind": obj.kind} | msgspec.json.decode(saved.body))
+
+
+def render(objects: Iterable[Document], cluster: str = "") -> str:
     """In the reverse of the order of deletion, so that each object finds what it names."""
-    ordered = sorted(saved, key=lambda each: -kinds.WAVE[each.finding.obj.kind])
-    objects = documents.to_yaml(
-        creatable(
-            {"apiVersion": finding.obj.api_version, "kind": finding.obj.kind} | msgspec.json.decode(body)
-        )
-        for finding, body in ordered
-    )
-    return f"# olm-gc backup, format {FORMAT_VERSION}{cluster and f', cluster {cluster}'}\n{objects}{_END}\n"
+    text = documents.to_yaml(sorted(objects, key=lambda each: -kinds.WAVE[each["kind"]]))
+    return f"# olm-gc backup, format {FORMAT_VERSION}{cluster and f', cluster {cluster}'}\n{text}{_END}\n"
 
 
 def parse(text: str, name: str) -> list[Restorable]:
@@ -60,12 +59,12 @@ def parse(text: str, name: str) -> list[Restorable]:
     for document in manifests.objects_in(documents.parse(text, name), name):
         obj = manifests.shaped(document, Obj, name)
         kind = kinds.kind_of(obj.kind, obj.api_version.rpartition("/")[0])
-        if kind in kinds.COLLECTED and kind.namespaced != bool(obj.namespace):
-            raise InputError(f"{name}: {obj.ref} {'needs a' if kind.namespaced else 'can have no'} namespace")
-        if kind not in kinds.COLLECTED:
+        if kind.name not in kinds.WAVE or kind != kinds.BY_NAME[kind.name]:
             raise InputError(
                 f"{name}: holds {obj.ref}, which olm-gc never deletes; check that it is a backup"
             )
+        if kind.namespaced != bool(obj.namespace):
+            raise InputError(f"{name}: {obj.ref} {'needs a' if kind.namespaced else 'can have no'} namespace")
         manifests.shaped(document, kind.shape, name)
         found.append(Restorable(obj, document, header[2] if header else None))
     if not found:

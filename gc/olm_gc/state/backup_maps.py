@@ -1,90 +1,134 @@
-"""The worker's backups, as compressed, immutable ConfigMaps."""
+"""The worker's backups as ConfigMaps: the objects, compressed, and the history of their deletion.
+
+A backup is *open* from before its DELETEs until their outcomes are known. It is then rewritten with only
+the objects that were deleted, and made immutable.
+"""
 
 import gzip
 import hashlib
 import zlib
 from base64 import b64encode
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
 
-from olm_gc.files.documents import MAX_BYTES
 from olm_gc.kube.api import Query
 from olm_gc.kube.discovery import Endpoint
 from olm_gc.kube.errors import ApiError
+from olm_gc.kube.wire import Document
 from olm_gc.model.errors import InputError
 from olm_gc.model.kinds import CONFIG_MAP, Kind
-from olm_gc.model.objects import Obj
-from olm_gc.state import backup_format
+from olm_gc.model.objects import ConfigMap, Obj
+from olm_gc.state import backup_format, history
 from olm_gc.state.backup_format import FORMAT_VERSION, Restorable, Saved
 from olm_gc.state.configmaps import FORMAT, ROLE_LABEL, ConfigMaps, refuse_later_format
+from olm_gc.state.history import Record
 
 ROLE = "backup"
 PREFIX = "olm-gc-backup-"
-MOST_BYTES = 900 * 1024
-_KEY = "objects.yaml.gz"
+_OBJECTS = "objects.yaml.gz"
+_HISTORY = "history.jsonl"
+_SIZE = "size.olm-gc/"
+# No namespace can have this name.
+_CLUSTER = "Cluster"
 _OWNER = "olm-gc/owner"
 _COUNT = "olm-gc/objects"
+_OPEN = "olm-gc/open"
+_LARGEST_UNZIPPED = 2**30
 _METADATA = Endpoint.of(Kind(CONFIG_MAP.name, "", CONFIG_MAP.plural, Obj, namespaced=True))
 
 
-class Summary(NamedTuple):
-    name: str
-    created: datetime | None
-    owner: str
-    objects: int
+def pack(objects: Iterable[Document]) -> bytes:
+    return gzip.compress(backup_format.render(objects).encode(), mtime=0)
 
 
-def _packed(saved: Sequence[Saved]) -> Iterator[tuple[Sequence[Saved], bytes]]:
-    payload = gzip.compress(backup_format.render(saved).encode(), mtime=0)
-    if len(payload) <= MOST_BYTES or len(saved) == 1:
-        yield saved, payload
-    else:
-        yield from _packed(saved[: len(saved) // 2])
-        yield from _packed(saved[len(saved) // 2 :])
+def payload_of(stored: ConfigMap) -> bytes:
+    return (stored.binary_data or {}).get(_OBJECTS, b"")
+
+
+def objects_of(stored: ConfigMap) -> list[Restorable]:
+    refuse_later_format(stored, FORMAT_VERSION)
+    try:
+        unpacker = zlib.decompressobj(wbits=31)
+        text = unpacker.decompress(payload_of(stored), _LARGEST_UNZIPPED).decode()
+        if not unpacker.eof:
+            raise ValueError
+    except (ValueError, zlib.error):
+        cause = f"the backup {stored.name} is damaged; look for another with olm-gc backups"
+        raise InputError(cause) from None
+    return backup_format.parse(text, stored.name)
+
+
+def history_of(stored: ConfigMap) -> str | None:
+    """None for a backup of a release that kept no history."""
+    return (stored.data or {}).get(_HISTORY)
+
+
+def sizes_of(stored: Obj) -> Counter[str]:
+    """By namespace, the bytes that it counts for toward the limit on backups."""
+    sizes = Counter[str]()
+    for key, value in stored.annotations.items():
+        if key.startswith(_SIZE) and value and value.isdecimal():
+            sizes[key.removeprefix(_SIZE).removeprefix(_CLUSTER)] = int(value)
+    return sizes
+
+
+def owner_of(stored: Obj) -> str:
+    return stored.annotations.get(_OWNER) or ""
+
+
+def count_of(stored: Obj) -> int:
+    return int(count) if (count := stored.annotations.get(_COUNT) or "").isdecimal() else 0
+
+
+def is_open(stored: Obj) -> bool:
+    return _OPEN in stored.annotations
 
 
 class BackupMaps:
     def __init__(self, configmaps: ConfigMaps) -> None:
         self._configmaps = configmaps
 
-    async def write(self, owner: str, saved: Sequence[Saved]) -> dict[str, str]:
-        """Returns the name of each object's backup, by UID."""
-        names: dict[str, str] = {}
-        for part, payload in _packed(saved):
-            # Named by content, so that a deletion which keeps failing adds one backup a day and no more.
-            name = f"{PREFIX}{datetime.now(UTC):%Y%m%d}-{hashlib.sha256(payload).hexdigest()[:12]}"
-            try:
-                await self._configmaps.put(
-                    name,
-                    ROLE,
-                    annotations={_OWNER: owner[:500], _COUNT: str(len(part))},
-                    data={FORMAT: str(FORMAT_VERSION)},
-                    binaryData={_KEY: b64encode(payload).decode()},
-                    immutable=True,
-                )
-            except ApiError as error:
-                earlier = await self._configmaps.get(name) if error.code == 409 else None
-                if earlier is None or earlier.terminating or earlier.binary_data != {_KEY: payload}:
-                    raise
-            names |= dict.fromkeys((each.finding.obj.uid for each in part), name)
-        return names
+    async def put(
+        self,
+        name: str,
+        version: str,
+        payload: bytes,
+        records: Sequence[Record],
+        *,
+        still_open: bool,
+    ) -> ConfigMap:
+        sizes = Counter[str]()
+        for each in records:
+            sizes[each.namespace or ""] += each.size
+        annotations = {_OWNER: records[0].owner or "", _COUNT: str(len(records))}
+        # One annotation for each namespace, since long values are dropped when an object is read.
+        annotations |= {f"{_SIZE}{namespace or _CLUSTER}": str(size) for namespace, size in sizes.items()}
+        return await self._configmaps.put(
+            name,
+            ROLE,
+            version,
+            annotations=annotations | ({_OPEN: "true"} if still_open else {}),
+            data={
+                FORMAT: str(FORMAT_VERSION),
+                _HISTORY: history.render(records),
+            },
+            binaryData={_OBJECTS: b64encode(payload).decode()},
+            immutable=not still_open,
+        )
 
-    async def _stored(self) -> list[Obj]:
+    async def remove(self, stored: Obj) -> None:
+        try:
+            await self._configmaps.api.delete(_METADATA, stored)
+        except ApiError as error:
+            if not error.is_absent(stored.name):
+                raise
+
+    async def index(self) -> list[Obj]:
+        """The metadata of every backup, oldest first."""
         query = Query(self._configmaps.namespace, labels=f"{ROLE_LABEL}={ROLE}")
-        return (await self._configmaps.api.list(_METADATA, query)).items
-
-    async def summaries(self) -> list[Summary]:
-        """Oldest first."""
-        return [
-            Summary(
-                each.name,
-                each.metadata.creation_timestamp,
-                each.annotations.get(_OWNER) or "",
-                int(count) if (count := each.annotations.get(_COUNT) or "").isdecimal() else 0,
-            )
-            for each in sorted(await self._stored(), key=lambda each: str(each.metadata.creation_timestamp))
-        ]
+        listed = await self._configmaps.api.list(_METADATA, query)
+        return sorted(listed.items, key=lambda each: str(each.metadata.creation_timestamp))
 
     async def read(self, name: str) -> list[Restorable]:
         stored = await self._configmaps.get(name)
@@ -93,18 +137,18 @@ class BackupMaps:
             raise InputError(
                 f"{name} is no file, and no backup in namespace {where}; olm-gc backups lists those"
             )
-        refuse_later_format(stored, FORMAT_VERSION)
-        try:
-            unpacker = zlib.decompressobj(wbits=31)
-            text = unpacker.decompress((stored.binary_data or {})[_KEY], MAX_BYTES).decode()
-            if not unpacker.eof:
-                raise ValueError
-        except (KeyError, ValueError, zlib.error):
-            raise InputError(f"the backup {name} is damaged; look for another with olm-gc backups") from None
-        return backup_format.parse(text, name)
+        return objects_of(stored)
+
+    async def write(self, owner: str, saved: Sequence[Saved]) -> dict[str, str]:
+        payload = pack(map(backup_format.document_of, saved))
+        name = f"{PREFIX}{hashlib.sha256(payload).hexdigest()[:12]}"
+        records = [history.of_finding(each.finding).ended(history.Outcome.DELETED) for each in saved]
+        if not await self._configmaps.get(name):
+            await self.put(name, "", payload, records, still_open=False)
+        return dict.fromkeys((each.uid for each in records), name)
 
     async def prune(self, retention: float) -> None:
         oldest = datetime.now(UTC) - timedelta(seconds=retention)
-        for each in await self._stored():
+        for each in await self.index():
             if each.name.startswith(PREFIX) and (each.metadata.creation_timestamp or oldest) < oldest:
-                await self._configmaps.api.delete(_METADATA, each)
+                await self.remove(each)

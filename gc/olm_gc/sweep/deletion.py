@@ -3,10 +3,11 @@
 import signal
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import anyio
 
-from olm_gc.delete.deleter import Deleter
+from olm_gc.delete.deleter import FORBIDDEN, Deleter
 from olm_gc.delete.verify import Verifier
 from olm_gc.kube.api import Api
 from olm_gc.kube.errors import ApiError
@@ -14,9 +15,11 @@ from olm_gc.model.cluster import StoredState
 from olm_gc.model.errors import UserError
 from olm_gc.model.findings import Finding
 from olm_gc.model.policy import Approval, Policy
+from olm_gc.model.settings import Settings
 from olm_gc.model.text import counted
-from olm_gc.state import backup_files
+from olm_gc.state import backup_files, history
 from olm_gc.state.backup_format import Saved
+from olm_gc.state.history import Outcome
 from olm_gc.state.stored import current_halt, load_state
 from olm_gc.sweep.report import Report
 
@@ -26,19 +29,29 @@ class _SweepHooks:
     api: Api
     report: Report
     tell: Callable[[Finding, str], None]
+    # The fields that every history record of this command shares.
+    who: Mapping[str, str | None]
 
     def __post_init__(self) -> None:
-        self._backups: dict[str, str] = {}
+        self._backups: dict[str, Path] = {}
+        # What the history shows as unconfirmed, by UID, until its outcome is known.
+        self._unanswered: dict[str, Finding] = {}
+        self._history_error = ""
         self._state = StoredState()
 
     async def load_state(self) -> StoredState:
-        self._state = await load_state(self.api, self.report.settings.state_namespace)
+        settings = self.report.settings
+        search = not settings.ignore_other_installs
+        self._state = await load_state(self.api, settings.state_namespace, search=search)
         return self._state
 
     async def back_up(self, saved: Sequence[Saved]) -> Mapping[str, str]:
-        folder = (self.report.settings.backup_dir or backup_files.default_folder()).expanduser()
-        path = str(backup_files.write(folder, saved, self.report.origin.uid if self.report.origin else ""))
-        self.report.backups.append(path)
+        path = backup_files.write(
+            backup_files.folder_of(self.report.settings), saved, self.who["cluster"] or ""
+        )
+        self.report.backups.append(str(path))
+        # These have changed since their last backup, so no DELETE of that version can land any more.
+        self._withdraw([each.finding.obj.uid for each in saved])
         self._backups |= dict.fromkeys((each.finding.obj.uid for each in saved), path)
         return {}
 
@@ -48,14 +61,47 @@ class _SweepHooks:
             _heed(await current_halt(self.api, self.report.settings.state_namespace), self.report)
         except ApiError:
             # A new reading decides what an unreadable breaker means, unless this one already has.
-            return len(batch) if self._state.problem else 0
+            if not self._state.problem:
+                return 0
+        # Written first, so that a sweep that is killed leaves a trace of what it may have deleted.
+        for finding in batch:
+            self._write_history(finding, Outcome.UNCONFIRMED)
+            self._unanswered[finding.obj.uid] = finding
         return len(batch)
 
     def check(self) -> None:
-        """A sweep has no Lease to lose."""
+        if self._history_error:
+            raise UserError(self._history_error)
 
     def record(self, finding: Finding, failure: str) -> None:
-        self.tell(finding, self._backups[finding.obj.uid])
+        self._unanswered.pop(finding.obj.uid, None)
+        refused = failure in (FORBIDDEN, "conflict")
+        self._write_history(finding, Outcome.NOT_DELETED if refused else history.outcome_of(finding, failure))
+        self.tell(finding, str(self._backups[finding.obj.uid]))
+
+    def finish(self) -> None:
+        """The deleter records every object that it may have deleted, so the others were not."""
+        self._withdraw(list(self._unanswered))
+        self.report.error = self.report.error or self._history_error
+
+    def _withdraw(self, uids: Sequence[str]) -> None:
+        for uid in uids:
+            if finding := self._unanswered.pop(uid, None):
+                self._write_history(finding, Outcome.NOT_DELETED)
+
+    def _write_history(self, finding: Finding, outcome: Outcome) -> None:
+        """A failure stops the next batch. Raising here would cut off the DELETEs that are under way."""
+        record = history.of_finding(finding, **self.who).ended(outcome)
+        try:
+            backup_files.append_history(self._backups[finding.obj.uid], record)
+        except UserError as error:
+            self._history_error = str(error)
+
+
+def _approval(settings: Settings, plan: str) -> str:
+    if plan:
+        return "plan"
+    return "review" if settings.interactive else "yes" if settings.yes else "prompt"
 
 
 def _heed(halt: str, report: Report) -> None:
@@ -80,9 +126,23 @@ async def delete(
     policy: Policy,
     approvals: Mapping[str, Approval] | None,
     tell: Callable[[Finding, str], None],
+    *,
+    command: str = "sweep",
+    plan: str = "",
 ) -> None:
-    """Delete the report's deletable findings and write the outcomes into it, also after Ctrl-C."""
-    hooks = _SweepHooks(api, report, tell)
+    """Delete the report's deletable findings and write the outcomes into it, also after Ctrl-C.
+
+    `command`, and the path of the `plan` that is being applied, are for the history.
+    """
+    who = {
+        "user": getattr(report.origin, "user", None) or None,
+        "cluster": report.origin.uid or None if report.origin else None,
+        "context": api.context,
+        "command": command,
+        "approval": _approval(report.settings, plan),
+        "plan": plan or None,
+    }
+    hooks = _SweepHooks(api, report, tell, who)
     verifier = Verifier(api, policy, hooks.load_state, approvals or {}, exact=approvals is not None)
     deleter = Deleter(verifier, hooks, report.settings.qps)
 
@@ -99,5 +159,6 @@ async def delete(
             except UserError as error:
                 report.error = str(error)
             group.cancel_scope.cancel()
+    hooks.finish()
     report.findings = [deleter.outcomes.get(finding.obj.uid, finding) for finding in report.findings]
     report.problems = list(dict.fromkeys([*report.problems, *deleter.problems]))

@@ -1,83 +1,115 @@
-"""Creating again what a backup holds."""
+"""Creating again what a backup holds. It only ever creates, so nothing is overwritten."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from enum import StrEnum
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+
+import anyio
 
 from olm_gc.judge.guards import KEEP
 from olm_gc.kube.api import Api
-from olm_gc.kube.discovery import Endpoint
-from olm_gc.kube.errors import ApiError, SilenceError, UnreachableError
+from olm_gc.kube.errors import ApiError
+from olm_gc.kube.wire import Document
 from olm_gc.model import kinds
 from olm_gc.model.errors import UserError
-from olm_gc.model.objects import Obj
-from olm_gc.state.backup_format import Restorable, creatable
+from olm_gc.model.text import series
+from olm_gc.state.backup_format import creatable
+from olm_gc.sweep.restore_plan import Restoration, Step, owner_uid
 
+# How long to wait for a deleted object to be removed, or for a CRD to be established.
+WAIT_SECONDS = 15.0
+_POLL_SECONDS = 0.1
 _IDENTITY = ("uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds")
 
 
-class Step(StrEnum):
-    CREATE = "create"
-    EXISTS = "exists"
-    RESTORED = "restored"
-    FAILED = "failed"
-
-
-@dataclass
-class Restoration:
-    item: Restorable
-    step: Step = Step.CREATE
-    note: str = ""
-
-    def fail(self, error: ApiError) -> None:
-        """One object's failure spares the others, unless the server itself is lost."""
-        self.step, self.note = Step.FAILED, str(error)
-        if error.is_absent(self.item.obj.namespace):
-            self.note = f"its namespace {self.item.obj.namespace} is gone; create it and run this again"
-        if error.code == 401 or isinstance(error, SilenceError | UnreachableError):
-            raise error
-
-
-def _endpoint(obj: Obj) -> Endpoint:
-    return Endpoint(kinds.BY_NAME[obj.kind], obj.api_version.rpartition("/")[2])
-
-
-async def from_this_cluster(api: Api, items: Sequence[Restorable]) -> list[Restorable]:
-    """One folder holds the backups of every cluster that was swept from a machine."""
-    uid = await api.cluster_uid() if any(item.cluster for item in items) else None
-    if own := [item for item in items if item.cluster in (None, uid)]:
-        return own
-    raise UserError(
-        f"the backup is from another cluster than {api.server}; pass its --context, "
-        "or use kubectl create -f if this cluster replaces it"
-    )
-
-
-async def plan_restore(api: Api, items: Iterable[Restorable]) -> list[Restoration]:
-    """What restoring would do. Of an object that was saved twice, the later copy counts."""
-    latest = {item.obj.ref: item for item in items}.values()
-    plan = [Restoration(item) for item in sorted(latest, key=lambda item: -kinds.WAVE[item.obj.kind])]
+async def restore(api: Api, plan: Sequence[Restoration]) -> None:
+    """Takes the objects to create, in the plan's order, and writes the outcomes into them."""
+    restorer = _Restorer(api)
     for each in plan:
-        obj = each.item.obj
         try:
-            if await api.get(_endpoint(obj), obj.namespace, obj.name):
-                each.step = Step.EXISTS
-        except ApiError as error:
+            await restorer.restore(each)
+        except UserError as error:
             each.fail(error)
-    return plan
 
 
-async def restore(api: Api, plan: Iterable[Restoration]) -> None:
-    """Only ever creates, so nothing is overwritten."""
-    for each in (each for each in plan if each.step is Step.CREATE):
+class _Restorer:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        # By the UID in the backup: what was tried so far, and the new UIDs of what was created.
+        self._tried: dict[str, Restoration] = {}
+        self._new_uids: dict[str, str] = {}
+        self._patience = WAIT_SECONDS
+
+    async def restore(self, each: Restoration) -> None:
         obj = each.item.obj
-        body = creatable(each.item.document, *_IDENTITY)
-        body["metadata"]["labels"] = {**obj.labels, KEEP: "true"}
+        each.note = ""
+        self._tried[obj.uid] = each
+        body = _body(each)
+        if references := await self._references(each):
+            body["metadata"]["ownerReferences"] = references
+        if not await self._wait(partial(self._create, each, body)):
+            current = await each.in_cluster(self._api)
+            kept_by = series(current.metadata.finalizers or ()) if current else ""
+            cause = f"the deleted object is still terminating{kept_by and f', kept by {kept_by}'}"
+            raise UserError(f"{cause}; run this again once it is gone")
+        is_new_crd = each.step is Step.RESTORED and obj.kind == kinds.CRD.name
+        if is_new_crd and not await self._wait(partial(self._established, each)):
+            raise UserError(
+                "it was created but is not established; check its conditions with kubectl describe"
+            )
+
+    async def _wait(self, done: Callable[[], Awaitable[bool]]) -> bool:
+        deadline = anyio.current_time() + self._patience
+        while not await done():
+            if anyio.current_time() >= deadline:
+                # What stalls one object, such as a controller that is down, usually stalls them all.
+                self._patience = min(self._patience, 2 * _POLL_SECONDS)
+                return False
+            await anyio.sleep(_POLL_SECONDS)
+        return True
+
+    async def _create(self, each: Restoration, body: Document) -> bool:
+        """Returns False while the deleted object still has the name."""
         try:
-            await api.create(_endpoint(obj), obj.namespace, body)
-            each.step = Step.RESTORED
+            created = await self._api.create(each.endpoint, each.item.obj.namespace, body)
         except ApiError as error:
-            if error.code == 409:
-                each.step = Step.EXISTS
+            if error.code != 409:
+                raise
+            current = await each.in_cluster(self._api)
+            if current is None or current.terminating:
+                return False
+            each.step, each.warnings = Step.EXISTS, []
+        else:
+            each.step = Step.RESTORED
+            self._new_uids[each.item.obj.uid] = created["metadata"]["uid"]
+        return True
+
+    async def _established(self, each: Restoration) -> bool:
+        crd = await self._api.get(each.endpoint, "", each.item.obj.name) or {}
+        conditions = (crd.get("status") or {}).get("conditions") or ()
+        return any((c.get("type"), c.get("status")) == ("Established", "True") for c in conditions)
+
+    async def _references(self, each: Restoration) -> list[Document]:
+        """Kubernetes deletes an object at once if no owner has the UID that its references name."""
+        obj, kept = each.item.obj, []
+        written = each.item.document["metadata"].get("ownerReferences") or ()
+        for reference, document in zip(obj.references, written, strict=True):
+            old = reference.uid or ""
+            if uid := self._new_uids.get(old) or await owner_uid(self._api, obj, reference):
+                kept.append(document | {"uid": uid})
+            elif (owner := self._tried.get(old)) and owner.step is Step.FAILED:
+                fix = "fix that and run this again, or restore it without its owner by --only"
+                raise UserError(f"its owner {owner.item.obj.ref} could not be restored; {fix}")
             else:
-                each.fail(error)
+                each.drop_reference(reference)
+        return kept
+
+
+def _body(each: Restoration) -> Document:
+    obj = each.item.obj
+    body = creatable(each.item.document, *_IDENTITY, "ownerReferences")
+    body["metadata"]["labels"] = {**obj.labels, KEEP: "true"}
+    spec = body.get("spec")
+    # A Service's addresses may have been given to another. "None" is no address: it makes it headless.
+    if obj.kind == kinds.SERVICE.name and isinstance(spec, dict) and spec.get("clusterIP") != "None":
+        body["spec"] = {key: value for key, value in spec.items() if key not in ("clusterIP", "clusterIPs")}
+    return body

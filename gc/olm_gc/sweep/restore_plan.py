@@ -1,0 +1,175 @@
+"""What restoring a backup would do, and what to warn of first. Nothing here writes."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+
+import msgspec
+
+from olm_gc.files import manifests
+from olm_gc.judge.evidence import Evidence
+from olm_gc.judge.guards import KEEP
+from olm_gc.judge.risk import assess
+from olm_gc.kube.api import Api, Query
+from olm_gc.kube.discovery import Endpoint
+from olm_gc.kube.errors import ApiError, SilenceError, UnreachableError
+from olm_gc.model import kinds
+from olm_gc.model.cluster import Cluster, Listing, Problem
+from olm_gc.model.errors import InputError, UserError
+from olm_gc.model.findings import Level
+from olm_gc.model.kinds import AnyKind
+from olm_gc.model.objects import Binding, HasBackend, Obj, OwnerReference
+from olm_gc.model.patterns import parse_pattern
+from olm_gc.model.policy import Policy
+from olm_gc.state.backup_format import Restorable
+
+
+class Step(StrEnum):
+    CREATE = "create"
+    EXISTS = "exists"
+    RESTORED = "restored"
+    FAILED = "failed"
+
+
+@dataclass
+class Restoration:
+    item: Restorable
+    step: Step = Step.CREATE
+    note: str = ""
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def endpoint(self) -> Endpoint:
+        obj = self.item.obj
+        return Endpoint(kinds.BY_NAME[obj.kind], obj.api_version.rpartition("/")[2])
+
+    async def in_cluster(self, api: Api) -> Obj | None:
+        """The object that has its name now."""
+        found = await api.get(self.endpoint, self.item.obj.namespace, self.item.obj.name)
+        return msgspec.convert(found, Obj) if found else None
+
+    def fail(self, error: UserError) -> None:
+        """One object's failure spares the others, unless the server itself is lost."""
+        self.step, self.note = Step.FAILED, str(error)
+        if isinstance(error, ApiError):
+            if error.is_absent(self.item.obj.namespace):
+                self.note = f"its namespace {self.item.obj.namespace} is gone; create it and run this again"
+            if error.code == 401 or isinstance(error, SilenceError | UnreachableError):
+                raise error
+
+    def drop_reference(self, reference: OwnerReference) -> None:
+        warning = (
+            f"its owner {reference.kind} {reference.name} is gone, so that ownerReference is dropped; "
+            "with it, Kubernetes would delete the object at once"
+        )
+        self.warnings = list(dict.fromkeys([*self.warnings, warning]))
+
+
+async def from_this_cluster(api: Api, items: Sequence[Restorable]) -> list[Restorable]:
+    """One folder holds the backups of every cluster that was swept from a machine."""
+    uid = await api.cluster_uid() if any(item.cluster for item in items) else None
+    if own := [item for item in items if item.cluster in (None, uid)]:
+        return own
+    raise UserError(
+        f"the backup is from another cluster than {api.server}; pass its --context, "
+        "or use kubectl create -f if this cluster replaces it"
+    )
+
+
+def matching(items: Sequence[Restorable], only: Sequence[str]) -> list[Restorable]:
+    patterns = list(map(parse_pattern, only))
+    for pattern in patterns:
+        if not any(pattern.matches(item.obj.ref) for item in items):
+            fix = "list its objects with --dry-run and no --only"
+            raise InputError(f"--only {pattern.text} matches nothing in the backup; {fix}")
+    return [item for item in items if not only or any(each.matches(item.obj.ref) for each in patterns)]
+
+
+async def owner_uid(api: Api, dependent: Obj, reference: OwnerReference) -> str | None:
+    """The UID that a restored object's reference must have, or None if its owner is gone."""
+    kind = kinds.kind_of(reference.kind or "", (reference.api_version or "").rpartition("/")[0])
+    if kind.namespaced and not dependent.namespace:
+        # Kubernetes cannot follow such a reference, so it does no harm.
+        return reference.uid
+    endpoint = Endpoint.of(kind) if kind.built_in else (await api.discover([kind])).find(kind)
+    if isinstance(endpoint, Problem):
+        raise UserError(f"its owner {reference.kind} {reference.name} cannot be checked: {endpoint.message}")
+    if endpoint is None or not reference.name:
+        return None
+    metadata = endpoint._replace(kind=replace(endpoint.kind, shape=Obj, selector=""))
+    query = Query(dependent.namespace if kind.namespaced else "", name=reference.name)
+    for owner in (await api.list(metadata, query)).items:
+        # The label shows that an earlier restore created it. Any other namesake is not the same owner.
+        same = owner.uid == reference.uid or KEEP in owner.labels
+        if same and owner.namespace in ("", dependent.namespace) and not owner.terminating:
+            return str(owner.uid)
+    return None
+
+
+def _in_order(items: Iterable[Restorable]) -> list[Restorable]:
+    """CRDs first, then the reverse of the order of deletion, but each owner before what it owns."""
+    waves = sorted(items, key=lambda item: (item.obj.kind != kinds.CRD.name, -kinds.WAVE[item.obj.kind]))
+    by_uid = {item.obj.uid: item for item in waves}
+    ordered, seen = [], set()
+    for first in waves:
+        stack = [(first, False)]
+        while stack:
+            item, owners_placed = stack.pop()
+            if owners_placed:
+                ordered.append(item)
+            elif item.obj.ref not in seen:
+                seen.add(item.obj.ref)
+                stack.append((item, True))
+                stack += ((by_uid[e.uid], False) for e in item.obj.references if e.uid and e.uid in by_uid)
+    return ordered
+
+
+async def plan_restore(api: Api, items: Iterable[Restorable]) -> list[Restoration]:
+    """Of an object that was saved twice, the later copy counts."""
+    plan = [Restoration(item) for item in _in_order({item.obj.ref: item for item in items}.values())]
+    coming: set[str] = set()
+    for each in plan:
+        try:
+            await _look(api, each, coming)
+        except UserError as error:
+            each.fail(error)
+        if each.step is Step.CREATE:
+            coming.add(each.item.obj.uid)
+    await _warn_of_risks(api, [each for each in plan if each.step is Step.CREATE])
+    return plan
+
+
+async def _look(api: Api, each: Restoration, coming: Collection[str]) -> None:
+    current = await each.in_cluster(api)
+    if current and not current.terminating:
+        each.step = Step.EXISTS
+        return
+    if current:
+        each.note = "the deleted object is still terminating, and is waited for"
+    for reference in each.item.obj.references:
+        if reference.uid not in coming and not await owner_uid(api, each.item.obj, reference):
+            each.drop_reference(reference)
+
+
+async def _warn_of_risks(api: Api, creating: Sequence[Restoration]) -> None:
+    """Each object's risk in the cluster as it will be after the restore."""
+    objects = [
+        manifests.shaped(each.item.document, each.endpoint.kind.shape, "the backup") for each in creating
+    ]
+    needed: list[AnyKind] = []
+    if any(isinstance(obj, Binding) for obj in objects):
+        needed += (*kinds.ROLES, kinds.SERVICE_ACCOUNT)
+    if any(isinstance(obj, HasBackend) for obj in objects):
+        needed.append(kinds.SERVICE)
+    cluster = Cluster()
+    for kind in needed:
+        try:
+            live = [obj for obj in (await api.list(Endpoint.of(kind), Query())).items if not obj.terminating]
+            cluster.listings[kind] = Listing([*live, *(obj for obj in objects if obj.kind == kind.name)])
+        except ApiError as error:
+            cluster.listings[kind] = Listing(problem=error.problem)
+    evidence = Evidence(cluster, Policy())
+    for each, obj in zip(creating, objects, strict=True):
+        risk = assess(obj, evidence)
+        if risk.level is not Level.LOW:
+            each.warnings.append(f"{risk.level} risk once restored: {risk.message}")
