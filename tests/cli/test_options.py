@@ -1,5 +1,6 @@
 """Flags, variables and the configuration file."""
 
+import json
 import subprocess
 import sys
 
@@ -7,6 +8,7 @@ import pytest
 
 from olm_gc.cli.main import cli as commands
 from tests.support import cases
+from tests.support.process import OLM_GC
 
 DUMP = f"--from-file={cases.path('still-in-use')}"
 
@@ -63,6 +65,8 @@ def test_a_bad_configuration_gets_one_line(cli, text, said):
         (["sweep", "--kinds=secrets"], "never deletes a Secret"),
         (["sweep", "--exclude=clusterrol/x"], "did you mean 'clusterrole'?"),
         (["sweep", "--qps=-1"], "--qps"),
+        (["swep"], "did you mean 'sweep'?"),
+        (["doctor", "-o", "html"], "use one of table, json, yaml"),
         (["sweep", "--dryrun"], "--dry-run"),
         (["sweep", "--kubeconfig=missing"], "cannot read missing"),
         (["sweep"], "pass --kubeconfig"),
@@ -83,3 +87,34 @@ def test_a_mistyped_variable_is_refused_but_not_those_that_kubernetes_sets(cli):
 @pytest.mark.parametrize("flag", ["--olm-removed", "--olm-removed=v0"])
 def test_olm_removed_takes_a_version_or_none(cli, flag):
     assert cli.report(f"--from-file={cases.path('olm-removed')}", flag)["complete"]
+
+
+def test_an_empty_configuration_gets_a_warning(cli):
+    (cli.home / "c.yaml").write_text("# exported\n")
+    assert "c.yaml is empty" in cli("--dry-run", DUMP, "--config=c.yaml").text
+
+
+def test_the_completion_script_completes_commands_and_formats(cli):
+    script = cli("completion", "bash").stdout
+    tries = "".join(
+        f"COMPREPLY=(); COMP_WORDS=({words}); COMP_CWORD={len(words.split()) - 1}; "
+        f'_olm_gc_completion {OLM_GC}; echo "${{COMPREPLY[@]}}"\n'
+        for words in ("olm-gc expl", "olm-gc sweep -o h")
+    )
+    shell = subprocess.run(["bash", "-c", script + tries], capture_output=True, text=True, check=True)
+    assert shell.stdout.split() == ["explain", "html"]
+
+
+def test_asyncios_errors_are_logged_without_their_text_and_the_clients_logs_are_not():
+    script = """
+import asyncio, logging
+from olm_gc.cli.terminal import configure_logs
+configure_logs("json")
+logging.getLogger("kubernetes_asyncio").error("a token")
+loop = asyncio.new_event_loop()
+loop.call_soon(int, "a token")
+loop.run_until_complete(asyncio.sleep(0))
+"""
+    logged = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stderr
+    assert json.loads(logged)["error"] == "ValueError"
+    assert "a token" not in logged

@@ -29,14 +29,13 @@ def test_the_json_has_the_documented_fields_and_yaml_the_same(cli):
     assert yaml.safe_load(cli("--dry-run", DUMP, "-o", "yaml").stdout) == cli.report(DUMP)
 
 
-def test_the_table_fits_80_columns_in_a_pipe_with_whole_names_and_orphans_first(cli):
+def test_the_table_fits_80_columns_in_a_pipe_with_whole_names_and_a_summary_first(cli):
     table = cli("--dry-run", DUMP).stdout
     assert max(map(len, table.splitlines())) <= 80
     assert "\x1b" not in table
     assert all(each["name"] in table for each in cli.report(DUMP)["findings"])
-    assert (
-        table.rindex("  orphan ") < table.index("  suspect ") < table.index("13 orphans, 0 held, 4 suspect")
-    )
+    order = ["high risk", "  orphan ", "  suspect ", "To check them"]
+    assert sorted(order, key=table.index) == order
 
 
 @pytest.mark.parametrize(("env", "coloured"), [({}, True), ({"NO_COLOR": "1"}, False)])

@@ -25,7 +25,7 @@ from olm_gc.model.errors import Exit
         'any further ones from its "objections" under "approvedReasons". None covers protected.',
     ),
 )
-@click.argument("plan")
+@click.argument("plan", type=click.Path(readable=False))
 @options(*DELETING, "owner", "operator", formats=REPORT_FORMATS)
 def command(plan: str, **_: object) -> Exit:
     """Delete exactly what a reviewed plan names.
@@ -44,4 +44,4 @@ async def _apply(path: str) -> Exit:
     async with connect(settings) as api:
         with terminal.progress("Reading the cluster"):
             report, approvals = await plan.prepare(api, settings, reviewed)
-        return await carry_out(api, report, approvals)
+        return await carry_out(api, report, approvals, words=("apply", path))

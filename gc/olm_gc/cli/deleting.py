@@ -3,38 +3,50 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from olm_gc.cli import report_view, terminal
+from olm_gc.cli import terminal
 from olm_gc.model.errors import Exit, UserError
 from olm_gc.model.findings import Finding
 from olm_gc.model.policy import Approval
 from olm_gc.model.text import counted
+from olm_gc.reports.describe import describe
+from olm_gc.reports.document import decode_one
+from olm_gc.reports.formats import table
 from olm_gc.sweep.report import Report
 
 if TYPE_CHECKING:
     from olm_gc.kube.api import Api
 
 
-def finish(report: Report, *, plan_shown: bool = False) -> Exit:
-    if report.settings.output != "table":
-        terminal.show_data(report.to_json(), report.settings.output)
+def finish(report: Report, *, words: Sequence[str] = ("sweep",), plan_shown: bool = False) -> Exit:
+    """Write the report, and give its exit status. `words` are the command and its arguments."""
+    data, output = describe(report, words), report.settings.output
+    if plan_shown and output == "table":
+        terminal.show(table.outcome(decode_one(data)))
     else:
-        terminal.show(report_view.outcome(report) if plan_shown else report_view.whole(report))
+        terminal.show_data(data, output)
+    if output == "csv":
+        # A spreadsheet has no place for them.
+        for warning in report.warnings:
+            terminal.note(f"Warning: {warning}")
     if report.error:
         raise UserError(report.error)
     return report.status
 
 
-async def carry_out(api: Api, report: Report, approvals: Mapping[str, Approval] | None) -> Exit:
+async def carry_out(
+    api: Api, report: Report, approvals: Mapping[str, Approval] | None, *, words: Sequence[str] = ("sweep",)
+) -> Exit:
     from olm_gc.delete.hooks import audit
     from olm_gc.sweep import deletion
 
     settings, count = report.settings, len(report.deletable)
     if settings.dry_run or not count:
-        return finish(report)
-    shown = report_view.brief(report, report.deletable) if settings.interactive else report_view.table(report)
+        return finish(report, words=words)
+    document, chosen = decode_one(describe(report, words)), {each.obj.uid for each in report.deletable}
+    shown = table.brief(document, chosen) if settings.interactive else table.body(document)
     # A script that asked for data gets it in the report, and keeps stderr for logs.
     if settings.output == "table" or sys.stderr.isatty() or not settings.yes:
         terminal.show(shown, err=settings.output != "table")
@@ -45,7 +57,7 @@ async def carry_out(api: Api, report: Report, approvals: Mapping[str, Approval] 
             terminal.confirm(f"Delete {counted(count, 'object')} from {api.context} ({api.server})?")
     except UserError as error:
         report.error = str(error)
-        return finish(report, plan_shown=True)
+        return finish(report, words=words, plan_shown=True)
     with terminal.progress("Checking again and backing up") as update:
         done = 0
 
@@ -58,4 +70,4 @@ async def carry_out(api: Api, report: Report, approvals: Mapping[str, Approval] 
                 audit(finding, backup)
 
         await deletion.delete(api, report, settings.policy, approvals, tell)
-    return finish(report, plan_shown=True)
+    return finish(report, words=words, plan_shown=True)

@@ -13,6 +13,7 @@ from olm_gc.cli import terminal
 from olm_gc.files import documents
 from olm_gc.model.errors import InputError, nearest, suggest
 from olm_gc.model.settings import Settings, format_duration, key_of
+from olm_gc.reports.formats import NAMES
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -31,7 +32,7 @@ JUDGING = (
 )
 DELETING = ("dry_run", "yes", "output", "max_deletes", "backup_dir")
 DATA_FORMATS = ("table", "json", "yaml")
-REPORT_FORMATS = (*DATA_FORMATS, "html", "markdown", "csv")
+REPORT_FORMATS = (*DATA_FORMATS, *(name for name in NAMES if name not in (*DATA_FORMATS, "junit")))
 _YAML_LISTS = ("marks", "protect")
 # Kubernetes sets these in every Pod for a Service named olm-gc.
 _SERVICE_LINK = re.compile(r"(^|_)(SERVICE_HOST|PORT)(_|$)")
@@ -81,7 +82,7 @@ def _option(name: str, hidden: bool, formats: Sequence[str]) -> Callable[[F], F]
     metavar = _METAVARS.get(name) or {float: "DURATION", int: "N"}.get(field.annotation, "NAME")  # type: ignore[arg-type]
     many = isinstance(default, tuple) and name not in _YAML_LISTS
     more: dict[str, Any] = {"is_flag": False, "flag_value": "v0,v1"} if name == "olm_removed" else {}
-    if get_origin(field.annotation) is Literal:
+    if name == "output" or get_origin(field.annotation) is Literal:
         words = formats if name == "output" else get_args(field.annotation)
         metavar, default, more = "|".join(words), words[0], {"cls": _Choices}
     elif metavar in ("PATH", "DIR"):
@@ -157,7 +158,7 @@ def _validated(values: Mapping[str, Any], where: Callable[[str], str]) -> dict[s
         for name in _YAML_LISTS:
             if isinstance(given.get(name), str):
                 given[name] = next(iter(documents.parse(given[name], where(name))), ())
-        if given.get("output", "table") not in get_args(Settings.model_fields["output"].annotation):
+        if given.get("output", "table") not in NAMES:
             _check_format(given["output"])
         checked = Settings.model_validate(given)
     except pydantic.ValidationError as error:
@@ -176,12 +177,12 @@ def load(defaults: Mapping[str, Any] = {}) -> Settings:
     variables, flags = _from_environment(), list(_from_flags(click.get_current_context()))
     path = [source.pop("config", None) for source in (variables, *flags)]
     config = next(filter(None, reversed(path)), None)
+    stored = documents.read_mapping(config, "a configuration") if config else {}
+    if config and not stored:
+        terminal.note(f"Warning: {config} is empty, so it excludes nothing; check that it was saved whole.")
     layers = [
         _validated(defaults, lambda name: f"the plan's {key_of(name)}"),
-        _validated(
-            documents.read_mapping(config, "a configuration") if config else {},
-            lambda n: f"{config}: {key_of(n)}",
-        ),
+        _validated(stored, lambda name: f"{config}: {key_of(name)}"),
         _validated(variables, _variable),
         *(_validated(each, lambda name: f"--{key_of(name)}") for each in flags),
     ]

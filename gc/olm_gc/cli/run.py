@@ -21,7 +21,7 @@ _WORKER = (
 @click.command("run", epilog=examples("olm-gc run --dry-run", "olm-gc run --grace 1h --listen :8080"))
 @options(*_WORKER)
 def command(**_: object) -> Exit:
-    """Watch the cluster, and delete leftovers as their owners are uninstalled.
+    """Watch the cluster, and delete leftovers as they appear.
 
     The worker remembers who installed what, so it can also delete what names no owner. It keeps its ledger,
     breaker and backups in the state namespace, also with --dry-run.

@@ -35,7 +35,7 @@ async def _snapshot(settings: Settings) -> Exit:
     async with connect(settings) as api:
         with terminal.progress("Reading the cluster"):
             cluster = await read_cluster(ReachableSource(api, settings), policy, every_workload=True)
-    terminal.show_data(snapshots.render(cluster, policy), settings.output)
+    terminal.show_data(snapshots.render(cluster, policy), "yaml" if settings.output == "yaml" else "json")
     problems = [*cluster.problems, *filter(None, [cluster.ledger.problem])]
     if problems:
         terminal.show([*lines.gaps(problems), "The snapshot is incomplete, and records that."], err=True)

@@ -1,8 +1,10 @@
 """`sweep`: find leftovers in a cluster, a fleet or a dump, and delete a cluster's orphans."""
 
+from collections.abc import Sequence
+
 import click
 
-from olm_gc.cli import report_view, terminal
+from olm_gc.cli import terminal
 from olm_gc.cli.deleting import carry_out, finish
 from olm_gc.cli.options import (
     DELETING,
@@ -15,7 +17,9 @@ from olm_gc.cli.review import review
 from olm_gc.model.errors import Exit, InputError
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import counted
-from olm_gc.sweep.report import fleet_status, fleet_to_json
+from olm_gc.reports.describe import describe, describe_fleet
+from olm_gc.reports.document import decode_one
+from olm_gc.sweep.report import fleet_status
 
 OPTIONS = (*DELETING, "from_file", "interactive", "operator", "owner", "all_contexts", "fail_on_orphans")
 
@@ -27,12 +31,14 @@ OPTIONS = (*DELETING, "from_file", "interactive", "operator", "owner", "all_cont
         "olm-gc sweep --dry-run -o json > plan.json",
         "olm-gc sweep --dry-run --from-file must-gather/",
         "olm-gc sweep --dry-run --context prod --context staging",
+        "olm-gc sweep --dry-run -o html > report.html",
+        "olm-gc sweep --operator widget",
         "olm-gc sweep --owner 'etcd*' --exclude clusterrole/etcd-view",
         "olm-gc sweep --interactive",
         "olm-gc sweep --dry-run --marks '[{name: operator-sdk}]'",
         then="Verdicts: an orphan is deleted. A held object has lost its owner but is needed or "
         "protected. A suspect has no provable owner. An unknown one could not be checked. Only a review "
-        "deletes held and suspect objects.",
+        "deletes held, suspect and broken objects. What remains, such as CRDs, is for olm-gc purge.",
     ),
 )
 @options(*OPTIONS, formats=REPORT_FORMATS)
@@ -46,29 +52,32 @@ def command(**_: object) -> Exit:
     return terminal.run(lambda: sweep(settings))
 
 
-async def sweep(settings: Settings) -> Exit:
+async def sweep(settings: Settings, *, words: Sequence[str] = ("sweep",)) -> Exit:
     from olm_gc.kube.api import connect
-    from olm_gc.sweep import scan
+    from olm_gc.sweep import plan, scan
 
     if settings.from_file:
         if not settings.dry_run and (settings.yes or settings.interactive):
             raise InputError("a dump is only ever reported on; add --dry-run, or drop --from-file")
         with terminal.progress("Reading the dump"):
             report = await scan.scan_dump(settings)
-        return finish(report)
+        return finish(report, words=words)
     if settings.all_contexts or len(set(settings.context)) > 1:
-        return await _fleet(settings)
+        return await _fleet(settings, words)
     if settings.interactive and not settings.dry_run:
         terminal.require_terminal("review", "save a plan with --dry-run -o json and use olm-gc apply")
     async with connect(settings) as api:
         with terminal.progress("Reading the cluster"):
             report, cluster = await scan.scan(api, settings, settings.policy)
-        approvals = review(report, cluster) if settings.interactive and not settings.dry_run else None
+        approvals = None
+        if settings.interactive and not settings.dry_run:
+            approvals = review(decode_one(describe(report)))
+            plan.narrowed(report, cluster, settings.policy, approvals)
         del cluster
-        return await carry_out(api, report, approvals)
+        return await carry_out(api, report, approvals, words=words)
 
 
-async def _fleet(settings: Settings) -> Exit:
+async def _fleet(settings: Settings, words: Sequence[str]) -> Exit:
     from olm_gc.kube.kubeconfig import Kubeconfig
     from olm_gc.sweep import scan
 
@@ -80,8 +89,5 @@ async def _fleet(settings: Settings) -> Exit:
         raise InputError("the kubeconfig has no contexts; pass --kubeconfig or set KUBECONFIG")
     with terminal.progress(f"Reading {counted(len(contexts), 'cluster')}"):
         reports = await scan.scan_fleet(settings, contexts)
-    if settings.output == "table":
-        terminal.show(report_view.fleet(reports))
-    else:
-        terminal.show_data(fleet_to_json(reports), settings.output)
+    terminal.show_data(describe_fleet(reports, words), settings.output)
     return fleet_status(reports)

@@ -1,6 +1,5 @@
 """Writing to people and to programs: output, progress, questions and logs."""
 
-import json
 import logging
 import os
 import signal
@@ -12,9 +11,9 @@ from typing import Any, TypeVar
 
 import click
 
-from olm_gc.files.documents import to_yaml
 from olm_gc.model.errors import UserError
 from olm_gc.model.text import printable
+from olm_gc.reports import formats
 from olm_gc.reports.lines import wrapped
 
 T = TypeVar("T")
@@ -29,11 +28,17 @@ def note(text: str) -> None:
     show(wrapped(text), err=True)
 
 
-def show_data(data: Any, output: str) -> None:
-    click.echo(to_yaml([data]) if output == "yaml" else json.dumps(data, indent=2) + "\n", nl=False)
+def show_data(data: dict[str, Any], output: str) -> None:
+    """Write a report in any format, or other data as JSON or YAML."""
+    text = formats.render(output, data)
+    if output == "table":
+        show([text.removesuffix("\n")])
+    else:
+        # As bytes, since a page or a spreadsheet is UTF-8 whatever the locale is.
+        click.echo(text.encode(), nl=False)
 
 
-def answer(output: str, data: Any, table: Iterable[str]) -> None:
+def answer(output: str, data: dict[str, Any], table: Iterable[str]) -> None:
     """The result of a command that has only a table, JSON and YAML."""
     if output == "table":
         show(table)

@@ -7,6 +7,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 
 import click
+from pydantic import BaseModel
 
 from olm_gc.model.cluster import Problem
 from olm_gc.model.settings import Settings, format_duration, key_of
@@ -14,12 +15,23 @@ from olm_gc.model.text import printable
 
 _NARROWEST, _WIDEST = 40, 140
 _TARGET = ("kubeconfig", "context", "as_", "as_group", "state_namespace")
-_SCOPE = ("grace", "kinds", "exclude", "owner", "olm_removed", "marks")
+_JUDGING = (
+    "grace",
+    "kinds",
+    "exclude",
+    "protect",
+    "olm_removed",
+    "marks",
+    "catalog_namespaces",
+    "ignore_other_installs",
+)
+_NARROWING = {"sweep": ("owner", "operator"), "apply": ("owner", "operator"), "purge": ("include_likely",)}
+_WIDEST_COLUMN = 36
 
 
-def wrapped(text: str, indent: str = "", hanging: str | None = None) -> list[str]:
+def wrapped(text: str, indent: str = "", hanging: str | None = None, *, least: int = _NARROWEST) -> list[str]:
     """Any text, made safe for a terminal and fitted to it."""
-    width = min(max(shutil.get_terminal_size().columns, _NARROWEST), _WIDEST)
+    width = min(max(shutil.get_terminal_size().columns, least), _WIDEST)
     later = indent if hanging is None else hanging
     return textwrap.wrap(
         printable(text), width, initial_indent=indent, subsequent_indent=later, break_on_hyphens=False
@@ -50,21 +62,54 @@ def gaps(problems: Sequence[Problem], warnings: Sequence[str] = ()) -> Iterator[
         yield ""
 
 
-def command(settings: Settings, *words: str, judging: bool = True) -> str:
-    """A command to copy, aimed at the same cluster and judging in the same way. It is never wrapped."""
-    parts = ["olm-gc", *words]
-    for name in (*_TARGET, *(_SCOPE if judging else ())):
-        value = getattr(settings, name)
-        if value == Settings.model_fields[name].default or (name == "owner" and words[0] != "sweep"):
-            continue
-        if name == "marks":
-            value = json.dumps(settings.marks_as_written)
-        values = value if isinstance(value, tuple) else [format_duration(value) if name == "grace" else value]
-        parts += (f"--{key_of(name)}={each}" for each in values)
-    lines = ["  " + shlex.quote(parts[0])]
-    for part in map(shlex.quote, map(printable, parts[1:])):
+def columns(titles: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    """A table whose last column wraps. A long first cell takes a line of its own."""
+    cells = [titles, *([printable(cell) for cell in row] for row in rows)]
+    widths = [
+        max(len(cell) for cell in column if len(cell) <= _WIDEST_COLUMN)
+        for column in zip(*cells, strict=True)
+    ]
+    for first, *middle, last in cells:
+        if len(first) > widths[0]:
+            yield first
+            first = ""
+        start = "".join(f"{cell:{width}}  " for cell, width in zip((first, *middle), widths, strict=False))
+        yield from wrapped(last, start, " " * len(start), least=len(start) + 12)
+
+
+def _flags(name: str, value: object) -> list[str]:
+    flag = f"--{key_of(name)}"
+    if value is True:
+        return [flag]
+    if isinstance(value, float):
+        return [f"{flag}={format_duration(value)}"]
+    values = value if isinstance(value, tuple) else (value,)
+    if values and isinstance(values[0], BaseModel):
+        written = [
+            {key_of(k): v for k, v in each.model_dump(exclude_defaults=True).items()} for each in values
+        ]
+        return [f"{flag}={json.dumps(written)}"]
+    return [f"{flag}={each}" for each in values]
+
+
+def arguments(settings: Settings, *words: str, judging: bool = True) -> list[str]:
+    """These words, and the flags that aim them at the same cluster and make them judge in the same way."""
+    names = (*_TARGET, *((*_JUDGING, *_NARROWING.get(words[0], ())) if judging else ()))
+    changed = [name for name in names if getattr(settings, name) != Settings.model_fields[name].default]
+    flags = [flag for name in changed for flag in _flags(name, getattr(settings, name))]
+    return [*words, *(flag for flag in flags if flag not in words)]
+
+
+def shell_line(words: Sequence[str]) -> str:
+    """An olm-gc command to copy. It breaks only between words, with a backslash."""
+    lines = ["  olm-gc"]
+    for part in map(shlex.quote, map(printable, words)):
         if len(lines[-1]) + len(part) > 77:
             lines[-1] += " \\"
             lines.append("   ")
         lines[-1] += f" {part}"
     return "\n".join(lines)
+
+
+def command(settings: Settings, *words: str, judging: bool = True) -> str:
+    return shell_line(arguments(settings, *words, judging=judging))

@@ -1,0 +1,199 @@
+"""What differs between two reports. An object is resolved only if the later one would have listed it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from olm_gc.model import kinds
+from olm_gc.model.cluster import Problem
+from olm_gc.model.errors import InputError
+from olm_gc.model.findings import Action
+from olm_gc.model.objects import Ref
+from olm_gc.model.patterns import parse_pattern
+from olm_gc.reports.document import Document, Entry
+from olm_gc.sweep.report import SCHEMA
+
+_COMPARED = ("verdict", "reason", "risk", "instances", "uid")
+_SPELLINGS = kinds.spellings(kinds.BY_NAME.values())
+
+
+@dataclass
+class Change:
+    context: str
+    entry: Entry
+    # Of a changed object: the earlier value of each field that differs.
+    before: dict[str, Any] = field(default_factory=dict)
+    # Of an unverified one: why the later report says nothing about it.
+    why: str = ""
+
+    def to_json(self) -> dict[str, Any]:
+        extra = {key: value for key, value in (("before", self.before), ("why", self.why)) if value}
+        return dict(
+            msgspec.to_builtins({"context": self.context or None, **msgspec.to_builtins(self.entry), **extra})
+        )
+
+
+@dataclass
+class Diff:
+    new: list[Change] = field(default_factory=list)
+    resolved: list[Change] = field(default_factory=list)
+    changed: list[Change] = field(default_factory=list)
+    unverified: list[Change] = field(default_factory=list)
+    unchanged: int = 0
+    problems: list[Problem] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def lists(self) -> dict[str, list[Change]]:
+        return {name: getattr(self, name) for name in ("new", "changed", "resolved", "unverified")}
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "schema": SCHEMA,
+            "complete": not self.problems,
+            **{name: [each.to_json() for each in changes] for name, changes in self.lists.items()},
+            "unchanged": self.unchanged,
+            "problems": [problem._asdict() for problem in self.problems],
+            "warnings": self.warnings,
+        }
+
+
+def compare(old: Sequence[Document], new: Sequence[Document]) -> Diff:
+    diff = Diff()
+    for before, after in _pairs(old, new):
+        if before and after:
+            _compare(before, after, diff)
+        elif before:
+            why = "its cluster is not in the later report"
+            diff.unverified += (Change(before.context, each, why=why) for each in _standing(before).values())
+        elif after:
+            diff.new += (Change(after.context, each) for each in _standing(after).values())
+    for after in new:
+        where = f"{after.context}: " if len(new) > 1 else ""
+        diff.problems += (Problem(each.resource, where + each.message) for each in after.problems)
+    diff.warnings = list(dict.fromkeys(diff.warnings))
+    return diff
+
+
+def _uid(document: Document) -> str | None:
+    return document.cluster.uid if document.cluster else None
+
+
+def _pairs(
+    old: Sequence[Document], new: Sequence[Document]
+) -> Iterator[tuple[Document | None, Document | None]]:
+    """Each cluster's two reports. A context may be renamed, or be aimed at another cluster."""
+
+    def may_be_same(one: Document, other: Document) -> bool:
+        return not (_uid(one) and _uid(other)) or _uid(one) == _uid(other)
+
+    if len(old) == len(new) == 1:
+        if not may_be_same(old[0], new[0]):
+            raise InputError(
+                f"the reports are of different clusters (contexts {old[0].context} and {new[0].context}, "
+                "whose kube-system UIDs differ); give two reports of one cluster"
+            )
+        yield old[0], new[0]
+        return
+    left, contexts = list(old), {each.context for each in new}
+    for after in new:
+        named = [each for each in left if each.context == after.context and may_be_same(each, after)]
+        renamed = [e for e in left if _uid(e) and _uid(e) == _uid(after) and e.context not in contexts]
+        before = next(iter(named or renamed), None)
+        left = [each for each in left if each is not before]
+        yield before, after
+    yield from ((before, None) for before in left)
+
+
+def _key(entry: Entry) -> tuple[str, Ref]:
+    return entry.api_version.rpartition("/")[0], entry.ref
+
+
+def _standing(document: Document) -> dict[tuple[str, Ref], Entry]:
+    return {_key(each): each for each in document.entries if each.action is not Action.DELETED}
+
+
+def _compare(before: Document, after: Document, diff: Diff) -> None:
+    context = after.context or before.context
+    was, now = _standing(before), _standing(after)
+    deleted = {_key(each) for each in after.entries if each.action is Action.DELETED}
+    # A report with no version is from before packages were named.
+    compared = (*_COMPARED, "package") if before.version and after.version else _COMPARED
+    for key, entry in now.items():
+        if key not in was:
+            diff.new.append(Change(context, entry))
+        elif fields := {
+            f: getattr(was[key], f) for f in compared if getattr(was[key], f) != getattr(entry, f)
+        }:
+            diff.changed.append(Change(context, entry, fields))
+        else:
+            diff.unchanged += 1
+    for key, entry in was.items():
+        if key not in now:
+            why = "" if key in deleted else _left_out(entry, before, after) or _unread(entry, before, after)
+            (diff.unverified if why else diff.resolved).append(Change(context, entry, why=why))
+    if (after.generated_at or "~") < (before.generated_at or ""):
+        diff.warnings.append("the second report is older than the first; give OLD, then NEW")
+    if after.reached and not after.version:
+        diff.warnings.append(
+            "the later report does not record --kinds or --owner, so both are taken as unset"
+        )
+
+
+def _left_out(entry: Entry, before: Document, after: Document) -> str:
+    """Why the later report's scope does not cover the object."""
+    scope = after.settings
+    if after.command not in ("sweep", "operators", before.command) or after.to_delete is not None:
+        return f"the later report covers only what {after.command} looked at"
+    if scope.kinds and kinds.BY_NAME.get(entry.kind) not in [
+        _SPELLINGS.get(k.lower(), k) for k in scope.kinds
+    ]:
+        return "--kinds left it out"
+    if scope.operator and entry.package not in scope.operator:
+        return "--operator left it out"
+    if scope.owner and scope.owner != before.settings.owner and not _owned_by(entry, scope.owner):
+        return "--owner left it out"
+    if entry.rule and [entry.rule in [m.get("name") for m in d.settings.marks] for d in (before, after)] == [
+        True,
+        False,
+    ]:
+        return f"--marks no longer names {entry.rule}"
+    return ""
+
+
+def _owned_by(entry: Entry, patterns: Sequence[str]) -> bool:
+    try:
+        return any(parse_pattern(text).matches(owner.ref) for text in patterns for owner in entry.owners)
+    except ValueError:
+        return False
+
+
+def _unread(entry: Entry, before: Document, after: Document) -> str:
+    """Why the later report could not tell whether the object is still a leftover."""
+    kind = kinds.BY_NAME.get(entry.kind)
+    if not after.reached:
+        return "its cluster was not reached"
+    if kind and any(each.resource == kind.plural for each in after.unread):
+        return f"{kind.plural} could not be read"
+    if after.read is not None and entry.kind not in after.read and not _lost_its_crd(entry, before, after):
+        return f"no {entry.kind} was read"
+    # A finding that cannot be checked is still listed, as unknown. These are left out instead.
+    if entry.verdict in ("remains", "broken"):
+        if after.read is None:
+            return "the later report is from an olm-gc that did not look for it"
+        lost = set(before.read or ()) - set(after.read)
+        if not after.complete or (lost and set(after.warnings) - set(before.warnings)):
+            return "something that its check needs may not have been read"
+    return ""
+
+
+def _lost_its_crd(entry: Entry, before: Document, after: Document) -> bool:
+    """A custom resource's kind cannot be listed once its CRD is deleted, and then no instance is left."""
+
+    def has_crd(document: Document) -> bool:
+        crds = (each for each in _standing(document).values() if each.kind == kinds.CRD.name)
+        return any(each.name.partition(".")[2] == _key(entry)[0] for each in crds)
+
+    return kinds.CRD.name in (after.read or ()) and has_crd(before) and not has_crd(after)

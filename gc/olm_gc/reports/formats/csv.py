@@ -1,0 +1,104 @@
+"""A spreadsheet with one row for each object, or for each package under `olm-gc operators`."""
+
+import csv
+import io
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from olm_gc.model.text import printable
+from olm_gc.reports import summary
+from olm_gc.reports.document import Document, Entry, clusters_of, decode
+
+_OBJECT_COLUMNS = (
+    *("context", "package", "attribution", "verdict", "risk", "kind", "namespace", "name", "reason"),
+    *("message", "riskMessage", "packageEvidence", "owners", "objections", "instances", "nextStep"),
+    *("action", "note", "apiVersion", "uid", "generatedAt"),
+)
+_OPERATOR_COLUMNS = (
+    "context",
+    "package",
+    "state",
+    "risk",
+    *summary.VERDICTS,
+    "namespaces",
+    "csvs",
+    "message",
+    "generatedAt",
+)
+
+
+def render(data: dict[str, Any]) -> str:
+    documents = clusters_of(decode(data))
+    by_operator = documents[0].lists_operators
+    out = io.StringIO()
+    # Quoted throughout, so that a spreadsheet that splits at semicolons cannot start a cell inside a name.
+    writer = csv.DictWriter(out, _OPERATOR_COLUMNS if by_operator else _OBJECT_COLUMNS, quoting=csv.QUOTE_ALL)
+    writer.writeheader()
+    for document in documents:
+        # Without these rows, a cluster that could not be read would look clean.
+        problems: list[dict[str, object]] = [
+            {"state" if by_operator else "verdict": "problem", "message": p.message}
+            for p in document.problems
+        ]
+        rows = _operators(document) if by_operator else _objects(document)
+        for row in [*rows, *problems]:
+            whole = {"context": document.context, "generatedAt": document.generated_at, **row}
+            writer.writerow({column: _cell(value) for column, value in whole.items()})
+    return out.getvalue()
+
+
+def _cell(value: object) -> str:
+    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
+    text = "" if value is None else printable(str(value))
+    return (
+        f"'{text}" if unicodedata.normalize("NFKC", text).lstrip().startswith(("=", "+", "-", "@")) else text
+    )
+
+
+def _operators(document: Document) -> Iterator[dict[str, object]]:
+    for group in summary.every_operator(document):
+        counts, operator = Counter(each.verdict for each in group.entries), group.operator
+        yield {
+            "package": group.title,
+            "state": group.state,
+            "risk": group.risk,
+            **{verdict: counts[verdict] for verdict in summary.VERDICTS},
+            "namespaces": operator and " ".join(operator.namespaces),
+            "csvs": operator and " ".join(operator.csvs),
+        }
+
+
+def _objects(document: Document) -> Iterator[dict[str, object]]:
+    for group in summary.groups(document):
+        yield from map(_object, group.entries)
+    for entry in document.removed:
+        yield _object(entry) | {"verdict": "removed"}
+    for each in document.skipped:
+        yield {**each.ref._asdict(), "verdict": "skipped", "note": each.note}
+
+
+def _object(entry: Entry) -> dict[str, object]:
+    same = (
+        "package",
+        "attribution",
+        "verdict",
+        "risk",
+        "reason",
+        "message",
+        "instances",
+        "action",
+        "note",
+        "uid",
+    )
+    return {
+        **entry.ref._asdict(),
+        **{name: getattr(entry, name) for name in same},
+        "apiVersion": entry.api_version,
+        "riskMessage": entry.risk_message,
+        "packageEvidence": entry.package_evidence,
+        "owners": "; ".join(str(owner.ref) for owner in entry.owners),
+        "objections": "; ".join(f"{each.reason}: {each.message}" for each in entry.objections),
+        "nextStep": entry.next_step,
+    }
