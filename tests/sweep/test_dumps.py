@@ -1,6 +1,7 @@
 """Dumps as people have them, and snapshots."""
 
 import json
+import tracemalloc
 
 import pytest
 import yaml
@@ -57,11 +58,12 @@ def test_files_folders_and_stdin_add_up_and_other_files_are_passed_over(cli):
         "-f", "must-gather", "-f", "b.json", "-f", "-", stdin=json.dumps(OBJECTS[10:]).encode()
     )
     cases.check_report(CASE, report)
-    assert report["warnings"][0].startswith("passed over 3 files with no objects")
-    (folder / "cut.json").write_bytes(YAML.encode("utf-16")[:-1])
-    assert "cut.json: byte" in cli("--dry-run", "-f", "must-gather").refusal(2)
+    assert report["warnings"][0].startswith("passed over 1 file with no objects")
+    assert report["warnings"][1].startswith("passed over 2 failed reads")
     (folder / "cut.json").write_text(json.dumps(AS_LIST)[:500])
-    assert "cut.json: line 1, column" in cli("--dry-run", "-f", "must-gather").refusal(2)
+    incomplete = cli("--dry-run", "-o", "json", "-f", "must-gather")
+    assert incomplete.returncode == 3
+    assert ["cut.json: line 1, column" in each["message"] for each in incomplete.json["problems"]] == [True]
 
 
 def test_of_two_versions_the_later_counts_in_either_order():
@@ -88,6 +90,13 @@ BAD = {
     "deep flow yaml": ("a: " + "[" * 100_000, "nest"),
     "alias bomb": (BOMB, "aliases expand"),
     "alias cycle": ("&a [*a]", "aliases expand"),
+    "deep item": ('{"items": [' + "[" * 300 + "]" * 300 + '], "kind": "List", "apiVersion": "v1"}', "nested"),
+    "huge number": ('[{"a": 1e999}]', "a number cannot be read"),
+    "empty int": ("a: !!int ''", "line 1, column 4: a number or tagged value"),
+    "empty float": ("a: !!float ''", "a number or tagged value"),
+    "wrong bool": ("a: !!bool maybe", "a number or tagged value"),
+    "list as key": ("[a]: b", "a key is not text"),
+    "merged text": ("<<: a", "only mappings can be merged"),
     "python tag": ("!!python/object/apply:os.getcwd []", "line 1"),
 }
 
@@ -98,6 +107,33 @@ def test_bad_input_is_refused_with_its_name_and_cause(tmp_path, name):
     (tmp_path / "bad.yaml").write_text(text)
     with pytest.raises(InputError, match=f"bad.yaml: .*{cause}"):
         DumpSource([str(tmp_path / "bad.yaml")])
+
+
+def test_yaml_values_are_those_of_pyyaml():
+    text = """
+    base: &base {a: 1, b: [0x1f, 1.5e+3, -.inf, ~, yes, "yes", '', !!str 3, ! 4x, !!binary aGk=], &k c: }
+    one: {a: 2, <<: *base}
+    two: {<<: [{a: 3}, *base], "<<": quoted, *k : again}
+    block: |
+      010
+    """
+    assert documents.parse(text, "x") == [yaml.safe_load(text)]
+    assert documents.parse("{1: 2026-01-01, on: =}", "x") == [{"1": "2026-01-01", "on": "="}]
+
+
+def test_memory_follows_the_file_and_not_the_limit(tmp_path):
+    items = [
+        build.obj("example.com/v1", "Big", f"b{n}", spec=[{"a": "b"} for _ in range(100)]) for n in range(100)
+    ]
+    path = tmp_path / "dump.yaml"
+    path.write_text(documents.to_yaml([AS_LIST | {"items": items}]))
+    tracemalloc.start()
+    try:
+        DumpSource([str(path)])
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < documents.CHUNK_BYTES + 5 * path.stat().st_size
 
 
 def test_a_file_past_the_size_limit_is_refused_unread(cli):

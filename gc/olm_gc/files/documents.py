@@ -1,40 +1,33 @@
 """YAML and JSON as people save it, within stated limits."""
 
+import io
 import json
 import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
+import msgspec
 import yaml
+from msgspec import Raw
 
+from olm_gc.files import yaml_reader
+from olm_gc.files.yaml_reader import MAX_DEPTH, TOO_DEEP
 from olm_gc.model.errors import InputError
 
 MAX_BYTES = 2**30
-MAX_DEPTH = 200
-MAX_ALIASED_NODES = 100_000
+CHUNK_BYTES = 2**20
 STDIN = "-"
+SUFFIXES = (".yaml", ".yml", ".json")
 
-_JSON_START = re.compile(r'\s*(\[\s*)*(\{\s*["}]|\]|\[\s*\[)')
+_JSON_START = re.compile(rb'\s*(\[\s*)*(\{\s*["}]|\]|\[\s*\[)')
 _SPACE = re.compile(r"[\s\ufeff]*")
-_TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep, which no Kubernetes object is"
-
-
-class NotTextError(InputError):
-    def __init__(self, message: str, legible: str) -> None:
-        super().__init__(message)
-        self.legible = legible
-
-
-class _Loader(yaml.CSafeLoader):
-    """Reads dates and a bare `=` as text, as Kubernetes does."""
-
-
-for _tag in ("timestamp", "value"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
+_TOP_LEVEL: msgspec.json.Decoder[dict[str, Raw] | list[Raw]] = msgspec.json.Decoder(
+    dict[str, Raw] | list[Raw]
+)
 
 
 class _Dumper(yaml.CSafeDumper):
@@ -57,52 +50,99 @@ def display_name(path: str | Path) -> str:
     return "standard input" if path == STDIN else str(path)
 
 
-def read_text(path: str | Path) -> str:
-    name = display_name(path)
-    too_large = InputError(f"{name}: larger than the limit of {MAX_BYTES >> 30} GiB; split it into files")
+@contextmanager
+def opened(path: str | Path) -> Iterator[IO[bytes]]:
     try:
         if path == STDIN:
-            data = sys.stdin.buffer.read(MAX_BYTES + 1)
-        elif Path(path).stat().st_size > MAX_BYTES:
-            raise too_large
+            yield sys.stdin.buffer
         else:
             with Path(path).open("rb") as file:
-                data = file.read(MAX_BYTES + 1)
-        if len(data) > MAX_BYTES:
-            raise too_large
-        return data.decode(json.detect_encoding(data))
+                yield file
     except OSError as error:
+        name = display_name(path)
         raise InputError(f"cannot read {name}: {error.strerror}; check the path and its rights") from None
-    except UnicodeDecodeError as error:
-        raise NotTextError(
-            f"{name}: byte {error.start} is not {error.encoding} text; unpack the file or save it as UTF-8",
-            error.object.decode(error.encoding, "replace"),
-        ) from None
+
+
+def check_size(size: int, name: str) -> None:
+    if size > MAX_BYTES:
+        raise InputError(f"{name}: larger than the limit of {MAX_BYTES >> 30} GiB; split it into files")
+
+
+def read_rest(file: IO[bytes], name: str, head: bytes = b"") -> bytes:
+    """In chunks, since one `read(MAX_BYTES)` reserves that much memory however small the file is."""
+    data = io.BytesIO()
+    data.write(head)
+    while chunk := file.read(CHUNK_BYTES):
+        data.write(chunk)
+        check_size(data.tell(), name)
+    return data.getvalue()
+
+
+def read_text(path: str | Path) -> str:
+    name = display_name(path)
+    with opened(path) as file:
+        if path != STDIN:
+            check_size(Path(path).stat().st_size, name)
+        data = read_rest(file, name)
+    with _explained(name):
+        return data.decode(json.detect_encoding(data))
+
+
+def as_utf8(data: bytes, name: str, errors: str = "strict") -> bytes:
+    """UTF-8 is left for the parsers to check: decoded, one emoji makes a whole file four times as large."""
+    encoding = json.detect_encoding(data)
+    with _explained(name):
+        return data if encoding == "utf-8" else data.decode(encoding, errors).encode()
 
 
 def parse(text: str, name: str) -> list[Any]:
-    """Every document that is not empty. Errors give a position and quote nothing, since it may be a token."""
-    try:
-        if _JSON_START.match(text):
-            documents = list(_json_values(text))
-        else:
-            _check_yaml(text)
-            documents = list(yaml.load_all(text, _Loader))
+    """Every document that is not empty."""
+    with _explained(name):
+        data = text.encode(errors="surrogatepass")
+        documents = list(_json_values(text) if _JSON_START.match(data) else yaml_reader.load_all(data))
         _check_depth(documents)
-    except json.JSONDecodeError as error:
-        cause = error.msg.removesuffix(" at").removesuffix(" starting")
-        raise _malformed(name, error.lineno, error.colno, cause) from None
-    except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark
-        line, column = (mark.line + 1, mark.column + 1) if mark else (1, 1)
-        raise _malformed(name, line, column, error.problem or "not YAML") from None
-    except yaml.reader.ReaderError as error:
-        raise InputError(f"{name}: byte {error.position}: {error.reason}; save it as text") from None
-    except RecursionError:
-        raise InputError(f"{name}: {_TOO_DEEP}; check that it is the right file") from None
-    except (ValueError, KeyError):
-        raise InputError(f"{name}: a number or tagged value cannot be read; put it in quotes") from None
     return [document for document in documents if document is not None]
+
+
+def parse_packed(data: bytes, name: str) -> list[Any]:
+    """As `parse`, for large UTF-8 files: each entry of a List or an array stays JSON until `unpack`."""
+    if _JSON_START.match(data):
+        # The standard library is slower, but it tells the line of an error, and accepts a little more.
+        with suppress(msgspec.MsgspecError, ValueError, RecursionError):
+            return [_with_packed_items(document, name) for document in _TOP_LEVEL.decode_lines(data)]
+        with _explained(name):
+            return parse(data.decode(), name)
+    with _explained(name):
+        return [document for document in yaml_reader.load_all(data, _pack) if document is not None]
+
+
+def _pack(value: Any) -> Raw:
+    return Raw(msgspec.json.encode(value))
+
+
+def _with_packed_items(document: dict[str, Raw] | list[Raw], name: str) -> Any:
+    if isinstance(document, list):
+        return document
+    return {
+        key: _TOP_LEVEL.decode(value) if key == "items" and _is_array(value) else unpack(value, name)
+        for key, value in document.items()
+    }
+
+
+def _is_array(value: Raw) -> bool:
+    return memoryview(value)[0] == ord("[")
+
+
+def unpack(entry: Any, name: str) -> Any:
+    if not isinstance(entry, Raw):
+        return entry
+    data = bytes(entry)
+    with _explained(name):
+        value = msgspec.json.decode(data)
+        # Counting brackets is far quicker than walking, and rules most objects out.
+        if data.count(b"{") + data.count(b"[") > MAX_DEPTH:
+            _check_depth([value])
+    return value
 
 
 def read_mapping(path: str | Path, what: str) -> dict[str, Any]:
@@ -114,6 +154,28 @@ def read_mapping(path: str | Path, what: str) -> dict[str, Any]:
     if not isinstance(documents[0], dict):
         raise InputError(f"{name}: is not {what}, which has keys and values; check that it is the right file")
     return documents[0]
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    """Turns a parser's error into one line, which gives a position and quotes nothing: it may be a token."""
+    try:
+        yield
+    except json.JSONDecodeError as error:
+        cause = error.msg.removesuffix(" at").removesuffix(" starting")
+        raise _malformed(name, error.lineno, error.colno, cause) from None
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        line, column = (mark.line + 1, mark.column + 1) if mark else (1, 1)
+        raise _malformed(name, line, column, error.problem or "not YAML") from None
+    except yaml.reader.ReaderError as error:
+        raise InputError(f"{name}: byte {error.position}: {error.reason}; save it as UTF-8 text") from None
+    except UnicodeDecodeError as error:
+        raise InputError(f"{name}: is not {error.encoding} text throughout; save it as UTF-8") from None
+    except RecursionError:
+        raise InputError(f"{name}: {TOO_DEEP}; check that it is the right file") from None
+    except (ValueError, msgspec.MsgspecError):
+        raise InputError(f"{name}: a number cannot be read; put it in quotes") from None
 
 
 def _malformed(name: str, line: int, column: int, cause: str) -> InputError:
@@ -137,62 +199,29 @@ def _check_depth(level: list[Any]) -> None:
             for child in (node.values() if isinstance(node, dict) else node)
             if type(child) in (dict, list)
         ]
-    if level:
-        raise RecursionError
+        if not level:
+            return
+    raise RecursionError
 
 
-@dataclass
-class _Open:
-    """A collection whose end the parser has not reached."""
-
-    anchor: str | None = None
-    keys: set[str] | None = None
-    children: int = 0
-    size: int = 1
-
-
-def _check_yaml(text: str) -> None:
-    """Refuse deep nesting, alias bombs and repeated keys from the event stream, before anything is built."""
-    stack, sizes, aliased = [_Open()], dict[str | None, int](), 0
-    for event in yaml.parse(text, _Loader):
-        parent, size = stack[-1], 1
-        if isinstance(event, yaml.ScalarEvent):
-            sizes[event.anchor] = 1 + len(event.value) // 64
-            if parent.keys is not None and parent.children % 2 == 0:
-                if event.value in parent.keys and event.value != "<<":
-                    raise _refusal(event, "a key is repeated (appended documents need a --- between them)")
-                parent.keys.add(event.value)
-        elif isinstance(event, yaml.CollectionStartEvent):
-            stack.append(_Open(event.anchor, set() if isinstance(event, yaml.MappingStartEvent) else None))
-            # Until it ends, an alias to it is a cycle.
-            sizes[event.anchor] = MAX_ALIASED_NODES + 1
-            if len(stack) > MAX_DEPTH + 1:
-                raise _refusal(event, _TOO_DEEP)
-            continue
-        elif isinstance(event, yaml.CollectionEndEvent):
-            size = sizes[parent.anchor] = stack.pop().size
-        elif isinstance(event, yaml.AliasEvent):
-            size = sizes.get(event.anchor, 1)
-            aliased += size
-            if aliased > MAX_ALIASED_NODES:
-                raise _refusal(event, f"aliases expand past the limit of {MAX_ALIASED_NODES:,} values")
-        stack[-1].children += 1
-        stack[-1].size += size
-
-
-def _refusal(event: Any, problem: str) -> yaml.MarkedYAMLError:
-    return yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
-
-
-def files_in(folder: Path) -> list[Path]:
-    """Every YAML and JSON file below a folder. One that cannot be listed is an error, not an empty one."""
+def walk(folder: Path) -> list[Path]:
+    """Every file below a folder. A folder that cannot be listed is an error, not an empty one."""
 
     def refuse(error: OSError) -> None:
         raise InputError(f"cannot read {error.filename}: {error.strerror}; check its rights")
 
-    return sorted(
-        path
-        for parent, _, names in os.walk(folder, onerror=refuse)
-        for name in names
-        if (path := Path(parent, name)).suffix.lower() in (".yaml", ".yml", ".json") and not path.is_fifo()
-    )
+    found: list[Path] = []
+    visited: set[Path] = set()
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        # Links can lead to one folder twice, or in a circle.
+        if (real := Path(parent).resolve()) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        found += (path for name in names if not (path := Path(parent, name)).is_fifo())
+    return sorted(found)
+
+
+def files_in(folder: Path) -> list[Path]:
+    """Every YAML and JSON file below a folder."""
+    return [path for path in walk(folder) if path.suffix.lower() in SUFFIXES]

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from olm_gc.files.documents import unpack
 from olm_gc.model.errors import InputError
 from olm_gc.model.objects import Obj, Role
 
@@ -13,23 +14,40 @@ T = TypeVar("T", bound=Obj)
 _SAVE_AGAIN = "fix it, or save it again if cut off"
 
 
-def is_object(document: Any) -> bool:
-    return (
-        isinstance(document, dict)
-        and "apiVersion" in document
-        and ("kind" in document or "items" in document)
-    )
+def _is_discovery(document: dict[str, Any]) -> bool:
+    """The API server's lists of groups and resources have a kind, but are no objects and hold none."""
+    return document.get("kind") in ("APIResourceList", "APIGroupList", "APIGroup", "APIVersions")
+
+
+def has_objects(documents: Iterable[Any], name: str) -> bool:
+    """Whether anything in these documents is meant as a Kubernetes object or a List."""
+    for document in (unpack(each, name) for each in documents):
+        if isinstance(document, list) and has_objects(document, name):
+            return True
+        if isinstance(document, dict) and not _is_discovery(document):
+            if "apiVersion" in document and ("kind" in document or "items" in document):
+                return True
+            if "kind" in document and "metadata" in document:
+                return True
+    return False
 
 
 def objects_in(
     documents: Iterable[Any], name: str, inherited: Mapping[str, Any] = {}
 ) -> Iterator[dict[str, Any]]:
-    """The Kubernetes objects in documents, Lists, typed Lists and arrays."""
-    for number, document in enumerate(documents, 1):
+    """The Kubernetes objects in documents, Lists, typed Lists and arrays.
+
+    `inherited` holds the kind and apiVersion of those that have none of their own.
+    """
+    for number, document in enumerate((unpack(each, name) for each in documents), 1):
         if isinstance(document, list):
-            yield from objects_in(document, name)
+            yield from objects_in(document, name, inherited)
             continue
         whole = {**inherited, **document} if isinstance(document, dict) else {}
+        if _is_discovery(whole):
+            continue
+        if inherited and "items" in whole and "kind" not in document:
+            whole["kind"] += "List"
         kind, version, metadata = whole.get("kind"), whole.get("apiVersion"), whole.get("metadata")
         if not (isinstance(kind, str) and isinstance(version, str)):
             raise InputError(f"{name}: entry {number} has no kind or apiVersion; {_SAVE_AGAIN}")
@@ -42,8 +60,8 @@ def objects_in(
         elif not isinstance(whole["items"], list | None):
             raise InputError(f"{name}: the items of its {kind} are not a list; {_SAVE_AGAIN}")
         else:
-            typed = {"kind": kind.removesuffix("List"), "apiVersion": version} if kind != "List" else {}
-            yield from objects_in(whole["items"] or (), name, typed)
+            typed = {"kind": kind.removesuffix("List"), "apiVersion": version}
+            yield from objects_in(whole["items"] or (), name, inherited if kind == "List" else typed)
 
 
 def shaped(document: dict[str, Any], shape: type[T], name: str) -> T:
