@@ -148,7 +148,7 @@ OWNER_NOT_READ = {
     "skipped namespace": support_bundle([*WITHOUT_APPS, build.namespace("apps")])
     | {"b/cluster-resources/auth-cani-list/apps.json": "[]"},
     "backup of one namespace": velero_backup([o for o in WITHOUT_APPS if o["kind"] != "Namespace"]),
-    "no namespaced object": must_gather([each for each in CLUSTER if "namespace" not in each["metadata"]]),
+    "no namespaced object": must_gather([*build.olm_v0(), *GONE[:2], *LIVE[:2]]),
     "redacted": PLAIN | {"x.yaml": redacted(VOLUME, CSV)},
     "wrong type": PLAIN | {"x.json": json.dumps(CSV | {"spec": 1})},
     "cut json": PLAIN | {"x.json": cut_list(json.dumps)},

@@ -131,7 +131,7 @@ class DumpSource:
             return None
         # An empty name stands for an owner that may be in any namespace.
         wanted = {owner.namespace for owner in self._owners if owner.kind == kind and kind.namespaced}
-        if wanted and not self._occupied:
+        if wanted and not self._namespaces:
             return Problem(
                 kind.plural, f"the dump holds no namespaced object, so no {kind.name}; {_TAKE_A_SNAPSHOT}"
             )
