@@ -54,6 +54,8 @@ def test_it_installs_with_pip_and_runs_against_a_server(cluster, tmp_path, packa
     env = environment(tmp_path, cluster.kubeconfig)
     report = run(tmp_path / "venv/bin/olm-gc", "sweep", "--dry-run", "-o", "json", env=env, cwd=tmp_path)
     cases.check_report("uninstalled", json.loads(report))
+    page = run(tmp_path / "venv/bin/olm-gc", "report", "-", "-o", "html", input=report, env=env, cwd=tmp_path)
+    assert "@media print" in page
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])

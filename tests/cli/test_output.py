@@ -54,6 +54,17 @@ def test_the_next_command_deletes_just_what_was_shown(cluster, cli):
     assert set(cases.findings(report, action="deleted")) == build.names(build.grant("a"))
 
 
+def test_a_dry_run_of_a_plan_suggests_that_plan_and_no_sweep(cluster, cli):
+    cluster.load([*build.base(), *build.grant("a"), *build.grant("b")])
+    plan = cli.report()
+    for each in cases.findings(plan, name="b").values():
+        each["approved"] = False
+    (cli.home / "my plan").write_text(json.dumps(plan))
+    _, *words = shlex.split(cli("apply", "my plan", "--dry-run").stdout.partition("To delete them:")[2])
+    report = cli(*words, "--yes", "-o", "json").json
+    assert set(cases.findings(report, action="deleted")) == build.names(build.grant("a"))
+
+
 @pytest.mark.parametrize(
     "target", ["sa/ops/borrowed", "ServiceAccount/borrowed", "serviceaccounts/ops/borrowed"]
 )

@@ -69,5 +69,6 @@ async def carry_out(
             if settings.log_format != "auto" or not sys.stderr.isatty():
                 audit(finding, backup)
 
-        await deletion.delete(api, report, settings.policy, approvals, tell)
+        plan = words[1] if words[0] == "apply" else ""
+        await deletion.delete(api, report, settings.policy, approvals, tell, command=words[0], plan=plan)
     return finish(report, words=words, plan_shown=True)

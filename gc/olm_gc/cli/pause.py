@@ -36,7 +36,7 @@ async def _pause(settings: Settings) -> Exit:
                     f"there is no namespace {namespace}; pass the worker's --state-namespace"
                 ) from None
             raise
-        await warn_of_no_worker(api, namespace)
+        await warn_of_no_worker(api, settings)
     done = "Would pause" if settings.dry_run else "Paused"
     text = (
         f"{why_tripped(earlier)} It stays so"

@@ -36,10 +36,11 @@ def why_tripped(trip: Trip) -> str:
     return f"The breaker tripped{when} ({trip.cause}): {trip.message}."
 
 
-async def warn_of_no_worker(api: Api, namespace: str) -> None:
+async def warn_of_no_worker(api: Api, settings: Settings) -> None:
     from olm_gc.state.stored import load_state
 
-    state = await load_state(api, namespace)
+    namespace = settings.state_namespace
+    state = await load_state(api, namespace, search=not settings.ignore_other_installs)
     if state.problem:
         terminal.note(f"Warning: {state.problem.message}.")
     elif not state.found:
@@ -67,7 +68,7 @@ async def _resume(settings: Settings) -> Exit:
         accepted, still = accept(await store.read())
         if accepted and not settings.dry_run:
             accepted, still = await store.update(accept)
-        await warn_of_no_worker(api, settings.state_namespace)
+        await warn_of_no_worker(api, settings)
     said = [why_tripped(trip) for trip in (*accepted, *filter(None, [still]))]
     if not accepted:
         said = [f"No breaker is tripped in namespace {settings.state_namespace}."]

@@ -180,7 +180,7 @@ def _unread(entry: Entry, before: Document, after: Document) -> str:
     if after.read is not None and entry.kind not in after.read and not _lost_its_crd(entry, before, after):
         return f"no {entry.kind} was read"
     # A finding that cannot be checked is still listed, as unknown. These are left out instead.
-    if entry.verdict in ("remains", "broken"):
+    if entry.is_inventory:
         if after.read is None:
             return "the later report is from an olm-gc that did not look for it"
         lost = set(before.read or ()) - set(after.read)

@@ -70,6 +70,10 @@ class Entry(Named, kw_only=True):
         """What became of it, or else its verdict."""
         return self.verdict if self.action is Action.NONE else str(self.action)
 
+    @property
+    def is_inventory(self) -> bool:
+        return self.verdict in ("remains", "broken")
+
     def objects_with(self, reason: str) -> bool:
         return any(each.reason == reason for each in self.objections)
 

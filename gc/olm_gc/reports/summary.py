@@ -127,9 +127,7 @@ def details(entry: Entry, *, full: bool = True) -> Iterator[Detail]:
     yield Detail("" if entry.reason == Reason.OWNER_GONE else entry.reason, entry.message)
     for each in entry.objections:
         said = each.message.lower() in entry.message.lower()
-        if not said and (
-            full or entry.verdict not in list(Verdict) or each.reason == Reason.PACKAGE_INSTALLED
-        ):
+        if not said and (full or entry.is_inventory or each.reason == Reason.PACKAGE_INSTALLED):
             yield Detail(each.reason, sentence(each.message))
     evidence = entry.package_evidence
     if evidence and evidence not in entry.message and (full or entry.attribution == "likely"):
