@@ -35,7 +35,7 @@ def server_down(cluster):
 
 def test_a_sweep_killed_between_backup_and_delete_leaves_a_whole_backup(stage, cli):
     kill_at_first_delete(stage, lambda: cli.start("sweep", "--yes", kubeconfig=stage.proxy.kubeconfig))
-    (backup,) = cli.backups.iterdir()
+    (backup,) = cli.backups.glob("*.yaml")
 
     assert (cli.sweep().returncode, stage.clean) == (0, True)
     assert cli("restore", backup, "--yes").returncode == 0

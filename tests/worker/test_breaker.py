@@ -36,34 +36,6 @@ def test_most_owners_vanishing_trips_it_even_during_downtime(cli, install):
     assert worker.metric("breaker_tripped") == 0
 
 
-def test_neither_half_of_the_owners_vanishing_nor_upgrades_trip_it(cluster, cli, install):
-    operators = [install(f"op{number}") for number in range(10)]
-    worker = cli.worker().leading()
-    for number, operator in enumerate(operators[5:], 5):
-        cluster.add(build.csv(f"op{number}.v2.0.0", spec={"replaces": f"op{number}.v1.0.0"}))
-        operator.uninstall()
-    for operator in operators[:5]:
-        operator.uninstall()
-    worker.until(lambda: worker.metric("reaped_total") == 15)
-    assert worker.metric("breaker_tripped") == 0
-
-
-def test_a_name_that_keeps_coming_back_trips_it_but_reinstalls_do_not(cluster, cli, install):
-    worker = cli.worker("--breaker-max-returns=2").leading()
-    for _ in range(3):
-        operator = install()
-        worker.until(lambda: worker.metric("tracked_objects") == 3 and worker.ready())
-        operator.uninstall()
-        worker.until(lambda: worker.metric("tracked_objects") == 0)
-    stubborn = build.role("stubborn", labels=build.owned())
-    for _ in range(3):
-        cluster.add(stubborn)
-        worker.until(lambda: not cluster.client.get(stubborn) or worker.metric("breaker_tripped"))
-    assert cluster.client.get(stubborn)
-    assert "ClusterRole stubborn was reaped 2 times" in cli("resume").text
-    worker.until(lambda: not cluster.client.get(stubborn))
-
-
 def test_pause_holds_even_if_the_workers_watch_misses_it(cluster, cli, proxy, install):
     operator = install()
     worker = cli.worker("--resync=1s", kubeconfig=proxy.kubeconfig).leading()

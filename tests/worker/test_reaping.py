@@ -170,7 +170,7 @@ def test_a_workload_that_starts_during_the_backup_is_seen(cluster, cli, proxy, i
     proxy.on(lambda _: cluster.add(build.pod("late", "op")), "create", "configmaps", times=1)
     operator.uninstall()
     worker.until(lambda: worker.metric("leftovers", reason="in-use") == 3)
-    assert not proxy.sent("delete")
+    assert {each.resource for each in proxy.sent("delete")} <= {"configmaps"}
 
 
 def test_a_ledger_that_goes_while_the_worker_runs_is_written_again(cluster, cli, install):

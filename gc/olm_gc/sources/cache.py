@@ -1,4 +1,4 @@
-"""A cluster as its watches show it. It only ever nominates."""
+"""The worker's informer: a cluster as its watches show it. Nothing is deleted on its word alone."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -19,7 +19,7 @@ from olm_gc.sources.reflector import Listener, Reflector
 from olm_gc.sources.wakeup import Backoff, Wakeup
 
 
-class WatchCache:
+class Informer:
     """Answers for the watched kinds, and reads live whatever is unwatched or out of sync."""
 
     def __init__(
@@ -31,17 +31,16 @@ class WatchCache:
         self._live = LiveSource(api, load_state)
         self._discovery = Discovery()
         self._outdated = Wakeup()
-        self._bypassed: set[AnyKind] = set()
-        self.rediscover: Callable[[], None] = self._outdated.set
+        self._rediscover: Callable[[], None] = self._outdated.set
         self._reflectors = {
-            kind: Reflector(api, kind, Query(), self._on_change, self.rediscover) for kind in watched
+            kind: Reflector(api, kind, Query(), self._on_change, self._rediscover) for kind in watched
         }
         by_name = {kind.name: reflector for kind, reflector in self._reflectors.items()}
         api.share = lambda obj: by_name[obj.kind].same_as(obj) if obj.kind in by_name else obj
 
     def _on_change(self, obj: Obj | None) -> None:
         if obj and obj.kind in (kinds.CRD.name, kinds.API_SERVICE.name):
-            self.rediscover()
+            self._rediscover()
         self._changed(obj)
 
     async def run(self) -> None:
@@ -54,7 +53,7 @@ class WatchCache:
                 for kind, reflector in self._reflectors.items():
                     reflector.point_at(self._discovery.find(kind))
                 self._changed(None)
-                await self._reflectors[kinds.CRD].tried.wait()
+                await self._reflectors[kinds.CRD].synced.wait()
                 # Discovery lags behind a new CRD, and no event says when it has caught up.
                 if settled := self._agrees_with_crds():
                     backoff.reset()
@@ -69,9 +68,20 @@ class WatchCache:
             for kind, where in found.items()
         )
 
-    async def tried(self) -> None:
+    async def synced(self) -> None:
+        """Wait until every kind is listed and watched, or has failed to be."""
         for reflector in self._reflectors.values():
-            await reflector.tried.wait()
+            await reflector.synced.wait()
+
+    async def resync(self) -> None:
+        """List everything again, which repairs whatever a watch has missed."""
+        self._rediscover()
+        self.relist(self._reflectors)
+        await self.synced()
+
+    def relist(self, among: Iterable[AnyKind]) -> None:
+        for kind in self._reflectors.keys() & set(among):
+            self._reflectors[kind].relist()
 
     @property
     def problems(self) -> list[Problem]:
@@ -86,16 +96,12 @@ class WatchCache:
         distrust_unserved(cluster)
         return cluster
 
+    def cached(self, kind: AnyKind) -> Listing[Any] | None:
+        reflector = self._reflectors.get(kind)
+        return reflector.listing if reflector and not reflector.problem else None
+
     async def begin(self) -> Cluster:
         return Cluster(groups=self._discovery.served_groups, ledger=await self._load_state())
 
     async def read(self, kind: AnyKind, scopes: Scopes | None) -> Listing[Any]:
-        reflector = self._reflectors.get(kind)
-        if reflector and not reflector.problem and kind not in self._bypassed:
-            return reflector.listing
-        self._bypassed.discard(kind)
-        return await self._live.read(kind, scopes)
-
-    def bypass(self, failing: Iterable[AnyKind]) -> None:
-        """Read these live next time. A watch that is still open would hide that listing them fails."""
-        self._bypassed.update(failing)
+        return self.cached(kind) or await self._live.read(kind, scopes)

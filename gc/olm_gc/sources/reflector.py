@@ -7,20 +7,20 @@ import anyio
 import structlog
 from msgspec.structs import replace
 
-from olm_gc.kube.api import Api, Query
+from olm_gc.kube.api import Api, Listed, Query
 from olm_gc.kube.discovery import Endpoint
-from olm_gc.kube.errors import ApiError, UnreachableError
+from olm_gc.kube.errors import ApiError
 from olm_gc.model.cluster import Listing, Problem
 from olm_gc.model.kinds import AnyKind
 from olm_gc.model.objects import Obj
-from olm_gc.sources.wakeup import Backoff, Wakeup
+from olm_gc.sources.wakeup import Backoff
 
 log = structlog.get_logger()
 
 _LONGEST_BACKOFF = 5
 _HEALTHY_STREAM = 0.9
 
-# Told of every change, with the object if one came or went.
+# Told of every change, with the object if it was added or deleted.
 Listener = Callable[[Obj | None], None]
 
 
@@ -33,14 +33,13 @@ class Reflector:
         self._changed = changed
         self._lost = lost
         self._endpoint: Endpoint | None = None
-        self._moved = Wakeup()
         self._scope = anyio.CancelScope()
         self._objects: dict[str, Obj] = {}
         self._version = ""
         self._listed_before = False
         self.problem: Problem | None = Problem(kind.plural, f"{kind.resource} are not synced yet")
-        # Set once it has synced or failed, so that no permission can hang start-up.
-        self.tried = anyio.Event()
+        # Set once it has listed and begun to watch, or has failed to, so that no fault can hang a waiter.
+        self.synced = anyio.Event()
 
     @property
     def listing(self) -> Listing[Any]:
@@ -58,39 +57,44 @@ class Reflector:
                 self._report(found)
             return
         if found != self._endpoint:
-            self._endpoint, self._version = found, ""
-            self._scope.cancel()
-            self._moved.set()
+            self._endpoint = found
+            self.relist()
             if found:
                 self.problem = Problem(found.kind.plural, f"{found.kind.resource} are not synced yet")
         if found is None:
             self._objects.clear()
             self._report(None)
 
-    async def run(self) -> None:
-        backoff = Backoff(0.2, _LONGEST_BACKOFF)
-        while True:
-            if self._endpoint is None:
-                await self._moved.wait()
-                continue
-            with anyio.CancelScope() as self._scope:
-                if await self._follow(self._endpoint):
-                    backoff.reset()
-                else:
-                    await anyio.sleep(backoff.next())
+    def relist(self) -> None:
+        """Drop the watch and start over from a new list. `synced` says when that is done."""
+        if self._endpoint and self.synced.is_set():
+            self.synced = anyio.Event()
+        self._scope.cancel()
 
-    async def _follow(self, endpoint: Endpoint) -> bool:
+    async def run(self) -> None:
+        while True:
+            with anyio.CancelScope() as self._scope:
+                await (self._follow(self._endpoint) if self._endpoint else anyio.sleep_forever())
+
+    async def _follow(self, endpoint: Endpoint) -> None:
+        backoff, self._version = Backoff(0.2, _LONGEST_BACKOFF), ""
+        while True:
+            if await self._list_and_watch(endpoint):
+                backoff.reset()
+            else:
+                await anyio.sleep(backoff.next())
+
+    async def _list_and_watch(self, endpoint: Endpoint) -> bool:
         """Returns whether the stream lasted and ended well."""
         try:
             if not self._version:
-                listed = await self._api.list(endpoint, self._query)
-                self._replace({obj.uid: obj for obj in listed.items})
-                self._version = listed.version
+                self._replace(await self._api.list(endpoint, self._query))
             began = anyio.current_time()
             await self._api.watch(endpoint, self._query, self._version, self._apply)
         except ApiError as error:
-            # A watch that never began has missed nothing. After any other failure, list again.
-            if error.code not in (401, 403, 429) and not isinstance(error, UnreachableError):
+            # A watch that was refused has missed nothing. After any other failure, list again: a server
+            # that was down may come back with older data, and would never reach our resourceVersion.
+            if error.code not in (401, 403, 429):
                 self._version = ""
             if error.code == 404:
                 self._lost()
@@ -99,8 +103,9 @@ class Reflector:
             return False
         return anyio.current_time() - began > _HEALTHY_STREAM
 
-    def _replace(self, objects: dict[str, Obj]) -> None:
-        old, self._objects = self._objects, objects
+    def _replace(self, listed: Listed) -> None:
+        old, objects = self._objects, {obj.uid: obj for obj in listed.items}
+        self._objects, self._version = objects, listed.version
         for uid in old.keys() ^ objects.keys() if self._listed_before else ():
             self._changed(old.get(uid) or objects[uid])
         self._listed_before = True
@@ -128,4 +133,4 @@ class Reflector:
                 log.warning("cannot watch", resource=problem.resource, error=problem.message)
             self.problem = problem
             self._changed(None)
-        self.tried.set()
+        self.synced.set()

@@ -1,8 +1,22 @@
 """Waiting, for tasks that loop."""
 
 import math
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 import anyio
+
+_REST = 3
+_LONGEST_REST = 5
+
+
+@asynccontextmanager
+async def resting() -> AsyncIterator[None]:
+    """Then sleep in proportion to the CPU time used, so that constant events cannot take a whole core."""
+    began = time.thread_time()
+    yield
+    await anyio.sleep(min((time.thread_time() - began) * _REST, _LONGEST_REST))
 
 
 class Wakeup:

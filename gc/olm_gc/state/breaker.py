@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from enum import StrEnum
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import anyio
 import msgspec
 
 from olm_gc.kube.errors import ApiError
+from olm_gc.kube.versions import is_older
 from olm_gc.model.errors import UserError
 from olm_gc.model.objects import ConfigMap, Struct
 from olm_gc.state.configmaps import FORMAT, ConfigMaps, refuse_later_format
@@ -23,6 +24,7 @@ _CONFLICTS = 8
 class Cause(StrEnum):
     DELETIONS = "too-many-deletions"
     VANISHED = "owners-vanished"
+    # Only earlier versions trip for this. A name that keeps returning is now set aside.
     RETURNS = "name-keeps-returning"
     PAUSED = "paused"
     DAMAGED = "damaged"
@@ -34,12 +36,22 @@ class Trip(Struct):
     at: float
 
 
+class Seen(NamedTuple):
+    """A trip, and the resourceVersion of the ConfigMap that held it."""
+
+    trip: Trip
+    version: str
+
+
 class Deletion(Struct, array_like=True):
     at: float
     # Digests, to stay small: of the object's address, and of its owner's name.
     name: str
     owner: str
+    # Whether it counts toward the limit for the whole cluster.
     counted: bool
+    # If set, the digest of the namespace toward whose own limit it counts instead.
+    namespace: str = ""
 
 
 class BreakerState(Struct):
@@ -49,8 +61,11 @@ class BreakerState(Struct):
     # What was orphaned before this does not count toward the limit on deletions.
     accepted_at: float = 0
     deletions: dict[str, Deletion] = {}
+    # The CSVs and ClusterExtensions that exist, by kind.
     owners: dict[str, list[str]] = {}
+    # When owners were deleted: those that count toward a trip, and all recent ones.
     vanished: dict[str, float] = {}
+    departed: dict[str, float] = {}
 
     def trip(self, cause: Cause, message: str, now: float) -> None:
         if self.tripped is None:
@@ -70,7 +85,8 @@ class BreakerState(Struct):
         if Cause.VANISHED in causes:
             self.vanished = {}
         for each in self.deletions.values():
-            each.counted &= Cause.DELETIONS not in causes
+            if Cause.DELETIONS in causes:
+                each.counted, each.namespace = False, ""
             each.name = "" if Cause.RETURNS in causes else each.name
         return trips[:count]
 
@@ -98,11 +114,20 @@ class BreakerStore:
         self._lock = anyio.Lock()
         self._last: ConfigMap | None = None
 
+    @property
+    def version(self) -> str:
+        """The resourceVersion that the last update left."""
+        return self._last.version if self._last else ""
+
     async def read(self) -> BreakerState:
         return parse(await self._configmaps.get(NAME))
 
-    async def update(self, change: Callable[[BreakerState], T], if_lost: Trip | None = None) -> T:
-        """Apply `change` to the current state and store the result. It may be called again on a conflict."""
+    async def update(self, change: Callable[[BreakerState], T], seen: Seen | None = None) -> T:
+        """Apply `change` to the current state and store the result. It may be called again on a conflict.
+
+        Only `resume` ends a trip. So one that was `seen` is put back if the ConfigMap has been deleted
+        since, or restored to an older version.
+        """
         async with self._lock:
             # The version last seen saves a read, but only a write against it proves that it is current.
             stored, fresh, self._last = self._last, False, None
@@ -111,7 +136,9 @@ class BreakerStore:
                     stored, fresh = await self._configmaps.get(NAME), True
                 if stored:
                     refuse_later_format(stored, FORMAT_VERSION)
-                state = parse(stored) if stored else BreakerState(if_lost)
+                state = parse(stored)
+                if seen and (stored is None or is_older(stored.version, seen.version)):
+                    state.tripped = state.tripped or seen.trip
                 result = change(state)
                 data = {FORMAT: str(FORMAT_VERSION), "state": msgspec.json.encode(state).decode()}
                 if stored and stored.data == data:

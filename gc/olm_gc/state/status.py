@@ -7,10 +7,11 @@ from typing import Any
 import msgspec
 from pydantic import BeforeValidator
 
+from olm_gc.kube.errors import ApiError
 from olm_gc.model.errors import UserError
 from olm_gc.model.objects import ConfigMap, Struct
 from olm_gc.model.settings import Settings, format_duration, key_of, parse_duration
-from olm_gc.state.configmaps import FORMAT, refuse_later_format
+from olm_gc.state.configmaps import FORMAT, ConfigMaps, refuse_later_format
 
 ROLE = "status"
 NAME = "olm-gc-status"
@@ -129,3 +130,27 @@ def worker_protections(stored: Iterable[ConfigMap]) -> Settings | None:
         return Settings.model_validate({key: written[key] for key in ("exclude", "protect")})
     except (KeyError, ValueError):
         raise _damaged() from None
+
+
+class StatusStore:
+    def __init__(self, configmaps: ConfigMaps, settings: Settings) -> None:
+        self._configmaps = configmaps
+        self._settings = settings
+        self._stored: ConfigMap | None = None
+
+    async def publish(self, status: Status, *, again: bool = False) -> None:
+        """Write it if it has changed. With `again`, also if someone changed or deleted what was written."""
+        data = render(status, self._settings)
+        # After a failed write, the next one starts from a new read.
+        stored, self._stored = self._stored, None
+        if stored is None or again:
+            stored = await self._configmaps.get(NAME)
+        if stored is None or stored.data != data:
+            try:
+                stored = await self._configmaps.put(NAME, ROLE, stored.version if stored else "", data=data)
+            except ApiError as error:
+                if again or error.code not in (404, 409):
+                    raise
+                return await self.publish(status, again=True)
+        self._stored = stored
+        return None

@@ -1,175 +1,217 @@
-"""Putting the worker together: watches feed the ledger and the queue, and the leader acts on them."""
+"""Putting the worker together. Every replica watches and keeps a ledger, and the leader also reconciles."""
 
+import asyncio
 import signal
+import time
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 
 import anyio
 import structlog
+from anyio.abc import TaskStatus
+from anyio.from_thread import start_blocking_portal
 
 from olm_gc import __version__
 from olm_gc.judge import permissions
 from olm_gc.judge.diagnosis import stuck_owners
 from olm_gc.judge.evidence import Evidence
 from olm_gc.judge.reads import watched_kinds
-from olm_gc.judge.verdicts import judge
-from olm_gc.kube.api import Api, connect
+from olm_gc.kube.api import Api, Query, connect
 from olm_gc.model import kinds
-from olm_gc.model.cluster import StoredState
 from olm_gc.model.errors import UserError
 from olm_gc.model.objects import Obj
-from olm_gc.model.olm import is_copy
 from olm_gc.model.settings import Settings
-from olm_gc.sources.cache import WatchCache
-from olm_gc.sources.wakeup import Wakeup
-from olm_gc.state.breaker import BreakerStore
-from olm_gc.state.configmaps import ConfigMaps
-from olm_gc.worker.breaker import Breaker
-from olm_gc.worker.hooks import WorkerHooks
-from olm_gc.worker.lease import Elector
-from olm_gc.worker.memory import Memory
+from olm_gc.sources.cache import Informer
+from olm_gc.sources.reflector import Reflector
+from olm_gc.sources.wakeup import Wakeup, resting
+from olm_gc.state import breaker
+from olm_gc.state.backup_store import BackupStore
+from olm_gc.state.breaker_rules import Breaker
+from olm_gc.state.configmaps import ENDPOINT, ConfigMaps
+from olm_gc.state.ledger_cache import Ledger
+from olm_gc.worker.controller import Controller
+from olm_gc.worker.grace import Clock, GraceTracker
+from olm_gc.worker.lease import Elector, lock_in
 from olm_gc.worker.metrics import Metrics
-from olm_gc.worker.queue import OwnerQueue
-from olm_gc.worker.reconciler import Reconciler
-from olm_gc.worker.server import serving
+from olm_gc.worker.parts import Parts
+from olm_gc.worker.probes import Watchdog, serving
+from olm_gc.worker.reaper import Reaper
 from olm_gc.worker.state_writer import StateWriter
 
 log = structlog.get_logger()
 
-_OWNER_KINDS = {kind.name for kind in (*kinds.OWNERS, kinds.SERVICE, kinds.CRD)}
-# After a look at the cache, rest this many times as long, so that churn cannot take a whole core.
-_REST = 3
-_SLOW_PERIOD = 10
+_TICK = 10
 _LAST_SAVE_TIMEOUT = 1
 
 
 class Worker:
-    def __init__(self, api: Api, settings: Settings, metrics: Metrics) -> None:
+    def __init__(self, api: Api, settings: Settings, metrics: Metrics, dog: Watchdog, clock: Clock) -> None:
         configmaps = ConfigMaps(api, settings.state_namespace)
-        self._api = api
-        self._settings = settings
-        self._metrics = metrics
-        self._policy = replace(settings.policy, young=lambda _: False, owners=())
-        self._memory = Memory(configmaps, settings.grace)
-        self._elector = Elector(api, settings.state_namespace, settings.lease_duration, dry=settings.dry_run)
-        self._breaker = Breaker(BreakerStore(configmaps), settings, self._rejudge)
-        self._queue = OwnerQueue(settings.resync)
-        self._changed = Wakeup()
-        self._unseen = True
-        self._nominated: set[tuple[str, ...]] = set()
-        watched = watched_kinds(self._policy)
-        self._cache = WatchCache(api, watched, self._memory.load_state, self._on_change)
-        hooks = WorkerHooks(configmaps, self._breaker, self._elector, self._memory, metrics)
-        self._books = StateWriter(hooks, settings, self._rejudge)
-        self._reconciler = Reconciler(
-            api, settings, self._policy, self._cache, hooks, self._books, self._queue
+        ledger, policy = Ledger(configmaps), replace(settings.policy, young=lambda _: False, owners=())
+        query = Query(settings.state_namespace, name=breaker.NAME)
+        self._changed, self._resync_now = Wakeup(), Wakeup()
+        # Set while it leads.
+        self._controller: Controller | None = None
+        self._writer: StateWriter | None = None
+        self.parts = parts = Parts(
+            settings,
+            policy,
+            clock,
+            configmaps,
+            Informer(api, watched_kinds(policy), ledger.cached_state, self._on_event),
+            ledger,
+            GraceTracker(ledger.entries, settings.grace, clock),
+            Breaker(breaker.BreakerStore(configmaps), settings, clock, self._judge_everything),
+            Reflector(api, kinds.CONFIG_MAP, query, self._on_breaker_event, lambda: None),
+            Elector(settings.lease_duration, clock, self._resync_now.set, dry=settings.dry_run),
+            metrics,
+            dog,
         )
-        metrics.tripped.set_function(lambda: self._breaker.trip is not None)
-        metrics.leader.set_function(lambda: self._elector.leading)
+        parts.breaker_watch.point_at(ENDPOINT)
+        metrics.tripped.set_function(lambda: parts.breaker.trip is not None)
+        metrics.leader.set_function(lambda: parts.elector.leading)
 
-    def _on_change(self, obj: Obj | None) -> None:
-        if obj and obj.kind in _OWNER_KINDS and not is_copy(obj):
-            self._memory.owner_moved(obj)
-        self._unseen = True
+    def _on_event(self, obj: Obj | None) -> None:
+        if obj:
+            self.parts.grace.created_or_deleted(obj)
         self._changed.set()
 
-    def _rejudge(self) -> None:
-        self._nominated = set()
-        self._on_change(None)
+    def _on_breaker_event(self, _: Obj | None) -> None:
+        if stored := self.parts.breaker_watch.listing.items:
+            self.parts.breaker.observe(stored[0])
+        else:
+            self._store(review=True)
+
+    def _judge_everything(self) -> None:
+        if self._controller:
+            self._controller.mark_dirty(everything=True)
+
+    def _store(self, *, review: bool = False) -> None:
+        if self._writer:
+            self._writer.changed(review=review)
 
     def readiness(self) -> tuple[bool, list[str]]:
-        waiting = [problem.message for problem in self._cache.problems]
-        if self._elector.leading:
-            if self._unseen or not self._books.stored:
-                waiting.append(self._books.problem or "the ledger is not stored yet")
-        elif not self._elector.standing_by:
-            waiting.append(self._elector.problem)
+        parts, elector, controller, writer = self.parts, self.parts.elector, self._controller, self._writer
+        own = (
+            (writer.problem if writer else "the ledger is not loaded yet")
+            if elector.leading
+            else elector.problem
+        )
+        waiting = [*(problem.message for problem in parts.informer.problems), *filter(None, [own])]
         notes = [
-            "leader" if self._elector.leading else f"standby for {self._elector.holder}",
+            "leader" if elector.leading else f"standby for {elector.holder}",
             *waiting,
-            *(f"permission missing: {verb} {resource}" for resource, verb in sorted(self._metrics.refused)),
-            *(problem.message for problem in self._reconciler.problems),
-            *([f"breaker tripped: {trip.message}"] if (trip := self._breaker.trip) else []),
+            *(f"permission missing: {verb} {resource}" for resource, verb in sorted(parts.metrics.refused)),
+            *(problem.message for problem in (controller.problems if controller else ())),
+            *([f"breaker tripped: {trip.message}"] if (trip := parts.breaker.trip) else []),
         ]
         return not waiting, list(dict.fromkeys(notes))
 
     async def run(self) -> None:
-        async with anyio.create_task_group() as group:
-            group.start_soon(self._cache.run)
-            group.start_soon(self._books.watch.run)
-            # Only a warm worker stands for election.
-            await self._cache.tried()
-            group.start_soon(self._track)
-            group.start_soon(self._count_stuck)
-            group.start_soon(self._recheck_refusals)
-            await self._elector.run(self._lead)
+        """The Lease and the probes get their own thread and connection, so judging cannot block them."""
+        parts = self.parts
+        with start_blocking_portal() as portal:
+            warm = portal.call(anyio.Event)
+            side, _ = portal.start_task(self._serve_and_campaign, warm)
+            try:
+                async with anyio.create_task_group() as group:
+                    group.start_soon(parts.informer.run)
+                    group.start_soon(parts.breaker_watch.run)
+                    await parts.informer.synced()
+                    self._observe()
+                    portal.call(warm.set)
+                    for loop in (self._follow_events, self._resync, self._tick):
+                        group.start_soon(loop)
+                    group.start_soon(parts.elector.while_leading, self._lead)
+                    # It ends only by failing. The shield keeps the Lease held until the work has stopped.
+                    await asyncio.shield(asyncio.wrap_future(side))
+            finally:
+                side.cancel()
+
+    async def _serve_and_campaign(self, warm: anyio.Event, *, task_status: TaskStatus[None]) -> None:
+        parts, settings = self.parts, self.parts.settings
+        async with (
+            connect(settings, parts.metrics.observe_request) as api,
+            serving(settings.listen, parts.metrics, parts.watchdog, self.readiness),
+        ):
+            log.info("started", version=__version__, server=api.server, dry_run=settings.dry_run)
+            task_status.started()
+            # Only a worker whose cache is filled stands for election.
+            await warm.wait()
+            await parts.elector.campaign(lock_in(api, settings.state_namespace), parts.watchdog.stuck)
 
     async def _lead(self) -> None:
+        parts = self.parts
+        backups = BackupStore(parts.configmaps, parts.elector.identity)
+        parts.metrics.backup_bytes.set_function(lambda: backups.used if self._writer else 0)
+        self._controller = controller = Controller(parts, Reaper(parts, backups), self._store)
+        self._writer = writer = StateWriter(parts, controller, backups)
         try:
-            not_the_first = await self._books.open()
-            self._nominated = set()
-            self._look()
+            not_the_first = await writer.open()
             async with anyio.create_task_group() as group:
-                group.start_soon(self._books.run)
-                if not_the_first and self._elector.lease_was_missing:
+                group.start_soon(writer.run)
+                if not_the_first and parts.elector.lease_was_missing:
                     # Someone deleted the Lease, and its holder may be at work until its own deadline.
-                    await anyio.sleep(self._settings.lease_duration)
-                await self._reconciler.run()
+                    await anyio.sleep(parts.settings.lease_duration)
+                await controller.run()
         finally:
-            if self._elector.leading and self._memory.loaded:
+            if parts.elector.leading and parts.ledger.saved is not None:
                 with anyio.move_on_after(_LAST_SAVE_TIMEOUT, shield=True), suppress(UserError):
-                    await self._memory.save()
-            self._memory.step_down()
-            self._metrics.tracked.set(0)
+                    self._observe()
+                    await parts.ledger.save()
+            # In its next term, it takes the state from whoever led in between.
+            parts.grace.track([], parts.clock())
+            self._controller = self._writer = parts.ledger.saved = None
+            parts.metrics.step_down()
 
-    async def _track(self) -> None:
+    def _observe(self) -> None:
+        parts = self.parts
+        cluster = parts.informer.view(parts.ledger.state)
+        parts.ledger.prune(cluster)
+        parts.ledger.learn(Evidence(cluster, parts.policy))
+        parts.breaker.rules.see(cluster)
+
+    async def _follow_events(self) -> None:
+        """Not part of `reconcile`, as an install must be recorded on a standby, and during a long pass."""
         while True:
             await self._changed.wait()
-            began = anyio.current_time()
-            self._look()
-            await anyio.sleep((anyio.current_time() - began) * _REST)
+            async with resting():
+                self._observe()
+                self._store()
+                if self._controller:
+                    self._controller.mark_dirty()
 
-    def _look(self) -> None:
-        """Learn from the cache, and queue each owner whose leftovers have news. It sends nothing."""
-        self._unseen = False
-        cluster = self._cache.view(self._memory.stored_state)
-        self._memory.prune(cluster)
-        self._memory.learn(Evidence(cluster, self._policy))
-        self._breaker.rules.see(cluster)
-        self._books.changed()
-        if not self._elector.leading:
-            return
-        cluster.ledger = self._memory.stored_state
-        findings = judge(cluster, self._policy)
-        news = {(f.group, f.obj.uid, f.verdict, f.reason, f.message) for f in findings}
-        for owner, *_ in news - self._nominated:
-            self._queue.changed(owner)
-        self._nominated = set(news)
-        if cluster.problems:
-            self._reconciler.poll()
-        else:
-            self._reconciler.forget_all_but({finding.obj.uid for finding in findings})
-
-    async def _count_stuck(self) -> None:
+    async def _resync(self) -> None:
         while True:
-            self._metrics.show_stuck(stuck_owners(self._cache.view(StoredState()), datetime.now(UTC)))
-            await anyio.sleep(_SLOW_PERIOD)
+            await self._resync_now.wait(self.parts.settings.resync)
+            self.parts.breaker_watch.relist()
+            await self.parts.informer.resync()
+            self._store(review=True)
+            self._judge_everything()
 
-    async def _recheck_refusals(self) -> None:
-        """A refused request may never be made again, so ask whether it would still be refused."""
+    async def _tick(self) -> None:
+        parts, api = self.parts, self.parts.configmaps.api
         while True:
-            await anyio.sleep(_SLOW_PERIOD)
-            for need in permissions.TO_REAP:
-                key, namespace = (need.kind.plural, need.verb), self._settings.state_namespace
-                with suppress(UserError):
-                    if key in self._metrics.refused and await self._api.may(need, namespace):
-                        self._metrics.granted(key)
+            parts.watchdog.beat()
+            now = datetime.fromtimestamp(parts.clock(), UTC)
+            parts.metrics.show_stuck(stuck_owners(parts.informer.view(parts.ledger.state), now))
+            await anyio.sleep(_TICK)
+            # A refused request may never be made again, so ask whether it would still be refused.
+            with anyio.move_on_after(_TICK), suppress(UserError):
+                for need in permissions.TO_REAP:
+                    key = (need.kind.plural, need.verb)
+                    if key in parts.metrics.refused and await api.may(need, parts.settings.state_namespace):
+                        parts.metrics.granted(key)
 
 
-async def run(settings: Settings) -> None:
+async def run(settings: Settings, clock: Clock = time.time) -> None:
     """Until SIGTERM or Ctrl-C."""
-    metrics = Metrics(settings)
+    metrics, watchdog = Metrics(settings), Watchdog(settings)
+
+    def observe(verb: str, resource: str, code: int) -> None:
+        metrics.observe_request(verb, resource, code)
+        watchdog.request_ended()
 
     async def stop_on_signal() -> None:
         async for number in signals:
@@ -179,8 +221,5 @@ async def run(settings: Settings) -> None:
     with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
         async with anyio.create_task_group() as group:
             group.start_soon(stop_on_signal)
-            async with connect(settings, metrics.observe_request) as api:
-                worker = Worker(api, settings, metrics)
-                async with serving(settings.listen, metrics, worker.readiness):
-                    log.info("started", version=__version__, server=api.server, dry_run=settings.dry_run)
-                    await worker.run()
+            async with connect(settings, observe) as api:
+                await Worker(api, settings, metrics, watchdog, clock).run()

@@ -1,7 +1,7 @@
 """The worker's metrics. No label ever holds an object's name."""
 
 from collections import Counter as Tally
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import structlog
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
@@ -14,11 +14,12 @@ from olm_gc.model import kinds
 from olm_gc.model.findings import REASONS, Finding, Rule
 from olm_gc.model.objects import Obj
 from olm_gc.model.settings import Settings
+from olm_gc.state import backup_store
 
 log = structlog.get_logger()
 
 UNVERIFIED = "unverified"
-_DELAYS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800)
+_SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800)
 
 
 class Metrics:
@@ -32,14 +33,13 @@ class Metrics:
         def counter(name: str, meaning: str, *labels: str) -> Counter:
             return Counter(f"olm_gc_{name}", meaning, labels, registry=registry)
 
+        def histogram(name: str, meaning: str, *labels: str) -> Histogram:
+            return Histogram(f"olm_gc_{name}", meaning, labels, registry=registry, buckets=_SECONDS)
+
         self.reaped = counter("reaped", "Objects deleted.", "kind", "rule")
         self.failures = counter("reap_failures", "Orphans that could not be deleted.", "kind", "reason")
-        self.delay = Histogram(
-            "olm_gc_reap_delay_seconds",
-            "From the end of grace to deletion.",
-            buckets=_DELAYS,
-            registry=registry,
-        )
+        self.delay = histogram("reap_delay_seconds", "From the end of grace to deletion.")
+        self.pass_duration = histogram("pass_duration_seconds", "A pass, with its deletions.", "scope")
         self.last_success = gauge("last_success_timestamp_seconds", "When a pass last checked everything.")
         self.complete = gauge("complete", "1 if the leader's last pass checked everything.")
         self.tripped = gauge("breaker_tripped", "1 while the breaker stops all deletion.")
@@ -48,6 +48,9 @@ class Metrics:
         self._leftovers = gauge(
             "leftovers", "Findings, as the leader last judged them.", "kind", "verdict", "reason"
         )
+        self._set_aside = gauge("set_aside", "Orphans past a limit on one name or one namespace.", "kind")
+        self.backup_bytes = gauge("backup_bytes", "The room that the leader's backups take.")
+        gauge("backup_limit_bytes", "The room for backups.").set(backup_store.MOST_BYTES)
         self._missing = gauge("permission_missing", "1 while the server refuses this.", "resource", "verb")
         self._stuck = gauge("stuck_owners", "Owners terminating for over five minutes.", "kind")
         self._requests = counter(
@@ -66,8 +69,16 @@ class Metrics:
         for need in permissions.TO_REAP:
             self._missing.labels(need.kind.plural, need.verb)
             self._requests.labels(need.verb, "200")
-        self.show_leftovers([])
+        for scope in ("full", "partial"):
+            self.pass_duration.labels(scope)
+        self.step_down()
         self.show_stuck([])
+
+    def step_down(self) -> None:
+        """Zero what only the leader knows."""
+        self.complete.set(0)
+        self.tracked.set(0)
+        self.show_findings({}, ())
 
     def observe_request(self, verb: str, resource: str, code: int) -> None:
         self._requests.labels(verb, str(code)).inc()
@@ -86,9 +97,11 @@ class Metrics:
         self.refused.discard(key)
         self._missing.labels(*key).set(0)
 
-    def show_leftovers(self, findings: Iterable[Finding]) -> None:
-        counts = Tally((finding.obj.kind, finding.verdict, finding.reason) for finding in findings)
+    def show_findings(self, findings: Mapping[str, Finding], set_aside: Collection[str]) -> None:
+        counts = Tally((each.obj.kind, each.verdict, each.reason) for each in findings.values())
+        aside = Tally(each.obj.kind for uid, each in findings.items() if uid in set_aside)
         for kind in kinds.COLLECTED:
+            self._set_aside.labels(kind.name).set(aside[kind.name])
             for verdict, reasons in REASONS.items():
                 for reason in reasons:
                     self._leftovers.labels(kind.name, verdict, reason).set(counts[kind.name, verdict, reason])

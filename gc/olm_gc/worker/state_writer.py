@@ -1,23 +1,21 @@
-"""Keeping the stored state current, apart from deleting, so that neither can hold up the other."""
+"""Storing the ledger, the known owners and the status. It runs beside the controller, so neither waits."""
 
 import math
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Mapping
 from contextlib import suppress
+from datetime import UTC, datetime
 
 import anyio
 import structlog
 
-from olm_gc.kube.api import Query
+from olm_gc import __version__
 from olm_gc.model.errors import UserError
-from olm_gc.model.kinds import CONFIG_MAP
-from olm_gc.model.objects import Obj
-from olm_gc.model.settings import Settings
-from olm_gc.sources.reflector import Reflector
 from olm_gc.sources.wakeup import Backoff, Wakeup
-from olm_gc.state import breaker, configmaps
-from olm_gc.state.backup_maps import BackupMaps
-from olm_gc.worker.breaker import TrippedError
-from olm_gc.worker.hooks import WorkerHooks
+from olm_gc.state import ledger, status
+from olm_gc.state.backup_store import BackupStore
+from olm_gc.worker.controller import Controller
+from olm_gc.worker.parts import Parts
 
 log = structlog.get_logger()
 
@@ -26,91 +24,83 @@ _SETTLE = 0.1
 
 
 class StateWriter:
-    def __init__(self, hooks: WorkerHooks, settings: Settings, rejudge: Callable[[], None]) -> None:
-        self._hooks = hooks
-        self._settings = settings
-        self._rejudge = rejudge
+    """One for each term as leader."""
+
+    def __init__(self, parts: Parts, controller: Controller, backups: BackupStore) -> None:
+        self._parts = parts
+        self._controller = controller
+        self._backups = backups
+        self._status = status.StatusStore(parts.configmaps, parts.settings)
         self._wakeup = Wakeup()
-        self._reviewing = True
-        self._known_owners: dict[str, list[str]] | None = None
-        self.problem = ""
-        query = Query(settings.state_namespace, name=breaker.NAME)
-        self.watch = Reflector(hooks.configmaps.api, CONFIG_MAP, query, self._breaker_changed, lambda: None)
-        self.watch.point_at(configmaps.ENDPOINT)
+        self._review = True
+        # Empty once everything has been stored, for as long as writing works.
+        self.problem = "the ledger is not stored yet"
 
-    @property
-    def surely_tripped(self) -> bool:
-        """Without its watch, only an attempt to delete shows that it was resumed."""
-        return self._hooks.breaker.trip is not None and not self.watch.problem
-
-    @property
-    def stored(self) -> bool:
-        return self._hooks.memory.stored and self._known_owners == self._hooks.breaker.rules.owners
-
-    def changed(self) -> None:
+    def changed(self, *, review: bool = False) -> None:
+        """With `review`, also repair whatever is stored, and prune backups."""
+        self._review |= review
         self._wakeup.set()
 
-    def review(self) -> None:
-        """Check that what was stored is still there, and prune backups."""
-        self._reviewing = True
-        self.changed()
-
-    def _breaker_changed(self, _: Obj | None) -> None:
-        stored = next(iter(self.watch.listing.items), None)
-        if stored and not self.watch.problem:
-            self._hooks.breaker.note(breaker.parse(stored).tripped)
-        else:
-            self._known_owners = None
-            self.changed()
-
     async def open(self) -> bool:
-        """On taking the lead. Returns whether a worker may have run here before.
-
-        If the ledger cannot be read, what rests on it is unknown until it can.
-        """
-        self._reviewing, self._known_owners = False, None
+        """Returns whether a worker may have run here before. If this fails, `run` tries again."""
+        found = True
         with suppress(UserError):
-            return await self._hooks.memory.load()
-        return True
+            found = await self._parts.ledger.load(self._parts.informer)
+            await self._parts.breaker.admit()
+        return found
 
     async def run(self) -> None:
         backoff = Backoff(0.5, 5)
-        await self._prune()
         while True:
+            review, self._review = self._review, False
             try:
-                await self._store()
+                await self._store(review=review)
                 self.problem = ""
                 backoff.reset()
             except UserError as error:
                 if str(error) != self.problem:
                     log.error("cannot store state", error=str(error))
-                self.problem = str(error)
+                self.problem, self._review = str(error), True
             await self._wakeup.wait(backoff.next() if self.problem else math.inf)
             await anyio.sleep(_SETTLE)
 
-    async def _store(self) -> None:
-        memory, rules = self._hooks.memory, self._hooks.breaker.rules
-        reviewing = self._reviewing
-        if not memory.loaded:
-            await memory.load()
-            self._rejudge()
-        elif reviewing:
-            await memory.load()
-        await memory.save(compare=reviewing)
-        self._hooks.metrics.tracked.set(memory.tracked)
-        if reviewing or self._known_owners != rules.owners:
-            census = dict(rules.owners)
-            with suppress(TrippedError):
-                await self._hooks.breaker.admit()
-            self._known_owners = census
-        if reviewing:
-            self._reviewing = False
-            await self._prune()
+    async def _store(self, *, review: bool) -> None:
+        parts, own, breaker = self._parts, self._parts.ledger, self._parts.breaker
+        if review or own.entries != own.saved:
+            # Loading first keeps us from overwriting a ledger that etcd's restore has brought back.
+            before = own.saved
+            await own.load(parts.informer)
+            if own.saved != before:
+                self._controller.mark_dirty(everything=before is None)
+            await own.save()
+            parts.metrics.tracked.set(len(ledger.installers_in(own.saved or {})))
+        if review or not breaker.rules.known_owners.items() <= breaker.state.owners.items():
+            await breaker.admit()
+        await self._status.publish(self._current_status(), again=review)
+        if review and not parts.settings.dry_run:
+            try:
+                await self._backups.maintain(parts.settings.backup_retention)
+            except UserError as error:
+                log.warning("cannot prune backups", error=str(error))
 
-    async def _prune(self) -> None:
-        if self._settings.dry_run:
-            return
-        try:
-            await BackupMaps(self._hooks.configmaps).prune(self._settings.backup_retention)
-        except UserError as error:
-            log.warning("cannot prune backups", error=str(error))
+    def _current_status(self) -> status.Status:
+        controller, findings = self._controller, self._controller.backlog.findings
+
+        def items(times: Mapping[str, float]) -> list[status.Item]:
+            return [
+                status.Item(*each.obj.ref, each.group, datetime.fromtimestamp(math.ceil(times[uid]), UTC))
+                for uid, each in findings.items()
+                if uid in times
+            ]
+
+        due = self._parts.grace.due()
+        return status.Status(
+            self._parts.elector.identity,
+            __version__,
+            self._parts.settings.dry_run,
+            controller.last_pass,
+            [problem.message for problem in controller.problems],
+            dict(Counter(str(each.verdict) for each in findings.values())),
+            waiting=items({uid: due[uid] for uid, each in findings.items() if each.waiting and uid in due}),
+            set_aside=items(controller.set_aside),
+        )

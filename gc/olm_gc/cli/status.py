@@ -1,0 +1,158 @@
+"""`status`: what the worker is doing, read from the state namespace."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+import click
+import msgspec
+
+from olm_gc.cli import terminal
+from olm_gc.cli.options import JUDGING, examples, load, one_cluster, options
+from olm_gc.model.errors import Exit, UserError
+from olm_gc.model.objects import Ref
+from olm_gc.model.settings import Settings, format_duration
+from olm_gc.model.text import counted
+from olm_gc.reports import lines
+
+if TYPE_CHECKING:
+    from olm_gc.kube.api import Api
+
+Data = dict[str, Any]
+# The Lease's renewal is stamped by the leader's clock, which may differ from ours by this many seconds.
+_CLOCK_SKEW = 30
+_MOST_ROWS = 50
+
+
+@click.command(
+    "status",
+    epilog=examples(
+        "olm-gc status",
+        "olm-gc status -o json | jq .waiting",
+        then="It exits 1 if no worker has run in the state namespace, and 3 if none leads now.",
+    ),
+)
+@options("output", hidden=JUDGING)
+def command(**_: object) -> Exit:
+    """Show the worker's leader, settings, breaker and what is waiting."""
+    return terminal.run(lambda: _status(one_cluster(load())))
+
+
+def _stamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def _leader(lease: Data) -> str | None:
+    """The Lease's holder, unless it has stopped renewing."""
+    if not (lease.get("holderIdentity") and lease.get("renewTime")):
+        return None
+    silent = (datetime.now(UTC) - datetime.fromisoformat(lease["renewTime"])).total_seconds()
+    return lease["holderIdentity"] if silent < lease.get("leaseDurationSeconds", 0) + _CLOCK_SKEW else None
+
+
+async def _read(api: Api, namespace: str) -> Data:
+    from olm_gc.state import breaker, status
+    from olm_gc.state.configmaps import ConfigMaps
+    from olm_gc.worker.lease import lock_in
+
+    configmaps = ConfigMaps(api, namespace)
+    stored, state = await configmaps.get(status.NAME), await breaker.BreakerStore(configmaps).read()
+    lease = (await lock_in(api, namespace).read() or {}).get("spec") or {}
+    if not (stored or lease or state.tripped):
+        raise UserError(f"no worker has run in namespace {namespace}; pass the worker's --state-namespace")
+    leader, trip = _leader(lease), state.tripped
+    published, settings = status.parse(stored) if stored else (status.Status("", "", False), None)
+    warnings = [] if leader else ["no worker leads now, so nothing is reaped; check the worker's Pods"]
+    if stored is None:
+        warnings.append("no status is published; the worker is starting, or too old to publish one")
+    elif leader != published.leader:
+        warnings.append(f"all but the leader and the breaker is as {published.leader} left it")
+
+    def items(found: list[status.Item]) -> list[Data]:
+        return [msgspec.to_builtins(each) | {"namespace": each.namespace or None} for each in found]
+
+    checked = {"complete": not published.problems, "problems": published.problems}
+    return {
+        "schema": 1,
+        "stateNamespace": namespace,
+        "leader": leader,
+        "renewedAt": lease.get("renewTime"),
+        "version": published.version or None,
+        "mode": stored and ("dry-run" if published.dry_run else "reap"),
+        "dryRun": stored and published.dry_run,
+        "settings": settings,
+        "lastPass": published.last_pass and msgspec.to_builtins(published.last_pass) | checked,
+        "breaker": {
+            "tripped": trip is not None,
+            "cause": trip and str(trip.cause),
+            "message": trip and trip.message,
+            "at": _stamp(trip.at) if trip and trip.at else None,
+        },
+        "leftovers": published.leftovers,
+        "waiting": items(published.waiting),
+        "waitingTotal": published.waiting_total,
+        "setAside": items(published.set_aside),
+        "setAsideTotal": published.set_aside_total,
+        "warnings": warnings,
+    }
+
+
+def _when(stamp: str) -> str:
+    seconds = round((datetime.fromisoformat(stamp) - datetime.now(UTC)).total_seconds())
+    return (
+        f"{stamp} (in {format_duration(seconds)})"
+        if seconds > 0
+        else f"{stamp} ({format_duration(-seconds)} ago)"
+    )
+
+
+def _facts(data: Data) -> Iterator[tuple[str, str]]:
+    yield "Leader", data["leader"] or "none"
+    if data["version"]:
+        yield "Version", data["version"]
+        yield "Mode", "dry-run: it only reports" if data["dryRun"] else "reap: it deletes orphans"
+    if last := data["lastPass"]:
+        how = "complete" if last["complete"] else "incomplete"
+        yield "Last pass", f"{_when(last['at'])}, {how}, took {last['seconds']}s, id {last['id']}"
+        yield from (("Problem", problem) for problem in last["problems"])
+        yield "Leftovers", ", ".join(f"{n} {verdict}" for verdict, n in data["leftovers"].items()) or "none"
+    if (breaker := data["breaker"])["tripped"]:
+        at = f" at {_when(breaker['at'])}" if breaker["at"] else ""
+        yield "Breaker", f"tripped{at}: {breaker['message']}. Nothing is deleted until olm-gc resume."
+    else:
+        yield "Breaker", "not tripped"
+    if settings := data["settings"]:
+        shown = {key: value for key, value in settings.items() if value != []}
+        words = (v if isinstance(v, str) else msgspec.json.encode(v).decode() for v in shown.values())
+        yield "Settings", " ".join(f"{key}={word}" for key, word in zip(shown, words, strict=True))
+
+
+def _objects(title: str, items: list[Data], total: int) -> Iterator[str]:
+    yield from ("", *lines.heading(f"{title}: {counted(total, 'object')}"))
+    for each in items[:_MOST_ROWS]:
+        ref = Ref(each["kind"], each["namespace"] or "", each["name"])
+        yield from lines.wrapped(f"{_when(each['due'])}  {ref}, of {each['owner']}", "  ", "    ")
+    if more := total - len(items[:_MOST_ROWS]):
+        yield from lines.wrapped(f"and {more} more; -o json lists up to {len(items)}", "  ")
+
+
+def _table(data: Data) -> Iterator[str]:
+    yield from lines.gaps((), data["warnings"])
+    for label, text in _facts(data):
+        yield from lines.wrapped(text, f"{label:11}", " " * 11)
+    yield from _objects("Waiting for grace to end", data["waiting"], data["waitingTotal"])
+    if data["setAside"]:
+        yield from _objects("Set aside, until", data["setAside"], data["setAsideTotal"])
+        why = "These names keep coming back, or their namespace is past its own limit on deletions."
+        yield from lines.wrapped(f"{why} Stop what creates them. A sweep can delete them now.", "  ")
+
+
+async def _status(settings: Settings) -> Exit:
+    from olm_gc.kube.api import connect
+
+    async with connect(settings) as api:
+        data = await _read(api, settings.state_namespace)
+    terminal.answer(settings.output, data, [*lines.place(api.context, api.server), *_table(data)])
+    return Exit.COMPLETE if data["leader"] else Exit.INCOMPLETE

@@ -1,0 +1,6 @@
+"""Comparing two resourceVersions of one object."""
+
+
+def is_older(version: str, than: str) -> bool:
+    """An object's version only grows, unless etcd is restored. One that is no number tells nothing."""
+    return version.isdecimal() and than.isdecimal() and int(version) < int(than)

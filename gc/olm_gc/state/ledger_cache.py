@@ -1,0 +1,106 @@
+"""The ledger in memory: who installed each object. Standbys keep one too, so a takeover loses no install."""
+
+from typing import Protocol
+
+import structlog
+from msgspec.structs import replace
+
+from olm_gc.judge.evidence import Evidence
+from olm_gc.model import kinds
+from olm_gc.model.cluster import Cluster, Problem, StoredState
+from olm_gc.model.errors import UserError
+from olm_gc.state import ledger
+from olm_gc.state.configmaps import ConfigMaps
+from olm_gc.state.ledger import Entries, LedgerStore
+
+log = structlog.get_logger()
+
+
+class Cache(Protocol):
+    def view(self, ledger: StoredState) -> Cluster: ...
+
+    async def resync(self) -> None: ...
+
+
+class Ledger:
+    def __init__(self, configmaps: ConfigMaps) -> None:
+        self._configmaps = configmaps
+        self._store = LedgerStore(configmaps)
+        self._lost_at: float | None = None
+        self._problem: Problem | None = None
+        self.entries: Entries = {}
+        # What is stored, as far as this leader knows. None until it has loaded that.
+        self.saved: Entries | None = None
+
+    @property
+    def state(self) -> StoredState:
+        return ledger.stored_state(self.entries, self._lost_at, self._problem)
+
+    async def cached_state(self) -> StoredState:
+        return self.state
+
+    async def live_state(self) -> StoredState:
+        """For a deletion. After etcd is restored, the stored ledger knows objects that we have forgotten."""
+        try:
+            stored = await LedgerStore(self._configmaps).load()
+        except UserError as error:
+            return ledger.stored_state(self.entries, self._lost_at, self._unreadable(error))
+        return ledger.stored_state(self.entries | self._merged(stored.entries), self._lost_at, self._problem)
+
+    def _unreadable(self, error: UserError) -> Problem:
+        return ledger.unreadable(error, self._configmaps.namespace)
+
+    def _merged(self, stored: Entries) -> Entries:
+        """The entries that someone else stored, each joined with our own."""
+        merged = {}
+        for uid, entry in stored.items():
+            if self.saved is None or entry != self.saved.get(uid):
+                own = self.entries.get(uid, ledger.Entry(entry.kind))
+                installers = ledger.merge_installers(entry.installers, own.installers)
+                # Only a new leader takes over the stored grace. Later, our own is the newer one.
+                since = own.since or (entry.since if self.saved is None else None)
+                merged[uid] = replace(entry, installers=installers, since=since)
+        return merged
+
+    async def load(self, cache: Cache) -> bool:
+        """Merge the stored ledger into this one. Returns whether any worker has stored anything."""
+        try:
+            stored = await self._store.load()
+        except UserError as error:
+            if self.saved is None:
+                self._problem = self._unreadable(error)
+            raise
+        if not stored.found:
+            stored.warnings.append("no ledger found; only installs seen from now on can be proved")
+        for warning in stored.warnings:
+            log.warning("ledger incomplete", detail=warning)
+        if merged := self._merged(stored.entries):
+            # These objects may only look deleted, because the cache is from before etcd's restore.
+            if _deleted(merged, cache.view(self.state)):
+                await cache.resync()
+            self.entries.update(self._merged(stored.entries))
+            self.prune(cache.view(self.state))
+        if self.saved is None:
+            self._lost_at = stored.lost_at
+        self.saved, self._problem = stored.entries, None
+        return stored.found
+
+    async def save(self) -> None:
+        """Write the shards that differ from what was last loaded."""
+        entries = dict(self.entries)
+        await self._store.save(entries, self._lost_at)
+        self.saved = entries
+
+    def learn(self, evidence: Evidence) -> None:
+        self.entries.update(ledger.learn(self.entries, evidence))
+
+    def prune(self, cluster: Cluster) -> None:
+        for uid in _deleted(self.entries, cluster):
+            del self.entries[uid]
+
+
+def _deleted(entries: Entries, cluster: Cluster) -> list[str]:
+    """The entries whose objects no longer exist, among the kinds that could be read."""
+    read = {kind.name: each.items for kind in kinds.COLLECTED if not (each := cluster.listing(kind)).problem}
+    alive = {obj.uid for objects in read.values() for obj in objects}
+    return [uid for uid, each in entries.items() if each.kind in read and uid not in alive]

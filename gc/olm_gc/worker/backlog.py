@@ -1,0 +1,111 @@
+"""The findings as they were last judged, and which of them to judge next. It does no I/O."""
+
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+
+from olm_gc.judge.evidence import grouped
+from olm_gc.model.findings import Finding, Reason, Verdict
+from olm_gc.model.objects import Binding
+
+# Workloads are not watched, so a newly held object is judged again after 1, 2, 4... seconds. This lasts
+# long enough for an uninstalled operator's Pods to terminate. After that it waits for each resync.
+_HELD_RETRIES_END = 60
+_FIRST_RETRY = 1
+_BY_WORKLOADS = (Reason.IN_USE, Reason.WORKLOAD_RUNNING)
+
+
+def _summary(finding: Finding | None) -> tuple[object, ...]:
+    return (finding.verdict, finding.reason, finding.message) if finding else ()
+
+
+def _links(finding: Finding) -> Iterator[object]:
+    """What it shares with the findings that can hold it, or that it can hold."""
+    obj = finding.obj
+    yield from (obj.ref, finding.group) if finding.claims else (obj.ref,)
+    if isinstance(obj, Binding):
+        yield from (obj.role, *obj.all_accounts)
+
+
+class Backlog:
+    """Objects go by UID."""
+
+    def __init__(self) -> None:
+        self.findings: dict[str, Finding] = {}
+        # Orphans that were not deleted although they were due.
+        self.failed: set[str] = set()
+        self._nominees: dict[str, Finding] = {}
+        self._deleted: set[str] = set()
+        self._judged_at: dict[str, float] = {}
+        self._changed_at: dict[str, float] = {}
+        self._retries: set[str] = set()
+        self._retry_at = math.inf
+
+    def nominate(self, from_cache: Iterable[Finding]) -> list[Finding]:
+        """Take the cache's findings, and return those that are new, different or gone since the last call."""
+        found = {each.obj.uid: each for each in from_cache}
+        # The cache still shows what we have just deleted, until its watch catches up.
+        self._deleted &= found.keys()
+        old, self._nominees = self._nominees, {u: f for u, f in found.items() if u not in self._deleted}
+        self._forget(old.keys() - found.keys())
+        new, both = self._nominees, old | self._nominees
+        return [each for uid, each in both.items() if _summary(old.get(uid)) != _summary(new.get(uid))]
+
+    def deleted(self, uids: Collection[str]) -> None:
+        self._deleted.update(uids)
+        self._nominees = {uid: each for uid, each in self._nominees.items() if uid not in self._deleted}
+        self._forget(uids)
+
+    def _forget(self, uids: Iterable[str]) -> None:
+        for uid in uids:
+            for each in (self.findings, self._judged_at, self._changed_at):
+                each.pop(uid, None)
+
+    def with_related(self, findings: Sequence[Finding]) -> set[str]:
+        """These findings, and all that must be judged together with them."""
+        known = self.findings | self._nominees
+        by_link = grouped((link, each) for each in known.values() for link in _links(each))
+        # A role that is no leftover, such as `view`, does not tie together the bindings that name it.
+        ties = {link for each in known.values() for link in (each.obj.ref, each.group)}
+        scope, queue = set(), list(findings)
+        while queue:
+            scope.add((finding := queue.pop()).obj.uid)
+            queue += (each for link in _links(finding) if link in ties for each in by_link.pop(link, ()))
+        return scope & known.keys()
+
+    def record(self, judged: Sequence[Finding], scope: Collection[str] | None, now: float) -> list[Finding]:
+        """Replace the findings in a scope, or all. Returns those whose verdict or reason is new."""
+        new = {each.obj.uid: each for each in judged}
+        self._forget(set(self.findings if scope is None else scope) - new.keys())
+        changed = [
+            each for uid, each in new.items() if _summary(self.findings.get(uid))[:2] != _summary(each)[:2]
+        ]
+        self.findings |= new
+        self.failed = (self.failed & self.findings.keys()) - new.keys()
+        self._judged_at |= dict.fromkeys(new, now)
+        self._changed_at |= {each.obj.uid: now for each in changed}
+        if scope is None:
+            self._deleted.clear()
+        return changed
+
+    def _pending(self, times: Mapping[str, float]) -> dict[str, float]:
+        return {uid: at for uid, at in times.items() if at > self._judged_at.get(uid, math.inf)}
+
+    def take_due(self, times: Mapping[str, float], now: float) -> list[Finding]:
+        """The findings to retry now, and those whose time in `times` has come since they were judged."""
+        due = {uid for uid, at in self._pending(times).items() if at <= now}
+        if now >= self._retry_at:
+            due, self._retry_at = due | self._retries, math.inf
+        return [self.findings[uid] for uid in due if uid in self.findings]
+
+    def next_due(self, times: Mapping[str, float], now: float) -> float:
+        """All retries share one timer. It waits as long as the newest has been failing or held."""
+        self._retries = (self.failed & self.findings.keys()) | {
+            uid
+            for uid, each in self.findings.items()
+            if each.verdict is Verdict.HELD and each.reason in _BY_WORKLOADS and not each.waiting
+            if self._judged_at[uid] - self._changed_at[uid] < _HELD_RETRIES_END
+        }
+        newest = max((self._changed_at[uid] for uid in self._retries), default=None)
+        retry_at = math.inf if newest is None else min(self._retry_at, now + max(_FIRST_RETRY, now - newest))
+        self._retry_at = retry_at
+        return min([retry_at, *self._pending(times).values()])

@@ -1,0 +1,161 @@
+"""The leader's loop. Events mark it dirty, and `reconcile` reads, judges, applies grace and deletes."""
+
+import math
+import secrets
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+
+import anyio
+import structlog
+
+from olm_gc.judge.evidence import Evidence
+from olm_gc.judge.verdicts import judge
+from olm_gc.model import kinds
+from olm_gc.model.cluster import Cluster, Problem
+from olm_gc.model.findings import Action, Finding, Reason, Verdict, problems_of
+from olm_gc.model.policy import Approval, Policy
+from olm_gc.sources.base import read_cluster
+from olm_gc.sources.wakeup import Wakeup, resting
+from olm_gc.state.status import LastPass
+from olm_gc.sweep.report import idle_excludes
+from olm_gc.worker.backlog import Backlog
+from olm_gc.worker.parts import Parts
+from olm_gc.worker.reaper import Reaper
+
+log = structlog.get_logger()
+
+# While something cannot be read or watched, everything is judged this often, or at each resync if sooner.
+_POLL = 10
+
+
+@dataclass
+class Controller:
+    """One for each term as leader."""
+
+    parts: Parts
+    reaper: Reaper
+    # Called after each `reconcile`, which may have changed the ledger or the status.
+    reconciled: Callable[[], None]
+    backlog: Backlog = field(default_factory=Backlog)
+    # By UID, until when.
+    set_aside: dict[str, float] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+    last_pass: LastPass | None = None
+    _wakeup: Wakeup = field(default_factory=Wakeup)
+    _full_pass_at: float = 0
+    _reads_failed: bool = False
+    _excludes_checked: bool = False
+
+    def mark_dirty(self, *, everything: bool = False) -> None:
+        if everything:
+            self._full_pass_at = 0
+        self._wakeup.set()
+
+    async def run(self) -> None:
+        while True:
+            async with resting():
+                with self.parts.watchdog.watching_pass():
+                    requeue_at = await self.reconcile()
+                self.reconciled()
+            await self._wakeup.wait(requeue_at - self.parts.clock())
+
+    async def reconcile(self) -> float:
+        """Returns when to run next, unless an event comes first."""
+        parts, backlog = self.parts, self.backlog
+        # Most events change no finding. The cache shows that without a request.
+        cached = parts.informer.view(parts.ledger.state)
+        changed = backlog.nominate(judge(cached, parts.policy))
+        unwatched = bool(cached.problems)
+        del cached
+        due = [*changed, *backlog.take_due(self._times(), parts.clock()), *self.reaper.next_turn(backlog)]
+        scope = backlog.with_related(due)
+        if parts.clock() >= self._full_pass_at or (scope and self._reads_failed):
+            self._full_pass_at = math.inf
+            await self._pass(None)
+        elif scope:
+            await self._pass(scope)
+        now = parts.clock()
+        self._track_grace(now)
+        parts.metrics.show_findings(backlog.findings, self.set_aside)
+        if unwatched or self._reads_failed:
+            self._full_pass_at = min(self._full_pass_at, now + min(_POLL, parts.settings.resync))
+        if self.reaper.next_turn(backlog):
+            return now
+        return min(self._full_pass_at, backlog.next_due(self._times(), now))
+
+    def _times(self) -> dict[str, float]:
+        return self.parts.grace.due() | self.set_aside
+
+    def _orphans(self) -> list[Finding]:
+        return [each for each in self.backlog.findings.values() if each.deletable or each.waiting]
+
+    def _track_grace(self, now: float) -> None:
+        # What is set aside gets no ledger entry, so that a tenant cannot grow the ledger without bound.
+        self.parts.grace.track([each for each in self._orphans() if each.obj.uid not in self.set_aside], now)
+
+    async def _pass(self, scope: Collection[str] | None) -> None:
+        """Judge the objects with these UIDs, or all, and delete those that are due."""
+        began, pass_id = anyio.current_time(), secrets.token_hex(4)
+        with structlog.contextvars.bound_contextvars(pass_id=pass_id):
+            policy = replace(self.parts.policy, only=dict.fromkeys(scope, Approval()) if scope else None)
+            orphans = self._judge(await read_cluster(self.parts.informer, policy), policy)
+            outcomes = await self.reaper.reap(orphans)
+            deleted = {uid for uid, each in outcomes.items() if each.action is Action.DELETED}
+            self.backlog.deleted(deleted)
+            self.backlog.failed |= outcomes.keys() - deleted
+            seconds = round(anyio.current_time() - began, 3)
+            log.info("pass done", full=scope is None, deleted=len(deleted), seconds=seconds)
+        self.parts.metrics.pass_duration.labels("full" if scope is None else "partial").observe(seconds)
+        self.last_pass = LastPass(pass_id, datetime.fromtimestamp(int(self.parts.clock()), UTC), seconds)
+
+    def _judge(self, cluster: Cluster, policy: Policy) -> list[Finding]:
+        """Returns the orphans whose grace is over."""
+        parts, backlog, now = self.parts, self.backlog, self.parts.clock()
+        parts.ledger.learn(Evidence(cluster, policy))
+        if parts.informer.problems:
+            parts.breaker.rules.see(cluster)
+        # The first judgement ignores grace, to learn which objects are orphans and so in grace.
+        findings = judge(cluster, policy)
+        others = (each for each in self._orphans() if policy.only and each.obj.uid not in policy.only)
+        orphans = [*others, *(each for each in findings if each.deletable)]
+        self._set_aside(orphans, now)
+        parts.grace.track([each for each in orphans if each.obj.uid not in self.set_aside], now)
+        if young := {e.obj.uid for e in orphans if parts.grace.young(e.obj)} | self.set_aside.keys():
+            # What is set aside holds others as if it were in grace, but is still shown as an orphan.
+            aside = {each.obj.uid: each for each in findings if each.obj.uid in self.set_aside}
+            again = judge(cluster, replace(policy, young=lambda obj: obj.uid in young))
+            findings = [aside.get(each.obj.uid, each) for each in again]
+        # What could not be listed is not gone: a failure must never look like zero leftovers.
+        unlisted = [
+            replace(e, verdict=Verdict.UNKNOWN, reason=Reason.GUARD_UNKNOWN, deletable=False, waiting=False)
+            for e in backlog.findings.values()
+            if cluster.listing(kinds.BY_NAME[e.obj.kind]).problem
+        ]
+        for each in backlog.record([*unlisted, *findings], policy.only, now):
+            said = {"verdict": each.verdict, "reason": each.reason, "message": each.message}
+            log.info("judged", object=str(each.obj.ref), **said)
+        self._publish(cluster, policy)
+        return [each for each in findings if each.deletable and each.obj.uid not in self.set_aside]
+
+    def _set_aside(self, orphans: list[Finding], now: float) -> None:
+        breaker, before = self.parts.breaker, self.set_aside
+        self.set_aside = breaker.rules.set_aside(breaker.state, orphans, now)
+        for each in orphans:
+            if each.obj.uid in self.set_aside and each.obj.uid not in before:
+                log.warning("set aside", object=str(each.obj.ref), owner=each.group)
+
+    def _publish(self, cluster: Cluster, policy: Policy) -> None:
+        metrics, findings = self.parts.metrics, list(self.backlog.findings.values())
+        metrics.show_findings(self.backlog.findings, self.set_aside)
+        problems = problems_of(cluster, findings)
+        for problem in set(problems) - set(self.problems):
+            log.warning("pass incomplete", resource=problem.resource, error=problem.message)
+        self.problems, self._reads_failed = problems, bool(cluster.problems)
+        metrics.complete.set(not problems)
+        if policy.only is None and not problems:
+            metrics.last_success.set(self.parts.clock())
+        if not (cluster.problems or self._excludes_checked):
+            self._excludes_checked = True
+            for text in idle_excludes(cluster, findings, policy):
+                log.warning("exclude matches nothing", exclude=text)

@@ -1,0 +1,71 @@
+"""How long each orphan has been one."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from msgspec.structs import replace
+
+from olm_gc.model import kinds
+from olm_gc.model.findings import Finding, Owner
+from olm_gc.model.objects import Obj
+from olm_gc.model.olm import is_copy
+from olm_gc.state.ledger import Entries, Entry
+
+# Seconds since the epoch. Tests pass their own.
+Clock = Callable[[], float]
+
+_OWNER_KINDS = {kind.name for kind in (*kinds.OWNERS, kinds.CRD)}
+
+
+class GraceTracker:
+    """Keeps each orphan's start in the ledger's entries, so that a restart does not shorten its grace."""
+
+    def __init__(self, entries: Entries, grace: float, clock: Clock) -> None:
+        self._entries = entries
+        self._grace = grace
+        self._clock = clock
+        self._owners: dict[str, list[Owner]] = {}
+        self._named: set[tuple[str, str]] = set()
+        # When an owner was last created or deleted: by kind and name, then by namespace.
+        self._changed: dict[tuple[str, str], dict[str, float]] = {}
+
+    def created_or_deleted(self, obj: Obj) -> None:
+        """An owner can come and go between two passes, so grace also starts over on these events."""
+        key, now = (obj.kind, obj.name), self._clock()
+        # Tenants can create any number of Services, so other kinds count only if an orphan names them.
+        if (obj.kind in _OWNER_KINDS and not is_copy(obj)) or key in self._named:
+            self._changed = {k: at for k, at in self._changed.items() if max(at.values()) > now - self._grace}
+            self._changed.setdefault(key, {})[obj.namespace] = now
+
+    def track(self, orphans: Sequence[Finding], now: float) -> None:
+        """Start or continue these orphans' grace, and end that of all others."""
+        self._owners = {finding.obj.uid: finding.owners for finding in orphans}
+        self._named = {(owner.kind.name, owner.name) for each in self._owners.values() for owner in each}
+        self.reset([uid for uid, each in self._entries.items() if each.since and uid not in self._owners])
+        for finding in orphans:
+            uid = finding.obj.uid
+            entry = self._entries.get(uid) or Entry(finding.obj.kind)
+            self._entries[uid] = replace(entry, since=self.since(uid, now), made_with=finding.made_with)
+
+    def reset(self, uids: Iterable[str]) -> None:
+        for uid in uids:
+            if (entry := self._entries.pop(uid, None)) and (entry.installers or entry.made_with):
+                self._entries[uid] = replace(entry, since=None)
+
+    def since(self, uid: str, now: float) -> float:
+        entry = self._entries.get(uid)
+        changes = (
+            at
+            for owner in self._owners.get(uid, ())
+            for namespace, at in self._changed.get((owner.kind.name, owner.name), {}).items()
+            if owner.namespace in ("", namespace)
+        )
+        return max(((entry and entry.since) or now, *changes))
+
+    def due(self) -> dict[str, float]:
+        """When each orphan's grace ends, by UID."""
+        now = self._clock()
+        return {uid: self.since(uid, now) + self._grace for uid in self._owners}
+
+    def young(self, obj: Obj) -> bool:
+        now = self._clock()
+        return self._grace > 0 and self.since(obj.uid, now) + self._grace > now

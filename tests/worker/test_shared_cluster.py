@@ -1,0 +1,132 @@
+"""The worker beside tenants, through a restore of etcd, and as `olm-gc status` shows it."""
+
+import os
+import shutil
+import signal
+import subprocess
+import threading
+import time
+from contextlib import closing, suppress
+from datetime import UTC, datetime
+
+import pytest
+
+from olm_gc import __version__
+from olm_gc.demo import loader, programs
+from olm_gc.demo.client import RequestError
+from olm_gc.model import kinds
+from tests.support import build
+from tests.support.cluster import STATE
+
+FAKE = build.owned("fake.v1", "tenant")
+
+
+def test_status_shows_the_leader_its_settings_the_breaker_and_what_waits(cluster, cli, install):
+    assert "no worker has run" in cli("status").refusal(1)
+    operator = install()
+    worker = cli.worker("--grace=1h", "--exclude=clusterrole/x*", kubeconfig=cluster.restricted()).leading()
+    operator.uninstall()
+    shown = worker.until(lambda: (data := cli("status", "-o", "json").json)["waiting"] and data)
+    assert (shown["version"], shown["mode"], shown["breaker"]["tripped"]) == (__version__, "reap", False)
+    assert shown["leader"] == worker.events("leading")[0]["identity"]
+    assert (shown["settings"]["grace"], shown["settings"]["exclude"]) == ("1h", ["clusterrole/x*"])
+    assert shown["lastPass"]["id"] == worker.events("judged")[-1]["pass_id"]
+    assert {each["kind"] for each in shown["waiting"]} == {each["kind"] for each in operator.objects}
+    assert 3500 < (datetime.fromisoformat(shown["waiting"][0]["due"]) - datetime.now(UTC)).seconds <= 3601
+    cli("pause")
+    worker.stop()
+    table = cli("status")
+    assert table.returncode == 3
+    for text in ("no worker leads", "paused by hand", "grace=1h", "ServiceAccount ops/op, of ClusterService"):
+        assert text in table.text
+
+
+def test_a_tenant_neither_trips_the_breaker_nor_flaps_readiness_nor_stops_others(cluster, cli, install):
+    cluster.add(build.namespace("tenant"))
+    operator, worker = install(), cli.worker("--breaker-max-deletes=20").leading()
+    stubborn = build.account("stubborn", "tenant", labels=FAKE)
+    for _ in range(4):
+        cluster.add(stubborn)
+        worker.until(lambda: not cluster.client.get(stubborn) or worker.metric("set_aside"))
+    for number in range(40):
+        cluster.add(build.account(f"a{number}", "tenant", labels=FAKE), build.account(f"b{number}", "tenant"))
+        assert worker.get("/readyz")[0] == 200
+    worker.until(lambda: (worker.metric("reaped_total"), worker.metric("set_aside")) == (20, 24))
+    operator.uninstall()
+    worker.until(lambda: not operator.left)
+    shown = cli("status", "-o", "json").json
+    assert "stubborn" in [each["name"] for each in shown["setAside"]]
+    assert not shown["breaker"]["tripped"]
+
+
+def test_an_account_that_is_never_still_holds_up_no_other_namespace(cluster, cli, proxy, install):
+    restless = build.account("restless", "a", labels=build.owned("a.v1", "a"))
+    others = [build.account("calm", "z", labels=build.owned("z.v1", "z")), *build.grant("gone")]
+    cluster.add(build.namespace("a"), build.namespace("z"), restless, *others)
+    lock = threading.Lock()
+
+    def flicker(exchange):
+        """A Pod uses the account only during the last check before each deletion."""
+        pod = build.pod("brief", "restless", "a")
+        with lock, closing(cluster.plane.client()) as client, suppress(RequestError):
+            loader.load(client, [pod]) if exchange.call.namespace == "a" else client.delete(pod)
+
+    proxy.on(flicker, "list", "pods")
+    worker = cli.worker(kubeconfig=proxy.kubeconfig)
+    worker.until(lambda: not build.names(others) & cluster.names())
+
+
+def test_a_resync_repairs_a_cache_whose_watches_are_silent(cli, proxy, install):
+    worker = cli.worker("--resync=2s", kubeconfig=proxy.kubeconfig).leading()
+    proxy.muted = True
+    operator = install()
+    worker.until(lambda: worker.metric("tracked_objects") == 3)
+    operator.uninstall()
+    worker.until(lambda: not operator.left and not worker.metric("tracked_objects"))
+
+
+def etcdctl(plane, *args):
+    program = programs.find(programs.CONTROL_PLANE) / "etcdctl"
+    environment = {"ETCDCTL_API": "3", "PATH": os.environ["PATH"]}
+    subprocess.run(
+        [program, f"--endpoints={plane._etcd}", *args], env=environment, check=True, capture_output=True
+    )
+
+
+@pytest.mark.controllers
+def test_it_loses_nothing_when_etcd_is_restored_from_a_snapshot(cluster, cli, proxy, install):
+    plane, snapshot = cluster.plane, cluster.plane.folder / "snapshot.db"
+    old, env = install("old"), {"OLM_GC_LEASE_DURATION": "30s"}
+    worker = cli.worker(kubeconfig=proxy.kubeconfig, env=env).leading()
+    # From here on, only the ledger knows whose these objects are.
+    cluster.remove(old.plan)
+    etcdctl(plane, "snapshot", "save", snapshot)
+    old.uninstall()
+    worker.until(lambda: not old.left and not worker.metric("tracked_objects"))
+    cluster.add(*(build.account(f"later{number}") for number in range(200)))
+    cli("pause")
+    worker.until(lambda: worker.metric("breaker_tripped"))
+    renewals = len(proxy.sent("update", "leases"))
+    worker.until(lambda: len(proxy.sent("update", "leases")) > renewals)
+    time.sleep(0.5)
+
+    # The worst case: its watches end cleanly, and the next ones open without any error.
+    worker.process.send_signal(signal.SIGSTOP)
+    proxy.end_watches(lambda watch: (watch.chunk(b""), watch.reset()))
+    plane.kill("kube-apiserver")
+    plane.kill("etcd")
+    shutil.rmtree(plane.folder / "etcd")
+    etcdctl(plane, "snapshot", "restore", snapshot, f"--data-dir={plane.folder / 'etcd'}")
+    plane.start()
+    cluster.client.close()
+    worker.process.send_signal(signal.SIGCONT)
+
+    new = install("new")
+    worker.until(lambda: worker.metric("tracked_objects") == 6)
+    assert "etcd may have been restored" in worker.log
+    worker.until(lambda: "paused by hand" in cli("resume").text)
+    assert old.left == 3
+    old.uninstall()
+    new.uninstall()
+    worker.until(lambda: not old.left and not new.left)
+    worker.until(lambda: len(cluster.list(kinds.EVENT, STATE)) == 2)
