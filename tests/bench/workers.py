@@ -14,7 +14,15 @@ from tests.support.cluster import wait_for
 
 ROUNDS = 15
 IDLE_SECONDS = 120
-_DEFAULT_LEASE = {"OLM_GC_LEASE_DURATION": "15s"}
+DEFAULT_LEASE = {"OLM_GC_LEASE_DURATION": "15s"}
+
+
+def cpu_seconds(worker):
+    return sum(psutil.Process(worker.process.pid).cpu_times()[:2])
+
+
+def peak_mebibytes(worker):
+    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{worker.process.pid}/status").read_text())[1]) / 1024
 
 
 def _time_until_gone(cluster, owner, owned):
@@ -46,29 +54,26 @@ def _by_labels(cluster, name):
 def latency(bench):
     cluster = bench.cluster
     cluster.load(build.base())
-    flags = ("--controllers=garbage-collector-controller", "--leader-elect=false", "--secure-port=0")
-    cluster.plane.spawn("kube-controller-manager", f"--kubeconfig={cluster.kubeconfig}", *flags)
+    cluster.start_controllers()
     # Every round removes the only owner, which is what this limit exists to stop.
-    worker = bench.cli.worker("--breaker-vanish-min-owners=100", env=_DEFAULT_LEASE).leading()
+    worker = bench.cli.worker("--breaker-vanish-min-owners=100", env=DEFAULT_LEASE).leading()
     rounds = [(_by_reference(cluster, f"k{n}"), _by_labels(cluster, f"o{n}")) for n in range(ROUNDS + 1)]
     theirs, mine = map(statistics.median, zip(*rounds[1:], strict=True))
     bench.results.show("worker, time to reap", mine / theirs, 8, "x", f"{mine:.3f} s against {theirs:.3f} s")
     worker.stop()
-    cluster.plane.kill("kube-controller-manager")
 
 
 def cost(bench):
     """It reaps the 900 and resyncs before it idles, so that the peak covers all that it does."""
     cluster = bench.cluster
     options = ("--breaker-max-deletes=1000", "--breaker-vanish-min-owners=1000")
-    worker = bench.cli.worker(*options, f"--resync={IDLE_SECONDS + 60}s", env=_DEFAULT_LEASE).leading()
+    worker = bench.cli.worker(*options, f"--resync={IDLE_SECONDS + 60}s", env=DEFAULT_LEASE).leading()
     started = time.time()
     wait_for(lambda: time.sleep(1) or len(worker.events("deleted")) == large_cluster.ORPHANS, 55)
     time.sleep(5)
-    process, requests = psutil.Process(worker.process.pid), cluster.audit()
-    before = sum(process.cpu_times()[:2])
+    requests, before = cluster.audit(), cpu_seconds(worker)
     time.sleep(IDLE_SECONDS)
-    share = (sum(process.cpu_times()[:2]) - before) / IDLE_SECONDS
+    share = (cpu_seconds(worker) - before) / IDLE_SECONDS
     others = [
         e for e in requests() if e["verb"] != "watch" and e.get("objectRef", {}).get("resource") != "leases"
     ]
@@ -77,7 +82,9 @@ def cost(bench):
     wait_for(
         lambda: time.sleep(1) or worker.metric("last_success_timestamp_seconds") > started + IDLE_SECONDS, 120
     )
-    peak = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) / 1024
-    bench.results.show("worker, peak memory", peak, 150, " MiB")
+    bench.results.show("worker, peak memory", peak_mebibytes(worker), 150, " MiB")
     worker.stop()
+    cluster.client.close()
+    # This finishes the deletions, as no controller runs yet.
+    cluster.names()
     large_cluster.create(cluster.plane, large_cluster.orphans())
