@@ -15,10 +15,10 @@ def verdicts(report):
 
 @pytest.mark.parametrize("case", cases.ALL)
 def test_a_dump_gives_the_right_answers(cli, case):
-    cases.check_report(case, cli.report("--from-file", cases.path(case)))
+    cases.check_report(case, cli.report("--from-file", cases.dump(case)))
 
 
-@pytest.mark.parametrize("case", cases.ALL)
+@pytest.mark.parametrize("case", cases.LIVE)
 def test_a_sweep_deletes_exactly_the_orphans_and_restore_brings_them_back(cluster, cli, case):
     cluster.load_case(case)
     before = cluster.names()

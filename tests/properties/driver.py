@@ -12,6 +12,7 @@ from olm_gc.model.findings import finding_to_json
 from olm_gc.model.policy import Policy
 from olm_gc.sources.base import read_cluster
 from olm_gc.sources.dump import DumpSource
+from tests.support import build
 from tests.support.cases import name_of
 
 READS = ("discovery", "ledger", *(kind.plural for kind in kinds.JUDGED))
@@ -22,7 +23,15 @@ class Source:
 
     def __init__(self, world, failing=(), narrow=False):
         with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
-            file.write(json.dumps({"apiVersion": "v1", "kind": "List", "items": world.objects}))
+            file.write(
+                json.dumps(
+                    {
+                        "apiVersion": "v1",
+                        "kind": "List",
+                        "items": [*world.objects, build.account("bystander", "far")],
+                    }
+                )
+            )
             file.flush()
             self._dump = DumpSource([file.name])
         self._installers = {uid: [Installer(*csv) for csv in csvs] for uid, csvs in world.ledger.items()}
@@ -35,14 +44,15 @@ class Source:
         cluster.groups = self._problems.get("discovery", cluster.groups)
         return cluster
 
-    async def read(self, kind, reach):
+    async def read(self, kind, scopes):
         if problem := self._problems.get(kind.plural):
             return Listing(problem=problem)
-        listing = await self._dump.read(kind, reach)
-        if not self._narrow or reach is None or reach.everywhere:
+        listing = await self._dump.read(kind, scopes)
+        if not self._narrow or scopes is None:
             return listing
-        within = [o for o in listing.items if o.namespace in reach.namespaces or reach.labels & set(o.labels)]
-        return replace(listing, items=within)
+        asked = replace(listing, scopes=frozenset(scopes))
+        outside = {each.uid for each in asked.outside(listing.items)}
+        return replace(asked, items=[each for each in listing.items if each.uid not in outside])
 
 
 def findings(world, **how):

@@ -1,6 +1,13 @@
 """Small Kubernetes objects. Keywords other than the metadata's become top-level fields."""
 
+import base64
+import gzip
+import hashlib
+import json
 import uuid
+from functools import cache
+
+import yaml
 
 from tests.support import cases
 
@@ -62,9 +69,16 @@ def crd(kind, group, version="v1", scope="Namespaced", plural=None):
     return obj("apiextensions.k8s.io/v1", "CustomResourceDefinition", f"{plural}.{group}", spec=spec)
 
 
-def olm_v0():
+@cache
+def _olm_v0():
     recorded = cases.objects("finalizer-removed")
-    return [each for each in recorded if each["metadata"]["name"].endswith(".operators.coreos.com")]
+    return json.dumps(
+        [each for each in recorded if each["metadata"]["name"].endswith(".operators.coreos.com")]
+    )
+
+
+def olm_v0():
+    return json.loads(_olm_v0())
 
 
 def olm_v1():
@@ -169,9 +183,10 @@ def subscription(package, namespace="ops", installed=None):
     return obj(V0, "Subscription", package, namespace, spec={"name": package}, status=status)
 
 
-def install_plan(csv, listed, namespace="ops", approved=True, phase="Complete"):
+def install_plan(csv, listed, namespace="ops", approved=True, phase="Complete", step="Created"):
     steps = [
-        {"resolving": csv, "resource": {"kind": o["kind"], "name": o["metadata"]["name"]}} for o in listed
+        {"resolving": csv, "resource": {"kind": o["kind"], "name": o["metadata"]["name"]}, "status": step}
+        for o in listed
     ]
     status = {"phase": phase, "plan": steps}
     return obj(V0, "InstallPlan", f"install-{csv}", namespace, spec={"approved": approved}, status=status)
@@ -184,6 +199,49 @@ def extension(name, account="installer", **fields):
         "source": {"catalog": {"packageName": name}},
     }
     return obj("olm.operatorframework.io/v1", "ClusterExtension", name, spec=spec, **fields)
+
+
+def bundle(package, shipped=(), version="v1.0.0", namespace="olm", **fields):
+    """The ConfigMap into which OLM unpacks a bundle. Each of `shipped` is an object, or a file's text."""
+
+    def text(each):
+        if isinstance(each, str):
+            return each
+        metadata = {k: v for k, v in each["metadata"].items() if k in ("name", "labels", "annotations")}
+        return yaml.safe_dump(each | {"metadata": metadata})
+
+    files = map(text, (csv(f"{package}.{version}"), *shipped))
+    packed = (base64.b64encode(base64.b64encode(gzip.compress(each.encode(), mtime=0))) for each in files)
+    annotations = {
+        "operators.operatorframework.io.bundle.package.v1": package,
+        "olm.contentEncoding": "gzip+base64",
+    }
+    name = hashlib.sha256(f"{package}:{version}".encode()).hexdigest()[:63]
+    content = {f"{number}.yaml": each.decode() for number, each in enumerate(packed)}
+    return obj("v1", "ConfigMap", name, namespace, annotations=annotations, binaryData=content, **fields)
+
+
+def package_crd(kind, package, namespace="ops", group=None):
+    """A CRD as OLM labels it."""
+    made = crd(kind, group or f"{package}.example.com")
+    made["metadata"]["labels"] = MANAGED | {f"operators.coreos.com/{package}.{namespace}": ""}
+    return made
+
+
+def token(name, account, namespace="ops", last_used=None, **fields):
+    fields["labels"] = fields.get("labels", {}) | (
+        {"kubernetes.io/legacy-token-last-used": last_used} if last_used else {}
+    )
+    annotations = {"kubernetes.io/service-account.name": account}
+    return obj(
+        "v1",
+        "Secret",
+        name,
+        namespace,
+        type="kubernetes.io/service-account-token",
+        annotations=annotations,
+        **fields,
+    )
 
 
 def names(objects):

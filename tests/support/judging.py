@@ -10,11 +10,14 @@ from olm_gc.model.settings import Settings
 from olm_gc.sweep.scan import scan_dump
 from tests.support import build, cases
 
+# A dump with no namespaced object says nothing about CSVs.
+BASE = [*build.base(), build.account("bystander")]
+
 
 def report(*objects, base=None, **settings):
     with tempfile.TemporaryDirectory() as folder:
         dump = Path(folder, "dump.json")
-        dump.write_text(json.dumps([*(build.base() if base is None else base), *objects]))
+        dump.write_text(json.dumps([*(BASE if base is None else base), *objects]))
         chosen = Settings.model_validate({"from_file": str(dump), "grace": "0s"} | settings)
         return anyio.run(scan_dump, chosen).to_json()
 

@@ -90,7 +90,7 @@ def test_deletions_come_in_order_one_by_one_with_preconditions_after_the_backup(
     cluster.load([*build.base(), *LEFT, build.webhook("w", labels=build.owned())])
     saved = []
     proxy.on(
-        lambda _: saved.append(len(list(yaml.safe_load_all(next(cli.backups.iterdir()).read_text())))),
+        lambda _: saved.append(len(list(yaml.safe_load_all(next(cli.backups.glob("*.yaml")).read_text())))),
         "delete",
     )
     report = cli.sweep(kubeconfig=proxy.kubeconfig).json

@@ -12,7 +12,7 @@ import click
 
 from olm_gc.cli import terminal
 from olm_gc.cli.options import JUDGING, examples, load, one_cluster, options
-from olm_gc.judge.guards import KEEP
+from olm_gc.judge.marks import KEEP
 from olm_gc.model import kinds
 from olm_gc.model.errors import Exit
 from olm_gc.model.findings import ref_to_json

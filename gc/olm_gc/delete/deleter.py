@@ -8,20 +8,20 @@ from itertools import groupby
 import anyio
 
 from olm_gc.delete.hooks import DeleteHooks
-from olm_gc.delete.recheck import nothing_new
 from olm_gc.delete.verify import GONE, Verified, Verifier
-from olm_gc.kube.discovery import Endpoint
 from olm_gc.kube.errors import ApiError, SilenceError
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Problem
 from olm_gc.model.errors import UserError
-from olm_gc.model.findings import Action, Finding, problems_of
+from olm_gc.model.findings import Action, Finding
 from olm_gc.model.text import series
 
 _LARGEST_BATCH = 16
 _ATTEMPTS = 3
 _IDLE_ROUNDS = 3
 _SILENT_BATCHES = 3
+# A recheck that takes longer than this many seconds is made again before deleting.
+_SLOW_RECHECK = 5.0
 # Once cancelled, requests under way get this long to finish, so that their outcome is known.
 LINGER = 1.0
 
@@ -31,7 +31,7 @@ _FAILURES = {401: FORBIDDEN, 403: FORBIDDEN, 409: "conflict"}
 
 
 class Deleter:
-    """Works in rounds. A round ends when its reading is stale, an owner is back, or a deletion failed."""
+    """Works in rounds. A round ends when its reading is old, a recheck fails, or something stays."""
 
     def __init__(self, verifier: Verifier, hooks: DeleteHooks, qps: float) -> None:
         self._verifier = verifier
@@ -45,7 +45,9 @@ class Deleter:
         # The last failure of each request that may have been carried out all the same.
         self._in_doubt: dict[str, str] = {}
         self._silent_batches = 0
-        # By UID. These are whole however `reap` ends, cancellation included.
+        self._last_recheck = 0.0
+        self._deleted: set[str] = set()
+        # By UID. These are whole however `delete` ends, cancellation included.
         self.outcomes: dict[str, Finding] = {}
         self.problems: list[Problem] = []
         # The UIDs that a live reading showed to be no orphans.
@@ -67,38 +69,50 @@ class Deleter:
                 self._drop(uid, "deleting stopped before its turn")
 
     async def _verify(self) -> Verified:
-        # A slow --qps would otherwise spend the reading's whole shelf life waiting.
         await anyio.sleep_until(self._next_turn)
         verified = await self._verifier.verify(self._pending)
         self.no_longer_orphans.update(verified.dropped)
-        if verified.dropped:
-            self.problems += problems_of(verified.cluster, list(verified.rejudged.values()))
+        self.problems += verified.problems
         for uid, why in verified.dropped.items():
             self._drop(uid, why, verified.rejudged.get(uid))
         return verified
 
     async def _round(self) -> str:
-        """Returns why a last look failed. The reading ends with the round, so two are never in memory."""
+        """Returns why a recheck failed. The reading ends with the round, so two are never in memory."""
         verified = await self._verify()
-        if unsaved := [each for each in verified.confirmed if _version(each.finding) not in self._backed_up]:
-            refused = await self._hooks.back_up(unsaved)
-            self._backed_up.update(_version(each.finding) for each in unsaved)
-            for uid, why in refused.items():
-                self._close(self._pending[uid], Action.FAILED, why, BACKUP_FAILURE)
-            if refused:
-                return ""
-        ordered = sorted((each.finding for each in verified.confirmed), key=lambda f: (_wave(f), f.group))
+        if not await self._back_up(verified):
+            return ""
+        ordered = sorted(verified.confirmed, key=lambda finding: (_wave(finding), finding.group))
         for _, wave in groupby(ordered, _wave):
             if not await self._wave(list(wave), verified):
                 break
-        return verified.error
+        return verified.recheck.error
+
+    async def _back_up(self, verified: Verified) -> bool:
+        """Returns whether everything has a backup. What has none stays, and may hold other objects."""
+        unsaved = [
+            e
+            for saved in verified.saved.values()
+            for e in saved
+            if _version(e.finding) not in self._backed_up
+        ]
+        refused = await self._hooks.back_up(unsaved) if unsaved else {}
+        self._backed_up.update(
+            _version(each.finding) for each in unsaved if each.finding.obj.uid not in refused
+        )
+        for uid, saved in verified.saved.items():
+            if why := next(filter(None, (refused.get(each.finding.obj.uid) for each in saved)), None):
+                self._close(self._pending[uid], Action.FAILED, why, BACKUP_FAILURE)
+        return not refused
 
     async def _wave(self, waiting: list[Finding], verified: Verified) -> bool:
-        """Returns whether all of it is gone. If not, what stays may hold something in a later wave."""
+        """Returns whether all of it was deleted. If not, what stays may hold something in a later wave."""
         uids = [finding.obj.uid for finding in waiting]
+        # Deleting a CRD deletes its resources, so each is sent straight after its own recheck.
+        size = 1 if waiting[0].obj.kind == kinds.CRD.name else self._size
         while waiting:
             await anyio.sleep_until(self._next_turn)
-            batch = await self._clear(waiting[: self._size], verified)
+            batch = await self._clear(waiting[:size], verified)
             if not batch:
                 return False
             if self._qps:
@@ -106,15 +120,24 @@ class Deleter:
                 self._next_turn = max(self._next_turn, earliest) + len(batch) / self._qps
             await self._send(batch, verified)
             waiting = waiting[len(batch) :]
-        return all(uid in self.outcomes and self.outcomes[uid].action is Action.DELETED for uid in uids)
+        return self._deleted.issuperset(uids)
 
     async def _clear(self, batch: list[Finding], verified: Verified) -> list[Finding]:
-        """The part of a batch that may go at this very moment."""
-        if anyio.current_time() > verified.good_until or not await nothing_new(verified, batch):
-            return []
-        admitted = await self._hooks.admit(batch)
-        self._hooks.check()
-        return batch[:admitted] if anyio.current_time() <= verified.good_until else []
+        """The part of a batch that may be deleted at this very moment."""
+        for _ in range(_ATTEMPTS):
+            began = anyio.current_time()
+            if began > verified.good_until or not await verified.recheck.passes(
+                batch, self._pending, self._deleted
+            ):
+                break
+            admitted = await self._hooks.admit(batch)
+            self._hooks.check()
+            # One stalled request makes the other answers old. On a link that is always this slow, go on.
+            took, usual = anyio.current_time() - began, self._last_recheck
+            self._last_recheck = took
+            if took <= max(_SLOW_RECHECK, 2 * usual):
+                return batch[:admitted]
+        return []
 
     async def _send(self, batch: list[Finding], verified: Verified) -> None:
         shield, done = anyio.CancelScope(shield=True), anyio.Event()
@@ -145,12 +168,10 @@ class Deleter:
 
     async def _delete(self, finding: Finding, verified: Verified) -> ApiError | None:
         obj = finding.obj
-        endpoint = verified.source.discovery.find(kinds.BY_NAME[obj.kind])
-        assert isinstance(endpoint, Endpoint), "it was just listed from there"
         self._attempts[obj.uid] += 1
         self._in_doubt[obj.uid] = "stopped while waiting for the answer; it may have been deleted"
         try:
-            finalizers = await self._verifier.api.delete(endpoint, obj)
+            finalizers = await verified.delete(obj)
         except ApiError as error:
             self._in_doubt[obj.uid] = str(error)
             # The HTTP library repeats a request whose connection dropped, so this may be our own doing.
@@ -184,6 +205,8 @@ class Deleter:
         outcome = self.outcomes[finding.obj.uid] = replace(
             finding, action=action, note=note, risk=nominee.risk
         )
+        if action is Action.DELETED:
+            self._deleted.add(finding.obj.uid)
         if action is not Action.NONE:
             self._hooks.record(outcome, failure)
 

@@ -1,74 +1,103 @@
-"""The cheap check before each batch, since names come back and workloads start."""
+"""The recheck before each batch: list again what the rules and guards declared for it.
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+This catches, for example, a Deployment that was created while an earlier wave was being deleted.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from typing import Any
 
 import anyio
 
-from olm_gc.delete.verify import Verified
-from olm_gc.judge.evidence import grouped
-from olm_gc.kube.api import Query
-from olm_gc.kube.discovery import Endpoint
-from olm_gc.kube.errors import ApiError
+from olm_gc.judge.verdicts import judge
 from olm_gc.model import kinds
-from olm_gc.model.findings import Finding, Owner
-from olm_gc.model.objects import AccountConsumer, Binding, Obj, Ref, is_namespace_name
-from olm_gc.model.olm import is_copy
+from olm_gc.model.cluster import EVERYWHERE, Cluster, Listing, Scope
+from olm_gc.model.findings import Finding
+from olm_gc.model.kinds import AnyKind
+from olm_gc.model.objects import Obj
+from olm_gc.model.policy import Policy
+from olm_gc.sources.base import Source, read_all
 
-# A list to make, and what would be news in it. Unlike a 404, an empty list cannot be mistaken.
-_Look = tuple[tuple[kinds.AnyKind, Query], Callable[[Obj], bool]]
+# A watch cache's view of a kind, or None if it has none.
+Cached = Callable[[AnyKind], Listing[Any] | None]
 
-
-def _is(owner: Owner, obj: Obj) -> bool:
-    return not is_copy(obj) and (obj.uid == owner.uid if owner.uid else owner.is_named_by(obj))
-
-
-def _owners(findings: Sequence[Finding]) -> Iterator[_Look]:
-    for owner in {claim.owner for finding in findings for claim in finding.claims}:
-        if owner.kind.namespaced and is_namespace_name(owner.namespace):
-            query = Query(owner.namespace, name=owner.name)
-        else:
-            query = Query(name=owner.name) if owner.kind in (kinds.EXTENSION, kinds.CRD) else Query()
-        yield (owner.kind, query), partial(_is, owner)
+# A cluster-wide list of more objects than this is not repeated for every batch, but for every wave, and
+# whenever it is older than `_FRESH` seconds or `_FRESH_READS` times what it took to read.
+_LONG_LIST = 100
+_FRESH = 2.0
+_FRESH_READS = 1.5
 
 
-def _is_new_user(accounts: set[Ref], known: set[str], obj: Obj) -> bool:
-    return obj.uid not in known and isinstance(obj, AccountConsumer) and not accounts.isdisjoint(obj.uses())
+class Recheck:
+    def __init__(self, source: Source, cluster: Cluster, policy: Policy, took: float, cached: Cached) -> None:
+        """`cluster` has just been read from `source`, which took `took` seconds."""
+        self._source = source
+        self._cluster = cluster
+        self._policy = policy
+        self._cached = cached
+        self._life = max(_FRESH, _FRESH_READS * took)
+        # When each kind was last read live, and in which wave it was last read whole.
+        self._read_at: dict[AnyKind, float] = dict.fromkeys(cluster.listings, anyio.current_time())
+        self._read_in: dict[AnyKind, int] = {}
+        # Why the last recheck could not be made.
+        self.error = ""
 
+    async def passes(
+        self, batch: Sequence[Finding], pending: Collection[str], deleted: Collection[str]
+    ) -> bool:
+        """Whether all of the `pending` UIDs may still be deleted. If not, the cluster must be read again."""
+        wave, wanted = kinds.WAVE[batch[0].obj.kind], defaultdict[AnyKind, set[Scope]](set)
+        for among, scope in {lookup for finding in batch for lookup in finding.rechecked}:
+            for kind in among:
+                wanted[kind].add(scope)
+        cached = {kind: listing for kind in wanted if (listing := self._from_cache(kind))}
+        live = {
+            kind: scopes
+            for kind, scopes in wanted.items()
+            if kind not in cached and not self._is_recent(kind, wave)
+        }
+        listings = await read_all(self._source, live)
+        self._read_at |= dict.fromkeys(
+            (kind for kind, each in listings.items() if each.scopes is None or self._cached(kind)),
+            anyio.current_time(),
+        )
+        self._read_in |= dict.fromkeys((kind for kind, scopes in live.items() if EVERYWHERE in scopes), wave)
+        changed = False
+        for kind, listing in (cached | listings).items():
+            earlier = self._cluster.listing(kind)
+            if listing.problem and listing.problem != earlier.problem:
+                self.error = listing.problem.message
+                return False
+            if listing.served != earlier.served or listing.denied - earlier.denied:
+                self.error = f"{kind.resource} can no longer be listed"
+                return False
+            changed |= self._update(kind, listing, deleted)
+        return not changed or {e.obj.uid for e in judge(self._cluster, self._policy) if e.deletable} >= set(
+            pending
+        )
 
-def _users(findings: Sequence[Finding], verified: Verified) -> Iterator[_Look]:
-    objects = (finding.obj for finding in findings)
-    named = (ref for obj in objects for ref in (obj.accounts if isinstance(obj, Binding) else [obj.ref]))
-    accounts = {ref for ref in named if ref.kind == kinds.SERVICE_ACCOUNT.name}
-    for kind in kinds.WORKLOADS if accounts else ():
-        # The judge has seen these, and a reviewer may have overruled them.
-        known = {obj.uid for obj in verified.cluster.items(kind) if not accounts.isdisjoint(obj.uses())}
-        for namespace in filter(is_namespace_name, {ref.namespace for ref in accounts}):
-            yield (kind, Query(namespace)), partial(_is_new_user, accounts, known)
+    def _is_fresh(self, kind: AnyKind) -> bool:
+        return anyio.current_time() - self._read_at.get(kind, 0) < self._life
 
+    def _from_cache(self, kind: AnyKind) -> Listing[Any] | None:
+        """A watch may be stale, so it only bridges the moments since a live read, and never for owners."""
+        listing = self._cached(kind) if kind not in kinds.OWNERS and self._is_fresh(kind) else None
+        return listing if listing and not listing.problem else None
 
-async def nothing_new(verified: Verified, findings: Sequence[Finding]) -> bool:
-    """Whether no owner is back and no account has gained a workload. If not, read everything again."""
-    source, quiet = verified.source, True
+    def _is_recent(self, kind: AnyKind, wave: int) -> bool:
+        long = kind == kinds.OTHERS or len(self._cluster.items(kind)) > _LONG_LIST
+        return long and self._read_in.get(kind) == wave and self._is_fresh(kind)
 
-    async def look(kind: kinds.AnyKind, query: Query, tests: list[Callable[[Obj], bool]]) -> None:
-        nonlocal quiet
-        endpoint = await source.locate(kind)
-        if not isinstance(endpoint, Endpoint):
-            # Only a kind that the judge, too, knew to be unserved may go unlisted.
-            if endpoint or verified.cluster.listing(kind).served:
-                quiet = False
-                verified.error = endpoint.message if endpoint else f"{kind.resource} are no longer served"
-            return
-        try:
-            items = (await source.api.list(endpoint, query)).items
-        except ApiError as error:
-            quiet, verified.error = False, str(error)
-            return
-        if any(is_news(obj) for is_news in tests for obj in items):
-            quiet = False
-
-    async with anyio.create_task_group() as group:
-        for (kind, query), tests in grouped([*_owners(findings), *_users(findings, verified)]).items():
-            group.start_soon(look, kind, query, tests)
-    return quiet
+    def _update(self, kind: AnyKind, listing: Listing[Any], deleted: Collection[str]) -> bool:
+        """Returns whether anything changed. What we deleted stays as judged, since it is evidence too."""
+        earlier = self._cluster.listing(kind)
+        before: dict[str, Obj] = {obj.uid: obj for obj in earlier.items}
+        items = [obj for obj in listing.items if obj.uid not in deleted]
+        unasked = {obj.uid for obj in listing.outside(earlier.items)}
+        gone = before.keys() - unasked - {obj.uid for obj in items} - set(deleted)
+        if not gone and all(obj.uid in before and before[obj.uid].version == obj.version for obj in items):
+            return False
+        items += (before[uid] for uid in deleted if uid in before)
+        self._cluster.listings[kind] = earlier.updated(replace(listing, items=items))
+        return True

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, replace
 
-from olm_gc.judge import guards, marks, rules
+from olm_gc.judge import keys, marks, ownership, references
+from olm_gc.judge.candidate import Candidate
+from olm_gc.judge.declarations import guards_of
 from olm_gc.judge.evidence import Evidence
 from olm_gc.judge.verdicts import examine, judge, objections_to
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster, Problem
-from olm_gc.model.findings import DOUBTS, Claim, Finding, Objection, Presence, Reason
+from olm_gc.model.findings import GUARD_REASONS, Claim, Finding, Objection, Presence, Reason
 from olm_gc.model.objects import Obj
 from olm_gc.model.policy import Policy
 
@@ -19,9 +21,10 @@ _REMEDIES = {
     Reason.AGGREGATED: "{by} no longer selects it",
     Reason.GRACE: "--grace has passed",
     Reason.PROTECTED: "this no longer holds: {message}",
-    Reason.NO_OWNER: "a rule names its owner, which takes a worker that saw the install",
+    Reason.NO_OWNER: "a rule names its owner, which takes its bundle, or a worker that saw the install",
     Reason.DAMAGED_MARKS: "its owner marks are fixed",
     Reason.LEDGER_LOST: "{by} is upgraded or uninstalled",
+    Reason.UNFOLLOWED_REFERENCE: "its ownerReference to {by} is removed",
     Reason.REPORT_ONLY: "the mark {by} is configured with delete: true",
 }
 
@@ -37,54 +40,67 @@ class Explanation:
     finding: Finding | None
     message: str
     changes: list[str]
+    # Guards that had nothing to check: they are not this kind's, or it has no owner for them to look for.
+    not_applicable: set[Reason]
 
     @property
     def users(self) -> list[Objection]:
         return [each for each in self.objections if each.reason in (Reason.IN_USE, Reason.AGGREGATED)]
 
 
+def explaining(policy: Policy) -> Policy:
+    """The policy to read and judge under. What narrows a report must not hide the object."""
+    return replace(policy, kinds=kinds.COLLECTED, owners=(), operators=(), inventory=True, exhaustive=True)
+
+
 def explain(obj: Obj, cluster: Cluster, policy: Policy) -> Explanation:
-    policy = replace(policy, kinds=kinds.COLLECTED, owners=())
-    evidence = Evidence(cluster, policy)
-    findings = {finding.obj.ref: finding for finding in judge(cluster, policy)}
-    ownership = rules.trace(obj, evidence, every_rule=True)
-    case = examine(obj, ownership, evidence)
-    objections = objections_to(case, {ref for ref, each in findings.items() if each.deletable})
-    finding = findings.get(obj.ref)
+    policy = explaining(policy)
+    findings = judge(cluster, policy)
+    it = ownership.trace(obj, Evidence(cluster, policy), every_rule=True)
+    case = examine(it)
+    objections = objections_to(case, {each.obj.ref for each in findings if each.deletable})
+    finding = next((each for each in findings if (each.obj.uid, each.obj.ref) == (obj.uid, obj.ref)), None)
     if finding:
-        message, changes = finding.message, _changes(finding)
-    elif kinds.BY_NAME[obj.kind] not in kinds.COLLECTED:
-        message, changes = f"olm-gc never deletes a {obj.kind}.", []
+        message, changes, objections = finding.message, _changes(finding), list(finding.objections)
+    elif it.kind not in kinds.COLLECTED:
+        who = "A sweep" if obj.kind in kinds.WAVE else "olm-gc"
+        message, changes = f"{who} never deletes a {obj.kind}.", []
     else:
-        message = f"It is no leftover: {rules.why_unlisted(obj, ownership)}."
-        present = dict.fromkeys(str(c.owner) for c in ownership.claims if c.presence is Presence.PRESENT)
-        collectable = not (obj.terminating or marks.has_valid_reference(obj))
-        changes = (
-            [f"It is judged as a leftover once {' and '.join(present)} goes."]
-            if present and collectable
-            else []
-        )
-    guarded = [each for each in objections if each.reason not in DOUBTS]
+        message, changes = f"It is no leftover: {ownership.why_unlisted(it)}.", _once_gone(it)
+    guarded = [each for each in objections if each.reason in GUARD_REASONS]
+    idle = _not_applicable(it) - {each.reason for each in guarded}
     return Explanation(
-        obj, _marks(obj, policy), ownership.claims, guarded, case.unchecked, finding, message, changes
+        obj, _marks(obj, policy), it.claims, guarded, case.unchecked, finding, message, changes, idle
     )
+
+
+def _not_applicable(it: Candidate) -> set[Reason]:
+    applied = {Reason.GRACE, *(guard.reason for guard in guards_of(it))} if guards_of(it) else set()
+    needs_owner = {Reason.WORKLOAD_RUNNING} if not it.owners else set()
+    needs_owner |= {Reason.INSTALL_PENDING, Reason.PACKAGE_INSTALLED} if not it.installs else set()
+    return set(GUARD_REASONS) - (applied - needs_owner)
+
+
+def _once_gone(it: Candidate) -> list[str]:
+    present = dict.fromkeys(str(c.through or c.owner) for c in it.claims if c.presence is Presence.PRESENT)
+    if not present or it.obj.terminating or references.is_collected_by_kubernetes(it.obj, it.evidence):
+        return []
+    return [f"It is judged as a leftover once {' and '.join(present)} is deleted."]
 
 
 def _marks(obj: Obj, policy: Policy) -> list[str]:
     return [
-        *(f"label {key}={value or ''}" for key, value in obj.labels.items() if guards.is_mark(key, policy)),
-        *(
-            f"annotation {k}={value or ''}"
-            for k, value in obj.annotations.items()
-            if guards.is_mark(k, policy)
-        ),
+        *(f"label {key}={value or ''}" for key, value in obj.labels.items() if keys.is_mark(key, policy)),
+        *(f"annotation {k}={value or ''}" for k, value in obj.annotations.items() if keys.is_mark(k, policy)),
         *(f"ownerReference {reference.kind} {reference.name}" for reference in obj.references),
     ]
 
 
 def _changes(finding: Finding) -> list[str]:
+    if finding.advice:
+        return [finding.advice.next_step]
     if finding.deletable:
-        return [f"It stays if its owner returns, something uses it, or it is labelled {guards.KEEP}=true."]
+        return [f"It stays if its owner returns, something uses it, or it is labelled {marks.KEEP}=true."]
     if finding.problems:
         return [f"It can be judged once this is fixed: {problem.message}." for problem in finding.problems]
     changes = [

@@ -20,8 +20,15 @@ PACKAGE_PREFIX = "operators.coreos.com/"
 SDK_RESOURCE = "operator-sdk/primary-resource"
 SDK_TYPE = "operator-sdk/primary-resource-type"
 API_ROLE_PREFIX = "olm.opgroup.permissions/aggregate-to-"
+TOKEN_ACCOUNT = "kubernetes.io/service-account.name"
+TOKEN_LAST_USED = "kubernetes.io/legacy-token-last-used"
+TOKEN_MAKER = "kubernetes.io/created-by"
+KEEP = "olm-gc/keep"
+ARGO_LABEL = "app.kubernetes.io/instance"
+ALONGSIDE = "operatorframework.io/installed-alongside-"
 # The starts of keys that say who made an object.
 MAKERS = ("olm.", PACKAGE_PREFIX, "operator-sdk/", "meta.helm.sh/", "app.kubernetes.io/managed-by")
+
 
 _V0_KEYS = frozenset({OWNER, OWNER_KIND, OWNER_NAMESPACE})
 _V1_KEYS = frozenset({EXTENSION_KIND, EXTENSION_NAME})
@@ -84,11 +91,6 @@ def names_csv(reference: OwnerReference) -> bool:
     return (reference.kind or "").lower() == kinds.CSV.name.lower()
 
 
-def has_valid_reference(obj: Obj) -> bool:
-    """Kubernetes never resolves a cluster-scoped object's reference to a CSV. Any other is its business."""
-    return any(obj.namespace or not (names_csv(ref) and ref.uid) for ref in obj.references)
-
-
 def marked_owner(obj: Obj, rule: MarkRule) -> Owner | None:
     """The owner under a configured rule. Its name is empty where the mark is there but unreadable."""
     if kind := rule.kind:
@@ -106,16 +108,34 @@ def marked_owner(obj: Obj, rule: MarkRule) -> Owner | None:
     return Owner(kind, namespace, name if readable else "")
 
 
+def split_operator_name(name: str) -> tuple[str, str]:
+    """`<package>.<namespace>`, as OLM names an Operator object and its label. A long one is cut."""
+    package, _, namespace = name.rpartition(".")
+    return (package, namespace) if package else (name, "")
+
+
+def homes_in_labels(obj: Obj) -> list[tuple[str, str]]:
+    """(namespace, package) for each install that OLM has labelled the object with."""
+    names = (key.removeprefix(PACKAGE_PREFIX) for key in obj.labels if key.startswith(PACKAGE_PREFIX))
+    return [(namespace, package) for package, namespace in map(split_operator_name, names)]
+
+
 def packages_in_labels(obj: Obj) -> Iterable[str]:
     for key in obj.labels:
         if key.startswith(PACKAGE_PREFIX):
-            yield key.removeprefix(PACKAGE_PREFIX).rsplit(".", 1)[0]
+            yield split_operator_name(key.removeprefix(PACKAGE_PREFIX))[0]
     if package := obj.mark(EXTENSION_PACKAGE):
         yield package
 
 
+def csvs_alongside(crd: Obj) -> list[Owner]:
+    """The CSVs that OLM noted on a CRD when it installed them."""
+    noted = (value or "" for key, value in crd.annotations.items() if key.startswith(ALONGSIDE))
+    return [Owner(kinds.CSV, *value.split("/")) for value in noted if value.count("/") == 1]
+
+
 @lru_cache(maxsize=4096)
 def package_in_name(name: str) -> str:
-    """A guess, so it may only ever hold an object."""
+    """A guess. It can keep an object or label it as likely a package's, but never makes an orphan."""
     version = _VERSION.search(name)
     return name[: version.start()] if version else name.partition(".v")[0]

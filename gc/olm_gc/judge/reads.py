@@ -1,51 +1,132 @@
-"""Which workloads the judge must see, so that a large cluster's Pods need not all be read."""
+"""What to read of a cluster, derived from what the rules, guards and checks declare."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 
-from olm_gc.judge import marks, rules
+from olm_gc.judge import bundles, declarations, inventory, marks, ownership, verdicts
+from olm_gc.judge.candidate import Reads
 from olm_gc.judge.evidence import Evidence
-from olm_gc.judge.verdicts import selected
+from olm_gc.judge.guards import GUARDS
+from olm_gc.judge.inventory import operators
 from olm_gc.model import kinds
-from olm_gc.model.findings import Claim
-from olm_gc.model.objects import Binding, Obj, is_namespace_name
+from olm_gc.model.cluster import EVERYWHERE, Cluster, Scope, Scopes
+from olm_gc.model.findings import Reason
+from olm_gc.model.kinds import AnyKind
+from olm_gc.model.objects import Obj
 from olm_gc.model.policy import Policy
 
-_LABEL_OF = {kinds.CSV: marks.OWNER, kinds.OPERATOR_GROUP: marks.OWNER, kinds.EXTENSION: marks.EXTENSION_NAME}
+Wanted = dict[AnyKind, set[Scope]]
+
+# Every namespace has some of these, so the reading before a deletion lists them only where it must.
+_PLENTIFUL = (kinds.SERVICE_ACCOUNT, kinds.ROLE, kinds.SERVICE)
 
 
-def watched_kinds(policy: Policy) -> tuple[kinds.AnyKind, ...]:
-    """The kinds that the worker keeps in its cache."""
-    return tuple(dict.fromkeys((*kinds.CONTEXT, *policy.kinds)))
+def _kinds_in(declared: Iterable[Reads]) -> tuple[AnyKind, ...]:
+    return tuple(dict.fromkeys(kind for each in declared for kind in each.kinds))
 
 
-@dataclass
-class Scopes:
-    """Workloads in these namespaces, and anywhere those with one of these label keys. Or all of them."""
-
-    namespaces: set[str] = field(default_factory=set)
-    labels: set[str] = field(default_factory=set)
-    everywhere: bool = False
-
-    def include(self, obj: Obj, claims: Iterable[Claim], evidence: Evidence) -> None:
-        namespaces = {obj.namespace}
-        if isinstance(obj, Binding):
-            namespaces.update(subject.namespace for subject in obj.accounts)
-        self.everywhere |= obj.kind == kinds.PRIORITY_CLASS.name
-        configured = {rule.name for rule in evidence.policy.marks}
-        for claim in claims:
-            namespaces.add(claim.owner.namespace)
-            # A configured mark may be an annotation, which no selector finds.
-            self.everywhere |= claim.rule in configured
-            if label := _LABEL_OF.get(claim.owner.kind):
-                self.labels.add(label)
-        # A namespace comes from a label or a subject, so it may be any text.
-        self.namespaces.update(filter(is_namespace_name, namespaces))
+def every_kind(policy: Policy) -> tuple[AnyKind, ...]:
+    """All that a report may read, but for the kinds that only the cluster's own objects name."""
+    examined = inventory.examined_kinds(replace(policy, inventory=True))
+    checks = (e for finder in inventory.FINDERS if set(finder.among) & set(examined) for e in finder.reads)
+    judging = (each for kind in (*policy.kinds, *examined) for each in declarations.reads_of(kind))
+    declared = (*policy.kinds, *examined, *_kinds_in((*judging, *checks)))
+    return tuple(kind for kind in kinds.JUDGED if kind in declared)
 
 
-def reach_of(evidence: Evidence) -> Scopes:
-    reach = Scopes()
-    for obj, ownership in rules.candidates(evidence):
-        if selected(obj, ownership.claims, evidence.policy):
-            reach.include(obj, ownership.claims, evidence)
-    return reach
+def watched_kinds(policy: Policy) -> tuple[AnyKind, ...]:
+    """The kinds that are listed whole before anything is judged. The worker keeps them in its cache."""
+    declared = _kinds_in(e for kind in policy.kinds for e in declarations.reads_of(kind) if not e.rare)
+    needed = (kind for kind in declared if not (kind.optional or kind in kinds.WORKLOADS))
+    return tuple(kind for kind in dict.fromkeys((*needed, *policy.kinds)) if not kind.optional)
+
+
+def weakened_by() -> dict[AnyKind, list[Reason]]:
+    """For each kind that a dump may lack, the guards that would then miss a reason to keep an object."""
+    weakened: dict[AnyKind, list[Reason]] = defaultdict(list)
+    # Where owners are missing, their objects are unknown, so no guard is needed.
+    owners = (*kinds.OWNERS, *kinds.REVISIONS, kinds.CRD)
+    for guard in dict.fromkeys(each for kind in kinds.COLLECTED for each in GUARDS[kind]):
+        for kind in _kinds_in(each for each in guard.reads if each.recheck and not each.rare):
+            if not (kind.optional or kind in owners or guard.reason in weakened[kind]):
+                weakened[kind].append(guard.reason)
+    return dict(weakened)
+
+
+class ReadPlan:
+    """What to read next. What one read shows can call for another, so it is asked until it wants nothing."""
+
+    def __init__(self, policy: Policy, nominees: Mapping[AnyKind, Scopes] | None = None) -> None:
+        """With `nominees`, only those objects are to be judged."""
+        self._policy = policy
+        self._nominees = nominees
+        self._leftovers: list[Obj] | None = None
+
+    def first(self) -> Wanted:
+        examined = inventory.examined_kinds(self._policy)
+        whole = (
+            *watched_kinds(self._policy),
+            *examined,
+            *([kinds.CRD_SPEC] if kinds.CRD in examined else []),
+        )
+        wanted = {kind: {EVERYWHERE} for kind in whole}
+        if self._nominees is not None:
+            wanted |= {kind: set(self._nominees.get(kind, ())) for kind in _PLENTIFUL}
+        return wanted
+
+    def next(self, cluster: Cluster) -> Wanted:
+        evidence, wanted = Evidence(cluster, self._policy), defaultdict[AnyKind, set[Scope]](set)
+        if self._leftovers is None:
+            # Workloads are asked for even with no scope, so that a missing right shows on a clean cluster.
+            wanted |= {
+                kind: set() for kind in kinds.WORKLOADS if not cluster.listing(kind).covers(EVERYWHERE)
+            }
+        # Further reads can show that an object has an owner, but never make a leftover of another.
+        leftovers = ownership.leftovers(
+            ownership.selectable(evidence) if self._leftovers is None else self._leftovers, evidence
+        )
+        self._leftovers = [it.obj for it in leftovers]
+        candidates = [*leftovers, *inventory.examine(evidence)]
+        put_off = False
+        for it in candidates:
+            for kind, scope in declarations.unread(it, declarations.declared(it)):
+                if self._is_costly(kind, scope) and not (it.examined_with and it.entry is None):
+                    put_off = True
+                else:
+                    wanted[kind].add(scope)
+        for kind, scope in self._for_the_whole_report(evidence):
+            wanted[kind].add(scope)
+        if put_off and not wanted:
+            for it in verdicts.deletable_once_read(
+                [it for it in candidates if it.entry or it.examined_with is None]
+            ):
+                for kind, scope in declarations.unread(it, declarations.declared(it)):
+                    wanted[kind].add(scope)
+        return dict(wanted)
+
+    def _is_costly(self, kind: AnyKind, scope: Scope) -> bool:
+        """Whether to read it only for objects that nothing else keeps."""
+        if not self._policy.thorough:
+            return kind in kinds.NUMEROUS or kind == kinds.TOKEN
+        return kind in kinds.NUMEROUS and scope == EVERYWHERE and not self._policy.exhaustive
+
+    def _for_the_whole_report(self, evidence: Evidence) -> Iterator[tuple[AnyKind, Scope]]:
+        policy = self._policy
+        lookups = (
+            list(operators.lookups(evidence))
+            if policy.inventory and policy.thorough and policy.only is None
+            else []
+        )
+        if not policy.thorough and any(map(_may_be_in_a_bundle, ownership.selectable(evidence))):
+            # The worker records what running operators ship, while their bundles are still there.
+            lookups.append(((kinds.CATALOG_SOURCE,), EVERYWHERE))
+            lookups += (((kinds.BUNDLE,), scope) for scope in bundles.catalog_scopes(evidence))
+        listing = evidence.cluster.listing
+        return (
+            (kind, scope) for among, scope in lookups for kind in among if not listing(kind).covers(scope)
+        )
+
+
+def _may_be_in_a_bundle(obj: Obj) -> bool:
+    return bundles.could_ship(obj) and marks.full_owner(obj) is None

@@ -3,11 +3,15 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
+from olm_gc.judge import services
+from olm_gc.judge.candidate import Candidate, Reads, in_namespaces, when
 from olm_gc.judge.evidence import Evidence, UncheckedError
 from olm_gc.judge.rbac import Right, grants
 from olm_gc.model import kinds
+from olm_gc.model.backends import HasBackend, WebhookConfiguration
+from olm_gc.model.cluster import Scope
 from olm_gc.model.findings import Level, Risk
-from olm_gc.model.objects import Binding, Obj, PolicyRule, Proxied, Role, WebhookConfiguration
+from olm_gc.model.objects import Binding, Obj, PolicyRule, Ref, Role
 from olm_gc.model.text import series
 
 _RBAC = kinds.ROLE.group
@@ -61,25 +65,42 @@ def _of_binding(binding: Binding, evidence: Evidence) -> Risk:
     return Risk(Level.MEDIUM if powers and binding.subjects else Level.LOW, f"{holders} can {can}")
 
 
-def _of_webhooks(configuration: WebhookConfiguration, evidence: Evidence) -> Risk | None:
-    dead = [hook for hook in configuration.webhooks or () if hook.target and not evidence.exists(hook.target)]
-    for hook in dead:
-        if hook.failure_policy != "Ignore":
-            return Risk(
-                Level.HIGH, f"it fails closed and {hook.target} is gone, so what it matches is refused"
-            )
-    for hook in dead:
-        return Risk(Level.MEDIUM, f"whoever can create {hook.target} sees the requests that it matches")
-    return None
+def _dead_backends(obj: Obj, evidence: Evidence) -> dict[Ref, str]:
+    found = ((each, services.why_dead(each, evidence)) for each in services.backends(obj, evidence) if each)
+    return {backend: why for backend, why in found if why}
 
 
-def _of_api_service(service: Proxied, evidence: Evidence) -> Risk | None:
-    for backend in filter(None, service.backends):
-        if not evidence.exists(backend):
-            return Risk(
-                Level.HIGH, f"{backend} is gone, which breaks discovery and blocks namespace deletion"
-            )
-    return None
+def _of_backends(obj: Obj, evidence: Evidence) -> Risk | None:
+    dead = _dead_backends(obj, evidence)
+    if not dead:
+        return None
+    why = next(iter(dead.values()))
+    if isinstance(obj, WebhookConfiguration):
+        for hook in obj.webhooks or ():
+            if hook.target in dead and hook.failure_policy != "Ignore":
+                return Risk(
+                    Level.HIGH, f"it fails closed and {dead[hook.target]}, so what it matches is refused"
+                )
+        return Risk(Level.MEDIUM, f"whoever can create {next(iter(dead))} sees the requests that it matches")
+    if obj.kind == kinds.API_SERVICE.name:
+        return Risk(Level.HIGH, f"{why}, which breaks discovery and blocks namespace deletion")
+    if obj.kind == kinds.CRD.name:
+        return Risk(
+            Level.HIGH, f"{why}, so converting its resources fails, which can stall garbage collection"
+        )
+    return Risk(Level.MEDIUM, f"whoever can create {next(iter(dead))} runs code in the web console")
+
+
+def _subject_scopes(it: Candidate) -> list[Scope]:
+    named = (it.obj.role, *it.obj.all_accounts) if isinstance(it.obj, Binding) else ()
+    return in_namespaces(each.namespace for each in named)
+
+
+READS = (
+    Reads((kinds.CLUSTER_ROLE,), when(lambda it: isinstance(it.obj, Binding)), recheck=False),
+    Reads((kinds.ROLE, kinds.SERVICE_ACCOUNT), _subject_scopes, recheck=False),
+    Reads((kinds.SERVICE,), services.backend_scopes, recheck=False),
+)
 
 
 def assess(obj: Obj, evidence: Evidence) -> Risk:
@@ -87,10 +108,8 @@ def assess(obj: Obj, evidence: Evidence) -> Risk:
         risk = None
         if isinstance(obj, Binding):
             risk = _of_binding(obj, evidence)
-        elif isinstance(obj, WebhookConfiguration):
-            risk = _of_webhooks(obj, evidence)
-        elif isinstance(obj, Proxied) and obj.kind == kinds.API_SERVICE.name:
-            risk = _of_api_service(obj, evidence)
+        elif isinstance(obj, HasBackend):
+            risk = _of_backends(obj, evidence)
         elif isinstance(obj, Role):
             risk = Risk(Level.LOW, "it grants nothing unless it is bound or aggregated")
         return risk or Risk(Level.LOW, "it grants and blocks nothing by itself")

@@ -3,11 +3,15 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from olm_gc.judge import marks, rbac
-from olm_gc.judge.evidence import Evidence
+from olm_gc.judge import marks, rbac, users
+from olm_gc.judge.candidate import Candidate, Reads, in_namespaces, remembered, when
+from olm_gc.judge.evidence import Evidence, grouped, indexed
+from olm_gc.judge.packages import RECORDS, packages
 from olm_gc.model import kinds
+from olm_gc.model.cluster import Scope
 from olm_gc.model.findings import Owner
 from olm_gc.model.objects import Binding, Obj, PolicyRule, Ref, Role
+from olm_gc.model.olm import Csv
 
 
 class Succession(NamedTuple):
@@ -16,18 +20,54 @@ class Succession(NamedTuple):
     lost: list[rbac.Right]
 
 
-def succession(obj: Obj, evidence: Evidence) -> Succession | None:
-    """For either half of such a pair, who succeeded it and what the account would lose without it."""
+def _scopes(it: Candidate) -> list[Scope]:
+    owner = marks.full_owner(it.obj)
+    return [Scope(owner.namespace)] if owner and owner.kind == kinds.CSV else []
+
+
+def _has_successor(it: Candidate) -> bool:
+    return bool(_successors(it.obj, it.evidence))
+
+
+def _account_scopes(it: Candidate) -> list[Scope]:
+    named = (each for kind in kinds.BINDINGS for each in it.evidence.seen(kind) if each.role == it.obj.ref)
+    bindings = [it.obj] if isinstance(it.obj, Binding) else named
+    return in_namespaces({account.namespace for each in bindings for account in each.accounts})
+
+
+READS = (
+    RECORDS,
+    Reads((kinds.CSV,), _scopes),
+    Reads((*kinds.ROLES, *kinds.BINDINGS), when(_has_successor)),
+    Reads(users.CONSUMERS, when(_has_successor, _account_scopes)),
+)
+
+
+@indexed
+def _csvs_by_namespace(evidence: Evidence) -> dict[str, list[Csv]]:
+    return grouped((csv.namespace, csv) for csv in evidence.all(kinds.CSV))
+
+
+def _successors(obj: Obj, evidence: Evidence) -> list[Ref]:
+    """Being superseded lets a grant in use be deleted, so only records count here, never a guess."""
     owner = marks.full_owner(obj)
     if owner is None or owner.kind != kinds.CSV or not isinstance(obj, Binding | Role):
-        return None
-    successors = {
-        ref
-        for package in evidence.packages(owner.name).union(marks.packages_in_labels(obj))
-        for ref in evidence.installed.get(package, ())
-        if ref.kind == kinds.CSV.name and ref.namespace == owner.namespace and ref != owner.ref
-    }
-    if not successors:
+        return []
+    index = packages(evidence)
+    own = index.recorded(owner.name).union(marks.packages_in_labels(obj))
+    return [
+        csv.ref
+        for csv in _csvs_by_namespace(evidence).get(owner.namespace, ())
+        if csv.name != owner.name and (owner.name in csv.predecessors or own & index.recorded(csv.name))
+    ]
+
+
+@remembered
+def succession(it: Candidate) -> Succession | None:
+    """For either half of such a pair, who succeeded it and what the account would lose without it."""
+    obj, evidence = it.obj, it.evidence
+    owner, successors = marks.full_owner(obj), _successors(obj, evidence)
+    if not (owner and successors):
         return None
     bindings = [obj] if isinstance(obj, Binding) else evidence.bindings.get(obj.ref, ())
     found = [
@@ -37,7 +77,7 @@ def succession(obj: Obj, evidence: Evidence) -> Succession | None:
         if (each := _compare(binding, owner, successor, evidence))
     ]
     best = min(found, key=lambda each: (len(each.lost), each.successor), default=None)
-    if best and best.lost and not any(a in evidence.users for each in bindings for a in each.accounts):
+    if best and best.lost and not any(a in users.users(evidence) for each in bindings for a in each.accounts):
         return None
     return best
 

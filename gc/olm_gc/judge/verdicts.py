@@ -1,69 +1,77 @@
 """The one judge: rules, then guards, then all candidates together."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from olm_gc.judge import guards, risk, rules
+from olm_gc.judge import declarations, inventory, ownership, risk
+from olm_gc.judge.attribution import attribute
+from olm_gc.judge.candidate import Candidate
 from olm_gc.judge.evidence import Evidence, UncheckedError, grouped
+from olm_gc.judge.guards.backends import companions
+from olm_gc.judge.succession import succession
 from olm_gc.model import kinds
-from olm_gc.model.cluster import Cluster, Problem
+from olm_gc.model.cluster import Cluster, Problem, not_read
 from olm_gc.model.findings import DOUBTS, Claim, Finding, Objection, Owner, Reason, Rule, Verdict
-from olm_gc.model.objects import Obj, Ref
-from olm_gc.model.policy import Approval, Policy
+from olm_gc.model.objects import Ref
+from olm_gc.model.policy import Policy
 from olm_gc.model.text import sentence, series
 
-_ORDER = {reason: rank for rank, reason in enumerate(Reason)}
 _GRACE = Objection(Reason.GRACE, "grace", "it is still within grace")
+# The most concrete objection comes first. None stands for those that end when another object is deleted.
+_ORDER = (
+    *(Reason.PROTECTED, *DOUBTS, Reason.WORKLOAD_RUNNING, Reason.IN_USE),
+    *(Reason.INSTALL_PENDING, Reason.PACKAGE_INSTALLED, None, Reason.GRACE),
+)
+_WORKLOADS = tuple(f"{kind.name} " for kind in kinds.WORKLOADS)
 
 
 @dataclass
 class Case:
     """A candidate, with what the guards said of it."""
 
-    it: guards.Candidate
-    ownership: rules.Ownership
-    approval: Approval
+    it: Candidate
     young: bool
     objections: set[Objection] = field(default_factory=set)
+    # The objects that keep it for as long as they themselves survive.
     holders: dict[Ref, Objection] = field(default_factory=dict)
     unchecked: dict[Reason, Problem] = field(default_factory=dict)
+    # A declared read that was skipped, which is right only while something else keeps the object.
+    skipped: Problem | None = None
+
+    @property
+    def is_clear(self) -> bool:
+        """Whether nothing of its own keeps it, grace and skipped reads apart."""
+        it = self.it
+        wanted = it.entry is None or it.approval.listed is it.entry.reason
+        checked = not (it.problems or self.unchecked) and bool(declarations.guards_of(it))
+        return wanted and checked and all(map(it.approval.covers, self.objections))
 
 
-def selected(obj: Obj, claims: Iterable[Claim], policy: Policy) -> bool:
-    if policy.only is not None and obj.uid not in policy.only:
+def is_selected(it: Candidate) -> bool:
+    policy = it.evidence.policy
+    if policy.owners and not any(each.matches_owner(owner) for each in policy.owners for owner in it.owners):
         return False
-    return kinds.BY_NAME[obj.kind] in policy.kinds and (
-        not policy.owners
-        or any(each.matches_owner(claim.owner) for each in policy.owners for claim in claims)
+    found = attribute(it) if policy.operators else None
+    return not policy.operators or (
+        found is not None and not set(found.packages).isdisjoint(policy.operators)
     )
 
 
-def _doubts(ownership: rules.Ownership) -> Iterator[Objection]:
-    if ownership.damaged:
-        yield Objection(Reason.DAMAGED_MARKS, "marks", "it has owner marks that no rule can follow")
-    elif not ownership.claims:
-        yield Objection(Reason.NO_OWNER, "marks", "OLM installed it, but no rule names its owner")
-    elif not any(claim.may_delete for claim in ownership.claims):
-        rule = ownership.claims[0].rule
-        yield Objection(Reason.REPORT_ONLY, rule, f"the rule {rule} is not configured to delete")
-    for csv in ownership.forgotten:
-        yield Objection(Reason.LEDGER_LOST, str(csv), f"the ledger was lost and {csv} may share it")
-
-
-def examine(obj: Obj, ownership: rules.Ownership, evidence: Evidence) -> Case:
-    policy = evidence.policy
-    it = guards.Candidate(obj, ownership.claims, evidence)
-    case = Case(it, ownership, (policy.only or {}).get(obj.uid, Approval()), policy.young(obj))
-    case.objections.update(_doubts(ownership))
-    for reason, guard in guards.GUARDS:
+def examine(it: Candidate) -> Case:
+    case = Case(it, it.evidence.policy.young(it.obj), set(it.doubts))
+    for guard in declarations.guards_of(it):
         try:
-            case.objections.update(Objection(reason, str(by), why) for by, why in guard(it))
+            for by, why in guard.check(it):
+                objection = Objection(guard.reason, str(by), why)
+                if guard.while_it_survives and isinstance(by, Ref):
+                    case.holders[by] = objection
+                else:
+                    case.objections.add(objection)
         except UncheckedError as gap:
-            case.unchecked.setdefault(reason, gap.problem)
-    try:
-        case.holders.update(guards.holders(it))
-    except UncheckedError as gap:
-        case.unchecked.setdefault(Reason.IN_USE, gap.problem)
+            case.unchecked.setdefault(guard.reason, gap.problem)
+    case.skipped = next(
+        (not_read(kind) for kind, _ in declarations.unread(it, declarations.declared(it))), None
+    )
     return case
 
 
@@ -78,76 +86,129 @@ def _settle(going: set[Ref], holds: dict[Ref, list[Ref]]) -> set[Ref]:
     return going
 
 
-def judge(cluster: Cluster, policy: Policy) -> list[Finding]:
-    """Every leftover that the policy selects: orphans first, then by risk."""
-    evidence = Evidence(cluster, policy)
-    leftovers = {obj.ref: (obj, ownership) for obj, ownership in rules.candidates(evidence)}
-    cases = {
-        ref: examine(obj, ownership, evidence)
-        for ref, (obj, ownership) in leftovers.items()
-        if selected(obj, ownership.claims, policy)
-    }
-    holds = grouped(
-        (holder, ref)
-        for ref, case in cases.items()
+def _is_leftover(ref: Ref, evidence: Evidence) -> bool:
+    kind = kinds.BY_NAME.get(ref.kind)
+    obj = evidence.get(kind, ref) if kind in kinds.COLLECTED else None
+    return obj is not None and ownership.leftover(obj, evidence) is not None
+
+
+def _holds(cases: Sequence[Case]) -> dict[Ref, list[Ref]]:
+    return grouped(
+        (holder, case.it.obj.ref)
+        for case in cases
         for holder, objection in case.holders.items()
         # No approval takes a role from a leftover binding that stays.
-        if holder in leftovers or not case.approval.covers(objection)
+        if not case.it.approval.covers(objection) or _is_leftover(holder, case.it.evidence)
     )
-    clear = {
-        ref
-        for ref, case in cases.items()
-        if not (case.ownership.problems or case.unchecked) and all(map(case.approval.covers, case.objections))
-    }
-    eventually = _settle(clear, holds)
-    now = _settle({r for r in eventually if not cases[r].young or cases[r].approval.covers(_GRACE)}, holds)
-    findings = (_conclude(case, now, ref in eventually) for ref, case in cases.items())
-    return sorted(findings, key=lambda finding: finding.rank)
+
+
+def deletable_once_read(candidates: Sequence[Candidate]) -> list[Candidate]:
+    """Those that nothing read so far keeps, grace apart. Only they are worth the costly reads."""
+    cases = list(map(examine, candidates))
+    going = _settle({case.it.obj.ref for case in cases if case.is_clear}, _holds(cases))
+    return [case.it for case in cases if case.it.obj.ref in going]
+
+
+def _may_reap(it: Candidate) -> bool:
+    return it.kind in it.evidence.policy.reap_kinds or it.kind not in kinds.COLLECTED
+
+
+def judge(cluster: Cluster, policy: Policy) -> list[Finding]:
+    """Every leftover that the policy selects, orphans first. `policy.inventory` adds remains and broken."""
+    evidence = Evidence(cluster, policy)
+    candidates = ownership.leftovers(ownership.selectable(evidence), evidence)
+    candidates += (it for it in inventory.examine(evidence) if it.entry)
+    cases = [examine(it) for it in candidates if is_selected(it)]
+    holds = _holds(cases)
+    clear = [case for case in cases if case.is_clear and not case.skipped and _may_reap(case.it)]
+    eventually = _settle({case.it.obj.ref for case in clear}, holds)
+    ripe = {case.it.obj.ref for case in clear if not case.young or case.it.approval.covers(_GRACE)}
+    now = _settle(ripe & eventually, holds)
+    return sorted((_conclude(case, now, eventually) for case in cases), key=lambda finding: finding.rank)
 
 
 def objections_to(case: Case, going: set[Ref]) -> list[Objection]:
-    found = {*case.objections, *(each for holder, each in case.holders.items() if holder not in going)}
+    held = {each for holder, each in case.holders.items() if holder not in going}
+    found = case.objections | held | ({_GRACE} if case.young else set())
     # Guards may name one cause in two ways.
-    distinct = {(each.reason, each.by): each for each in sorted(found | {_GRACE} if case.young else found)}
-    # A workload that uses it says more than a binding that names it.
-    return sorted(distinct.values(), key=lambda e: (_ORDER[e.reason], e not in case.objections, e.by))
+    distinct = {(each.reason, each.by): each for each in sorted(found)}.values()
+    return sorted(
+        distinct,
+        key=lambda e: (
+            _ORDER.index(None if e in held else e.reason),
+            e.reason != Reason.IN_USE,
+            not e.by.startswith(_WORKLOADS),
+            e.by,
+        ),
+    )
 
 
-def _conclude(case: Case, going: set[Ref], eventually: bool) -> Finding:
-    obj, claims = case.it.obj, case.ownership.claims
-    objections = objections_to(case, going)
-    if eventually and case.young:
-        objections.sort(key=lambda each: each != _GRACE)
-    problems = list(dict.fromkeys([*case.ownership.problems, *case.unchecked.values()]))
-    gone = _gone(claims)
-    if case.ownership.problems:
-        verdict, reason = Verdict.UNKNOWN, Reason.OWNER_UNKNOWN
-        whose = next((f"its owner {claim.owner}" for claim in claims if claim.problem), "its owners")
-        clause = f"{whose} could not be checked in {problems[0].resource}"
-    elif problems and not (objections and objections[0].reason == Reason.PROTECTED):
-        verdict, reason = Verdict.UNKNOWN, Reason.GUARD_UNKNOWN
+def _verdict(case: Case, objections: list[Objection], problems: list[Problem]) -> tuple[Verdict, Reason, str]:
+    it, gone = case.it, _gone(case.it.claims)
+    if it.entry:
+        return it.entry.verdict, it.entry.reason, it.entry.clause
+    if it.problems:
+        whose = next((f"its owner {claim.owner}" for claim in it.claims if claim.problem), "its owners")
+        return (
+            Verdict.UNKNOWN,
+            Reason.OWNER_UNKNOWN,
+            f"{whose} could not be checked in {problems[0].resource}",
+        )
+    if problems and not (objections and objections[0].reason == Reason.PROTECTED):
         clause = _but(gone, f"its users could not be checked in {problems[0].resource}")
-    elif objections:
-        doubted = any(each.reason in DOUBTS for each in objections)
-        verdict, reason = Verdict.SUSPECT if doubted else Verdict.HELD, objections[0].reason
-        clause = _but(gone, objections[0].message)
-    elif heir := case.it.succession:
-        verdict, reason = Verdict.ORPHAN, Reason.SUPERSEDED
-        clause = f"{gone}, and the grants of {heir.successor} cover all of this pair's"
-    else:
-        verdict, reason, clause = Verdict.ORPHAN, Reason.OWNER_GONE, gone
-    deletable = obj.ref in going
+        return Verdict.UNKNOWN, Reason.GUARD_UNKNOWN, clause
+    if objections:
+        verdict = Verdict.SUSPECT if any(each.reason in DOUBTS for each in objections) else Verdict.HELD
+        return verdict, objections[0].reason, _but(gone, objections[0].message)
+    if heir := succession(it):
+        return (
+            Verdict.ORPHAN,
+            Reason.SUPERSEDED,
+            f"{gone}, and the grants of {heir.successor} cover all of this pair's",
+        )
+    return Verdict.ORPHAN, Reason.OWNER_GONE, gone
+
+
+def _likely(it: Candidate, objections: list[Objection]) -> list[str]:
+    """For an object with no known owner: the hints, and any warning that its operator may be running."""
+    found = attribute(it)
+    clauses = [each.message for each in objections if each.reason is Reason.PACKAGE_INSTALLED][:1]
+    hinted = (
+        [f"it is likely package {found.package}'s: {found.evidence}"] if found and not found.proven else []
+    )
+    return [*hinted, *clauses]
+
+
+def _conclude(case: Case, going: set[Ref], eventually: set[Ref]) -> Finding:
+    it, obj = case.it, case.it.obj
+    deletable, objections = obj.ref in going and case.is_clear, objections_to(case, going)
+    waiting = obj.ref in eventually and case.is_clear and not deletable
+    if waiting and case.young:
+        objections.sort(key=lambda each: each != _GRACE)
+    gaps = [*it.problems, *case.unchecked.values()]
+    if case.skipped and not it.entry and all(map(it.approval.covers, set(objections) - {_GRACE})):
+        gaps.append(case.skipped)
+    problems = list(dict.fromkeys(gaps))
+    verdict, reason, clause = _verdict(case, objections, problems)
+    clauses = [clause, *(() if it.claims or it.entry else _likely(it, objections))]
+    if it.entry:
+        objections += (Objection(Reason.GUARD_UNKNOWN, each.resource, each.message) for each in problems)
     return Finding(
         obj,
         verdict,
         reason,
-        sentence(clause),
-        claims,
+        " ".join(map(sentence, clauses)),
+        it.claims,
         objections,
         problems,
-        risk.assess(obj, case.it.evidence),
+        it.entry.risk if it.entry else risk.assess(obj, it.evidence),
         deletable=deletable,
-        waiting=eventually and not deletable,
+        waiting=waiting,
+        note="its kind is not among --reap-kinds" if verdict is Verdict.ORPHAN and not deletable else "",
+        attribution=attribute(it),
+        advice=it.entry.advice if it.entry else None,
+        companions=companions(obj, it.evidence) if it.kind in kinds.CASCADING else (),
+        rechecked=declarations.rechecked(it) if deletable and it.evidence.policy.only is not None else (),
     )
 
 
@@ -164,10 +225,12 @@ def _gone(claims: list[Claim]) -> str:
     if not claims:
         return ""
     rule = claims[0].rule
-    owners = _are_gone([claim.owner for claim in claims if claim.rule == rule])
+    owners = _are_gone(list(dict.fromkeys(claim.owner for claim in claims if claim.rule == rule)))
+    shippers = series(dict.fromkeys(claim.package for claim in claims if claim.package), 3)
     wording: dict[str, str] = {
         Rule.OLM_NAME: f"{owners} from every namespace",
         Rule.INSTALL_PLAN: f"an InstallPlan listed it, and {owners}",
+        Rule.UNPACKED_BUNDLE: f"the bundle of package {shippers} ships it, and that package is uninstalled",
         Rule.AUTH_READER: f"{owners} and no CSV there declares it",
         Rule.BINDING_SUBJECT: f"it was made with a binding whose owner {owners}",
         Rule.API_ROLE: f"{owners} and its group is not served",

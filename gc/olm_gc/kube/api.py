@@ -3,13 +3,17 @@
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from datetime import datetime
+from email.utils import parsedate_to_datetime
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
 import anyio
 import msgspec
 
-from olm_gc.judge.permissions import CLUSTER_IDENTITY, Need
+from olm_gc.judge import keys
+from olm_gc.judge.permissions import CLUSTER_IDENTITY, Need, Where
 from olm_gc.kube import wire
 from olm_gc.kube.credentials import Credentials
 from olm_gc.kube.discovery import Discovery, Endpoint, discover
@@ -30,6 +34,9 @@ _METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1,appl
 _ACCESS_REVIEW = Endpoint.of(
     kinds.Kind("SelfSubjectAccessReview", "authorization.k8s.io", "selfsubjectaccessreviews", Obj)
 )
+_SELF_REVIEW = Endpoint.of(
+    kinds.Kind("SelfSubjectReview", "authentication.k8s.io", "selfsubjectreviews", Obj)
+)
 
 
 @dataclass(frozen=True)
@@ -41,12 +48,15 @@ class Query:
     keep: Collection[str] = ()
     # Stop after one page of this size.
     first: int = 0
+    page: int = PAGE
+    # Replaces each object as its page arrives, or drops it by returning None.
+    convert: Callable[[Any], Obj | None] | None = None
 
     def parameters(self, kind: kinds.AnyKind) -> dict[str, str | int]:
         name = self.name.replace("\\", "\\\\").replace(",", "\\,").replace("=", "\\=")
         found = {
             "labelSelector": ",".join(filter(None, (kind.selector, self.labels))),
-            "fieldSelector": name and f"metadata.name={name}",
+            "fieldSelector": ",".join(filter(None, (kind.fields, name and f"metadata.name={name}"))),
         }
         return {key: value for key, value in found.items() if value}
 
@@ -58,6 +68,8 @@ class Listed:
     version: str = ""
     # `Query.first` cut it short.
     partial: bool = False
+    # How many more objects a partial list has, if the server says.
+    remaining: int | None = None
 
 
 class Api:
@@ -66,6 +78,12 @@ class Api:
         self._lists = anyio.CapacityLimiter(_CONCURRENT_LISTS)
         # A cache can swap a listed object for its own copy of that very version, to hold only one in memory.
         self.share: Callable[[Obj], Obj] = lambda obj: obj
+        # Drops what the judge does not read of an object that would take much memory.
+        self.trim: Callable[[Obj], None] = lambda _: None
+        # Whether to ask before an optional read, as a long-running process should, rather than be refused.
+        self.ask_first = False
+        # What the sources remember between readings.
+        self.memo: dict[object, Any] = {}
         self.context = context.name
         url = urlsplit(context.cluster["server"])
         self.server = url._replace(netloc=url.netloc.rpartition("@")[2]).geturl()
@@ -90,18 +108,18 @@ class Api:
 
         def decode(body: bytes) -> wire.ListMeta:
             page = wire.page(body, kind.shape)
-            items = [self.share(wire.typed(obj, endpoint)) for obj in page.items or ()]
+            items = [wire.typed(obj, endpoint) for obj in page.items or ()]
             if any(obj.uid in query.keep for obj in items):
                 raws = wire.page(body, msgspec.Raw).items or ()
                 listed.bodies |= {
                     o.uid: bytes(raw) for o, raw in zip(items, raws, strict=True) if o.uid in query.keep
                 }
-            listed.items += items
+            listed.items += filter(None, map(query.convert or self._kept, items))
             return page.metadata
 
         while True:
             paging: dict[str, str | int] = {
-                "limit": query.first or PAGE,
+                "limit": query.first or query.page,
                 **({"continue": token} if token else {}),
             }
             request = Request(
@@ -112,8 +130,12 @@ class Api:
                 raise ApiError("list", kind.resource, "its pages repeat; check any proxy in between")
             listed.version, token = meta.resource_version, meta.token or ""
             if not token or query.first:
-                listed.partial = bool(token)
+                listed.partial, listed.remaining = bool(token), meta.remaining_item_count
                 return listed
+
+    def _kept(self, obj: Obj) -> Obj:
+        self.trim(obj)
+        return self.share(obj)
 
     async def watch(
         self, endpoint: Endpoint, query: Query, version: str, tell: Callable[[str, Any, str], None]
@@ -133,14 +155,21 @@ class Api:
             if response.content_type != "application/json":
                 raise ValueError("not a watch")
             tell("OPENED", None, version)
+
+            def read(line: bytes) -> None:
+                event, obj, seen = wire.event(line, endpoint, request)
+                if obj:
+                    self.trim(obj)
+                tell(event, obj, seen)
+
             pending = b""
             # aiohttp's own line reader fails on large objects.
             async for chunk in response.content.iter_any():
                 *lines, pending = (pending + chunk).split(b"\n")
                 for line in lines:
-                    tell(*wire.event(line, endpoint, request))
+                    read(line)
             if pending.strip():
-                tell(*wire.event(pending, endpoint, request))
+                read(pending)
 
     async def get(self, endpoint: Endpoint, namespace: str, name: str) -> Document | None:
         """The object, or None where the server says that this very object does not exist."""
@@ -169,7 +198,7 @@ class Api:
         request = Request("patch", endpoint.kind.resource, endpoint.path(namespace, name), body=changes)
         return await self._transport.send(request, wire.document)
 
-    async def delete(self, endpoint: Endpoint, obj: Obj) -> Sequence[str]:
+    async def delete(self, endpoint: Endpoint, obj: Obj, propagation: str = "Background") -> Sequence[str]:
         """Delete exactly this version of this object. Returns the finalizers that still keep it."""
         resource = endpoint.kind.resource
         # The server ignores a precondition that is null, and deletes regardless.
@@ -178,6 +207,7 @@ class Api:
         options = {
             "apiVersion": "v1",
             "kind": "DeleteOptions",
+            "propagationPolicy": propagation,
             "preconditions": {"uid": obj.uid, "resourceVersion": obj.version},
         }
 
@@ -190,10 +220,10 @@ class Api:
         request = Request("delete", resource, endpoint.path(obj.namespace, obj.name), body=options)
         return await self._transport.send(request, decode)
 
-    async def may(self, need: Need, state_namespace: str) -> bool:
-        """Whether these credentials have a permission. Nothing is stored by asking."""
+    async def may(self, need: Need, namespace: str) -> bool:
+        """Whether these credentials have a permission. `namespace` counts unless it is cluster-wide."""
         asked = {"verb": need.verb, "group": need.kind.group, "resource": need.kind.plural, "name": need.name}
-        asked["namespace"] = state_namespace if need.in_state_namespace else ""
+        asked["namespace"] = "" if need.where is Where.CLUSTER else namespace
         body = {
             "apiVersion": _ACCESS_REVIEW.api_version,
             "kind": _ACCESS_REVIEW.kind.name,
@@ -201,6 +231,23 @@ class Api:
         }
         request = Request("create", _ACCESS_REVIEW.kind.resource, _ACCESS_REVIEW.path(), body=body)
         return (await self._transport.send(request, msgspec.json.Decoder(wire.Review).decode)).status.allowed
+
+    async def user(self) -> str | None:
+        """Who the server takes these credentials for. Nothing is stored by asking."""
+        body = {"apiVersion": _SELF_REVIEW.api_version, "kind": _SELF_REVIEW.kind.name}
+        request = Request("create", _SELF_REVIEW.kind.resource, _SELF_REVIEW.path(), body=body)
+        try:
+            answer = await self._transport.send(request, msgspec.json.Decoder(wire.SelfReview).decode)
+        except ApiError:
+            # Servers before 1.28 do not say.
+            return None
+        return answer.status.user_info.username
+
+    async def server_time(self) -> datetime:
+        timeout = self._transport.timeout
+        async with self._transport.open(Request("get", "version", "/version"), timeout, timeout) as response:
+            await response.read()
+            return parsedate_to_datetime(response.headers.get("Date", ""))
 
     async def cluster_uid(self) -> str:
         namespace = await self.get(Endpoint.of(kinds.NAMESPACE), "", CLUSTER_IDENTITY)
@@ -213,7 +260,9 @@ async def connect(settings: Settings, observe: Observer = lambda *_: None) -> As
     credentials = Credentials(context)
     client = await credentials.client(settings.as_, settings.as_group)
     try:
-        yield Api(Transport(client, credentials, settings.request_timeout, observe), context)
+        api = Api(Transport(client, credentials, settings.request_timeout, observe), context)
+        api.trim = partial(keys.trim, policy=settings.policy)
+        yield api
     finally:
         with anyio.move_on_after(1, shield=True):
             await client.close()

@@ -1,6 +1,6 @@
 """Which kinds the server serves, and under which version."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 from urllib.parse import quote
@@ -9,9 +9,9 @@ import msgspec
 
 from olm_gc.kube.errors import ApiError
 from olm_gc.kube.transport import Request, Transport
-from olm_gc.model.cluster import Problem
-from olm_gc.model.kinds import AnyKind
-from olm_gc.model.objects import Named, Struct
+from olm_gc.model.cluster import Problem, Resources
+from olm_gc.model.kinds import AnyKind, Kind
+from olm_gc.model.objects import Named, Obj, Struct
 
 _AGGREGATED = ",".join(
     [
@@ -41,7 +41,7 @@ class Endpoint(NamedTuple):
         # Each of these would address the collection, or something above it.
         if name in ("", ".", "..") or namespace in (".", ".."):
             raise ApiError("address", self.kind.resource, f"{name or namespace!r} is not a name", 400)
-        root = ["apis", self.kind.group] if self.kind.group else ["api"]
+        root = ["apis", group] if (group := self.kind.served_as.group) else ["api"]
         scope = ["namespaces", namespace] if namespace else []
         parts = [*root, self.version, *scope, self.kind.plural, *([name] if name else [])]
         return "".join(f"/{quote(part, safe='')}" for part in parts)
@@ -54,9 +54,16 @@ class _ResponseKind(Struct):
 class _Resource(Struct):
     resource: str = ""
     response_kind: _ResponseKind | None = None
+    scope: str = ""
+    verbs: list[str] | None = None
     # As servers before 1.27 put it.
     name: str = ""
     kind: str = ""
+    namespaced: bool = False
+
+    def as_kind(self, group: str) -> AnyKind:
+        name, namespaced = (self.response_kind or self).kind, self.namespaced or self.scope == "Namespaced"
+        return Kind(name, group, self.resource or self.name, Obj, namespaced)
 
 
 class _Version(Struct):
@@ -94,6 +101,32 @@ class Discovery:
     def served_groups(self) -> frozenset[str] | Problem:
         return self.error.problem if self.error else frozenset(self.groups)
 
+    def knows(self, group: str) -> bool:
+        """Whether this holds the group's kinds. Without aggregated discovery, only those asked for."""
+        return all(version.resources is not None for version in self.groups.get(group, ()))
+
+    def _served(self, group: str) -> Iterator[tuple[_Resource, Endpoint]]:
+        for version in self.groups.get(group, ()):
+            for each in version.resources or ():
+                if "/" not in (each.resource or each.name):
+                    yield each, Endpoint(each.as_kind(group), version.version)
+
+    @property
+    def resources(self) -> Resources | None:
+        def kinds_of(group: str) -> dict[str, bool] | None:
+            fresh = self.knows(group) and all(each.freshness != "Stale" for each in self.groups[group])
+            return {at.kind.name: at.kind.namespaced for _, at in self._served(group)} if fresh else None
+
+        return None if self.error else {group: kinds_of(group) for group in self.groups}
+
+    def listable(self) -> list[Endpoint]:
+        """Each kind that Kubernetes' garbage collector would look at, in its preferred version."""
+        found: dict[AnyKind, Endpoint] = {}
+        for resource, endpoint in (each for group in self.groups for each in self._served(group)):
+            if {"list", "delete"} <= set(resource.verbs or ()):
+                found.setdefault(endpoint.kind, endpoint)
+        return list(found.values())
+
     def find(self, kind: AnyKind) -> Endpoint | Problem | None:
         """Where the kind is served, why that is not known, or None if it is not served."""
         if kind.built_in:
@@ -101,11 +134,9 @@ class Discovery:
         if self.error:
             return self.error.problem
         versions = self.groups.get(kind.group, [])
-        for version in versions:
-            for each in version.resources or ():
-                plural = each.resource or each.name
-                if (each.response_kind or each).kind == kind.name and "/" not in plural:
-                    return Endpoint(replace(kind, plural=plural), version.version)
+        for _, found in self._served(kind.group):
+            if found.kind == kind:
+                return Endpoint(replace(kind, plural=found.kind.plural), found.version)
         if any(version.freshness == "Stale" for version in versions):
             return Problem(kind.plural, f"cannot list {kind.resource}: its API is down; fix its APIService")
         return None
@@ -122,7 +153,7 @@ async def discover(transport: Transport, wanted: Collection[AnyKind]) -> Discove
     groups = {(group.metadata or group).name or "": group.versions or [] for group in listed} | {
         "": [_Version("v1")]
     }
-    for group in {kind.group for kind in wanted if not kind.built_in}:
+    for group in {kind.group for kind in wanted if not (kind.built_in or kind.view_of)}:
         for version in groups.get(group, ()) if answer.groups or not group else ():
             path = f"/apis/{quote(group)}/{quote(version.version)}" if group else "/api/v1"
             try:

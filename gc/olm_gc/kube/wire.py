@@ -15,6 +15,7 @@ Document = dict[str, Any]
 class ListMeta(Struct):
     resource_version: str = ""
     token: str | None = msgspec.field(default=None, name="continue")
+    remaining_item_count: int | None = None
 
 
 class _Page(msgspec.Struct, Generic[T]):
@@ -48,6 +49,18 @@ class _Allowed(msgspec.Struct):
 
 class Review(msgspec.Struct):
     status: _Allowed
+
+
+class _UserInfo(Struct):
+    username: str
+
+
+class _SelfReviewStatus(Struct):
+    user_info: _UserInfo
+
+
+class SelfReview(Struct):
+    status: _SelfReviewStatus
 
 
 class _Stored(msgspec.Struct):

@@ -1,42 +1,117 @@
 """What was read of a cluster, with every gap in it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple
 
+from olm_gc.model.adoption import Adoption
 from olm_gc.model.kinds import AnyKind, Kind, T_co
-from olm_gc.model.objects import Ref
+from olm_gc.model.objects import Obj, Ref
 
 
 class Problem(NamedTuple):
-    """Something that could not be read, and how to mend that."""
+    """Something that could not be read, and how to fix that."""
 
     resource: str
     message: str
 
 
+def not_read(kind: AnyKind) -> Problem:
+    return Problem(kind.plural, f"{kind.resource} were not read")
+
+
+class Scope(NamedTuple):
+    """Some of a kind's objects, as one list request can select them."""
+
+    namespace: str = ""
+    name: str = ""
+    # A label's key and value. It selects in every namespace.
+    label: tuple[str, str] | None = None
+
+
+EVERYWHERE = Scope()
+Scopes = Collection[Scope]
+
+
 @dataclass(frozen=True)
 class Listing(Generic[T_co]):
-    """One kind's objects. No items mean no objects only when it is served and has no problem."""
+    """One kind's objects. No items mean no objects only if it is served, allowed and has no problem."""
 
     items: Sequence[T_co] = ()
     served: bool = True
     problem: Problem | None = None
     # Whole objects as JSON, by UID, for those that the reader asked to keep.
     bodies: Mapping[str, bytes] = field(default_factory=dict)
+    # What was asked for, or None for everything.
+    scopes: frozenset[Scope] | None = None
+    # For an optional kind: the namespaces where it may not be listed, with "" for cluster-wide.
+    denied: frozenset[str] = frozenset()
+    # Why an object's absence from a dump proves nothing, although no read failed.
+    uncovered: Problem | None = None
+
+    def covers(self, scope: Scope) -> bool:
+        return self.scopes is None or scope in self.scopes or Scope(scope.namespace) in self.scopes
+
+    def outside(self, objects: Sequence[Obj]) -> list[Any]:
+        """Those of the objects that this listing says nothing about."""
+        if self.scopes is None:
+            return []
+        labels = [scope.label for scope in self.scopes if scope.label]
+        places = {scope[:2] for scope in self.scopes if not scope.label}
+        return [
+            obj
+            for obj in objects
+            if places.isdisjoint(((obj.namespace, ""), (obj.namespace, obj.name), ("", obj.name)))
+            and not any(obj.labels.get(key) == value for key, value in labels)
+        ]
+
+    def updated(self, newer: "Listing[Any]") -> "Listing[Any]":
+        """This listing, with a later one in place of what that covers."""
+        listed = {obj.uid for obj in newer.items}
+        return Listing(
+            [*(obj for obj in newer.outside(self.items) if obj.uid not in listed), *newer.items],
+            newer.served,
+            self.problem or newer.problem,
+            {**self.bodies, **newer.bodies},
+            None if self.scopes is None or newer.scopes is None else self.scopes | newer.scopes,
+            self.denied | newer.denied,
+            newer.uncovered,
+        )
 
 
 class Installer(NamedTuple):
-    """A CSV whose approved InstallPlan listed an object."""
+    """A CSV whose InstallPlan wrote an object."""
 
     namespace: str
     name: str
     packages: tuple[str, ...] = ()
 
 
+class Shipment(NamedTuple):
+    """An unpacked bundle that ships an object's kind and name."""
+
+    package: str
+    csv: str
+    # Of the manifest; see `Manifest`.
+    digest: str = ""
+    marks: tuple[str, ...] = ()
+    # Whether the bundle is in one of --catalog-namespaces, and whether the object is no older than it.
+    trusted: bool = False
+    came_first: bool = False
+    # Whether all of the bundle could be read.
+    whole: bool = True
+
+
+class Installation(NamedTuple):
+    """A ClusterExtension that used an account to install its package."""
+
+    extension: str
+    package: str
+
+
 @dataclass(frozen=True)
 class StoredState:
-    """The ledger's part in judging. Objects go by UID."""
+    """The part that the worker's stored state plays in judging. Objects are keyed by UID."""
 
     installers: Mapping[str, Sequence[Installer]] = field(default_factory=dict)
     problem: Problem | None = None
@@ -45,10 +120,21 @@ class StoredState:
     made_with: Mapping[str, Sequence[Ref]] = field(default_factory=dict)
     # When entries were last found to be lost, in seconds since the epoch.
     lost_at: float | None = None
-    # Why a sweep may not delete unattended: the breaker is tripped, or an install's was not read.
+    # Why a sweep may not delete unattended: the breaker is tripped, or cannot be read.
     halt: str = ""
     # Whether a worker has stored anything in the state namespace.
     found: bool = False
+    shipments: Mapping[str, Sequence[Shipment]] = field(default_factory=dict)
+    # The objects that an InstallPlan created, rather than found.
+    created: Collection[str] = frozenset()
+    installer_accounts: Mapping[str, Sequence[Installation]] = field(default_factory=dict)
+    # What the worker is set to protect, which sweeps honour too.
+    excludes: Sequence[str] = ()
+    protect: Sequence[Adoption] = ()
+
+
+# By API group, whether each served kind is namespaced. A group's value is None if its kinds are not known.
+Resources = Mapping[str, Mapping[str, bool] | None]
 
 
 @dataclass
@@ -58,12 +144,13 @@ class Cluster:
     groups: frozenset[str] | Problem = frozenset()
     ledger: StoredState = field(default_factory=StoredState)
     from_dump: bool = False
+    resources: Resources | None = None
 
     def listing(self, kind: Kind[T_co]) -> Listing[T_co]:
-        """A kind that nobody read is a gap, never an empty list."""
-        return self.listings.get(kind) or Listing(
-            problem=Problem(kind.plural, f"{kind.resource} were not read")
-        )
+        """A kind that nobody read is a gap, never an empty list. An optional one just covers no scope."""
+        if kind in self.listings:
+            return self.listings[kind]
+        return Listing(problem=None if kind.optional else not_read(kind), scopes=frozenset())
 
     def items(self, kind: Kind[T_co]) -> Sequence[T_co]:
         """Whatever was read. To conclude that something is missing, ask the judge's evidence instead."""
@@ -71,4 +158,6 @@ class Cluster:
 
     @property
     def problems(self) -> list[Problem]:
-        return list(dict.fromkeys(each.problem for each in self.listings.values() if each.problem))
+        """The failed reads that make a report incomplete."""
+        failed = (each.problem for kind, each in self.listings.items() if not kind.informational)
+        return list(dict.fromkeys(filter(None, failed)))

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from olm_gc.model.cluster import Cluster, Problem
-from olm_gc.model.kinds import CSV, AnyKind
+from olm_gc.model.cluster import Cluster, Problem, Scope
+from olm_gc.model.kinds import CRD, CSV, AnyKind
 from olm_gc.model.objects import Obj, Ref
+from olm_gc.model.text import sentence
 
 
 class Verdict(StrEnum):
@@ -15,6 +16,12 @@ class Verdict(StrEnum):
     HELD = "held"
     SUSPECT = "suspect"
     UNKNOWN = "unknown"
+    # These two have arrays of their own in a report, and no sweep or worker deletes them unasked.
+    REMAINS = "remains"
+    BROKEN = "broken"
+
+
+INVENTORY = (Verdict.REMAINS, Verdict.BROKEN)
 
 
 class Reason(StrEnum):
@@ -25,6 +32,7 @@ class Reason(StrEnum):
     DAMAGED_MARKS = "damaged-marks"
     REPORT_ONLY = "report-only"
     LEDGER_LOST = "ledger-lost"
+    UNFOLLOWED_REFERENCE = "unfollowed-reference"
     INSTALL_PENDING = "install-pending"
     PACKAGE_INSTALLED = "package-installed"
     WORKLOAD_RUNNING = "workload-running"
@@ -33,9 +41,27 @@ class Reason(StrEnum):
     GRACE = "grace"
     OWNER_UNKNOWN = "owner-unknown"
     GUARD_UNKNOWN = "guard-unknown"
+    # Why something remains.
+    CRD_LEFT = "crd-left"
+    OPERATOR_LEFT = "operator-left"
+    REVISION_LEFT = "revision-left"
+    ARCHIVED_GRANT = "archived-grant"
+    ABANDONED_ROLE = "abandoned-role"
+    SERVICE_LEFT = "service-left"
+    INSTALLER_LEFT = "installer-left"
+    # Why something is broken.
+    BACKEND_GONE = "backend-gone"
+    ACCOUNT_GONE = "account-gone"
+    STUCK_ON_FINALIZER = "stuck-on-finalizer"
 
 
-DOUBTS = (Reason.NO_OWNER, Reason.DAMAGED_MARKS, Reason.REPORT_ONLY, Reason.LEDGER_LOST)
+DOUBTS = (
+    Reason.NO_OWNER,
+    Reason.DAMAGED_MARKS,
+    Reason.REPORT_ONLY,
+    Reason.LEDGER_LOST,
+    Reason.UNFOLLOWED_REFERENCE,
+)
 GUARD_REASONS = (
     Reason.PROTECTED,
     Reason.INSTALL_PENDING,
@@ -51,6 +77,23 @@ REASONS = {
     Verdict.SUSPECT: (Reason.PROTECTED, *DOUBTS),
     Verdict.UNKNOWN: (Reason.OWNER_UNKNOWN, Reason.GUARD_UNKNOWN),
 }
+INVENTORY_REASONS = {
+    Verdict.REMAINS: (
+        Reason.CRD_LEFT,
+        Reason.OPERATOR_LEFT,
+        Reason.REVISION_LEFT,
+        Reason.ARCHIVED_GRANT,
+        Reason.ABANDONED_ROLE,
+        Reason.SERVICE_LEFT,
+        Reason.INSTALLER_LEFT,
+    ),
+    Verdict.BROKEN: (
+        Reason.BACKEND_GONE,
+        Reason.ACCOUNT_GONE,
+        Reason.UNFOLLOWED_REFERENCE,
+        Reason.STUCK_ON_FINALIZER,
+    ),
+}
 
 
 class Rule(StrEnum):
@@ -58,6 +101,7 @@ class Rule(StrEnum):
     OLM_NAME = "olm-name"
     EXTENSION_LABELS = "extension-labels"
     INSTALL_PLAN = "install-plan"
+    UNPACKED_BUNDLE = "unpacked-bundle"
     AUTH_READER = "auth-reader"
     BINDING_SUBJECT = "binding-subject"
     API_ROLE = "api-role"
@@ -99,6 +143,18 @@ class Claim(NamedTuple):
     presence: Presence
     problem: Problem | None = None
     may_delete: bool = True
+    # Set where the owner counts as present while any version of this package is installed.
+    package: str = ""
+    # What is really there, where the owner itself is gone but counts as present.
+    through: Ref | None = None
+
+    @property
+    def why_present(self) -> str:
+        if self.package:
+            return f"package {self.package} ships it, and is installed as {self.through}"
+        if self.through:
+            return f"its owner {self.owner} is gone, but {self.through} still exists"
+        return f"its owner {self.owner} exists"
 
 
 class Objection(NamedTuple):
@@ -126,6 +182,40 @@ class Action(StrEnum):
     FAILED = "failed"
 
 
+class Attribution(NamedTuple):
+    """The package that an object belongs to, and the evidence in words."""
+
+    package: str
+    proven: bool
+    evidence: str
+    # Other packages with an equal claim.
+    others: tuple[str, ...] = ()
+
+    @property
+    def packages(self) -> tuple[str, ...]:
+        return (self.package, *self.others)
+
+
+class Command(NamedTuple):
+    """A kubectl command for what olm-gc never does itself."""
+
+    command: str
+    destroys: str
+
+
+class Advice(NamedTuple):
+    """What to do about something that remains or is broken."""
+
+    next_step: str
+    commands: Sequence[Command] = ()
+    # For a CRD: how many custom resources it holds, or None if they could not be listed.
+    instances: int | None = None
+
+
+# Some kinds, and which of their objects.
+Lookup = tuple[tuple[AnyKind, ...], Scope]
+
+
 @dataclass(frozen=True)
 class Finding:
     obj: Obj
@@ -143,6 +233,22 @@ class Finding:
     action: Action = Action.NONE
     # Why a deletion failed or was skipped.
     note: str = ""
+    attribution: Attribution | None = None
+    advice: Advice | None = None
+    # OLM's roles for a CRD or an APIService, which Kubernetes deletes with it.
+    companions: Sequence[Obj] = ()
+    # What must be listed again just before it is deleted.
+    rechecked: Sequence[Lookup] = ()
+
+    @property
+    def package(self) -> str | None:
+        return self.attribution.package if self.attribution else None
+
+    @property
+    def likely_running(self) -> bool:
+        """Whether it is a suspect that may well belong to a running operator."""
+        reasons = (each.reason for each in self.objections)
+        return self.verdict is Verdict.SUSPECT and Reason.PACKAGE_INSTALLED in reasons
 
     @property
     def rule(self) -> str | None:
@@ -164,15 +270,15 @@ class Finding:
     def group(self) -> str:
         """The one owner under which it is shown, queued and backed up."""
         if not self.claims:
-            return "no known owner"
+            return f"package {self.package}" if self.package else "no known owner"
         first = self.claims[0].owner
         if first.kind == CSV:
             return str(next(owner for owner in self.owners if owner.name == first.name))
         return str(first)
 
     @property
-    def rank(self) -> tuple[int, int, Ref]:
-        return _VERDICT_RANK[self.verdict], _LEVEL_RANK[self.risk.level], self.obj.ref
+    def rank(self) -> tuple[bool, int, int, Ref]:
+        return self.likely_running, _VERDICT_RANK[self.verdict], _LEVEL_RANK[self.risk.level], self.obj.ref
 
 
 _VERDICT_RANK = {verdict: rank for rank, verdict in enumerate(Verdict)}
@@ -190,8 +296,8 @@ def ref_to_json(ref: Ref) -> dict[str, Any]:
 
 
 def finding_to_json(finding: Finding) -> dict[str, Any]:
-    obj = finding.obj
-    return {
+    obj, attribution, advice = finding.obj, finding.attribution, finding.advice
+    fields = {
         "apiVersion": obj.api_version,
         **ref_to_json(obj.ref),
         "uid": obj.uid,
@@ -203,6 +309,9 @@ def finding_to_json(finding: Finding) -> dict[str, Any]:
         "action": str(finding.action),
         "note": finding.note or None,
         "owners": [ref_to_json(owner.ref) for owner in finding.owners],
+        "package": finding.package,
+        "attribution": attribution and ("proven" if attribution.proven else "likely"),
+        "packageEvidence": attribution and sentence(attribution.evidence),
         "risk": str(finding.risk.level),
         "riskMessage": finding.risk.message,
         "objections": [
@@ -210,3 +319,8 @@ def finding_to_json(finding: Finding) -> dict[str, Any]:
             for each in finding.objections
         ],
     }
+    if advice:
+        fields |= {"nextStep": advice.next_step, "commands": [each._asdict() for each in advice.commands]}
+    if advice and obj.kind == CRD.name:
+        fields |= {"instances": advice.instances, "roles": len(finding.companions)}
+    return fields

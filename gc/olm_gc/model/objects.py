@@ -5,7 +5,7 @@ environments out of snapshots. Any optional field may be null.
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from functools import lru_cache
 from types import MappingProxyType
@@ -19,6 +19,9 @@ Timestamp = Annotated[datetime, msgspec.Meta(tz=True)]
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _LONGEST_ANNOTATION = 512
+_MOST_MANAGERS = 32
+# The finalizer that Kubernetes adds for orphan propagation.
+ORPHAN_FINALIZER = "orphan"
 _NO_LABELS: Labels = MappingProxyType({})
 _NO_RULES = Raw(b"null")
 
@@ -26,6 +29,10 @@ _NO_RULES = Raw(b"null")
 @lru_cache(maxsize=8192)
 def is_namespace_name(text: str) -> bool:
     return re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", text) is not None
+
+
+def is_label_value(text: str) -> bool:
+    return re.fullmatch(r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", text, re.ASCII) is not None
 
 
 class Ref(NamedTuple):
@@ -59,6 +66,20 @@ class OwnerReference(Struct):
     uid: str | None = None
     controller: bool | None = None
 
+    @property
+    def group(self) -> str:
+        return (self.api_version or "").rpartition("/")[0]
+
+
+class FieldManager(msgspec.Struct, frozen=True, gc=False):
+    manager: str = ""
+
+
+@lru_cache(maxsize=256)
+def _shared(managers: tuple[FieldManager, ...]) -> tuple[FieldManager, ...]:
+    """Thousands of objects have the same few managers, so they share one tuple."""
+    return managers
+
 
 class Meta(Struct):
     name: Annotated[str, msgspec.Meta(min_length=1)]
@@ -71,8 +92,11 @@ class Meta(Struct):
     annotations: dict[str, str | None] | None = None
     owner_references: tuple[OwnerReference, ...] | None = None
     finalizers: tuple[str, ...] | None = None
+    managed_fields: tuple[FieldManager, ...] | None = None
 
     def __post_init__(self) -> None:
+        if self.managed_fields:
+            self.managed_fields = _shared(tuple(dict.fromkeys(self.managed_fields))[:_MOST_MANAGERS])
         # Marks are short. Long values are whole documents, of which only the key matters.
         if self.annotations:
             for key, value in self.annotations.items():
@@ -116,6 +140,15 @@ class Obj(Struct):
     @property
     def terminating(self) -> bool:
         return self.metadata.deletion_timestamp is not None
+
+    @property
+    def deleted(self) -> bool:
+        """Whether it only waits for Kubernetes' garbage collector to finish a deletion."""
+        return self.terminating and self.metadata.finalizers == (ORPHAN_FINALIZER,)
+
+    @property
+    def field_managers(self) -> list[str]:
+        return [each.manager for each in self.metadata.managed_fields or ()]
 
     @property
     def ref(self) -> Ref:
@@ -207,114 +240,40 @@ class Binding(Obj, kw_only=True):
     @property
     def all_accounts(self) -> list[Ref]:
         """With those that it names by their user names."""
-        names = (each.name.split(":") for each in self.people if each.kind == "User")
-        as_users = (account(*n[2:]) for n in names if len(n) == 4 and n[:2] == ["system", "serviceaccount"])
-        return [*self.accounts, *as_users]
+        return [*self.accounts, *accounts_among(each.name for each in self.people if each.kind == "User")]
 
 
 def account(namespace: str, name: str) -> Ref:
     return Ref("ServiceAccount", namespace, name)
 
 
-class PodSpec(Struct):
-    service_account_name: str | None = None
-    service_account: str | None = None
-    priority_class_name: str | None = None
-    template: "Template | None" = None
-    job_template: "Template | None" = None
-
-    def uses(self, namespace: str) -> Iterator[Ref]:
-        """The account and priority class of the innermost template."""
-        if inner := self.job_template or self.template:
-            yield from (inner.spec or PodSpec()).uses(namespace)
-            return
-        yield account(namespace, self.service_account_name or self.service_account or "default")
-        if self.priority_class_name:
-            yield Ref("PriorityClass", "", self.priority_class_name)
+def accounts_among(users: Iterable[str]) -> list[Ref]:
+    names = (user.split(":") for user in users)
+    return [account(*n[2:]) for n in names if len(n) == 4 and n[:2] == ["system", "serviceaccount"]]
 
 
-class Template(Struct):
-    spec: PodSpec | None = None
+class ServiceAccount(Obj):
+    secrets: tuple[Named, ...] | None = None
 
 
-class AccountConsumer(Obj):
-    """An object that runs under ServiceAccounts or PriorityClasses, or promises to."""
-
-    def uses(self) -> Iterator[Ref]:
-        raise NotImplementedError
-
-
-class Workload(AccountConsumer):
-    spec: PodSpec | None = None
-
-    def uses(self) -> Iterator[Ref]:
-        return (self.spec or PodSpec()).uses(self.namespace)
+class Condition(Struct):
+    type: str | None = None
+    status: str | None = None
+    reason: str | None = None
+    message: str | None = None
+    last_transition_time: Timestamp | None = None
 
 
-class HasBackend(Obj):
-    """An object that sends traffic to a backend."""
-
-    @property
-    def backends(self) -> list[Ref | None]:
-        """A Service for each backend, or None for one that is no Service."""
-        raise NotImplementedError
+class Conditions(Struct):
+    conditions: tuple[Condition, ...] | None = None
 
 
-class Backend(Struct):
-    service: Named | None = None
-    backend: "Backend | None" = None
-
-    @property
-    def target(self) -> Ref | None:
-        if self.backend:
-            return self.backend.target
-        if self.service is None:
-            return None
-        return Ref("Service", self.service.namespace or "", self.service.name or "")
-
-
-class Webhook(Struct):
-    client_config: Backend | None = None
-    failure_policy: str | None = None
-
-    @property
-    def target(self) -> Ref | None:
-        return self.client_config.target if self.client_config else None
-
-
-class WebhookConfiguration(HasBackend):
-    webhooks: tuple[Webhook, ...] | None = None
-
-    @property
-    def backends(self) -> list[Ref | None]:
-        return [hook.target for hook in self.webhooks or ()]
-
-
-class Proxied(HasBackend):
-    """An APIService or a ConsolePlugin."""
-
-    spec: Backend | None = None
-
-    @property
-    def backends(self) -> list[Ref | None]:
-        target = self.spec.target if self.spec else None
-        return [target] if target or self.kind == "APIService" else []
+def condition(status: Conditions | None, name: str) -> Condition | None:
+    return next((each for each in (status and status.conditions) or () if each.type == name), None)
 
 
 class PriorityClass(Obj):
     global_default: bool | None = None
-
-
-class CrdNames(Struct):
-    kind: str | None = None
-
-
-class CrdSpec(Struct):
-    names: CrdNames | None = None
-
-
-class Crd(Obj):
-    spec: CrdSpec | None = None
 
 
 class Phase(Struct):
@@ -328,6 +287,10 @@ class Restore(Obj):
     def running(self) -> bool:
         phase = self.status.phase if self.status else None
         return phase not in ("Completed", "PartiallyFailed", "Failed", "FailedValidation")
+
+
+class SecurityContextConstraints(Obj):
+    users: tuple[str, ...] | None = None
 
 
 class ConfigMap(Obj):

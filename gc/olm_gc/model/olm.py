@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from olm_gc.model.objects import AccountConsumer, Named, Obj, PodSpec, Ref, Struct, account
+from olm_gc.model.objects import Conditions, Named, Obj, Ref, Struct, account, condition
+from olm_gc.model.workloads import AccountConsumer, PodSpec
 
 COPIED_FROM = "olm.copiedFrom"
 OPERATOR_NAMESPACE = "olm.operatorNamespace"
@@ -29,15 +30,18 @@ class Install(Struct):
 
 class Definitions(Struct):
     owned: tuple[Named, ...] | None = None
+    required: tuple[Named, ...] | None = None
 
 
 class CsvSpec(Struct):
     install: Install | None = None
     replaces: str | None = None
+    skips: tuple[str, ...] | None = None
     customresourcedefinitions: Definitions | None = None
 
 
 class CsvStatus(Struct):
+    phase: str | None = None
     reason: str | None = None
 
 
@@ -60,8 +64,23 @@ class Csv(AccountConsumer):
     @property
     def services(self) -> list[Ref]:
         """The Service that OLM would make for each deployment."""
-        names = [d.name.replace(".", "-") for d in self._strategy.deployments or () if d.name]
-        return [Ref("Service", self.namespace, f"{name}-service") for name in names]
+        return [
+            Ref("Service", self.namespace, f"{name.replace('.', '-')}-service") for name in self.deployments
+        ]
+
+    @property
+    def deployments(self) -> list[str]:
+        return [each.name for each in self._strategy.deployments or () if each.name]
+
+    @property
+    def predecessors(self) -> set[str]:
+        """The CSVs that it says it upgrades."""
+        return set(filter(None, (self.spec.replaces, *(self.spec.skips or ())))) if self.spec else set()
+
+    @property
+    def required_crds(self) -> list[str]:
+        definitions = self.spec and self.spec.customresourcedefinitions
+        return [crd.name for crd in (definitions and definitions.required) or () if crd.name]
 
     @property
     def owned_crds(self) -> list[str]:
@@ -106,6 +125,16 @@ class ExtensionSpec(Struct):
 
 class Extension(AccountConsumer):
     spec: ExtensionSpec | None = None
+    status: Conditions | None = None
+
+    @property
+    def failed_to_install(self) -> bool:
+        installed, progressing = (condition(self.status, each) for each in ("Installed", "Progressing"))
+        if installed and installed.status == "True":
+            return False
+        return any(
+            each and each.reason in ("Failed", "Retrying", "Blocked") for each in (installed, progressing)
+        )
 
     @property
     def package(self) -> str | None:
@@ -117,12 +146,28 @@ class Extension(AccountConsumer):
             yield account(self.spec.namespace or "", self.spec.service_account.name)
 
 
-class SubscriptionSpec(Struct, rename={"starting": "startingCSV"}):
+class RevisionSpec(Struct):
+    lifecycle_state: str | None = None
+
+
+class Revision(Obj):
+    """A ClusterObjectSet, or a ClusterExtensionRevision as earlier releases call it."""
+
+    spec: RevisionSpec | None = None
+    status: Conditions | None = None
+
+    @property
+    def archived(self) -> bool:
+        return self.spec is not None and self.spec.lifecycle_state == "Archived"
+
+
+class SubscriptionSpec(Struct, rename={"starting": "startingCSV", "catalog_namespace": "sourceNamespace"}):
     name: str | None = None
     starting: str | None = None
+    catalog_namespace: str | None = None
 
 
-class SubscriptionStatus(Struct, rename={"current": "currentCSV", "installed": "installedCSV"}):
+class SubscriptionStatus(Conditions, rename={"current": "currentCSV", "installed": "installedCSV"}):
     current: str | None = None
     installed: str | None = None
 
@@ -154,6 +199,7 @@ class StepResource(Struct):
 class Step(Struct):
     resolving: str | None = None
     resource: StepResource | None = None
+    status: str | None = None
 
 
 class PlanSpec(Struct):
@@ -163,6 +209,7 @@ class PlanSpec(Struct):
 class PlanStatus(Struct):
     phase: str | None = None
     plan: tuple[Step, ...] | None = None
+    attenuated_service_account_ref: Named | None = None
 
 
 class InstallPlan(Obj):
@@ -173,6 +220,36 @@ class InstallPlan(Obj):
     def approved_steps(self) -> Sequence[Step]:
         return (self.spec and self.spec.approved and self.status and self.status.plan) or ()
 
+    def ran(self, step: Step) -> bool:
+        """A plan stops at its first error, so it may list objects that it never touched."""
+        if step.status:
+            return step.status in ("Created", "Present")
+        return self.status is not None and self.status.phase == "Complete"
+
     @property
     def finished(self) -> bool:
-        return self.status is not None and self.status.phase in ("Complete", "Failed")
+        """OLM retries a Failed plan that runs under a scoped account, since its rights may be fixed."""
+        status = self.status or PlanStatus()
+        retried = status.attenuated_service_account_ref is not None
+        return status.phase == "Complete" or (status.phase == "Failed" and not retried)
+
+
+class Manifest(Struct, array_like=True):
+    """One object that a bundle ships."""
+
+    kind: str
+    name: str
+    # Of its rules, or of its role and subjects. Empty for other kinds.
+    digest: str = ""
+    # Its labels and annotations, each as a short digest of key and value.
+    marks: tuple[str, ...] = ()
+
+
+class Bundle(Obj):
+    """What olm-gc keeps of the ConfigMap into which OLM unpacked a bundle."""
+
+    package: str = ""
+    csv: str = ""
+    manifests: tuple[Manifest, ...] = ()
+    # Why some or all of it could not be read. It may then ship more than `manifests`.
+    damage: str = ""

@@ -18,14 +18,15 @@ from pydantic import (
 )
 
 from olm_gc.model import kinds
+from olm_gc.model.adoption import ADOPTIONS, Adoption
 from olm_gc.model.errors import suggest
 from olm_gc.model.findings import Rule
 from olm_gc.model.objects import Obj, is_namespace_name
 from olm_gc.model.patterns import parse_pattern
-from olm_gc.model.policy import OPERATOR_SDK, MarkRule, Policy
+from olm_gc.model.policy import CATALOG_NAMESPACES, OPERATOR_SDK, MarkRule, Policy
 
 STATE_NAMESPACE = "olm-gc"
-CATALOG_NAMESPACES = ("olm", "openshift-marketplace")
+TOKEN_IDLE = timedelta(days=90)
 _DURATION = re.compile(r"0|(\d{1,9}(\.\d+)?(ms|s|m|h|d))+")
 
 
@@ -129,6 +130,10 @@ class _Keys(BaseModel):
                 values[fields[name]] = value
         return values
 
+    @property
+    def as_written(self) -> dict[str, Any]:
+        return {key_of(field): value for field, value in self.model_dump(exclude_defaults=True).items()}
+
 
 class Mark(_Keys):
     name: Annotated[str, Field(pattern=r"^[a-z][a-z0-9-]{0,62}$")]
@@ -147,7 +152,7 @@ class Mark(_Keys):
         elif not (self.owner_kind and self.name_key):
             raise ValueError(f"{self.name} needs owner-kind and name-key; only {OPERATOR_SDK} is built in")
         elif parse_group_kind(self.owner_kind) == kinds.SECRET:
-            raise ValueError("olm-gc never reads Secrets, so they cannot be owners")
+            raise ValueError("olm-gc reads no Secrets but tokens, so they cannot be owners")
         return self
 
     @property
@@ -167,6 +172,10 @@ class Protection(_Keys):
         if bool(self.key) == bool(self.field_manager) or (self.value and not self.key):
             raise ValueError(f"{self.name} needs either a key, with or without a value, or a field-manager")
         return self
+
+    @property
+    def adoption(self) -> Adoption:
+        return Adoption(self.name, self.key, self.value, self.field_manager)
 
 
 class Settings(_Keys):
@@ -200,10 +209,8 @@ class Settings(_Keys):
 
     dry_run: bool = Field(False, description="Only report; delete nothing.")
     yes: bool = Field(False, description="Do not ask.")
-    output: Literal["table", "json", "yaml", "html", "markdown", "csv", "junit"] = Field(
-        "table", description="Format on stdout."
-    )
-    from_file: Texts = Field((), description="Read a dump instead: a file, a folder or -. Repeatable.")
+    output: Text = Field("table", description="Format on stdout.")
+    from_file: Texts = Field((), description="Read a dump: a file, folder, archive or -. Repeatable.")
     all_contexts: bool = Field(False, description="Dry-run every context of the kubeconfig.")
     owner: Patterns = Field((), description="Only these owners' objects: [NAMESPACE/]NAME, with *.")
     operator: Names = Field((), description="Only these packages' objects. Repeatable.")
@@ -242,8 +249,7 @@ class Settings(_Keys):
 
     @property
     def marks_as_written(self) -> list[dict[str, Any]]:
-        dumped = (mark.model_dump(exclude_defaults=True) for mark in self.marks)
-        return [{key_of(field): value for field, value in mark.items()} for mark in dumped]
+        return [mark.as_written for mark in self.marks]
 
     @property
     def policy(self) -> Policy:
@@ -254,6 +260,12 @@ class Settings(_Keys):
             excludes=tuple(map(parse_pattern, self.exclude)),
             owners=tuple(map(parse_pattern, self.owner)),
             marks=tuple(mark.rule for mark in self.marks),
+            operators=self.operator,
+            adoptions=(*ADOPTIONS, *(each.adoption for each in self.protect)),
+            catalog_namespaces=self.catalog_namespaces,
+            reap_kinds=tuple(map(kinds.parse_kind, self.reap_kinds)) or kinds.COLLECTED,
+            exhaustive=self.interactive,
+            tokens_idle_since=(datetime.now(UTC) - TOKEN_IDLE).date().isoformat(),
             young=self._created_within_grace,
         )
 

@@ -1,15 +1,13 @@
-"""The one reading interface, and the survey that gathers what the judge needs through it."""
+"""The one reading interface, and gathering through it what the judge has declared."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any, Protocol
 
 import anyio
 
-from olm_gc.judge import rules
-from olm_gc.judge.evidence import Evidence
-from olm_gc.judge.reads import Scopes, reach_of
+from olm_gc.judge.reads import ReadPlan
 from olm_gc.model import kinds
-from olm_gc.model.cluster import Cluster, Listing, Problem
+from olm_gc.model.cluster import EVERYWHERE, Cluster, Listing, Problem, Scopes
 from olm_gc.model.kinds import AnyKind
 from olm_gc.model.policy import Policy
 
@@ -21,40 +19,57 @@ class Source(Protocol):
         """A cluster with no listings yet."""
 
     async def read(self, kind: AnyKind, scopes: Scopes | None) -> Listing[Any]:
-        """Every object of a kind, or at least those within reach."""
+        """Every object of a kind, or at least those in the scopes."""
 
 
-async def read_into(
-    cluster: Cluster, source: Source, wanted: Collection[AnyKind], scopes: Scopes | None = None
-) -> None:
-    async def read(kind: AnyKind) -> None:
-        cluster.listings[kind] = await source.read(kind, scopes if kind in kinds.NUMEROUS else None)
+async def read_all(source: Source, wanted: Mapping[AnyKind, Scopes]) -> dict[AnyKind, Listing[Any]]:
+    """Concurrently. The result is in the order of `wanted`, whichever read ends first."""
+    listings: dict[AnyKind, Listing[Any]] = {}
 
-    missing = [kind for kind in dict.fromkeys(wanted) if kind not in cluster.listings]
-    # Reserving the places keeps problems in one order, whichever read ends first.
-    cluster.listings |= {kind: cluster.listing(kind) for kind in missing}
+    async def read(kind: AnyKind, scopes: Scopes) -> None:
+        listings[kind] = await source.read(kind, None if EVERYWHERE in scopes else scopes)
+
     async with anyio.create_task_group() as group:
-        for kind in missing:
-            group.start_soon(read, kind)
+        for kind, scopes in wanted.items():
+            group.start_soon(read, kind, scopes)
+    return {kind: listings[kind] for kind in wanted}
+
+
+async def _add(cluster: Cluster, source: Source, wanted: Mapping[AnyKind, Scopes]) -> None:
+    for kind, listing in (await read_all(source, wanted)).items():
+        earlier = cluster.listings.get(kind)
+        cluster.listings[kind] = earlier.updated(listing) if earlier else listing
     distrust_unserved(cluster)
+
+
+async def read_into(cluster: Cluster, source: Source, wanted: Collection[AnyKind]) -> None:
+    """Read these kinds whole, unless they have been."""
+    missing = (kind for kind in wanted if not cluster.listing(kind).covers(EVERYWHERE))
+    await _add(cluster, source, dict.fromkeys(missing, (EVERYWHERE,)))
 
 
 def distrust_unserved(cluster: Cluster) -> None:
     """A server that has just started leaves CRDs out of discovery, which must not read as no objects."""
     defined = {crd.name for crd in cluster.items(kinds.CRD)}
     for kind, listing in cluster.listings.items():
-        if not listing.served and kind.resource in defined:
+        if not (listing.served or listing.uncovered) and kind.resource in defined:
             cause = (
                 f"cannot list {kind.resource}: its CRD exists but is not served; check the CRD's conditions"
             )
             cluster.listings[kind] = Listing(problem=Problem(kind.plural, cause))
 
 
-async def read_cluster(source: Source, policy: Policy, *, every_workload: bool = False) -> Cluster:
-    cluster = await source.begin()
-    await read_into(cluster, source, (*kinds.CONTEXT, *policy.kinds))
-    await read_into(cluster, source, rules.other_owner_kinds(Evidence(cluster, policy)))
-    # Last, so that who uses an object is the freshest thing known about it.
-    scopes = None if every_workload else reach_of(Evidence(cluster, policy))
-    await read_into(cluster, source, kinds.WORKLOADS, scopes)
+async def read_cluster(
+    source: Source,
+    policy: Policy,
+    *,
+    every_workload: bool = False,
+    nominees: Mapping[AnyKind, Scopes] | None = None,
+) -> Cluster:
+    """With `nominees`, it reads only what judging those objects takes."""
+    cluster, plan = await source.begin(), ReadPlan(policy, nominees)
+    wanted = plan.first() | {kind: {EVERYWHERE} for kind in kinds.WORKLOADS if every_workload}
+    while wanted:
+        await _add(cluster, source, wanted)
+        wanted = plan.next(cluster)
     return cluster

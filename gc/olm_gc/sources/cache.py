@@ -6,11 +6,10 @@ from typing import Any
 
 import anyio
 
-from olm_gc.judge.reads import Scopes
 from olm_gc.kube.api import Api, Query
 from olm_gc.kube.discovery import Discovery
 from olm_gc.model import kinds
-from olm_gc.model.cluster import Cluster, Listing, Problem, StoredState
+from olm_gc.model.cluster import Cluster, Listing, Problem, Scopes, StoredState
 from olm_gc.model.kinds import AnyKind
 from olm_gc.model.objects import Obj
 from olm_gc.sources.base import distrust_unserved

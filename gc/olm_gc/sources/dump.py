@@ -1,20 +1,23 @@
 """Files as a cluster: kubectl's output, snapshots, must-gathers, support bundles and Velero backups."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from olm_gc.files import documents, manifests
+from msgspec.structs import replace
+
+from olm_gc.files import bundles, documents, manifests
 from olm_gc.files.dumps import DumpReader, Failure
-from olm_gc.judge import marks
+from olm_gc.judge import marks, reads
 from olm_gc.judge.permissions import CLUSTER_IDENTITY
-from olm_gc.judge.reads import Scopes
 from olm_gc.model import kinds
-from olm_gc.model.cluster import Cluster, Listing, Problem
+from olm_gc.model.backends import Crd
+from olm_gc.model.cluster import Cluster, Listing, Problem, Scopes
 from olm_gc.model.errors import InputError
 from olm_gc.model.findings import Owner, Reason
 from olm_gc.model.kinds import AnyKind
-from olm_gc.model.objects import Crd, Obj, Ref
+from olm_gc.model.objects import ConfigMap, Obj, Ref
 from olm_gc.model.policy import Policy
 from olm_gc.model.text import counted, series
 from olm_gc.sources import snapshot
@@ -23,22 +26,26 @@ _TAKE_A_SNAPSHOT = "take a whole dump with: olm-gc snapshot > dump.json"
 # Every cluster has it, so a dump without it left RBAC out.
 _CLUSTER_ADMIN = Ref(kinds.CLUSTER_ROLE.name, "", "cluster-admin")
 _OLD_GROUPS = {"extensions": "apps"}
-_GUARDS_FED: Sequence[tuple[Sequence[AnyKind], Sequence[Reason]]] = (
-    (kinds.WORKLOADS, (Reason.WORKLOAD_RUNNING, Reason.IN_USE)),
-    ((kinds.CLUSTER_ROLE_BINDING,), (Reason.IN_USE,)),
-    ((kinds.ROLE_BINDING,), (Reason.IN_USE,)),
-    ((kinds.SERVICE,), (Reason.IN_USE,)),
-    ((kinds.CLUSTER_ROLE,), (Reason.AGGREGATED,)),
-    ((kinds.SUBSCRIPTION,), (Reason.INSTALL_PENDING,)),
-    ((kinds.INSTALL_PLAN,), (Reason.INSTALL_PENDING,)),
-    ((kinds.RESTORE,), (Reason.INSTALL_PENDING,)),
-)
+
+
+def _bundle(configmap: dict[str, Any], name: str) -> Obj | None:
+    found = None
+    with suppress(InputError):
+        bare = manifests.shaped({**configmap, "data": None, "binaryData": None}, ConfigMap, name)
+        if bundles.is_bundle(bare):
+            found = replace(bundles.unpack(bare), damage=bundles.DAMAGED)
+            found = bundles.unpack(manifests.shaped(configmap, ConfigMap, name))
+    return found
 
 
 def _cut_down(document: dict[str, Any], name: str) -> tuple[AnyKind, Obj] | None:
     """The one place where a parsed document becomes the object that is kept."""
     group = document["apiVersion"].rpartition("/")[0]
     kind = kinds.kind_of(document["kind"], _OLD_GROUPS.get(group, group))
+    if kind == kinds.CONFIG_MAP and (bundle := _bundle(document, name)):
+        return kinds.BUNDLE, bundle
+    if kind == kinds.SECRET and document.get("type") == kinds.TOKEN_TYPE:
+        kind, document = kinds.TOKEN, document | {"apiVersion": f"{kinds.VIEWS}/v1", "kind": kinds.TOKEN.name}
     known = kind in kinds.JUDGED
     try:
         obj = manifests.shaped(document, kind.shape if known else Obj, name)
@@ -175,9 +182,15 @@ class DumpSource:
         return notes if self._headers else [*notes, *self._lacks()]
 
     def _lacks(self) -> Iterator[str]:
-        if lacking := [(among, fed) for among, fed in _GUARDS_FED if not any(map(self._covers, among))]:
-            what = ["workloads" if len(among) > 1 else among[0].plural for among, _ in lacking]
-            weakened = dict.fromkeys(reason for _, fed in lacking for reason in fed)
+        has_workloads = any(map(self._covers, kinds.WORKLOADS))
+        lacking = {
+            kind: guards
+            for kind, guards in reads.weakened_by().items()
+            if not (has_workloads if kind in kinds.WORKLOADS else self._covers(kind))
+        }
+        if lacking:
+            what = sorted({"workloads" if kind in kinds.WORKLOADS else kind.plural for kind in lacking})
+            weakened = [each for each in Reason if any(each in guards for guards in lacking.values())]
             yield (
                 f"the dump has no {series(what)}; they count as empty, which weakens {series(weakened)}. "
                 "olm-gc snapshot saves a whole dump"
@@ -197,7 +210,13 @@ class DumpSource:
         groups |= {obj.name.partition(".")[2] for obj in self._all(kinds.CRD, kinds.API_SERVICE)}
         unknown = next((each.groups_problem for each in self._headers if each.groups_problem), None)
         unknown = unknown or self._failed(kinds.API_SERVICE)
-        return Cluster({}, unknown or frozenset(groups), snapshot.stored_state(self._headers), from_dump=True)
+        return Cluster(
+            {},
+            unknown or frozenset(groups),
+            snapshot.stored_state(self._headers),
+            from_dump=True,
+            resources=snapshot.resources(self._headers),
+        )
 
     async def read(self, kind: AnyKind, scopes: Scopes | None) -> Listing[Any]:
         problem = self._failed(kind) or self._uncovered(kind)
@@ -212,7 +231,7 @@ def _affects(failure: Failure, kind: AnyKind) -> bool:
 
 
 def _matters(failure: Failure) -> bool:
-    return any(_affects(failure, kind) for kind in kinds.JUDGED)
+    return any(_affects(failure, kind) for kind in kinds.JUDGED if not kind.informational)
 
 
 def _defines(crd: Obj, kind: AnyKind) -> bool:

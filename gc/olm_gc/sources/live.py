@@ -1,22 +1,44 @@
-"""A cluster read consistently, with nothing cached."""
+"""A cluster read consistently, with as few and as small lists as the scopes allow."""
 
-from collections.abc import Awaitable, Callable, Collection, Mapping
+import math
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
-import anyio
-
-from olm_gc.judge.reads import Scopes
+from olm_gc.judge.evidence import grouped
 from olm_gc.kube.api import Api, Listed, Query
 from olm_gc.kube.discovery import Discovery, Endpoint
 from olm_gc.kube.errors import ApiError
 from olm_gc.model import kinds
-from olm_gc.model.cluster import Cluster, Listing, Problem, StoredState
+from olm_gc.model.cluster import Cluster, Listing, Problem, Scopes, StoredState
 from olm_gc.model.kinds import AnyKind
+from olm_gc.model.objects import is_label_value
+from olm_gc.sources import optional
+from olm_gc.sources.optional import concurrently
 
 LoadState = Callable[[], Awaitable[StoredState]]
 
-# A kind with more objects than this is read only where the judge needs it.
-FEW = 250
+# One more request costs about as much as this many more objects in an answer.
+_OBJECTS_PER_REQUEST = 12
+# The most objects to list in finding out whether a kind has few.
+FEW = 48
+_VALUES_PER_SELECTOR = 50
+_SCHEMAS_PER_PAGE = 25
+
+
+def _queries(scopes: Scopes) -> Iterator[Query]:
+    for namespace, names in sorted(grouped(each[:2] for each in scopes if not each.label).items()):
+        if namespace:
+            yield Query(namespace, name=names[0] if len(names) == 1 else "")
+        else:
+            yield from (Query(name=name) for name in sorted(names))
+    # No object can carry a value that is not valid, and a selector with one would be refused.
+    for key, values in grouped(
+        sorted(e.label for e in scopes if e.label and is_label_value(e.label[1]))
+    ).items():
+        for start in range(0, len(values), _VALUES_PER_SELECTOR):
+            yield Query(labels=f"{key} in ({','.join(values[start : start + _VALUES_PER_SELECTOR])})")
 
 
 class LiveSource:
@@ -25,50 +47,74 @@ class LiveSource:
         self.discovery = Discovery()
         self._load_state = load_state
         self._keep = keep
+        # How many objects each kind had when it was last counted.
+        self._sizes: dict[AnyKind, float] = api.memo.setdefault(LiveSource, {})
 
     async def begin(self) -> Cluster:
-        self.discovery = await self.api.discover(kinds.JUDGED)
-        return Cluster(groups=self.discovery.served_groups, ledger=await self._load_state())
+        found = self.discovery = await self.api.discover(kinds.JUDGED)
+        return Cluster(groups=found.served_groups, ledger=await self._load_state(), resources=found.resources)
 
     async def locate(self, kind: AnyKind) -> Endpoint | Problem | None:
         if kind == kinds.SECRET:
-            return Problem(kind.plural, "olm-gc never reads Secrets; remove the mark that names one as owner")
-        return (self.discovery if kind in kinds.JUDGED else await self.api.discover([kind])).find(kind)
+            return Problem(kind.plural, "Secrets cannot be owners; remove the mark that names one")
+        known = kind in kinds.JUDGED or self.discovery.knows(kind.group)
+        return (self.discovery if known else await self.api.discover([kind])).find(kind)
 
     async def read(self, kind: AnyKind, scopes: Scopes | None) -> Listing[Any]:
-        endpoint = await self.locate(kind)
-        if not isinstance(endpoint, Endpoint):
-            return Listing(served=endpoint is not None, problem=endpoint)
         try:
-            if scopes is None or scopes.everywhere:
-                listed = await self.api.list(endpoint, Query(keep=self._keep.get(kind, ())))
-            else:
-                listed = await self._within(endpoint, scopes)
+            if kind == kinds.OTHERS:
+                return await optional.search_other_kinds(self.api, self.discovery)
+            endpoint = await self.locate(kind)
+            if not isinstance(endpoint, Endpoint):
+                return Listing(served=endpoint is not None, problem=endpoint)
+            return await self._read(endpoint, scopes)
         except ApiError as error:
             return Listing(problem=error.problem)
-        return Listing(listed.items, bodies=listed.bodies)
 
-    async def _within(self, endpoint: Endpoint, scopes: Scopes) -> Listed:
-        queries = [
-            *map(Query, sorted(scopes.namespaces)),
-            *(Query(labels=key) for key in sorted(scopes.labels)),
-        ]
-        listed = await self.api.list(endpoint, Query(first=FEW))
+    async def _read(self, endpoint: Endpoint, scopes: Scopes | None) -> Listing[Any]:
+        kind = endpoint.kind
+        whole = Query(keep=self._keep.get(kind, ()))
+        whole = (
+            replace(whole, page=_SCHEMAS_PER_PAGE)
+            if kind == kinds.CRD_SPEC or (kind == kinds.CRD and whole.keep)
+            else whole
+        )
+        queries = [whole] if scopes is None else [replace(each, keep=whole.keep) for each in _queries(scopes)]
+        if (
+            scopes is not None
+            and not kind.optional
+            and (few := await self._if_few(endpoint, whole, len(queries)))
+        ):
+            return Listing(few.items, bodies=few.bodies)
+        lister = optional.list_if_allowed if kind.optional else _list
+        found = await concurrently([partial(lister, self.api, endpoint, query) for query in queries])
+        if scopes is None and found[0]:
+            self._sizes[kind] = len(found[0].items)
+        return Listing(
+            list({obj.uid: obj for each in found if each for obj in each.items}.values()),
+            bodies={uid: body for each in found if each for uid, body in each.bodies.items()},
+            scopes=None if scopes is None else frozenset(scopes),
+            denied=frozenset(
+                query.namespace for query, each in zip(queries, found, strict=True) if each is None
+            ),
+        )
+
+    async def _if_few(self, endpoint: Endpoint, whole: Query, requests: int) -> Listed | None:
+        """All of a kind's objects, if one list of them is cheaper than so many narrow ones."""
+        kind, affordable = endpoint.kind, requests * _OBJECTS_PER_REQUEST
+        if kind not in self._sizes:
+            first = max(1, min(affordable, FEW))
+        elif requests and self._sizes[kind] <= affordable:
+            first = affordable
+        else:
+            return None
+        listed = await self.api.list(endpoint, replace(whole, first=first))
         if not listed.partial:
+            self._sizes[kind] = len(listed.items)
             return listed
-        found: dict[str, Any] = {}
-        errors: list[ApiError] = []
+        self._sizes[kind] = max(first + 1, len(listed.items) + (listed.remaining or math.inf))
+        return await self._if_few(endpoint, whole, requests) if first < affordable else None
 
-        async def read(query: Query) -> None:
-            try:
-                found.update((obj.uid, obj) for obj in (await self.api.list(endpoint, query)).items)
-            except ApiError as error:
-                errors.append(error)
-                group.cancel_scope.cancel()
 
-        async with anyio.create_task_group() as group:
-            for query in queries:
-                group.start_soon(read, query)
-        if errors:
-            raise errors[0]
-        return Listed(list(found.values()))
+async def _list(api: Api, endpoint: Endpoint, query: Query) -> Listed | None:
+    return await api.list(endpoint, query)

@@ -6,12 +6,14 @@ from typing import Any
 import msgspec
 
 from olm_gc.judge.evidence import grouped
-from olm_gc.judge.guards import is_mark
+from olm_gc.judge.keys import is_mark
 from olm_gc.model import kinds
-from olm_gc.model.cluster import Cluster, Installer, Problem, StoredState
+from olm_gc.model.adoption import Adoption
+from olm_gc.model.cluster import Cluster, Installation, Installer, Problem, Resources, Shipment, StoredState
 from olm_gc.model.errors import InputError
 from olm_gc.model.objects import LAST_APPLIED, Obj, Ref, Struct
 from olm_gc.model.olm import is_copy
+from olm_gc.model.patterns import parse_pattern
 from olm_gc.model.policy import Policy
 
 HEADER_KEY = "olmGcSnapshot"
@@ -29,6 +31,16 @@ class Header(Struct):
     ledger_problem: Problem | None = None
     ledger_lost_at: float | None = None
     made_with: dict[str, tuple[Ref, ...]] = {}
+    shipments: dict[str, tuple[Shipment, ...]] = {}
+    created: list[str] = []
+    installer_accounts: dict[str, tuple[Installation, ...]] = {}
+    excludes: list[str] = []
+    protect: list[Adoption] = []
+    resources: dict[str, dict[str, bool] | None] | None = None
+
+
+def resources(headers: Sequence[Header]) -> Resources | None:
+    return next((header.resources for header in headers if header.resources), None)
 
 
 def stored_state(headers: Sequence[Header]) -> StoredState:
@@ -38,6 +50,11 @@ def stored_state(headers: Sequence[Header]) -> StoredState:
         next((header.ledger_problem for header in headers if header.ledger_problem), None),
         made_with={uid: owners for header in headers for uid, owners in header.made_with.items()},
         lost_at=max((header.ledger_lost_at for header in headers if header.ledger_lost_at), default=None),
+        shipments={uid: each for header in headers for uid, each in header.shipments.items()},
+        created={uid for header in headers for uid in header.created},
+        installer_accounts={uid: e for header in headers for uid, e in header.installer_accounts.items()},
+        excludes=[each for header in headers for each in header.excludes],
+        protect=[each for header in headers for each in header.protect],
     )
 
 
@@ -49,9 +66,12 @@ def parse_header(value: Any, name: str) -> Header:
     if isinstance(value, dict) and isinstance(value.get("format"), int) and value["format"] > FORMAT_VERSION:
         raise InputError(f"{name}: was written by a later olm-gc; upgrade this one")
     try:
-        return msgspec.convert(value, Header)
-    except msgspec.ValidationError as error:
+        header = msgspec.convert(value, Header)
+        for text in header.excludes:
+            parse_pattern(text)
+    except (msgspec.ValidationError, ValueError) as error:
         raise InputError(f"{name}: its {HEADER_KEY} is damaged: {error}; take the snapshot again") from None
+    return header
 
 
 def _plain(value: Any) -> Any:
@@ -73,7 +93,11 @@ def render(cluster: Cluster, policy: Policy) -> dict[str, Any]:
     groups = cluster.groups
     header = Header(
         FORMAT_VERSION,
-        read=[key_of(kind) for kind, each in cluster.listings.items() if each.served and not each.problem],
+        read=[
+            key_of(kind)
+            for kind, each in cluster.listings.items()
+            if each.served and not (each.problem or each.denied)
+        ],
         unread={key_of(kind): each.problem for kind, each in cluster.listings.items() if each.problem},
         groups=[] if isinstance(groups, Problem) else sorted(groups),
         groups_problem=groups if isinstance(groups, Problem) else None,
@@ -81,6 +105,12 @@ def render(cluster: Cluster, policy: Policy) -> dict[str, Any]:
         ledger_problem=cluster.ledger.problem,
         ledger_lost_at=cluster.ledger.lost_at,
         made_with={uid: tuple(owners) for uid, owners in cluster.ledger.made_with.items()},
+        shipments={uid: tuple(each) for uid, each in cluster.ledger.shipments.items()},
+        created=sorted(cluster.ledger.created),
+        installer_accounts={uid: tuple(each) for uid, each in cluster.ledger.installer_accounts.items()},
+        excludes=list(cluster.ledger.excludes),
+        protect=list(cluster.ledger.protect),
+        resources=_plain(cluster.resources),
     )
     items = [
         item(obj if kind in kinds.JUDGED else Obj(obj.metadata, obj.api_version, obj.kind), policy)

@@ -11,7 +11,8 @@ from olm_gc.kube.errors import ApiError
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Problem
 from olm_gc.model.errors import UserError
-from olm_gc.model.objects import Binding, Ref, Workload
+from olm_gc.model.objects import Binding, Ref
+from olm_gc.model.workloads import Workload
 from olm_gc.state.configmaps import ConfigMaps
 from olm_gc.state.ledger import LedgerStore
 

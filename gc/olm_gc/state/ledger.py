@@ -10,13 +10,14 @@ from dataclasses import dataclass, field
 import msgspec
 from msgspec.structs import replace
 
-from olm_gc.judge import marks
+from olm_gc.judge import bundles, marks, plans
 from olm_gc.judge.evidence import Evidence, UncheckedError
+from olm_gc.judge.packages import packages
 from olm_gc.kube.errors import ApiError
 from olm_gc.model import kinds
-from olm_gc.model.cluster import Installer, Problem, StoredState
+from olm_gc.model.cluster import Installation, Installer, Problem, Shipment, StoredState
 from olm_gc.model.errors import UserError
-from olm_gc.model.objects import ConfigMap, Ref, Struct
+from olm_gc.model.objects import ConfigMap, Obj, Ref, Struct
 from olm_gc.state import breaker
 from olm_gc.state.configmaps import FORMAT, ROLE_LABEL, ConfigMaps, refuse_later_format
 
@@ -34,6 +35,16 @@ class Entry(Struct):
     # When it was first seen orphaned, in seconds since the epoch.
     since: float | None = None
     made_with: tuple[Ref, ...] = ()
+    # The unpacked bundles that ship it, and whether an InstallPlan created it rather than found it.
+    shipments: tuple[Shipment, ...] = ()
+    created: bool = False
+    # For an account: the ClusterExtensions that installed as it.
+    installations: tuple[Installation, ...] = ()
+
+    @property
+    def remembers(self) -> bool:
+        """Whether it holds anything but a grace clock."""
+        return bool(self.installers or self.made_with or self.shipments or self.installations)
 
 
 Entries = dict[str, Entry]
@@ -50,38 +61,89 @@ class Loaded:
 
 
 def merge_installers(*lists: tuple[Installer, ...]) -> tuple[Installer, ...]:
-    packages: dict[tuple[str, str], set[str]] = {}
+    found: dict[tuple[str, str], set[str]] = {}
     for each in (installer for installers in lists for installer in installers):
-        packages.setdefault((each.namespace, each.name), set()).update(each.packages)
-    return tuple(Installer(*csv, tuple(sorted(names))) for csv, names in sorted(packages.items()))
+        found.setdefault((each.namespace, each.name), set()).update(each.packages)
+    return tuple(Installer(*csv, tuple(sorted(names))) for csv, names in sorted(found.items()))
 
 
 def installers_in(entries: Mapping[str, Entry]) -> dict[str, tuple[Installer, ...]]:
     return {uid: entry.installers for uid, entry in entries.items() if entry.installers}
 
 
+def merge(first: Entry, second: Entry) -> Entry:
+    """All that either knows. The grace clock is the second's, if it has one."""
+    return Entry(
+        first.kind,
+        merge_installers(first.installers, second.installers),
+        second.since or first.since,
+        second.made_with or first.made_with,
+        tuple(sorted({*first.shipments, *second.shipments})),
+        first.created or second.created,
+        tuple(sorted({*first.installations, *second.installations})),
+    )
+
+
 def stored_state(entries: Entries, lost_at: float | None, problem: Problem | None) -> StoredState:
-    made_with = {uid: entry.made_with for uid, entry in entries.items() if entry.made_with}
-    return StoredState(installers_in(entries), problem, made_with=made_with, lost_at=lost_at)
+    return StoredState(
+        installers_in(entries),
+        problem,
+        made_with={uid: entry.made_with for uid, entry in entries.items() if entry.made_with},
+        lost_at=lost_at,
+        shipments={uid: entry.shipments for uid, entry in entries.items() if entry.shipments},
+        created={uid for uid, entry in entries.items() if entry.created},
+        installer_accounts={uid: e.installations for uid, e in entries.items() if e.installations},
+    )
 
 
 def learn(entries: Entries, evidence: Evidence) -> Entries:
     """The entries to add or replace, for what the cluster shows now."""
     learned: Entries = {}
-    objects = (obj for kind in kinds.COLLECTED for obj in evidence.cluster.items(kind))
+    for obj in filter(marks.is_managed, (obj for kind in kinds.COLLECTED for obj in evidence.seen(kind))):
+        old = entries.get(obj.uid) or Entry(obj.kind)
+        if (entry := _with_bundles(_with_plans(old, obj, evidence), obj, evidence)) != old:
+            learned[obj.uid] = entry
     with suppress(UncheckedError):
-        for obj in filter(marks.is_managed, objects):
-            if listed := evidence.planned.get(obj.ref):
-                entry = entries.get(obj.uid) or Entry(obj.kind)
-                seen = tuple(each._replace(packages=_packages(each.name, evidence)) for each in listed)
-                learned[obj.uid] = replace(entry, installers=merge_installers(entry.installers, seen))
+        for extension in evidence.seen(kinds.EXTENSION):
+            for account in filter(
+                None, (evidence.get(kinds.SERVICE_ACCOUNT, ref) for ref in extension.uses())
+            ):
+                seen = Entry(
+                    account.kind, installations=(Installation(extension.name, extension.package or ""),)
+                )
+                learned[account.uid] = merge(
+                    learned.get(account.uid) or entries.get(account.uid) or seen, seen
+                )
     return learned
 
 
-def _packages(csv: str, evidence: Evidence) -> tuple[str, ...]:
-    """Only what the name itself does not tell. Not knowing them is no reason to forget the install."""
+def _with_plans(entry: Entry, obj: Obj, evidence: Evidence) -> Entry:
+    try:
+        listed = [each for each in plans.steps(evidence).get(obj.ref, ()) if each.step.resolving]
+    except UncheckedError:
+        return entry
+    if not listed:
+        return entry
+    ran = {each.installer for each in listed if each.ran}
+    # The first release recorded steps that never ran.
+    never_ran = {each.installer for each in listed if each.plan.finished} - ran
+    kept = tuple(each for each in entry.installers if Installer(*each[:2]) not in never_ran)
+    seen = tuple(each._replace(packages=_packages(each.name, evidence)) for each in ran)
+    created = entry.created or plans.was_created(obj, evidence)
+    return replace(entry, installers=merge_installers(kept, seen), created=created)
+
+
+def _with_bundles(entry: Entry, obj: Obj, evidence: Evidence) -> Entry:
     with suppress(UncheckedError):
-        return tuple(evidence.packages(csv) - {marks.package_in_name(csv)})
+        if bundles.could_ship(obj) and (found := [e for e in bundles.unpacked(obj, evidence) if e.trusted]):
+            return merge(entry, Entry(obj.kind, shipments=tuple(found)))
+    return entry
+
+
+def _packages(csv: str, evidence: Evidence) -> tuple[str, ...]:
+    """Not knowing them is no reason to forget the install."""
+    with suppress(UncheckedError):
+        return tuple(packages(evidence).recorded(csv))
     return ()
 
 
@@ -130,9 +192,7 @@ class LedgerStore:
             for uid, entry in entries.items():
                 # An entry stands twice if a split was interrupted. Its grace then starts over.
                 if twin := loaded.entries.get(uid):
-                    entry = replace(
-                        entry, installers=merge_installers(entry.installers, twin.installers), since=None
-                    )
+                    entry = replace(merge(entry, twin), since=None)
                 loaded.entries[uid] = entry
         if loaded.found and (lost := [_name(index) for index in range(count) if _name(index) not in shards]):
             loaded.warnings.append(f"the ledger {', '.join(lost)} is missing; {_LOSS}")

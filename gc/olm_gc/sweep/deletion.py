@@ -160,5 +160,5 @@ async def delete(
                 report.error = str(error)
             group.cancel_scope.cancel()
     hooks.finish()
-    report.findings = [deleter.outcomes.get(finding.obj.uid, finding) for finding in report.findings]
+    report.record(deleter.outcomes)
     report.problems = list(dict.fromkeys([*report.problems, *deleter.problems]))

@@ -9,7 +9,7 @@ from typing import Any
 
 import anyio
 
-from olm_gc.judge import diagnosis, permissions, rules
+from olm_gc.judge import diagnosis, ownership, permissions
 from olm_gc.judge.diagnosis import Check, Severity
 from olm_gc.judge.evidence import Evidence, UncheckedError, grouped
 from olm_gc.judge.permissions import Need
@@ -71,7 +71,9 @@ async def _needs(source: ReachableSource, evidence: Evidence, settings: Settings
         for need in (permissions.TO_REPORT if settings.dry_run else permissions.TO_REAP)
         if need.in_state_namespace or source.discovery.find(need.kind) is not None
     ]
-    marked = rules.other_owner_kinds(evidence) | {rule.kind for rule in evidence.policy.marks if rule.kind}
+    marked = ownership.other_owner_kinds(evidence) | {
+        rule.kind for rule in evidence.policy.marks if rule.kind
+    }
     for kind in sorted(marked.difference(kinds.JUDGED), key=lambda kind: kind.resource):
         if isinstance(found := await source.locate(kind), Endpoint):
             needs.append(Need(found.kind, "list", "follow the configured marks"))

@@ -12,7 +12,7 @@ from olm_gc.kube.api import Api
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster
 from olm_gc.model.errors import InputError, UserError, nearest
-from olm_gc.model.findings import Finding, Reason, Verdict
+from olm_gc.model.findings import INVENTORY, Finding, Reason, Verdict
 from olm_gc.model.objects import Ref, Struct
 from olm_gc.model.policy import Approval, Policy
 from olm_gc.model.settings import Settings
@@ -53,7 +53,10 @@ class _Planned(Struct):
     def approval(self) -> Approval:
         reasons = (self.reason, *self.approved_reasons) if self.approved else ()
         return Approval(
-            frozenset((each.reason, each.by) for each in self.objections if each.reason in reasons)
+            frozenset((each.reason, each.by) for each in self.objections if each.reason in reasons),
+            next((each for each in Reason if each == self.reason), None)
+            if self.verdict in INVENTORY
+            else None,
         )
 
 
@@ -67,11 +70,15 @@ class _PlanSettings(Struct):
     olm_removed: list[str] | None = None
     exclude: list[str] | None = None
     marks: list[dict[str, object]] | None = None
+    protect: list[dict[str, object]] | None = None
+    catalog_namespaces: list[str] | None = None
 
 
 class Plan(Struct):
     schema: int
     findings: list[_Planned]
+    remains: list[_Planned] = []
+    broken: list[_Planned] = []
     source: str = ""
     cluster: _Origin | None = None
     settings: _PlanSettings = msgspec.field(default_factory=_PlanSettings)
@@ -80,6 +87,19 @@ class Plan(Struct):
     def defaults(self) -> dict[str, object]:
         """The settings that it was judged under, which hold unless others are given."""
         return msgspec.structs.asdict(self.settings)
+
+
+def _check_kinds(plan: Plan, name: str) -> None:
+    for each in plan.findings:
+        if kinds.BY_NAME.get(each.kind) not in kinds.COLLECTED or each.verdict in INVENTORY:
+            raise InputError(f"{name}: its findings hold {each.ref}, which a sweep never deletes; remove it")
+    for each in (each for each in plan.remains if each.approved):
+        raise InputError(f"{name}: approves {each.ref} under remains, which only olm-gc purge deletes")
+    for each in (each for each in plan.broken if each.approved):
+        if kinds.BY_NAME.get(each.kind) not in kinds.APPROVABLE or each.verdict is not Verdict.BROKEN:
+            raise InputError(
+                f"{name}: approves {each.ref}, which olm-gc never deletes as broken; see its nextStep"
+            )
 
 
 def read_plan(path: str) -> Plan:
@@ -92,7 +112,10 @@ def read_plan(path: str) -> Plan:
         plan = msgspec.convert(document, Plan)
     except msgspec.ValidationError as error:
         raise InputError(f"{name}: is not a plan: {error}; fix it, or {_MAKE_ONE}") from None
-    for key in {str(key) for finding in document["findings"] for key in finding}.difference(_REVIEW_KEYS):
+    if "preview" in document:
+        raise UserError(f"{name}: is a preview, which olm-gc verify takes; for a plan, {_MAKE_ONE}")
+    entries = (each for array in ("findings", "remains", "broken") for each in document.get(array, ()))
+    for key in {str(key) for entry in entries for key in entry}.difference(_REVIEW_KEYS):
         # A veto that is misspelt must not pass for none. Other keys may be a reviewer's notes.
         if near := nearest(key.lower(), _REVIEW_KEYS, cutoff=0.8):
             raise InputError(f"{name}: unknown key {key!r} in a finding; did you mean {near!r}?")
@@ -102,28 +125,30 @@ def read_plan(path: str) -> Plan:
         raise UserError(
             f"{name}: does not name its cluster; with the right to get namespace kube-system, {_MAKE_ONE}"
         )
-    for each in plan.findings:
-        if each.kind not in kinds.WAVE:
-            raise InputError(f"{name}: holds {each.ref}, which olm-gc never deletes; remove it")
+    _check_kinds(plan, name)
     return plan
 
 
 def approve_all_shown(finding: Finding) -> Approval:
-    return Approval(frozenset((each.reason, each.by) for each in finding.objections))
+    shown = frozenset((each.reason, each.by) for each in finding.objections)
+    approvable = finding.verdict is Verdict.BROKEN and kinds.BY_NAME.get(finding.obj.kind) in kinds.APPROVABLE
+    return Approval(shown, finding.reason if approvable else None)
 
 
 def narrowed(report: Report, cluster: Cluster, policy: Policy, approvals: Mapping[str, Approval]) -> None:
     """Judge again with only these going, and say why any of them must stay."""
-    judged = {finding.obj.uid: finding for finding in judge(cluster, replace(policy, only=approvals))}
-    report.findings = [
-        _explained(judged[uid], approvals[uid]) if uid in judged else replace(finding, deletable=False)
-        for finding in report.findings
-        for uid in [finding.obj.uid]
+    judged = judge(cluster, replace(policy, only=approvals, inventory=True))
+    by_entry = {(each.obj.uid, each.verdict in INVENTORY and each.reason): each for each in judged}
+    report.entries = [
+        _explained(now, approvals[now.obj.uid])
+        if (now := by_entry.get((each.obj.uid, each.verdict in INVENTORY and each.reason)))
+        else replace(each, deletable=False)
+        for each in report.entries
     ]
 
 
 def _explained(finding: Finding, approval: Approval) -> Finding:
-    if finding.deletable:
+    if finding.deletable or (finding.verdict in INVENTORY and approval.listed is not finding.reason):
         return finding
     unreviewed = [each for each in finding.objections if not approval.covers(each)]
     if finding.problems:
@@ -146,19 +171,22 @@ async def prepare(api: Api, settings: Settings, plan: Plan) -> tuple[Report, dic
         )
     policy = settings.policy
     # Where a finding stands twice, one that is not wanted wins.
-    declined = {each.uid for each in plan.findings if not each.wanted}
+    planned_entries = [*plan.findings, *plan.broken]
+    declined = {each.uid for each in planned_entries if not each.wanted}
     wanted = {
-        e.uid: e for e in plan.findings if e.uid not in declined and kinds.BY_NAME[e.kind] in policy.kinds
+        e.uid: e for e in planned_entries if e.uid not in declined and kinds.BY_NAME[e.kind] in policy.kinds
     }
-    report, cluster = await scan(api, settings, replace(policy, only=dict.fromkeys(wanted, Approval())))
-    current = {finding.obj.uid: finding for finding in report.findings}
+    report, cluster = await scan(
+        api, settings, replace(policy, only=dict.fromkeys(wanted, Approval()), exhaustive=True)
+    )
+    current = {finding.obj.uid: finding for finding in report.entries}
     approvals: dict[str, Approval] = {}
     for uid, planned in wanted.items():
         if why := _outdated(planned, current.get(uid), cluster, policy):
             report.skipped.append((planned.ref, why))
         else:
             approvals[uid] = planned.approval
-    report.findings = [finding for finding in report.findings if finding.obj.uid in approvals]
+    report.entries = [finding for finding in report.entries if finding.obj.uid in approvals]
     narrowed(report, cluster, policy, approvals)
     return report, approvals
 
@@ -171,6 +199,8 @@ def _outdated(planned: _Planned, now: Finding | None, cluster: Cluster, policy: 
         return "it has been recreated since it was reviewed" if recreated else why
     if now.obj.ref != planned.ref:
         return "its UID is another object's"
+    if INVENTORY.count(now.verdict) != INVENTORY.count(planned.verdict):
+        return f"it is now listed as {now.verdict}"
     if now.obj.version != planned.resource_version:
         return "it has changed since it was reviewed"
     if Reason.PROTECTED in (planned.reason, *(each.reason for each in planned.objections)):

@@ -5,7 +5,7 @@ from functools import partial
 
 import anyio
 
-from olm_gc.judge.guards import KEEP
+from olm_gc.judge.marks import KEEP
 from olm_gc.kube.api import Api
 from olm_gc.kube.errors import ApiError
 from olm_gc.kube.wire import Document

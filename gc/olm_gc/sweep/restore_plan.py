@@ -8,17 +8,18 @@ import msgspec
 
 from olm_gc.files import manifests
 from olm_gc.judge.evidence import Evidence
-from olm_gc.judge.guards import KEEP
+from olm_gc.judge.marks import KEEP
 from olm_gc.judge.risk import assess
 from olm_gc.kube.api import Api, Query
 from olm_gc.kube.discovery import Endpoint
 from olm_gc.kube.errors import ApiError, SilenceError, UnreachableError
 from olm_gc.model import kinds
+from olm_gc.model.backends import HasBackend
 from olm_gc.model.cluster import Cluster, Listing, Problem
 from olm_gc.model.errors import InputError, UserError
 from olm_gc.model.findings import Level
 from olm_gc.model.kinds import AnyKind
-from olm_gc.model.objects import Binding, HasBackend, Obj, OwnerReference
+from olm_gc.model.objects import Binding, Obj, OwnerReference
 from olm_gc.model.patterns import parse_pattern
 from olm_gc.model.policy import Policy
 from olm_gc.state.backup_format import Restorable

@@ -1,0 +1,103 @@
+"""What no approval can delete: the platform's own objects, other tools', and what is marked or excluded."""
+
+from collections.abc import Iterator
+
+from olm_gc.judge import bundles, marks, plans
+from olm_gc.judge.candidate import Candidate, Causes, Reads, guard, own_scope, when
+from olm_gc.judge.evidence import Evidence, indexed
+from olm_gc.model import kinds
+from olm_gc.model.adoption import ADOPTIONS, HELM_RELEASE, KUBERNETES, OPENSHIFT, Adoption, matches
+from olm_gc.model.findings import Reason
+from olm_gc.model.objects import LAST_APPLIED, Obj
+from olm_gc.model.patterns import Pattern, parse_pattern
+
+_BUILT_IN_ROLES = ("cluster-admin", "admin", "edit", "view")
+
+
+@indexed
+def _adoptions(evidence: Evidence) -> tuple[Adoption, ...]:
+    return (*evidence.policy.adoptions, *evidence.cluster.ledger.protect)
+
+
+@indexed
+def _excludes(evidence: Evidence) -> list[Pattern]:
+    return [*evidence.policy.excludes, *map(parse_pattern, evidence.cluster.ledger.excludes)]
+
+
+@indexed
+def _key_prefixes(evidence: Evidence) -> tuple[str, ...]:
+    return tuple(each.key.removesuffix("*") for each in _adoptions(evidence) if each.key)
+
+
+def is_marked_to_keep(obj: Obj) -> bool:
+    return any(
+        (each.get(marks.KEEP) or "").strip().lower() == "true" for each in (obj.labels, obj.annotations)
+    )
+
+
+def _has_reserved_name(obj: Obj) -> bool:
+    return obj.name in _BUILT_IN_ROLES or obj.name.startswith("system:")
+
+
+def _marks_on(obj: Obj, evidence: Evidence) -> Iterator[tuple[Adoption, str, str | None]]:
+    """Each entry of the table that the object matches, with the key and value, or the field manager."""
+    for key, value in (*obj.labels.items(), *obj.annotations.items()):
+        for each in _adoptions(evidence) if key.startswith(_key_prefixes(evidence)) else ():
+            if matches(each.key, key) and each.value.lower() in ("", (value or "").strip().lower()):
+                yield each, key, value
+    for manager in obj.field_managers:
+        yield from (
+            (each, manager, None) for each in _adoptions(evidence) if matches(each.field_manager, manager)
+        )
+
+
+def is_platforms_own(obj: Obj, evidence: Evidence) -> bool:
+    tools = (adoption.tool for adoption, _, _ in _marks_on(obj, evidence))
+    return _has_reserved_name(obj) or any(tool in (KUBERNETES, OPENSHIFT) for tool in tools)
+
+
+def _came_from_olm(it: Candidate, adoption: Adoption, key: str, value: str | None) -> bool:
+    """Whether OLM put the mark there, so that it says nothing about who manages the object now."""
+    obj, evidence = it.obj, it.evidence
+    if key == HELM_RELEASE and value == obj.labels.get(marks.EXTENSION_NAME):
+        # OLM v1 installs an extension as a Helm release of the same name.
+        return True
+    if not marks.is_managed(obj):
+        return False
+    shipped = bundles.shipments(obj, evidence) if bundles.could_ship(obj) else []
+    proving = [each for each in shipped if each.trusted and each.came_first]
+    if adoption.often_copied and (proving or plans.was_created(obj, evidence)):
+        return True
+    return any(bundles.mark_digest(key, value) in each.marks for each in proving)
+
+
+def _adopted(it: Candidate) -> Causes:
+    obj = it.obj
+    for adoption, key, value in _marks_on(obj, it.evidence):
+        if adoption.field_manager:
+            yield key, f"{adoption.tool} manages it, as the field manager {key}"
+        elif adoption not in ADOPTIONS or not _came_from_olm(it, adoption, key, value):
+            yield key, f"{adoption.tool} claims it with {key}"
+    # Bundles ship this label too. OLM never applies as kubectl does, and Argo CD does.
+    if marks.ARGO_LABEL in obj.labels and LAST_APPLIED in obj.annotations:
+        yield marks.ARGO_LABEL, f"it was applied with {marks.ARGO_LABEL}, by which Argo CD may track it"
+
+
+@guard(
+    Reason.PROTECTED,
+    *bundles.READS,
+    Reads((kinds.INSTALL_PLAN,), when(lambda it: marks.is_managed(it.obj), own_scope)),
+)
+def protected(it: Candidate) -> Causes:
+    obj = it.obj
+    if _has_reserved_name(obj):
+        yield "name", "its name is reserved for Kubernetes' own objects"
+    if obj.kind == kinds.SERVICE_ACCOUNT.name and obj.name == "default":
+        yield "name", "it is its namespace's default account"
+    if is_marked_to_keep(obj):
+        yield marks.KEEP, f"it is marked {marks.KEEP}=true"
+    for pattern in _excludes(it.evidence):
+        if pattern.matches(obj.ref) or any(map(pattern.matches_owner, it.owners)):
+            whose = "the settings" if pattern in it.evidence.policy.excludes else "the worker's settings"
+            yield pattern.text, f"{whose} exclude {pattern.text}"
+    yield from _adopted(it)

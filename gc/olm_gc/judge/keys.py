@@ -1,0 +1,80 @@
+"""Which labels and annotations the judge reads, and dropping the rest."""
+
+from itertools import islice
+
+from olm_gc.judge import marks
+from olm_gc.model.adoption import matches
+from olm_gc.model.backends import Service
+from olm_gc.model.objects import LAST_APPLIED, Obj, ServiceAccount
+from olm_gc.model.olm import COPIED_FROM, OPERATOR_NAMESPACE
+from olm_gc.model.policy import Policy
+
+# Stands in for the labels or annotations that `trim` dropped.
+TRIMMED = "olm-gc/trimmed"
+_MOST_ENTRIES = 32
+_MOST_FOR_A_PATTERN = 4
+_OWN_KEYS = (
+    *(
+        marks.MANAGED,
+        marks.OWNER,
+        marks.OWNER_KIND,
+        marks.OWNER_NAMESPACE,
+        marks.EXTENSION_KIND,
+        marks.EXTENSION_NAME,
+        marks.EXTENSION_PACKAGE,
+    ),
+    *(
+        marks.SDK_RESOURCE,
+        marks.SDK_TYPE,
+        marks.TOKEN_ACCOUNT,
+        marks.TOKEN_LAST_USED,
+        marks.TOKEN_MAKER,
+        marks.KEEP,
+        marks.ARGO_LABEL,
+    ),
+    *(COPIED_FROM, OPERATOR_NAMESPACE),
+    *(f"{prefix}*" for prefix in (*marks.MAKERS, marks.ALONGSIDE)),
+)
+
+
+def mark_keys(policy: Policy) -> list[str]:
+    """Every label and annotation that a rule or guard reads. One that ends in `*` is a prefix."""
+    configured = (key for rule in policy.marks for key in (rule.name_key, rule.namespace_key))
+    return [key for key in (*_OWN_KEYS, *configured, *(each.key for each in policy.adoptions)) if key]
+
+
+def is_mark(key: str, policy: Policy) -> bool:
+    """Whether a label or annotation with this key speaks of ownership or protection."""
+    return any(matches(pattern, key) for pattern in mark_keys(policy))
+
+
+def trim(obj: Obj, policy: Policy) -> None:
+    """Bound the memory that an object takes, since any tenant can write 35,000 annotations on one.
+
+    What is dropped can only make the judge keep more.
+    """
+    if not obj.metadata.namespace:
+        return
+
+    def only_marks(entries: dict[str, str | None] | None) -> dict[str, str | None] | None:
+        if entries is None or len(entries) <= _MOST_ENTRIES:
+            return entries
+        kept: dict[str, str | None] = {TRIMMED: ""}
+        for pattern in (*mark_keys(policy), LAST_APPLIED):
+            prefix = pattern.removesuffix("*")
+            found = (
+                entries.keys() & {pattern}
+                if prefix == pattern
+                else (k for k in entries if k.startswith(prefix))
+            )
+            kept |= {key: entries[key] for key in islice(found, _MOST_FOR_A_PATTERN)}
+        return kept
+
+    meta = obj.metadata
+    meta.labels, meta.annotations = only_marks(meta.labels), only_marks(meta.annotations)
+    meta.owner_references = meta.owner_references and meta.owner_references[:_MOST_ENTRIES]
+    meta.finalizers = meta.finalizers and meta.finalizers[:_MOST_ENTRIES]
+    if isinstance(obj, ServiceAccount):
+        obj.secrets = obj.secrets and obj.secrets[:_MOST_ENTRIES]
+    elif isinstance(obj, Service) and obj.spec and obj.spec.selector:
+        obj.spec.selector = dict(islice(obj.spec.selector.items(), _MOST_ENTRIES))

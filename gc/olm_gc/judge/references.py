@@ -1,0 +1,44 @@
+"""Which ownerReferences Kubernetes' garbage collector can follow."""
+
+from olm_gc.judge import marks
+from olm_gc.judge.evidence import Evidence, indexed
+from olm_gc.model import kinds
+from olm_gc.model.objects import Obj, OwnerReference
+
+# Every other kind in these groups is namespaced.
+_CLUSTER_SCOPED = {"": ("Namespace", "Node", "PersistentVolume", "ComponentStatus"), "apps": (), "batch": ()}
+
+
+@indexed
+def _defined(evidence: Evidence) -> dict[tuple[str, str], bool]:
+    """A dump has no discovery, but its CRDs say which kinds are namespaced."""
+    return {(crd.group, crd.defined_kind): crd.namespaced for crd in evidence.seen(kinds.CRD)}
+
+
+def why_unfollowed(obj: Obj, reference: OwnerReference, evidence: Evidence) -> str | None:
+    """None where Kubernetes follows the reference, or where that cannot be told."""
+    group, name, resources = reference.group, reference.kind or "", evidence.cluster.resources
+    served = None if resources is None else resources.get(group, {})
+    if reference.api_version and group in _CLUSTER_SCOPED:
+        namespaced = name not in _CLUSTER_SCOPED[group]
+    elif served is None:
+        namespaced = kinds.kind_of(name, group).namespaced or _defined(evidence).get((group, name), False)
+    elif name in served:
+        namespaced = served[name]
+    else:
+        return f"names {name} {reference.name}, a kind that the cluster does not serve"
+    if not obj.namespace and namespaced:
+        return f"names {name} {reference.name}, which is namespaced"
+    return None
+
+
+def names_csv_by_uid(obj: Obj, reference: OwnerReference) -> bool:
+    """Old OLM releases wrote these on cluster-scoped objects. The rule `invalid-reference` follows them."""
+    return not obj.namespace and marks.names_csv(reference) and bool(reference.uid)
+
+
+def is_collected_by_kubernetes(obj: Obj, evidence: Evidence) -> bool:
+    return any(
+        not names_csv_by_uid(obj, each) and why_unfollowed(obj, each, evidence) is None
+        for each in obj.references
+    )

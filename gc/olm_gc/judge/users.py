@@ -1,0 +1,75 @@
+"""Indexes of workloads: what they use, whose marks they carry, and which Services select them."""
+
+from collections.abc import Iterator
+
+from olm_gc.judge import keys, marks
+from olm_gc.judge.evidence import Evidence, grouped, indexed
+from olm_gc.model import kinds
+from olm_gc.model.backends import Service
+from olm_gc.model.findings import Owner
+from olm_gc.model.kinds import AnyKind
+from olm_gc.model.objects import Obj, Ref
+from olm_gc.model.workloads import AccountConsumer, Workload
+
+CONSUMERS: tuple[AnyKind, ...] = (*kinds.WORKLOADS, *kinds.OWNERS)
+_WORKLOAD_NAMES = {kind.name for kind in kinds.WORKLOADS}
+
+
+def shown_as(workload: Obj) -> Ref:
+    """Pods come and go, so the workload that made one stands for it."""
+    for each in workload.references:
+        if each.controller and each.kind in _WORKLOAD_NAMES and each.name:
+            return Ref(each.kind, workload.namespace, each.name)
+    return workload.ref
+
+
+@indexed
+def users(evidence: Evidence) -> dict[Ref, list[Ref]]:
+    """What uses each ServiceAccount, PriorityClass and Secret."""
+    consumers: list[AccountConsumer] = evidence.all(*CONSUMERS)
+    return grouped((used, shown_as(each)) for each in consumers for used in each.uses())
+
+
+def _marked_owners(workload: Workload, evidence: Evidence) -> Iterator[Owner]:
+    labels = workload.labels
+    # A mark that is only partly there keeps objects too.
+    if name := labels.get(marks.OWNER):
+        yield marks.full_owner(workload) or Owner(kinds.CSV, labels.get(marks.OWNER_NAMESPACE) or "", name)
+    if name := labels.get(marks.EXTENSION_NAME):
+        yield Owner(kinds.EXTENSION, "", name)
+    for reference in workload.references:
+        if marks.names_csv(reference) and reference.name:
+            yield Owner(kinds.CSV, workload.namespace, reference.name)
+    yield from filter(None, (marks.marked_owner(workload, rule) for rule in evidence.policy.marks))
+
+
+@indexed
+def _marked(evidence: Evidence) -> dict[tuple[AnyKind, str], list[tuple[str, Ref]]]:
+    return grouped(
+        ((owner.kind, owner.name), (owner.namespace, shown_as(workload)))
+        for workload in evidence.all(*kinds.WORKLOADS)
+        for owner in _marked_owners(workload, evidence)
+    )
+
+
+def workloads_of(owner: Owner, evidence: Evidence) -> list[Ref]:
+    return [
+        workload
+        for namespace, workload in _marked(evidence).get((owner.kind, owner.name), ())
+        if not (namespace and owner.namespace) or namespace == owner.namespace
+    ]
+
+
+@indexed
+def by_namespace(evidence: Evidence) -> dict[str, list[Workload]]:
+    return grouped((each.namespace, each) for each in evidence.all(*kinds.WORKLOADS))
+
+
+def selected_by(service: Service, evidence: Evidence) -> list[Workload]:
+    """The workloads whose Pods the Service selects, or may select."""
+    return [
+        each
+        for each in by_namespace(evidence).get(service.namespace, ())
+        if service.selector
+        and (service.selector.items() <= each.pod_labels.items() or keys.TRIMMED in each.labels)
+    ]

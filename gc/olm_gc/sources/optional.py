@@ -1,0 +1,142 @@
+"""Live reads that olm-gc can do without: tokens, unpacked bundles, and kinds that it does not know."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+import anyio
+
+from olm_gc.files import bundles
+from olm_gc.judge import marks
+from olm_gc.judge.guards.backends import SEARCHED
+from olm_gc.judge.permissions import Need, Where
+from olm_gc.kube.api import Api, Listed, Query
+from olm_gc.kube.discovery import Discovery, Endpoint
+from olm_gc.kube.errors import ApiError
+from olm_gc.model import kinds
+from olm_gc.model.cluster import Listing
+from olm_gc.model.kinds import AnyKind, Kind
+from olm_gc.model.objects import ConfigMap, Obj
+from olm_gc.model.olm import Bundle
+
+T = TypeVar("T")
+
+# An access review's answer is reused for this many seconds.
+_REVIEW_LIFE = 60
+# A bundle's ConfigMap holds up to 1 MiB.
+_BUNDLES_PER_PAGE = 10
+_CONFIG_MAP_METADATA = Endpoint.of(
+    Kind(kinds.CONFIG_MAP.name, "", kinds.CONFIG_MAP.plural, Obj, namespaced=True)
+)
+_ANY_KIND: AnyKind = Kind("*", "*", "*", Obj)
+_CASCADING = {kind.name for kind in kinds.CASCADING}
+
+
+async def concurrently(calls: Sequence[Callable[[], Awaitable[T]]]) -> list[T]:
+    """Their results in order. The first failed request stops the rest, and is raised as it is."""
+    if len(calls) == 1:
+        return [await calls[0]()]
+    results: dict[int, T] = {}
+
+    async def run(index: int) -> None:
+        results[index] = await calls[index]()
+
+    try:
+        async with anyio.create_task_group() as group:
+            for index in range(len(calls)):
+                group.start_soon(run, index)
+    except* ApiError as errors:
+        raise errors.exceptions[0] from None
+    return [results[index] for index in range(len(calls))]
+
+
+async def _may_list(api: Api, kind: AnyKind, namespace: str) -> bool:
+    """Without `ask_first` the list is simply tried."""
+    if not api.ask_first:
+        return True
+    if namespace and await _may_list(api, kind, ""):
+        return True
+    # Of all optional rights, only that to read bundles is granted namespace by namespace.
+    if namespace and kind != kinds.BUNDLE:
+        return False
+    answers: dict[tuple[AnyKind, str], tuple[float, bool]] = api.memo.setdefault(_may_list, {})
+    now = anyio.current_time()
+    for key in [key for key, (at, _) in answers.items() if now - at > _REVIEW_LIFE]:
+        del answers[key]
+    if (known := answers.get((kind, namespace))) is None:
+        need = Need(kind.served_as, "list", "", Where.CATALOGS if namespace else Where.CLUSTER)
+        known = answers[kind, namespace] = now, await api.may(need, namespace)
+    return known[1]
+
+
+async def list_if_allowed(api: Api, endpoint: Endpoint, query: Query) -> Listed | None:
+    """None where there is no right to."""
+    if not await _may_list(api, endpoint.kind, query.namespace):
+        return None
+    try:
+        if endpoint.kind == kinds.BUNDLE:
+            return Listed(await _bundles_in(api, query.namespace))
+        return await api.list(endpoint, query)
+    except ApiError as error:
+        if error.code == 403:
+            return None
+        raise
+
+
+async def _bundles_in(api: Api, namespace: str) -> list[Bundle]:
+    """Each version of a ConfigMap is fetched and decoded once, however often this is asked."""
+    by_namespace: dict[str, dict[tuple[str, str], Bundle]] = api.memo.setdefault(_bundles_in, {})
+    known = by_namespace.get(namespace, {})
+
+    def unpack(configmap: ConfigMap) -> Bundle | None:
+        if not bundles.is_bundle(configmap):
+            return None
+        return known.get((configmap.uid, configmap.version)) or bundles.unpack(configmap)
+
+    query = Query(namespace, convert=lambda each: each if bundles.is_bundle(each) else None)
+    listed = (await api.list(_CONFIG_MAP_METADATA, query)).items
+    new = [each.name for each in listed if (each.uid, each.version) not in known]
+    found = [known[key] for each in listed if (key := (each.uid, each.version)) in known]
+    if len(new) * _BUNDLES_PER_PAGE > len(listed):
+        found, new = [], [""]
+    for name in new:
+        query = Query(namespace, name=name, page=_BUNDLES_PER_PAGE, convert=unpack)
+        found += (await api.list(Endpoint.of(kinds.CONFIG_MAP), query)).items
+    by_namespace.pop(namespace, None)
+    if found:
+        by_namespace[namespace] = {(each.uid, each.version): each for each in found}
+    return found
+
+
+def _if_tied(obj: Obj) -> Obj | None:
+    """Keep only what could be deleted along with a cascading object, or keeps an Operator object alive."""
+    # A Secret's annotations can hold its data.
+    obj.metadata.annotations = None
+    tied = any(each.kind in _CASCADING for each in obj.references) or any(marks.packages_in_labels(obj))
+    return obj if tied else None
+
+
+async def search_other_kinds(api: Api, discovery: Discovery) -> Listing[Any]:
+    """One list of metadata for each served kind that the judge does not read anyway, where allowed."""
+    if not await _may_list(api, _ANY_KIND, ""):
+        return Listing(denied=frozenset({""}))
+    core: AnyKind = Kind("", "", "", Obj)
+    unknown = [Kind("", group, "", Obj) for group in discovery.groups if not discovery.knows(group)]
+    discovery = await api.discover([core, *unknown])
+    if discovery.error:
+        raise discovery.error
+
+    async def search(endpoint: Endpoint) -> list[Obj]:
+        try:
+            return (await api.list(endpoint, Query(convert=_if_tied))).items
+        except ApiError as error:
+            # Kubernetes' collector cannot list a kind whose conversion is dead either, so it deletes none.
+            if error.code in (403, 404, 405) or "conversion webhook" in error.cause:
+                return []
+            raise
+
+    # The worker never lists every Pod for this: it sees those in the backend's namespace.
+    skipped = {kind.name for kind in (kinds.EVENT, *(kinds.NUMEROUS if api.ask_first else ()))}
+    endpoints = [e for e in discovery.listable() if e.kind not in SEARCHED and e.kind.name not in skipped]
+    found = await concurrently([partial(search, endpoint) for endpoint in endpoints])
+    return Listing([obj for objects in found for obj in objects])
