@@ -182,18 +182,22 @@ def test_a_priority_class_stays_while_it_is_named_or_the_default():
     assert verdict(SHIPPED, user) == verdict(SHIPPED | {"globalDefault": True}) == "held in-use"
 
 
-def test_what_would_take_a_crd_with_it_stays():
-    dependent = build.crd("Thing", "example.com")
-    dependent["metadata"]["ownerReferences"] = [build.reference(ROLE)]
-    assert "Kubernetes would delete" in finding(ROLE, dependent)["message"]
-
-
+@pytest.mark.parametrize("narrowing", [{}, {"kinds": "validatingwebhookconfigurations"}])
 @pytest.mark.parametrize(
-    "dependent", [account("child"), role("child"), binding("child", "x"), csv("child.v1")]
+    "dependent",
+    [
+        account("child"),
+        role("child"),
+        csv("child.v1"),
+        build.crd("Thing", "x.io"),
+        build.deployment("d", "x"),
+    ],
+    ids=lambda each: each["kind"],
 )
-def test_what_would_take_any_other_object_with_it_stays(dependent):
-    dependent["metadata"]["ownerReferences"] = [build.reference(ROLE)]
-    assert verdict(ROLE, dependent) == "held in-use"
+def test_a_cascading_deletion_takes_nothing_along(dependent, narrowing):
+    hook = build.webhook("w", labels=owned())
+    dependent["metadata"]["ownerReferences"] = [build.reference(hook)]
+    assert "Kubernetes would delete" in finding(hook, dependent, **narrowing)["message"]
 
 
 def test_an_exclude_that_can_be_read_in_two_ways_protects_both_and_one_that_misses_is_reported():

@@ -8,7 +8,7 @@ from tests.support.judging import report
 
 PAIR = {"ClusterRole/old", "ClusterRoleBinding/old"}
 RUNNING = [
-    build.csv("op.v2.0.0", account="manager"),
+    build.csv("op.v2.0.0", account="manager", spec={"replaces": "op.v1.0.0"}),
     build.subscription("op", installed="op.v2.0.0"),
     build.deployment("controller", "manager", labels=owned("op.v2.0.0")),
 ]

@@ -116,7 +116,7 @@ def _own_hints(obj: Obj, evidence: Evidence) -> Iterator[Hint]:
         else {obj.namespace}
     )
     for namespace in sorted(places):
-        if len(installed := homes(evidence).get(namespace, ())) == 1:
+        if len(installed := homes(evidence).get(namespace, [])) == 1:
             yield Hint(installed[0], 3, f"no other package was installed in namespace {namespace}")
     if (created := obj.metadata.creation_timestamp) and marks.is_managed(obj):
         seconds = (int(created.timestamp()) - lag for lag in range(-1, _SAME_INSTALL_SECONDS + 1))

@@ -73,7 +73,7 @@ class Packages:
             alongside = marks.csvs_alongside(crd)
             for csv in alongside:
                 guesses = {marks.package_in_name(e.name) for e in alongside if e.namespace == csv.namespace}
-                if len(found := by_namespace.get(csv.namespace, ())) == len(guesses) == 1:
+                if len(found := by_namespace.get(csv.namespace, [])) == len(guesses) == 1:
                     yield csv.name, Record(found[0], f"OLM's label on {crd.ref}")
 
     @cached_property

@@ -230,7 +230,7 @@ def spellings(kinds: Iterable[AnyKind]) -> dict[str, AnyKind]:
     return {
         f"{word}{suffix}".rstrip("."): kind
         for kind in kinds
-        if not kind.view_of
+        if kind.group != VIEWS
         for word in filter(None, (kind.name.lower(), kind.plural, kind.short))
         for suffix in ("", f".{kind.group}", f".v1.{kind.group}")
     }

@@ -75,7 +75,7 @@ def _stalled_deletions(cluster: Cluster, now: datetime) -> Iterator[str]:
     ]
     if stalled:
         yield (
-            f"Kubernetes' garbage collector has not finished deleting {series(stalled, 3)}, and until it does "
+            f"Kubernetes' garbage collector has not finished deleting {series(stalled, 3)}. Until it does, "
             "they stay in force; check kube-controller-manager, and any broken APIService or webhook"
         )
 
@@ -94,7 +94,7 @@ def _name_operators(report: Report, evidence: Evidence) -> None:
 
 
 def check_packages(wanted: Sequence[str], *reports: Report) -> None:
-    """Refuse a package of which no cluster has a trace, unless that may be due to a failed read."""
+    """Refuse a package of which no cluster has a trace, unless a read failed."""
     known = [package for report in reports for package in report.packages]
     for package in (each for each in wanted if each not in known and all(r.complete for r in reports)):
         raise InputError(_unknown_package(package, known))
