@@ -237,7 +237,7 @@ class Settings(_Keys):
     )
     breaker_vanish_min_owners: int = Field(10, ge=1, description="Fewer owners never trip it by vanishing.")
     breaker_vanish_window: Period = Field(600.0, description="The window for counting vanished owners.")
-    breaker_max_returns: int = Field(3, ge=1, description="Trip when a reaped name is back this often.")
+    breaker_max_returns: int = Field(3, ge=1, description="Set aside a reaped name that is back this often.")
     breaker_return_window: Period = Field(86400.0, description="The window for counting returns.")
 
     @field_validator("marks")
