@@ -5,7 +5,7 @@ CA_BUNDLE ?= $(PIP_CERT)
 
 .PHONY: manifests image
 
-manifests: $(READY)  ## Render deploy/report, deploy/reap and the chart's copies again
+manifests: $(READY)  ## Derive the chart's RBAC from the code, and render deploy/report and deploy/reap
 	$(BIN)/python -m deploy.render
 
 # These defaults need no daemon and no kernel support for overlays.

@@ -1,8 +1,10 @@
-"""Write the files that derive from others: the plain manifests, and the chart's copies."""
+"""Write the files that derive from others: the chart's rights and copies, and the plain manifests."""
 
 import subprocess
+from collections.abc import Iterator
 from pathlib import Path
 
+from deploy import rights
 from olm_gc.demo import programs
 
 DEPLOY = Path(__file__).parent
@@ -24,15 +26,16 @@ def _manifest(mode: str) -> str:
     return _HEADER + (DEPLOY / "namespace.yaml").read_text() + "".join(lines)
 
 
-def derived() -> dict[Path, str]:
+def derived() -> Iterator[tuple[Path, str]]:
+    """The manifests come last, since they are rendered from the chart's files as they then are on disk."""
+    yield CHART / "files/rights.yaml", rights.render()
     # A chart can read only files inside itself.
-    copies = {CHART / "files" / name: DASHBOARDS / name for name in ("alerts.yaml", "olm-gc.json")}
-    return {
-        **{copy: source.read_text() for copy, source in copies.items()},
-        **{DEPLOY / mode / "olm-gc.yaml": _manifest(mode) for mode in MODES},
-    }
+    for name in ("alerts.yaml", "olm-gc.json"):
+        yield CHART / "files" / name, (DASHBOARDS / name).read_text()
+    for mode in MODES:
+        yield DEPLOY / mode / "olm-gc.yaml", _manifest(mode)
 
 
 if __name__ == "__main__":
-    for path, text in derived().items():
+    for path, text in derived():
         path.write_text(text)

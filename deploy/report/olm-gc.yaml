@@ -46,59 +46,53 @@ metadata:
     app.kubernetes.io/instance: "olm-gc"
     app.kubernetes.io/version: "0.1.0"
 rules:
-  # What it collects.
+  # Leftovers, their owners, and what may still use them.
   - apiGroups: [""]
-    resources: [serviceaccounts]
-    verbs: [list, watch]
-  - apiGroups: [rbac.authorization.k8s.io]
-    resources: [clusterrolebindings, clusterroles, rolebindings, roles]
-    verbs: [list, watch]
-  - apiGroups: [admissionregistration.k8s.io]
-    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
-    verbs: [list, watch]
-  - apiGroups: [apiregistration.k8s.io]
-    resources: [apiservices]
-    verbs: [list, watch]
-  - apiGroups: [scheduling.k8s.io]
-    resources: [priorityclasses]
-    verbs: [list, watch]
-  - apiGroups: [console.openshift.io]
-    resources: [consoleclidownloads, consolelinks, consoleplugins, consolequickstarts, consoleyamlsamples]
-    verbs: [list, watch]
-  # Owners, and installs or restores under way.
-  - apiGroups: [operators.coreos.com]
-    resources: [clusterserviceversions, installplans, operatorgroups, subscriptions]
-    verbs: [list, watch]
-  - apiGroups: [olm.operatorframework.io]
-    resources: [clusterextensionrevisions, clusterextensions, clusterobjectsets]
-    verbs: [list, watch]
-  - apiGroups: [apiextensions.k8s.io]
-    resources: [customresourcedefinitions]
-    verbs: [list, watch]
-  - apiGroups: [velero.io]
-    resources: [restores]
-    verbs: [list, watch]
-  # What may still use a leftover.
+    resources: ["pods","replicationcontrollers"]
+    verbs: ["list"]
   - apiGroups: [""]
-    resources: [services]
-    verbs: [list, watch]
+    resources: ["serviceaccounts","services"]
+    verbs: ["list","watch"]
   - apiGroups: [""]
-    resources: [pods, replicationcontrollers]
-    verbs: [list]
-  - apiGroups: [apps]
-    resources: [daemonsets, deployments, replicasets, statefulsets]
-    verbs: [list]
-  - apiGroups: [apps.openshift.io]
-    resources: [deploymentconfigs]
-    verbs: [list]
-  - apiGroups: [batch]
-    resources: [cronjobs, jobs]
-    verbs: [list]
-  # Its UID tells one cluster from another.
-  - apiGroups: [""]
-    resources: [namespaces]
-    resourceNames: [kube-system]
-    verbs: [get]
+    resources: ["namespaces"]
+    resourceNames: ["kube-system"]
+    verbs: ["get"]
+  - apiGroups: ["admissionregistration.k8s.io"]
+    resources: ["mutatingwebhookconfigurations","validatingwebhookconfigurations"]
+    verbs: ["list","watch"]
+  - apiGroups: ["apiextensions.k8s.io"]
+    resources: ["customresourcedefinitions"]
+    verbs: ["list","watch"]
+  - apiGroups: ["apiregistration.k8s.io"]
+    resources: ["apiservices"]
+    verbs: ["list","watch"]
+  - apiGroups: ["apps"]
+    resources: ["daemonsets","deployments","replicasets","statefulsets"]
+    verbs: ["list"]
+  - apiGroups: ["apps.openshift.io"]
+    resources: ["deploymentconfigs"]
+    verbs: ["list"]
+  - apiGroups: ["batch"]
+    resources: ["cronjobs","jobs"]
+    verbs: ["list"]
+  - apiGroups: ["console.openshift.io"]
+    resources: ["consoleclidownloads","consolelinks","consoleplugins","consolequickstarts","consoleyamlsamples"]
+    verbs: ["list","watch"]
+  - apiGroups: ["olm.operatorframework.io"]
+    resources: ["clusterextensionrevisions","clusterextensions","clusterobjectsets"]
+    verbs: ["list","watch"]
+  - apiGroups: ["operators.coreos.com"]
+    resources: ["clusterserviceversions","installplans","operatorgroups","subscriptions"]
+    verbs: ["list","watch"]
+  - apiGroups: ["rbac.authorization.k8s.io"]
+    resources: ["clusterrolebindings","clusterroles","rolebindings","roles"]
+    verbs: ["list","watch"]
+  - apiGroups: ["scheduling.k8s.io"]
+    resources: ["priorityclasses"]
+    verbs: ["list","watch"]
+  - apiGroups: ["velero.io"]
+    resources: ["restores"]
+    verbs: ["list","watch"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -127,16 +121,16 @@ metadata:
     app.kubernetes.io/instance: "olm-gc"
     app.kubernetes.io/version: "0.1.0"
 rules:
-  # The ledger, the breaker and backups.
+  # The ledger, the breaker, backups, leader election and Events.
   - apiGroups: [""]
-    resources: [configmaps]
-    verbs: [get, list, watch, create, update, delete]
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    verbs: [get, create, update]
+    resources: ["configmaps"]
+    verbs: ["create","delete","get","list","update","watch"]
   - apiGroups: [""]
-    resources: [events]
-    verbs: [create, patch]
+    resources: ["events"]
+    verbs: ["create","patch"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    verbs: ["create","get","update"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -230,7 +224,7 @@ spec:
               memory: 1Gi
             requests:
               cpu: 50m
-              memory: 128Mi
+              memory: 192Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -250,7 +244,7 @@ spec:
             periodSeconds: 2
             timeoutSeconds: 2
             failureThreshold: 60
-          # Patient, because judging a large cluster holds up the answer.
+          # /healthz fails when the worker's loop is stuck. A busy node gets two minutes before a restart.
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
             periodSeconds: 20

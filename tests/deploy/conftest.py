@@ -11,4 +11,5 @@ def tools(tmp_path, kubectl, request):
     yield runner
     if cluster:
         # The kinds that the shared cluster does not wipe. Helm keeps its releases in Secrets.
+        runner.kubectl("delete", "validatingadmissionpolicybindings,validatingadmissionpolicies", "--all")
         runner.kubectl("delete", "poddisruptionbudgets,networkpolicies,secrets", "--all", "--all-namespaces")

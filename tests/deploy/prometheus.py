@@ -1,15 +1,41 @@
 """A real Prometheus on loopback, with the shipped rules as they are."""
 
 import json
+import shutil
 import subprocess
+import tempfile
 from contextlib import contextmanager
+from pathlib import Path
 from urllib.parse import urlencode
+
+import platformdirs
 
 from deploy.render import DASHBOARDS
 from olm_gc.demo import programs
 from olm_gc.demo.control_plane import free_port
 from tests.support.cluster import wait_for
 from tests.support.process import http_get
+
+
+def promtool():
+    """From PATH, or else unpacked once from the distribution's package, which needs no root.
+
+    conda-forge's Prometheus does not include it.
+    """
+    cached = platformdirs.user_cache_path("olm-gc", ensure_exists=True) / "promtool"
+    if found := shutil.which("promtool") or shutil.which(cached):
+        return found
+    assert shutil.which("apt-get"), "put promtool, which comes with Prometheus, on your PATH"
+    with tempfile.TemporaryDirectory(dir=cached.parent) as name:
+        folder = Path(name)
+        (folder / "partial").mkdir()
+        apt = ["apt-get", "-qq", f"-oDir::State::lists={folder}", f"-oDir::Cache={folder}"]
+        subprocess.run([*apt, "update"], check=True)
+        # Older distributions have it in the package prometheus.
+        if subprocess.run([*apt, "download", "promtool"], cwd=folder).returncode:
+            subprocess.run([*apt, "download", "prometheus"], cwd=folder, check=True)
+        subprocess.run(["dpkg-deb", "--extract", *folder.glob("*.deb"), folder], check=True)
+        return (folder / "usr/bin/promtool").replace(cached)
 
 
 class Prometheus:

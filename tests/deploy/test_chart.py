@@ -7,7 +7,7 @@ import shutil
 import pytest
 import yaml
 
-from deploy import render
+from deploy import render, rights
 from olm_gc import __version__
 from olm_gc.judge import permissions
 from olm_gc.model.settings import Settings, key_of
@@ -30,7 +30,12 @@ def grants(objects):
 
 
 def needed(mode):
-    return {(n.in_state_namespace, n.kind.group, n.kind.plural, n.verb, n.name) for n in NEEDS[mode]}
+    """Less what the chart grants only on request."""
+    return {
+        (role == "state", need.kind.group, need.kind.plural, need.verb, need.name)
+        for need in NEEDS[mode]
+        if (role := rights.role_of(need)) in ("cluster", "state")
+    }
 
 
 def selects(selector, obj):
@@ -38,7 +43,7 @@ def selects(selector, obj):
 
 
 def test_the_plain_manifests_and_the_charts_copies_are_in_step():
-    stale = [path for path, text in render.derived().items() if path.read_text() != text]
+    stale = [path for path, text in render.derived() if path.read_text() != text]
     assert not stale, "run make manifests"
 
 
@@ -72,9 +77,37 @@ def test_an_extra_read_rule_adds_only_list(tools):
     assert grants(objects) - needed("report") == {(False, "example.com", "caches", "list", "")}
 
 
+def variables_of(objects):
+    return {each["name"]: each["value"] for each in container_of(objects["Deployment"])["env"]}
+
+
+def test_reap_kinds_narrows_the_deletes_and_no_read(tools):
+    objects = tools.rendered({"mode": "reap", "reapKinds": ["crb", "ServiceAccounts", "sa"]})
+    assert grants(objects) >= needed("report")
+    extra = {(resource, verb) for _, _, resource, verb, _ in grants(objects) - needed("report")}
+    assert extra == {("clusterrolebindings", "delete"), ("serviceaccounts", "delete")}
+    assert variables_of(objects)["OLM_GC_REAP_KINDS"] == "crb,ServiceAccounts,sa"
+    assert grants(tools.rendered({"reapKinds": ["crb"]})) == needed("report")
+
+
+def test_the_values_of_the_first_release_still_render_the_same(tools, tmp_path):
+    """`helm upgrade --reuse-values` gives a template none of the new chart's defaults."""
+    chart = shutil.copytree(render.CHART, tmp_path / "chart")
+    values = yaml.safe_load((chart / "values.yaml").read_text())
+    for key in ("reapKinds", "admissionPolicy", "catalogNamespaces", "listSecrets"):
+        del values[key]
+    (chart / "values.yaml").write_text(json.dumps(values))
+    rendered = tools.helm("template", "olm-gc", chart, "--namespace=olm-gc", "--set=mode=reap").stdout
+    assert by_kind(rendered) == tools.rendered({"mode": "reap"})
+
+
 @pytest.mark.parametrize(
     ("values", "named"),
     [
+        ({"reapKinds": ["crd"]}, "reapKinds"),
+        ({"catalogNamespaces": ["Not/A/Name"]}, "catalogNamespaces"),
+        ({"config": {"protect": [{"name": "tool"}]}}, "protect"),
+        ({"config": {"operator": "widget"}}, "config.operator"),
         ({"mode": "delete"}, "mode"),
         ({"reap": True}, "reap"),
         ({"worker": {"replica": 1}}, "replica"),
@@ -100,10 +133,19 @@ def test_wrong_values_are_refused_by_name(tools, values, named):
 
 
 def test_config_takes_every_setting_that_is_the_users_to_choose():
-    the_charts = {"dry-run", "yes", "listen", "state-namespace", "backup-dir"}
+    the_charts = {
+        "dry-run",
+        "yes",
+        "listen",
+        "state-namespace",
+        "backup-dir",
+        "reap-kinds",
+        "catalog-namespaces",
+    }
+    other_commands = {"interactive", "keep", "since", "only", "all-uninstalled", "include-likely"}
     other_targets = {"kubeconfig", "context", "all-contexts", "as", "as-group", "from-file"}
     schema = json.loads((render.CHART / "values.schema.json").read_text())
-    expected = set(map(key_of, Settings.model_fields)) - the_charts - other_targets - {"interactive", "keep"}
+    expected = set(map(key_of, Settings.model_fields)) - the_charts - other_targets - other_commands
     assert set(schema["properties"]["config"]["properties"]) == expected
 
 

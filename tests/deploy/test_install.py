@@ -100,6 +100,7 @@ def test_helm_installs_every_option_elsewhere_and_the_worker_follows_its_config(
     config = {
         "exclude": ["ClusterRole/none", "PriorityClass/widget-*"],
         "marks": [mark],
+        "protect": [{"name": "ours", "key": "example.com/ours"}],
         "resync": "1h",
         "breaker-max-deletes": 10_000_000,
         "olm-removed": False,

@@ -95,9 +95,9 @@ def test_a_tripped_breaker_fires_one_alert_until_it_is_resumed(cluster, cli, ins
 def test_each_withdrawn_permission_raises_its_alerts_until_it_is_back(cluster, cli, tools, installed):
     def withdraw(verb, resource):
         role = cluster.client.get(manifests("reap")["ClusterRole"])
-        (rule,) = (each for each in role["rules"] if resource in each["resources"])
-        rule["verbs"].remove(verb)
-        cluster.client.patch(role, {"rules": [each for each in role["rules"] if each["verbs"]]})
+        (rule,) = (each for each in role["rules"] if resource in each["resources"] and verb in each["verbs"])
+        rule["resources"].remove(resource)
+        cluster.client.patch(role, {"rules": [each for each in role["rules"] if each["resources"]]})
 
     worker = start_worker(cluster, cli, installed, "--resync=2s").leading()
     with scraping(cli.home, worker.port) as prometheus:
@@ -118,7 +118,7 @@ def test_each_withdrawn_permission_raises_its_alerts_until_it_is_back(cluster, c
         prometheus.quiet()
 
 
-def test_what_both_replicas_report_counts_once_and_old_news_raises_alerts(tmp_path):
+def test_what_both_replicas_report_counts_once_and_an_old_success_raises_alerts(tmp_path):
     """These states take minutes to reach, so the worker's own metrics are set to them."""
     with ExitStack() as stack:
         ports = []

@@ -14,7 +14,27 @@ imagePullSecrets: []
 # Settings by their flags' names, as in {grace: 1h, exclude: [ClusterRole/legacy-*]}.
 config: {}
 
-# What olm-gc may list besides, for the owners that config.marks names,
+# The only kinds that it may delete, as in [ClusterRoleBinding, ClusterRole]. Empty means all that it collects.
+# The others are still reported.
+reapKinds: []
+
+# A ValidatingAdmissionPolicy under which olm-gc's account can delete only objects with OLM's marks or those
+# of config.marks, and never system:* or kept ones. It needs Kubernetes 1.30 or later.
+admissionPolicy:
+  enabled: false
+  # Older versions of OLM put no mark on an operator's ServiceAccount. This lets the account delete unmarked
+  # ServiceAccounts too, except default and those in kube-system.
+  allowUnmarkedAccounts: false
+
+# Where olm-gc may list ConfigMaps, to read the bundles that OLM has unpacked: usually [olm], or
+# [openshift-marketplace] on OpenShift. Each namespace must exist, or the install fails.
+catalogNamespaces: []
+
+# Lets olm-gc see which ServiceAccounts have a token in use. It asks only for metadata, but RBAC has no such
+# limit: this grants list on every Secret, data included.
+listSecrets: false
+
+# More kinds that olm-gc may list, for the owners that config.marks names,
 # as in [{apiGroups: [cache.example.com], resources: [memcacheds]}].
 extraReadRules: []
 
@@ -68,7 +88,7 @@ networkPolicy:
 resources:
   requests:
     cpu: 50m
-    memory: 128Mi
+    memory: 192Mi
   limits:
     memory: 1Gi
 

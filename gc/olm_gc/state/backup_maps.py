@@ -5,12 +5,10 @@ the objects that were deleted, and made immutable.
 """
 
 import gzip
-import hashlib
 import zlib
 from base64 import b64encode
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime, timedelta
 
 from olm_gc.kube.api import Query
 from olm_gc.kube.discovery import Endpoint
@@ -20,7 +18,7 @@ from olm_gc.model.errors import InputError
 from olm_gc.model.kinds import CONFIG_MAP, Kind
 from olm_gc.model.objects import ConfigMap, Obj
 from olm_gc.state import backup_format, history
-from olm_gc.state.backup_format import FORMAT_VERSION, Restorable, Saved
+from olm_gc.state.backup_format import FORMAT_VERSION, Restorable
 from olm_gc.state.configmaps import FORMAT, ROLE_LABEL, ConfigMaps, refuse_later_format
 from olm_gc.state.history import Record
 
@@ -138,17 +136,3 @@ class BackupMaps:
                 f"{name} is no file, and no backup in namespace {where}; olm-gc backups lists those"
             )
         return objects_of(stored)
-
-    async def write(self, owner: str, saved: Sequence[Saved]) -> dict[str, str]:
-        payload = pack(map(backup_format.document_of, saved))
-        name = f"{PREFIX}{hashlib.sha256(payload).hexdigest()[:12]}"
-        records = [history.of_finding(each.finding).ended(history.Outcome.DELETED) for each in saved]
-        if not await self._configmaps.get(name):
-            await self.put(name, "", payload, records, still_open=False)
-        return dict.fromkeys((each.uid for each in records), name)
-
-    async def prune(self, retention: float) -> None:
-        oldest = datetime.now(UTC) - timedelta(seconds=retention)
-        for each in await self.index():
-            if each.name.startswith(PREFIX) and (each.metadata.creation_timestamp or oldest) < oldest:
-                await self.remove(each)

@@ -45,7 +45,8 @@ groups:
           description: The API server refuses to let it {{ $labels.verb }} {{ $labels.resource }}.
           runbook_url: docs/alerts.md#olmgcpermissionmissing
 
-      # A failure that a retry mended leaves no orphan. Nor does one by a finalizer, which needs a person.
+      # A failure counts only while an orphan of its kind remains, since a retry may have succeeded.
+      # An object that a finalizer keeps is no longer an orphan, so that reason counts by itself.
       - alert: OlmGcDeletionsFailing
         expr: |
           sum by (cluster, namespace, kind, reason) (increase(olm_gc_reap_failures_total[30m])) > 0
@@ -81,3 +82,34 @@ groups:
           summary: olm-gc cannot judge some objects.
           description: "{{ $value }} objects stay with the reason {{ $labels.reason }}."
           runbook_url: docs/alerts.md#olmgcverdictsunknown
+
+      - alert: OlmGcObjectsSetAside
+        expr: max by (cluster, namespace, kind) (olm_gc_set_aside) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: olm-gc has set some orphans aside.
+          description: "{{ $value }} of kind {{ $labels.kind }} keep coming back, or are too many for one namespace."
+          runbook_url: docs/alerts.md#olmgcobjectssetaside
+
+      # An operator's upgrade can leave its webhook without a backend for a few minutes.
+      - alert: OlmGcHighRiskBroken
+        expr: max by (cluster, namespace, kind, reason) (olm_gc_broken{risk="high"}) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: An object that points at something that is gone puts the cluster at risk.
+          description: "{{ $value }} of kind {{ $labels.kind }} broken, with the reason {{ $labels.reason }}."
+          runbook_url: docs/alerts.md#olmgchighriskbroken
+
+      - alert: OlmGcBackupsNearlyFull
+        expr: max by (cluster, namespace) (olm_gc_backup_bytes / olm_gc_backup_limit_bytes) > 0.8
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: olm-gc is running out of room for backups.
+          description: Backups use {{ $value | humanizePercentage }} of their limit. What cannot be backed up is not deleted.
+          runbook_url: docs/alerts.md#olmgcbackupsnearlyfull

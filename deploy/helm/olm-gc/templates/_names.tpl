@@ -37,6 +37,12 @@ labels:
   {{- include "olm-gc.labels" . | nindent 2 }}
 {{- end }}
 
+{{- define "olm-gc.clusterMetadata" -}}
+name: {{ include "olm-gc.clusterName" . }}
+labels:
+  {{- include "olm-gc.labels" . | nindent 2 }}
+{{- end }}
+
 {{/* Takes the root, then more labels. The chart's own win, since selectors rest on them. */}}
 {{- define "olm-gc.labelsWith" -}}
 {{- merge (include "olm-gc.labels" (first .) | fromYaml) (index . 1) (last .) | toYaml }}

@@ -37,11 +37,14 @@ env:
   {{- /* Also an argument; this one reaches the commands that kubectl exec starts. */}}
   - name: OLM_GC_STATE_NAMESPACE
     value: {{ .Release.Namespace | quote }}
-  {{- range $key, $value := .Values.config }}
+  {{- $settings := deepCopy .Values.config }}
+  {{- with .Values.reapKinds }}{{ $_ := set $settings "reap-kinds" . }}{{ end }}
+  {{- with .Values.catalogNamespaces }}{{ $_ := set $settings "catalog-namespaces" . }}{{ end }}
+  {{- range $key, $value := $settings }}
   {{- $text := toJson $value }}
   {{- if kindIs "string" $value }}
   {{- $text = $value }}
-  {{- else if and (kindIs "slice" $value) (ne $key "marks") }}
+  {{- else if and (kindIs "slice" $value) (not (has $key (list "marks" "protect"))) }}
   {{- $text = join "," $value }}
   {{- end }}
   - name: OLM_GC_{{ $key | upper | replace "-" "_" }}

@@ -5,8 +5,10 @@
 {{- if and (include "olm-gc.sweepReaps" .) (not .Values.cronJob.backupClaim) }}
 {{- fail "a reaping sweep's backups would vanish with its Pod; name a PersistentVolumeClaim in cronJob.backupClaim" }}
 {{- end }}
-{{- if and .Values.worker.enabled .Values.config.owner }}
-{{- fail "config.owner narrows only sweeps, and the worker would reap for every owner; use config.exclude, or turn worker.enabled off" }}
+{{- range list "owner" "operator" }}
+{{- if and $.Values.worker.enabled (get $.Values.config .) }}
+{{- fail (printf "config.%s narrows only sweeps, and the worker would reap for every %s; use config.exclude, or turn worker.enabled off" . .) }}
+{{- end }}
 {{- end }}
 {{- if and .Values.worker.enabled (hasKey .Values.config "max-deletes") }}
 {{- fail "config.max-deletes limits only sweeps; the worker's limit is config.breaker-max-deletes" }}

@@ -43,7 +43,7 @@ spec:
             periodSeconds: 2
             timeoutSeconds: 2
             failureThreshold: 60
-          # Patient, because judging a large cluster holds up the answer.
+          # /healthz fails when the worker's loop is stuck. A busy node gets two minutes before a restart.
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
             periodSeconds: 20

@@ -1,5 +1,5 @@
-{{- /* A test holds these rules to olm_gc/model/permissions.py. */ -}}
-{{- $collect := ternary "[list, watch, delete]" "[list, watch]" (eq .Values.mode "reap") -}}
+{{- $rules := (.Files.Get "files/rights.yaml" | fromYaml).rules -}}
+{{- $reapable := include "olm-gc.reapable" . | fromJson -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -8,99 +8,42 @@ metadata:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: {{ include "olm-gc.clusterName" . }}
-  labels:
-    {{- include "olm-gc.labels" . | nindent 4 }}
+  {{- include "olm-gc.clusterMetadata" . | nindent 2 }}
 rules:
-  # What it collects.
-  - apiGroups: [""]
-    resources: [serviceaccounts]
-    verbs: {{ $collect }}
-  - apiGroups: [rbac.authorization.k8s.io]
-    resources: [clusterrolebindings, clusterroles, rolebindings, roles]
-    verbs: {{ $collect }}
-  - apiGroups: [admissionregistration.k8s.io]
-    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
-    verbs: {{ $collect }}
-  - apiGroups: [apiregistration.k8s.io]
-    resources: [apiservices]
-    verbs: {{ $collect }}
-  - apiGroups: [scheduling.k8s.io]
-    resources: [priorityclasses]
-    verbs: {{ $collect }}
-  - apiGroups: [console.openshift.io]
-    resources: [consoleclidownloads, consolelinks, consoleplugins, consolequickstarts, consoleyamlsamples]
-    verbs: {{ $collect }}
-  # Owners, and installs or restores under way.
-  - apiGroups: [operators.coreos.com]
-    resources: [clusterserviceversions, installplans, operatorgroups, subscriptions]
-    verbs: [list, watch]
-  - apiGroups: [olm.operatorframework.io]
-    resources: [clusterextensionrevisions, clusterextensions, clusterobjectsets]
-    verbs: [list, watch]
-  - apiGroups: [apiextensions.k8s.io]
-    resources: [customresourcedefinitions]
-    verbs: [list, watch]
-  - apiGroups: [velero.io]
-    resources: [restores]
-    verbs: [list, watch]
-  # What may still use a leftover.
-  - apiGroups: [""]
-    resources: [services]
-    verbs: [list, watch]
-  - apiGroups: [""]
-    resources: [pods, replicationcontrollers]
-    verbs: [list]
-  - apiGroups: [apps]
-    resources: [daemonsets, deployments, replicasets, statefulsets]
-    verbs: [list]
-  - apiGroups: [apps.openshift.io]
-    resources: [deploymentconfigs]
-    verbs: [list]
-  - apiGroups: [batch]
-    resources: [cronjobs, jobs]
-    verbs: [list]
-  # Its UID tells one cluster from another.
-  - apiGroups: [""]
-    resources: [namespaces]
-    resourceNames: [kube-system]
-    verbs: [get]
-  {{- range .Values.extraReadRules }}
-  - apiGroups: {{ toJson .apiGroups }}
-    resources: {{ toJson .resources }}
-    verbs: [list]
+  # Leftovers, their owners, and what may still use them.
+  {{- include "olm-gc.rules" $rules.cluster | trim | nindent 2 }}
+  {{- if .Values.listSecrets }}
+  # To see whether a ServiceAccount's tokens are in use.
+  {{- include "olm-gc.rules" $rules.secrets | trim | nindent 2 }}
+  {{- end }}
+  {{- with .Values.extraReadRules }}
+  # The owners that config.marks names.
+  {{- include "olm-gc.rules" . | trim | nindent 2 }}
+  {{- end }}
+  {{- if eq .Values.mode "reap" }}
+  # What it may delete.
+  {{- range $group, $resources := $reapable }}
+  {{- include "olm-gc.rules" (list (dict "apiGroups" (list $group) "resources" $resources "verbs" (list "delete"))) | trim | nindent 2 }}
+  {{- end }}
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: {{ include "olm-gc.clusterName" . }}
-  labels:
-    {{- include "olm-gc.labels" . | nindent 4 }}
+  {{- include "olm-gc.clusterMetadata" . | nindent 2 }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
   name: {{ include "olm-gc.clusterName" . }}
-subjects:
-  - kind: ServiceAccount
-    name: {{ include "olm-gc.name" . }}
-    namespace: {{ .Release.Namespace | quote }}
+{{ include "olm-gc.subjects" . }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   {{- include "olm-gc.metadata" . | nindent 2 }}
 rules:
-  # The ledger, the breaker and backups.
-  - apiGroups: [""]
-    resources: [configmaps]
-    verbs: [get, list, watch, create, update, delete]
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    verbs: [get, create, update]
-  - apiGroups: [""]
-    resources: [events]
-    verbs: [create, patch]
+  # The ledger, the breaker, backups, leader election and Events.
+  {{- include "olm-gc.rules" $rules.state | trim | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -110,7 +53,31 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
   name: {{ include "olm-gc.name" . }}
-subjects:
-  - kind: ServiceAccount
-    name: {{ include "olm-gc.name" . }}
-    namespace: {{ .Release.Namespace | quote }}
+{{ include "olm-gc.subjects" . }}
+{{- $bundles := printf "%s-bundles" (include "olm-gc.clusterName" .) }}
+{{- range .Values.catalogNamespaces }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $bundles }}
+  namespace: {{ quote . }}
+  labels:
+    {{- include "olm-gc.labels" $ | nindent 4 }}
+rules:
+  # OLM unpacks each bundle into a ConfigMap here.
+  {{- include "olm-gc.rules" $rules.catalog | trim | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $bundles }}
+  namespace: {{ quote . }}
+  labels:
+    {{- include "olm-gc.labels" $ | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: {{ $bundles }}
+{{ include "olm-gc.subjects" $ }}
+{{- end }}

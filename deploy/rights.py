@@ -1,0 +1,63 @@
+"""What the chart takes from the code: the RBAC rules, the collected kinds, and the marks of ownership."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import yaml
+
+from olm_gc.judge import marks, permissions
+from olm_gc.judge.guards import KEEP
+from olm_gc.judge.permissions import Need
+from olm_gc.model import kinds
+from olm_gc.model.policy import OPERATOR_SDK
+
+_HEADER = "# Written by `make manifests` from gc/olm_gc/judge/. Change the code, not this file.\n"
+
+
+def role_of(need: Need) -> str:
+    """The part of the chart that grants it."""
+    if need.in_state_namespace:
+        return "state"
+    return {kinds.SECRET: "secrets", kinds.CONFIG_MAP: "catalog"}.get(need.kind, "cluster")
+
+
+def _rules(needs: Iterable[Need]) -> list[dict[str, list[str]]]:
+    """One rule for the resources of an API group that need the same verbs."""
+    verbs = defaultdict[tuple[str, str, str], set[str]](set)
+    for need in needs:
+        verbs[need.kind.group, need.name, need.kind.plural].add(need.verb)
+    resources = defaultdict[tuple[str, str, tuple[str, ...]], list[str]](list)
+    for (group, name, plural), own in sorted(verbs.items()):
+        resources[group, name, tuple(sorted(own))].append(plural)
+    return [
+        {"apiGroups": [group], "resources": plurals, "verbs": list(own)}
+        | ({"resourceNames": [name]} if name else {})
+        for (group, name, own), plurals in resources.items()
+    ]
+
+
+def render() -> str:
+    deleted = [need.kind for need in permissions.TO_REAP if need not in permissions.TO_REPORT]
+    data: dict[str, Any] = {
+        "rules": {
+            role: _rules(need for need in permissions.TO_REPORT if role_of(need) == role)
+            for role in ("cluster", "secrets", "state", "catalog")
+        },
+        "collected": {
+            kind.name: {
+                "group": kind.group,
+                "resource": kind.plural,
+                "spellings": list(kinds.spellings([kind])),
+            }
+            for kind in deleted
+        },
+        "marks": {
+            "keep": KEEP,
+            "labels": [marks.MANAGED, marks.OWNER, marks.EXTENSION_NAME],
+            "labelPrefix": marks.API_ROLE_PREFIX,
+            "ownerKind": kinds.CSV.name,
+            "builtIn": {OPERATOR_SDK: marks.SDK_RESOURCE},
+        },
+    }
+    return _HEADER + yaml.safe_dump(data, default_flow_style=None, sort_keys=False, width=110)
