@@ -15,7 +15,7 @@ from olm_gc.cli.options import JUDGING, examples, load, one_cluster, options
 from olm_gc.model.errors import Exit, InputError
 from olm_gc.model.patterns import Pattern, parse_pattern
 from olm_gc.model.settings import Settings
-from olm_gc.model.text import counted
+from olm_gc.model.text import counted, printable
 from olm_gc.reports import lines
 from olm_gc.sweep.report import SCHEMA
 
@@ -97,7 +97,8 @@ def _table(settings: Settings, found: History) -> Iterator[str]:
         by = f"{command} by {user or 'an unknown user'}{where}" if command else "a release with no history"
         yield from lines.heading(f"From {by}")
         yield from lines.wrapped(f"Approval: {approval or 'not recorded'}", "  ")
-        yield from lines.wrapped(f"Backup: {backup}", "  ")
+        # Not wrapped, so that it can be copied.
+        yield f"  Backup: {printable(backup or '')}"
         for each in records:
             colour = "green" if each.confirmed else "yellow"
             yield from lines.tagged(each.outcome, colour, f"{_time(each)} {each.ref}")
