@@ -1,8 +1,5 @@
 """What 300 unpacked bundles, each with 2 MB of CRD schemas, add to a dry sweep and to the worker."""
 
-import base64
-import gzip
-import hashlib
 import json
 import random
 import re
@@ -62,24 +59,8 @@ def _shipped(package):
 
 def _bundle(package, catalog, pool):
     pick = random.Random(package)
-    files = {f"crd-{number}.yaml": _crd(package, number, pool, pick) for number in range(CRDS)}
-    for each in (build.csv(f"{package}.v1.0.0", "placeholder"), _shipped(package)):
-        manifest = each | {"metadata": {"name": each["metadata"]["name"]}}
-        files[f"{package}.{each['kind'].lower()}.yaml"] = yaml.safe_dump(manifest)
-    zipped = {name: base64.b64encode(gzip.compress(text.encode(), 6)) for name, text in files.items()}
-    return build.obj(
-        "v1",
-        "ConfigMap",
-        hashlib.sha256(package.encode()).hexdigest()[:63],
-        CATALOG,
-        labels=build.MANAGED,
-        annotations={
-            "operators.operatorframework.io.bundle.package.v1": package,
-            "olm.contentEncoding": "gzip+base64",
-        },
-        ownerReferences=[build.reference(catalog)],
-        binaryData={name: base64.b64encode(data).decode() for name, data in zipped.items()},
-    )
+    shipped = [_shipped(package), *(_crd(package, number, pool, pick) for number in range(CRDS))]
+    return build.bundle(package, shipped, namespace=CATALOG, ownerReferences=[build.reference(catalog)])
 
 
 def _sweeps(bench):

@@ -44,7 +44,7 @@ class World:
         self.state, self.rules, self.ledger = BreakerState(), Rules(settings), Ledger(None)
         self.parts = SimpleNamespace(
             settings=settings,
-            policy=replace(settings.policy, young=lambda _: False),
+            policy=replace(settings.policy, young=lambda _: False, thorough=False),
             clock=clock,
             informer=self,
             ledger=self.ledger,

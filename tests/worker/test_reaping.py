@@ -206,3 +206,15 @@ def test_old_backups_are_pruned(cli, install):
     worker.until(lambda: not operator.left)
     worker.until(lambda: not cli("backups", "-o", "json").json["backups"])
     assert "olm-gc backups" in cli("restore", worker.events("deleted")[0]["backup"]).refusal(2)
+
+
+def test_a_bundles_proof_outlives_its_catalog_and_broken_objects_are_counted(cluster, cli, install):
+    shipped, csv = build.role("widget-reader", labels=build.MANAGED), build.csv("widget.v1.0.0")
+    bundle = build.bundle("widget", [shipped])
+    cluster.add(build.namespace("olm"), bundle, csv, shipped, build.webhook("dead"))
+    worker = cli.worker().leading()
+    worker.until(lambda: "shipments" in cluster.client.get(LEDGER)["data"]["entries"])
+    labels = {"kind": "ValidatingWebhookConfiguration", "reason": "backend-gone"}
+    assert (worker.metric("broken", **labels), worker.metric("leftovers")) == (1, 0)
+    cluster.remove(bundle, csv)
+    worker.until(lambda: worker.metric("reaped_total", rule="unpacked-bundle") == 1)

@@ -29,12 +29,14 @@ class Informer:
         self._changed = changed
         self._live = LiveSource(api, load_state)
         self._discovery = Discovery()
+        self._unwatched: dict[AnyKind, Listing[Any]] = dict.fromkeys(kinds.JUDGED, Listing())
         self._outdated = Wakeup()
         self._rediscover: Callable[[], None] = self._outdated.set
         self._reflectors = {
             kind: Reflector(api, kind, Query(), self._on_change, self._rediscover) for kind in watched
         }
         by_name = {kind.name: reflector for kind, reflector in self._reflectors.items()}
+        api.ask_first = True
         api.share = lambda obj: by_name[obj.kind].same_as(obj) if obj.kind in by_name else obj
 
     def _on_change(self, obj: Obj | None) -> None:
@@ -88,10 +90,8 @@ class Informer:
 
     def view(self, ledger: StoredState) -> Cluster:
         """The cache alone, as if no workload ran. It shows what changed, and is no ground for a verdict."""
-        listings = {kind: reflector.listing for kind, reflector in self._reflectors.items()}
-        cluster = Cluster(
-            listings | dict.fromkeys(kinds.WORKLOADS, Listing()), self._discovery.served_groups, ledger
-        )
+        listings = self._unwatched | {kind: each.listing for kind, each in self._reflectors.items()}
+        cluster = self._cluster(listings, ledger)
         distrust_unserved(cluster)
         return cluster
 
@@ -99,8 +99,15 @@ class Informer:
         reflector = self._reflectors.get(kind)
         return reflector.listing if reflector and not reflector.problem else None
 
+    def _cluster(self, listings: dict[AnyKind, Listing[Any]], ledger: StoredState) -> Cluster:
+        return Cluster(listings, self._discovery.served_groups, ledger, resources=self._discovery.resources)
+
     async def begin(self) -> Cluster:
-        return Cluster(groups=self._discovery.served_groups, ledger=await self._load_state())
+        return self._cluster({}, await self._load_state())
 
     async def read(self, kind: AnyKind, scopes: Scopes | None) -> Listing[Any]:
-        return self.cached(kind) or await self._live.read(kind, scopes)
+        listing = self.cached(kind) or await self._live.read(kind, scopes)
+        # Bundles say who owns an object, so without them `view` would not show that its owner was deleted.
+        if kind == kinds.BUNDLE and not listing.problem:
+            self._unwatched[kind] = Listing([*listing.outside(self._unwatched[kind].items), *listing.items])
+        return listing

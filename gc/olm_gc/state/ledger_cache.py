@@ -55,11 +55,9 @@ class Ledger:
         merged = {}
         for uid, entry in stored.items():
             if self.saved is None or entry != self.saved.get(uid):
-                own = self.entries.get(uid, ledger.Entry(entry.kind))
-                installers = ledger.merge_installers(entry.installers, own.installers)
                 # Only a new leader takes over the stored grace. Later, our own is the newer one.
-                since = own.since or (entry.since if self.saved is None else None)
-                merged[uid] = replace(entry, installers=installers, since=since)
+                theirs = entry if self.saved is None else replace(entry, since=None)
+                merged[uid] = ledger.merge(theirs, self.entries.get(uid, theirs))
         return merged
 
     async def load(self, cache: Cache) -> bool:
@@ -102,5 +100,5 @@ class Ledger:
 def _deleted(entries: Entries, cluster: Cluster) -> list[str]:
     """The entries whose objects no longer exist, among the kinds that could be read."""
     read = {kind.name: each.items for kind in kinds.COLLECTED if not (each := cluster.listing(kind)).problem}
-    alive = {obj.uid for objects in read.values() for obj in objects}
+    alive = {obj.uid for objects in read.values() for obj in objects if not obj.deleted}
     return [uid for uid, each in entries.items() if each.kind in read and uid not in alive]

@@ -13,7 +13,7 @@ from olm_gc.judge.evidence import Evidence
 from olm_gc.judge.verdicts import judge
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster, Problem
-from olm_gc.model.findings import Action, Finding, Reason, Verdict, problems_of
+from olm_gc.model.findings import INVENTORY, Action, Finding, Reason, Verdict, problems_of
 from olm_gc.model.policy import Approval, Policy
 from olm_gc.sources.base import read_cluster
 from olm_gc.sources.wakeup import Wakeup, resting
@@ -98,7 +98,8 @@ class Controller:
         """Judge the objects with these UIDs, or all, and delete those that are due."""
         began, pass_id = anyio.current_time(), secrets.token_hex(4)
         with structlog.contextvars.bound_contextvars(pass_id=pass_id):
-            policy = replace(self.parts.policy, only=dict.fromkeys(scope, Approval()) if scope else None)
+            only = dict.fromkeys(scope, Approval()) if scope else None
+            policy = replace(self.parts.policy, only=only, inventory=only is None)
             orphans = self._judge(await read_cluster(self.parts.informer, policy), policy)
             outcomes = await self.reaper.reap(orphans)
             deleted = {uid for uid, each in outcomes.items() if each.action is Action.DELETED}
@@ -117,6 +118,9 @@ class Controller:
             parts.breaker.rules.see(cluster)
         # The first judgement ignores grace, to learn which objects are orphans and so in grace.
         findings = judge(cluster, policy)
+        if policy.inventory:
+            parts.metrics.show_inventory(findings)
+            findings = [each for each in findings if each.verdict not in INVENTORY]
         others = (each for each in self._orphans() if policy.only and each.obj.uid not in policy.only)
         orphans = [*others, *(each for each in findings if each.deletable)]
         self._set_aside(orphans, now)
@@ -124,7 +128,7 @@ class Controller:
         if young := {e.obj.uid for e in orphans if parts.grace.young(e.obj)} | self.set_aside.keys():
             # What is set aside holds others as if it were in grace, but is still shown as an orphan.
             aside = {each.obj.uid: each for each in findings if each.obj.uid in self.set_aside}
-            again = judge(cluster, replace(policy, young=lambda obj: obj.uid in young))
+            again = judge(cluster, replace(policy, inventory=False, young=lambda obj: obj.uid in young))
             findings = [aside.get(each.obj.uid, each) for each in again]
         # What could not be listed is not gone: a failure must never look like zero leftovers.
         unlisted = [

@@ -48,7 +48,7 @@ class GraceTracker:
 
     def reset(self, uids: Iterable[str]) -> None:
         for uid in uids:
-            if (entry := self._entries.pop(uid, None)) and (entry.installers or entry.made_with):
+            if (entry := self._entries.pop(uid, None)) and entry.remembers:
                 self._entries[uid] = replace(entry, since=None)
 
     def since(self, uid: str, now: float) -> float:

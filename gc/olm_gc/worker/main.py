@@ -4,7 +4,6 @@ import asyncio
 import signal
 import time
 from contextlib import suppress
-from dataclasses import replace
 from datetime import UTC, datetime
 
 import anyio
@@ -48,7 +47,7 @@ _LAST_SAVE_TIMEOUT = 1
 class Worker:
     def __init__(self, api: Api, settings: Settings, metrics: Metrics, dog: Watchdog, clock: Clock) -> None:
         configmaps = ConfigMaps(api, settings.state_namespace)
-        ledger, policy = Ledger(configmaps), replace(settings.policy, young=lambda _: False, owners=())
+        ledger = Ledger(configmaps)
         query = Query(settings.state_namespace, name=breaker.NAME)
         self._changed, self._resync_now = Wakeup(), Wakeup()
         # Set while it leads.
@@ -56,10 +55,9 @@ class Worker:
         self._writer: StateWriter | None = None
         self.parts = parts = Parts(
             settings,
-            policy,
             clock,
             configmaps,
-            Informer(api, watched_kinds(policy), ledger.cached_state, self._on_event),
+            Informer(api, watched_kinds(settings.policy), ledger.cached_state, self._on_event),
             ledger,
             GraceTracker(ledger.entries, settings.grace, clock),
             Breaker(breaker.BreakerStore(configmaps), settings, clock, self._judge_everything),
@@ -148,6 +146,7 @@ class Worker:
         self._controller = controller = Controller(parts, Reaper(parts, backups), self._store)
         self._writer = writer = StateWriter(parts, controller, backups)
         try:
+            backups.user = await parts.configmaps.api.user() or backups.user
             not_the_first = await writer.open()
             async with anyio.create_task_group() as group:
                 group.start_soon(writer.run)

@@ -11,7 +11,7 @@ from olm_gc.delete.deleter import FAILURES
 from olm_gc.judge import permissions
 from olm_gc.judge.diagnosis import INSTALLS
 from olm_gc.model import kinds
-from olm_gc.model.findings import REASONS, Finding, Rule
+from olm_gc.model.findings import INVENTORY_REASONS, REASONS, Finding, Level, Rule
 from olm_gc.model.objects import Obj
 from olm_gc.model.settings import Settings
 from olm_gc.state import backup_store
@@ -19,6 +19,8 @@ from olm_gc.state import backup_store
 log = structlog.get_logger()
 
 UNVERIFIED = "unverified"
+# The label for custom resources, whose kinds are without number.
+_OTHER = "other"
 _SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800)
 
 
@@ -48,6 +50,16 @@ class Metrics:
         self._leftovers = gauge(
             "leftovers", "Findings, as the leader last judged them.", "kind", "verdict", "reason"
         )
+        self._inventory = {
+            verdict: gauge(verdict, f"A report's {verdict}, at the last full pass.", "kind", "reason", "risk")
+            for verdict in INVENTORY_REASONS
+        }
+        self._inventory_series = {
+            (verdict, _OTHER, reason, level)
+            for verdict, reasons in INVENTORY_REASONS.items()
+            for reason in reasons
+            for level in Level
+        }
         self._set_aside = gauge("set_aside", "Orphans past a limit on one name or one namespace.", "kind")
         self.backup_bytes = gauge("backup_bytes", "The room that the leader's backups take.")
         gauge("backup_limit_bytes", "The room for backups.").set(backup_store.MOST_BYTES)
@@ -79,6 +91,7 @@ class Metrics:
         self.complete.set(0)
         self.tracked.set(0)
         self.show_findings({}, ())
+        self.show_inventory([])
 
     def observe_request(self, verb: str, resource: str, code: int) -> None:
         self._requests.labels(verb, str(code)).inc()
@@ -105,6 +118,16 @@ class Metrics:
             for verdict, reasons in REASONS.items():
                 for reason in reasons:
                     self._leftovers.labels(kind.name, verdict, reason).set(counts[kind.name, verdict, reason])
+
+    def show_inventory(self, entries: Sequence[Finding]) -> None:
+        counts = Tally(
+            (e.verdict, e.obj.kind if e.obj.kind in kinds.BY_NAME else _OTHER, e.reason, e.risk.level)
+            for e in entries
+            if e.verdict in self._inventory
+        )
+        self._inventory_series |= counts.keys()
+        for series in self._inventory_series:
+            self._inventory[series[0]].labels(*series[1:]).set(counts[series])
 
     def show_stuck(self, owners: Sequence[Obj]) -> None:
         for kind in INSTALLS:

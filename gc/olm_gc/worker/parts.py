@@ -1,6 +1,6 @@
 """What a worker keeps whether or not it leads, and what each term as leader works with."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from olm_gc.model.policy import Policy
 from olm_gc.model.settings import Settings
@@ -18,8 +18,6 @@ from olm_gc.worker.probes import Watchdog
 @dataclass(frozen=True)
 class Parts:
     settings: Settings
-    # It has no grace: the controller applies that.
-    policy: Policy
     clock: Clock
     configmaps: ConfigMaps
     informer: Informer
@@ -30,3 +28,8 @@ class Parts:
     elector: Elector
     metrics: Metrics
     watchdog: Watchdog
+
+    @property
+    def policy(self) -> Policy:
+        """Made anew each time, since it holds a date. It has no grace: the controller applies that."""
+        return replace(self.settings.policy, young=lambda _: False, owners=(), operators=(), thorough=False)

@@ -77,7 +77,9 @@ class Reaper:
             return {}
         parts, failure = self._parts, ""
         policy = replace(parts.policy, young=parts.grace.young)
-        verifier = Verifier(parts.configmaps.api, policy, parts.ledger.live_state)
+        verifier = Verifier(
+            parts.configmaps.api, policy, parts.ledger.live_state, cached=parts.informer.cached
+        )
         deleter, self._due = Deleter(verifier, self, parts.settings.qps), parts.grace.due()
         try:
             await deleter.delete(orphans)

@@ -20,7 +20,7 @@ from olm_gc.worker.parts import Parts
 log = structlog.get_logger()
 
 # Changes within this many seconds are stored together.
-_SETTLE = 0.1
+_SETTLE = 0.25
 
 
 class StateWriter:
