@@ -1,16 +1,11 @@
 """Each thing that `doctor` reports, provoked on a real server."""
 
 import json
-from datetime import UTC, datetime, timedelta
 
-import msgspec
+import pytest
 
-from olm_gc.judge import diagnosis
-from olm_gc.judge.evidence import Evidence
-from olm_gc.model import kinds
-from olm_gc.model.cluster import Cluster, Listing
-from olm_gc.model.policy import Policy
 from tests.support import build
+from tests.support.cluster import wait_for
 
 
 def checks(result, name):
@@ -29,7 +24,7 @@ def test_a_healthy_cluster_shows_its_apis_and_nothing_is_written(cluster, cli):
     assert "0 errors, 0 warnings" in cli("doctor").text
 
 
-def test_a_missing_permission_comes_with_the_rule_that_mends_it(cluster, cli):
+def test_a_missing_permission_comes_with_the_rule_that_fixes_it(cluster, cli):
     cluster.load(build.base())
     cluster.restricted(("watch", "clusterroles"), ("delete", "clusterroles"), ("update", "leases"))
     account = ("--as=system:serviceaccount:olm-gc:limited", "-o", "json")
@@ -40,6 +35,24 @@ def test_a_missing_permission_comes_with_the_rule_that_mends_it(cluster, cli):
     rules = [json.loads(each["mend"].partition(": ")[2]) for each in lacking.values()]
     cluster.add(build.role("mend", rules), build.binding("mend", "mend", "olm-gc/limited"))
     assert cli("doctor", *account).returncode == 0
+
+
+def test_only_the_rights_that_the_chosen_kinds_need_are_errors(cluster, cli):
+    cluster.load(build.base())
+    without = [("list", "apiservices"), ("delete", "serviceaccounts"), ("list", "namespaces")]
+    kubeconfig = cluster.restricted(*without)
+
+    def doctor(*flags):
+        return cli("doctor", "-o", "json", *flags, kubeconfig=kubeconfig)
+
+    chosen = "--kinds=clusterrole,sa"
+    assert doctor().returncode == 3
+    assert list(checks(doctor(chosen), "permission")) == ["serviceaccounts"]
+    result = doctor(chosen, "--reap-kinds=clusterrole")
+    assert result.returncode == 0, result.text
+    assert list(checks(result, "skipped")) == ["apiservices.apiregistration.k8s.io"]
+    optional = {subject: each["severity"] for subject, each in checks(result, "optional-permission").items()}
+    assert optional == {"namespaces": "warning", "secrets": "ok"}
 
 
 def test_the_owners_that_marks_name_need_list_too(cluster, cli):
@@ -73,30 +86,47 @@ def test_a_terminating_owner_shows_its_finalizers_and_what_removing_them_does(cl
     assert "example.com/other" in stuck["ClusterExtension e"]["message"]
 
 
-def test_an_owner_counts_as_stuck_after_five_minutes():
-    now = datetime.now(UTC)
-    owners = [build.csv(f"m{m}", deletionTimestamp=(now - timedelta(minutes=m)).isoformat()) for m in (4, 6)]
-    cluster = Cluster({kinds.CSV: Listing(msgspec.convert(owners, list[kinds.CSV.shape]))})
-    assert [owner.name for owner in diagnosis.stuck_owners(cluster, now)] == ["m6"]
-    severities = [check.severity for check in diagnosis.terminating_owners(Evidence(cluster, Policy()), now)]
-    assert severities == ["warning", "error"]
+@pytest.mark.parametrize(
+    ("case", "status", "expected"),
+    [
+        ("v1-boxcutter-upgraded", 0, {}),
+        ("v1-boxcutter-orphan-deleted", 0, {"ClusterObjectSet widget-1": "ClusterExtension widget is gone"}),
+        (
+            "v1-boxcutter-upgraded-installer-cannot-delete",
+            1,
+            {"ClusterObjectSet widget-1": '"resources": ["clusterrolebindings"], "verbs": ["delete"]'},
+        ),
+    ],
+)
+def test_recorded_extensions_and_revisions(cluster, cli, case, status, expected):
+    cluster.load_case(case)
+    result = cli("doctor", "-o", "json")
+    found = {
+        each["subject"]: f"{each['message']} {each['mend']}"
+        for each in result.json["findings"]
+        if each["severity"] != "ok"
+    }
+    assert (result.returncode, found.keys()) == (status, expected.keys())
+    assert all(words in found[subject] for subject, words in expected.items())
 
 
-def test_an_installer_needs_list_and_watch_cluster_wide(cluster, cli):
-    reader = build.role("reader", [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["list", "watch"]}])
-    cluster.load(
-        [
-            *build.olm_v1(),
-            build.namespace("ops"),
-            reader,
-            *(build.extension(name, account=name) for name in ("wide", "narrow")),
-            build.binding("wide", "reader", "ops/wide"),
-            build.binding("narrow", "reader", "ops/narrow", namespace="ops"),
-        ]
+def test_stuck_installs_of_olm_v0_are_named(cluster, cli):
+    spec = {"group": "w.example.com", "version": "v1", "groupPriorityMinimum": 1, "versionPriority": 1}
+    spec["service"] = {"namespace": "ops", "name": "missing"}
+    api = build.obj(
+        "apiregistration.k8s.io/v1", "APIService", "v1.w.example.com", spec=spec, labels=build.owned("w.v1")
     )
-    weak = checks(cli("doctor", "-o", "json"), "installer-permissions")
-    assert list(weak) == ["ClusterExtension narrow"]
-    assert "list/watch deployments.apps" in weak["ClusterExtension narrow"]["message"]
+    pending = build.csv("w.v1", account="w", status={"phase": "Pending"})
+    cluster.load([*build.base(), pending, build.subscription("w"), api])
+    wait_for(lambda: cluster.client.get(api)["status"].get("conditions"))
+    result = cli("doctor", "-o", "json")
+    assert result.returncode == 1
+    assert (
+        "ServiceNotFound"
+        in checks(result, "unavailable-apiservice")["APIService v1.w.example.com"]["message"]
+    )
+    for name in ("missing-account", "blocked-subscription"):
+        assert list(checks(result, name)) == ["ClusterServiceVersion ops/w.v1"]
 
 
 def test_an_operator_that_cannot_update_its_finalizers_is_a_warning(cluster, cli):

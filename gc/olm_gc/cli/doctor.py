@@ -31,7 +31,7 @@ _COLOURS = {Severity.OK: "green", Severity.WARNING: "yellow", Severity.ERROR: "r
         then="With --dry-run it does not ask for the right to delete. It exits 1 when it finds an error.",
     ),
 )
-@options("output", "dry_run", hidden=JUDGING)
+@options("output", "dry_run", "kinds", "reap_kinds", "marks", hidden=JUDGING)
 def command(**_: object) -> Exit:
     """Check OLM's APIs, olm-gc's permissions and stuck operators. It changes nothing."""
     return terminal.run(lambda: _doctor(one_cluster(load())))

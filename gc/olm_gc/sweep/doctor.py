@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
@@ -9,7 +10,7 @@ from typing import Any
 
 import anyio
 
-from olm_gc.judge import diagnosis, ownership, permissions
+from olm_gc.judge import diagnosis, diagnosis_v0, diagnosis_v1, ownership, permissions
 from olm_gc.judge.diagnosis import Check, Severity
 from olm_gc.judge.evidence import Evidence, UncheckedError, grouped
 from olm_gc.judge.permissions import Need
@@ -19,11 +20,17 @@ from olm_gc.kube.errors import ApiError
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Problem, StoredState
 from olm_gc.model.errors import Exit
+from olm_gc.model.kinds import AnyKind
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import sentence, series
 from olm_gc.sources.base import read_into
 from olm_gc.sweep.report import SCHEMA
 from olm_gc.sweep.scan import ReachableSource
+
+EXAMINED: tuple[AnyKind, ...] = (*kinds.OLM, kinds.API_SERVICE, *diagnosis_v1.SHIPPED)
+
+# A need, and the namespace in which it applies, or "" for cluster-wide.
+_Right = tuple[Need, str]
 
 
 @dataclass
@@ -56,8 +63,8 @@ def _apis(discovery: Discovery, settings: Settings) -> Iterator[Check]:
         elif kind not in kinds.REVISIONS and discovery.find(kind) is None:
             yield Check("api", Severity.OK, kind.name, "Not served.")
     if not (served or discovery.error or settings.olm_removed):
-        mend = "If OLM was removed on purpose, pass --olm-removed."
-        yield Check("api", Severity.WARNING, "OLM", "No OLM API is served, so its owners are unknown.", mend)
+        fix = "If OLM was removed on purpose, pass --olm-removed."
+        yield Check("api", Severity.WARNING, "OLM", "No OLM API is served, so its owners are unknown.", fix)
 
 
 def _state(state: StoredState) -> Iterator[Check]:
@@ -65,72 +72,111 @@ def _state(state: StoredState) -> Iterator[Check]:
         yield Check("state", Severity.WARNING, "State", sentence(text))
 
 
-async def _needs(source: ReachableSource, evidence: Evidence, settings: Settings) -> list[Need]:
-    needs = [
-        need
-        for need in (permissions.TO_REPORT if settings.dry_run else permissions.TO_REAP)
+async def _rights(source: ReachableSource, evidence: Evidence, settings: Settings) -> list[_Right]:
+    """The rights to ask about, leaving out those on kinds that the cluster does not serve."""
+    policy = evidence.policy
+    rights = [
+        (need, settings.state_namespace if need.in_state_namespace else "")
+        for need in (*permissions.needs(policy, reap=not settings.dry_run), permissions.FOR_TOKENS)
         if need.in_state_namespace or source.discovery.find(need.kind) is not None
     ]
-    marked = ownership.other_owner_kinds(evidence) | {
-        rule.kind for rule in evidence.policy.marks if rule.kind
-    }
-    for kind in sorted(marked.difference(kinds.JUDGED), key=lambda kind: kind.resource):
+    catalogs = {catalog.namespace for catalog in evidence.seen(kinds.CATALOG_SOURCE)}
+    rights += [(permissions.FOR_BUNDLES, each) for each in policy.catalog_namespaces if each in catalogs]
+    marked = ownership.other_owner_kinds(evidence) | {rule.kind for rule in policy.marks if rule.kind}
+    for kind in sorted(marked.difference(_listed(rights)), key=lambda kind: kind.resource):
         if isinstance(found := await source.locate(kind), Endpoint):
-            needs.append(Need(found.kind, "list", "follow the configured marks"))
-    return needs
+            rights.append((Need(found.kind, "list", "follow the configured marks"), ""))
+    return rights
 
 
-async def _permissions(api: Api, needs: Sequence[Need], settings: Settings, result: Diagnosis) -> None:
-    allowed: dict[Need, bool] = {}
+def _listed(rights: Sequence[_Right]) -> set[AnyKind]:
+    return {need.kind for need, where in rights if need.verb == "list" and not (need.optional or where)}
+
+
+def _lack(needs: Sequence[Need], namespace: str) -> Check:
+    """One finding for the missing verbs on one kind."""
+    first, verbs = needs[0], [need.verb for need in needs]
+    rule = {"apiGroups": [first.kind.group], "resources": [first.kind.plural], "verbs": verbs}
+    rule |= {"resourceNames": [first.name]} if first.name else {}
+    fix = f"Add to {f'a Role in namespace {namespace}' if namespace else 'a ClusterRole'}: {json.dumps(rule)}"
+    lacks, purposes = series(verbs), series(dict.fromkeys(need.purpose for need in needs))
+    subject = first.kind.resource
+    if not first.optional:
+        return Check(
+            "permission", Severity.ERROR, subject, f"olm-gc lacks {lacks}, which it needs to {purposes}.", fix
+        )
+    message = f"olm-gc lacks {lacks}, which is optional. It would use it to {purposes}."
+    # These show every Secret or ConfigMap, so going without them is a sound choice.
+    if first in (permissions.FOR_TOKENS, permissions.FOR_BUNDLES):
+        exposed = f"all {subject} in {f'namespace {namespace}' if namespace else 'the cluster'}"
+        return Check("optional-permission", Severity.OK, subject, f"{message} That right shows {exposed}.")
+    return Check("optional-permission", Severity.WARNING, subject, message, fix)
+
+
+async def _permissions(api: Api, rights: Sequence[_Right], settings: Settings, result: Diagnosis) -> None:
+    allowed: dict[_Right, bool] = {}
     limiter = anyio.CapacityLimiter(8)
 
-    async def ask(need: Need) -> None:
+    async def ask(right: _Right) -> None:
         try:
             async with limiter:
-                allowed[need] = await api.may(need, settings.state_namespace)
+                allowed[right] = await api.may(*right)
         except ApiError as error:
             result.problems.append(error.problem)
             group.cancel_scope.cancel()
 
     async with anyio.create_task_group() as group:
-        for need in needs:
-            group.start_soon(ask, need)
-    for kind, lacking in grouped((need.kind, need) for need in needs if allowed.get(need) is False).items():
-        verbs, first = [need.verb for need in lacking], lacking[0]
-        rule = {"apiGroups": [kind.group], "resources": [kind.plural], "verbs": verbs}
-        rule |= {"resourceNames": [first.name]} if first.name else {}
-        where = (
-            f"a Role in namespace {settings.state_namespace}" if first.in_state_namespace else "a ClusterRole"
-        )
-        purposes = series(dict.fromkeys(need.purpose for need in lacking))
-        message = f"olm-gc lacks {series(verbs)}, which it needs to {purposes}."
-        result.checks.append(
-            Check("permission", Severity.ERROR, kind.resource, message, f"Add to {where}: {json.dumps(rule)}")
-        )
-    if len(allowed) == len(needs) and all(allowed.values()):
+        for right in rights:
+            group.start_soon(ask, right)
+    if all(allowed.get(right) for right in rights if not right[0].optional):
         purpose = "report" if settings.dry_run else "report and delete"
         result.checks.append(
             Check("permission", Severity.OK, "olm-gc", f"Has every permission to {purpose}.")
         )
+    lacking = grouped(
+        ((need.kind, namespace, need.optional), need)
+        for need, namespace in rights
+        if allowed.get((need, namespace)) is False
+    )
+    result.checks += (_lack(needs, namespace) for (_, namespace, _), needs in lacking.items())
+
+
+def examinations(now: datetime) -> tuple[Callable[[Evidence], Iterator[Check]], ...]:
+    return (
+        partial(diagnosis.terminating_owners, now=now),
+        partial(diagnosis.unavailable_api_services, now=now),
+        diagnosis_v0.blocked_subscriptions,
+        diagnosis_v0.pending_without_account,
+        diagnosis_v0.missing_finalizer_rights,
+        diagnosis_v1.stuck_extensions,
+        partial(diagnosis_v1.stuck_revisions, now=now),
+    )
 
 
 async def diagnose(api: Api, settings: Settings) -> Diagnosis:
-    source = ReachableSource(api, settings)
+    source, policy = ReachableSource(api, settings), settings.policy
     cluster = await source.begin()
-    marked = settings.policy.kinds if settings.marks else ()
-    await read_into(cluster, source, (*diagnosis.INSTALLS, *kinds.ROLES, *kinds.BINDINGS, kinds.CRD, *marked))
-    result = Diagnosis([*_apis(source.discovery, settings), *_state(cluster.ledger)], cluster.problems)
-    evidence = Evidence(cluster, settings.policy)
-    await _permissions(api, await _needs(source, evidence, settings), settings, result)
-    examinations: tuple[Callable[[Evidence], Iterator[Check]], ...] = (
-        partial(diagnosis.terminating_owners, now=datetime.now(UTC)),
-        diagnosis.weak_installers,
-        diagnosis.missing_finalizer_rights,
+    await read_into(
+        cluster, source, (*EXAMINED, kinds.CATALOG_SOURCE, *(policy.kinds if policy.marks else ()))
     )
-    for examine in examinations:
-        try:
-            result.checks += examine(evidence)
-        except UncheckedError as gap:
-            result.problems.append(gap.problem)
-    result.problems = list(dict.fromkeys(result.problems))
+    result = Diagnosis([*_apis(source.discovery, settings), *_state(cluster.ledger)])
+    evidence = Evidence(cluster, policy)
+    rights = await _rights(source, evidence, settings)
+    await _permissions(api, rights, settings, result)
+    for examine in examinations(datetime.now(UTC)):
+        # What could not be read is reported below. The findings made before that gap still hold.
+        with suppress(UncheckedError):
+            for check in examine(evidence):
+                result.checks.append(check)
+    needed = _listed(rights)
+    for kind, listing in cluster.listings.items():
+        if not listing.problem or listing.problem in result.problems:
+            continue
+        if kind in needed:
+            result.problems.append(listing.problem)
+        elif kind in EXAMINED:
+            message = (
+                f"Not checked, and a sweep with these --kinds does not read it: {listing.problem.message}"
+            )
+            result.checks.append(Check("skipped", Severity.WARNING, kind.resource, message))
     return result
