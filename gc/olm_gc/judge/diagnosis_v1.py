@@ -66,7 +66,9 @@ def _grant(failure: str) -> str:
 
 def _next_step(obj: Obj, failure: str) -> str:
     if _COLLISION.search(failure):
-        return "Objects of another install are in its way. To see if they are leftovers: olm-gc sweep --dry-run"
+        return (
+            "Objects of another install are in its way. To see if they are leftovers: olm-gc sweep --dry-run"
+        )
     describe = shlex.join(["kubectl", "describe", obj.kind.lower(), obj.name])
     return f"Correct what the message names. To read all of it: {describe}"
 

@@ -70,3 +70,13 @@ class SilenceError(ApiError):
 
 class UnreachableError(ApiError):
     """No connection could be made."""
+
+
+class TooLargeError(ApiError):
+    """The answer passed the request's `most_bytes`. Its status keeps it from being retried."""
+
+    def __init__(self, verb: str, resource: str, most_bytes: int) -> None:
+        cause = (
+            f"the answer is over {most_bytes / 2**20:g} MiB; look for unusually large objects of that kind"
+        )
+        super().__init__(verb, resource, cause, 413)

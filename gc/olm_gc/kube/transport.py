@@ -16,6 +16,7 @@ from olm_gc.kube.errors import (
     ConnectError,
     SilenceError,
     StatusError,
+    TooLargeError,
     UnreachableError,
     without_tokens,
 )
@@ -54,6 +55,8 @@ class Request:
     query: Mapping[str, str | int] = field(default_factory=dict)
     accept: str = "application/json"
     body: Any = None
+    # The largest answer to accept, once decompressed. 0 means any.
+    most_bytes: int = 0
 
 
 class Status(msgspec.Struct):
@@ -89,7 +92,16 @@ class Transport:
 
     async def _exchange(self, request: Request, decode: Callable[[bytes], T]) -> T:
         async with self.open(request, self.timeout, self.timeout * _SLOWEST_ANSWER) as response:
-            return decode(await response.read())
+            if not request.most_bytes:
+                return decode(await response.read())
+            chunks, size = [], 0
+            async for chunk in response.content.iter_any():
+                chunks.append(chunk)
+                if (size := size + len(chunk)) > request.most_bytes:
+                    raise TooLargeError(request.verb, request.resource, request.most_bytes)
+            body = b"".join(chunks)
+            chunks.clear()
+            return decode(body)
 
     @asynccontextmanager
     async def open(
