@@ -181,9 +181,7 @@ class Cluster:
         """Call it after `load`: the collector takes up to 30 s to notice a CRD that comes later."""
         self.plane.start_controller_manager(*flags)
         self.client.controllers = True
-        canary = build.role("canary", ownerReferences=[build.reference(build.role("nobody"))])
-        self.add(canary)
-        wait_for(lambda: not self.client.get(canary))
+        self.plane.wait_for_collector()
 
     def token(self, account, namespace=STATE):
         path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token"

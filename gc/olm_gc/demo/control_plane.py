@@ -6,7 +6,7 @@ import socket
 import subprocess
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -114,6 +114,23 @@ class ControlPlane:
             *flags,
         )
 
+    def wait_for_collector(self) -> None:
+        """Returns once the garbage collector has deleted an object whose owner does not exist."""
+        role = {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole"}
+        owner = role | {"name": "nobody", "uid": "nobody"}
+        canary = role | {"metadata": {"name": "canary", "ownerReferences": [owner]}}
+        deadline = time.monotonic() + _START_TIMEOUT
+        with closing(self.client()) as client:
+            client.create(canary)
+            while client.get(canary):
+                if time.monotonic() > deadline:
+                    raise self._did_not_start("kube-controller-manager")
+                time.sleep(0.1)
+
+    def _did_not_start(self, name: str) -> UserError:
+        last = (self.folder / f"{name}.log").read_text(errors="replace").strip().rpartition("\n")[2]
+        return UserError(f"{name} did not start; it last said: {last[:300]}")
+
     def start_api_server(self) -> None:
         self.spawn(
             "kube-apiserver",
@@ -146,5 +163,4 @@ class ControlPlane:
         name = next(
             (name for name, each in self._processes.items() if each.poll() is not None), "kube-apiserver"
         )
-        last = (self.folder / f"{name}.log").read_text(errors="replace").strip().rpartition("\n")[2]
-        raise UserError(f"{name} did not start; it last said: {last[:300]}")
+        raise self._did_not_start(name)

@@ -3,7 +3,7 @@
 import fcntl
 import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import anyio
@@ -29,12 +29,12 @@ def find(programs: Mapping[str, str]) -> Path:
     with (prefix / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (prefix / "ready").exists():
-            anyio.run(_install, specs, prefix)
+            anyio.run(_install, programs, specs, prefix)
             (prefix / "ready").touch()
     return prefix / "bin"
 
 
-async def _install(specs: list[str], prefix: Path) -> None:
+async def _install(programs: Iterable[str], specs: list[str], prefix: Path) -> None:
     try:
         records = await rattler.solve(
             ["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect()
@@ -44,5 +44,5 @@ async def _install(specs: list[str], prefix: Path) -> None:
         cause = str(error).partition("\n")[0]
         raise UserError(
             f"cannot fetch {', '.join(specs)} from conda-forge: {cause}; "
-            "check the network, or set KUBEBUILDER_ASSETS to a folder with etcd and kube-apiserver"
+            f"check the network, or set KUBEBUILDER_ASSETS to a folder that holds {', '.join(programs)}"
         ) from None

@@ -88,7 +88,7 @@ def is_bundle_shipped(obj: Obj) -> bool:
 
 
 def names_csv(reference: OwnerReference) -> bool:
-    return (reference.kind or "").lower() == kinds.CSV.name.lower()
+    return reference.names(kinds.CSV.name)
 
 
 def marked_owner(obj: Obj, rule: MarkRule) -> Owner | None:

@@ -20,11 +20,11 @@ def why_unfollowed(obj: Obj, reference: OwnerReference, evidence: Evidence) -> s
     group, name, resources = reference.group, reference.kind or "", evidence.cluster.resources
     served = None if resources is None else resources.get(group, {})
     if reference.api_version and group in _CLUSTER_SCOPED:
-        namespaced = name not in _CLUSTER_SCOPED[group]
+        namespaced = not any(map(reference.names, _CLUSTER_SCOPED[group]))
     elif served is None:
         namespaced = kinds.kind_of(name, group).namespaced or _defined(evidence).get((group, name), False)
-    elif name in served:
-        namespaced = served[name]
+    elif known := next(filter(reference.names, served), None):
+        namespaced = served[known]
     else:
         return f"names {name} {reference.name}, a kind that the cluster does not serve"
     if not obj.namespace and namespaced:

@@ -19,6 +19,8 @@ class Verdict(StrEnum):
     # These two have arrays of their own in a report, and no sweep or worker deletes them unasked.
     REMAINS = "remains"
     BROKEN = "broken"
+    # In a preview: the uninstall itself would delete it.
+    REMOVED = "removed"
 
 
 INVENTORY = (Verdict.REMAINS, Verdict.BROKEN)
@@ -53,6 +55,10 @@ class Reason(StrEnum):
     BACKEND_GONE = "backend-gone"
     ACCOUNT_GONE = "account-gone"
     STUCK_ON_FINALIZER = "stuck-on-finalizer"
+    # Why a preview expects something to be removed.
+    UNINSTALLED = "uninstalled"
+    DELETED_BY_OLM = "deleted-by-olm"
+    DELETED_BY_KUBERNETES = "deleted-by-kubernetes"
 
 
 DOUBTS = (

@@ -70,6 +70,10 @@ class OwnerReference(Struct):
     def group(self) -> str:
         return (self.api_version or "").rpartition("/")[0]
 
+    def names(self, kind: str) -> bool:
+        """Kubernetes also follows a kind in lower case, which is how OLM refers to a CRD."""
+        return self.kind in (kind, kind.lower())
+
 
 class FieldManager(msgspec.Struct, frozen=True, gc=False):
     manager: str = ""

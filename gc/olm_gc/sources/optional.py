@@ -29,7 +29,6 @@ _CONFIG_MAP_METADATA = Endpoint.of(
     Kind(kinds.CONFIG_MAP.name, "", kinds.CONFIG_MAP.plural, Obj, namespaced=True)
 )
 _ANY_KIND: AnyKind = Kind("*", "*", "*", Obj)
-_CASCADING = {kind.name for kind in kinds.CASCADING}
 
 
 async def concurrently(calls: Sequence[Callable[[], Awaitable[T]]]) -> list[T]:
@@ -112,7 +111,9 @@ def _if_tied(obj: Obj) -> Obj | None:
     """Keep only what could be deleted along with a cascading object, or keeps an Operator object alive."""
     # A Secret's annotations can hold its data.
     obj.metadata.annotations = None
-    tied = any(each.kind in _CASCADING for each in obj.references) or any(marks.packages_in_labels(obj))
+    tied = any(each.names(kind.name) for each in obj.references for kind in kinds.CASCADING) or any(
+        marks.packages_in_labels(obj)
+    )
     return obj if tied else None
 
 

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from olm_gc import __version__
+from olm_gc.judge.inventory.finder import delete_command
 from olm_gc.judge.inventory.operators import Operator
 from olm_gc.model.cluster import Cluster, Problem
 from olm_gc.model.errors import Exit
@@ -138,8 +139,10 @@ def _operator_to_json(operator: Operator) -> dict[str, Any]:
         "state": "installed" if operator.installed else "uninstalled",
         "namespaces": operator.namespaces,
         "csvs": operator.csvs,
-        "counts": {str(verdict): operator.counts[verdict] for verdict in Verdict},
-        "unused": list(map(ref_to_json, operator.unused)),
+        "counts": {
+            str(verdict): operator.counts[verdict] for verdict in Verdict if verdict is not Verdict.REMOVED
+        },
+        "unused": [ref_to_json(ref) | delete_command(ref)._asdict() for ref in operator.unused],
     }
 
 

@@ -1,6 +1,7 @@
 """Reading and judging a cluster, a fleet or a dump. Nothing here writes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -19,7 +20,7 @@ from olm_gc.model.findings import problems_of
 from olm_gc.model.policy import Policy
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import counted, series
-from olm_gc.sources.base import read_cluster
+from olm_gc.sources.base import Source, read_cluster
 from olm_gc.sources.dump import DumpSource
 from olm_gc.sources.live import LiveSource
 from olm_gc.state.stored import load_state
@@ -146,6 +147,19 @@ async def scan(api: Api, settings: Settings, policy: Policy) -> tuple[Report, Cl
     report, cluster = await _scan(api, settings, policy)
     check_packages(policy.operators if policy.only is None else (), report)
     return report, cluster
+
+
+@asynccontextmanager
+async def reading(settings: Settings) -> AsyncIterator[tuple[Source, Report]]:
+    """The dump or the live cluster that the settings name, and an empty report on it."""
+    if settings.from_file:
+        dump = DumpSource(settings.from_file)
+        yield dump, Report(settings, None, warnings=dump.warnings)
+        return
+    async with connect(settings) as api:
+        report = Report(settings, None)
+        yield ReachableSource(api, settings), report
+        report.origin = await origin_of(api, report)
 
 
 async def scan_dump(settings: Settings) -> Report:

@@ -9,7 +9,7 @@ from olm_gc.judge.evidence import Evidence
 from olm_gc.model import kinds
 from olm_gc.model.findings import Command, Presence
 from olm_gc.model.kinds import AnyKind
-from olm_gc.model.objects import Obj
+from olm_gc.model.objects import Obj, Ref
 from olm_gc.model.text import printable
 
 Filter = Callable[[Obj, Evidence], object]
@@ -36,10 +36,19 @@ def kubectl(*words: str, destroys: str) -> Command:
     return Command(shlex.join(["kubectl", *map(printable, words)]), destroys)
 
 
-def address(obj: Obj, resource: str = "") -> list[str]:
+def address(obj: Obj | Ref, resource: str = "") -> list[str]:
     """kubectl's words for an object. As TYPE/NAME, a name that starts with a dash cannot pass for a flag."""
     resource = resource or kinds.BY_NAME[obj.kind].resource
     return [f"{resource}/{obj.name}", *([f"--namespace={obj.namespace}"] if obj.namespace else [])]
+
+
+def delete_command(ref: Ref) -> Command:
+    """For a namespace, an OperatorGroup or a workload, which olm-gc never deletes itself."""
+    destroys = {
+        kinds.NAMESPACE.name: "everything in that namespace, with its volumes and Secrets",
+        kinds.OPERATOR_GROUP.name: "its three roles; no operator can be installed there without a new group",
+    }
+    return kubectl("delete", *address(ref), destroys=destroys.get(ref.kind, "that workload and its Pods"))
 
 
 def purge_command(package: str | None) -> str:

@@ -1,0 +1,38 @@
+"""`preview`: what an uninstall would leave."""
+
+import click
+
+from olm_gc.cli import deleting, terminal
+from olm_gc.cli.options import REPORT_FORMATS, examples, load, one_cluster, options
+from olm_gc.model.errors import Exit
+from olm_gc.model.settings import Settings
+
+
+@click.command(
+    "preview",
+    epilog=examples(
+        "olm-gc preview widget",
+        "olm-gc preview widget -o json > preview.json",
+        then="olm-gc verify checks a saved preview after the uninstall.",
+    ),
+)
+@click.argument("package")
+@options("output", "from_file", formats=REPORT_FORMATS)
+def command(package: str, **_: object) -> Exit:
+    """Show what uninstalling an operator would leave.
+
+    It judges the cluster as it would be once the package's Subscription and CSV, or its ClusterExtension,
+    were deleted. It changes nothing.
+    """
+    settings = one_cluster(load(), dumps=True).model_copy(update={"dry_run": True})
+    return terminal.run(lambda: _preview(settings, package))
+
+
+async def _preview(settings: Settings, package: str) -> Exit:
+    from olm_gc.sweep.preview import preview
+    from olm_gc.sweep.scan import reading
+
+    with terminal.progress("Reading"):
+        async with reading(settings) as (source, report):
+            await preview(source, report, package)
+    return deleting.finish(report, words=("preview", package))

@@ -1,0 +1,51 @@
+"""`purge`: delete all that uninstalled packages left, unused CRDs too."""
+
+import click
+
+from olm_gc.cli import deleting, terminal
+from olm_gc.cli.options import REPORT_FORMATS, examples, load, one_cluster, options
+from olm_gc.model.errors import Exit, InputError
+from olm_gc.model.settings import Settings
+
+
+@click.command(
+    "purge",
+    epilog=examples(
+        "olm-gc purge widget --dry-run",
+        "olm-gc purge widget gauge",
+        "olm-gc purge --all-uninstalled --include-likely",
+        then="A CRD is deleted only if it holds no resource, no installed operator owns, requires or ships "
+        "it, no other tool manages it, and no running workload has a role that names it. Custom resources, "
+        "namespaces and workloads are never deleted.",
+    ),
+)
+@click.argument("packages", metavar="PACKAGE...", nargs=-1)
+@options(
+    *("all_uninstalled", "include_likely", "dry_run", "yes", "output", "max_deletes", "backup_dir"),
+    formats=REPORT_FORMATS,
+)
+def command(packages: tuple[str, ...], **_: object) -> Exit:
+    """Delete what uninstalled operators left, empty CRDs too.
+
+    Like a sweep, it shows the plan, asks, checks again and backs up. olm-gc restore undoes it.
+    """
+    settings = one_cluster(load())
+    if bool(packages) == settings.all_uninstalled:
+        raise InputError("name the packages to purge, or pass --all-uninstalled; olm-gc operators lists them")
+    if settings.owner or not set(settings.operator) >= set(packages if settings.operator else ()):
+        raise InputError(
+            "purge would ignore the owner or operator that your settings name; remove that setting"
+        )
+    settings = settings.model_copy(update={"operator": packages or settings.operator, "interactive": False})
+    return terminal.run(lambda: purge(settings))
+
+
+async def purge(settings: Settings) -> Exit:
+    from olm_gc.kube.api import connect
+    from olm_gc.sweep.purge import prepare
+
+    words = ("purge", *(["--all-uninstalled"] if settings.all_uninstalled else settings.operator))
+    async with connect(settings) as api:
+        with terminal.progress("Reading the cluster"):
+            report, approvals = await prepare(api, settings)
+        return await deleting.carry_out(api, report, approvals, words=words)
