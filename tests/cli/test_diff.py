@@ -8,6 +8,7 @@ from olm_gc.model.errors import InputError
 from olm_gc.reports.diff import compare
 from olm_gc.reports.document import clusters_of, decode
 from tests.cli.reporting import READ, entry, fleet, report, unreached
+from tests.support import build
 
 ROLE = entry("a", owners=[{"kind": "ClusterServiceVersion", "namespace": "ops", "name": "widget.v1"}])
 BINDING = entry("a", "broken", kind="ClusterRoleBinding")
@@ -90,3 +91,15 @@ def test_a_fleet_is_compared_cluster_by_cluster():
 def test_two_different_clusters_are_refused():
     with pytest.raises(InputError, match="different clusters"):
         diff(report(ROLE), report(context="test"))
+
+
+@pytest.mark.parametrize(
+    "case",
+    ["v1-helm-orphan-deleted-then-deployment", "resource-stuck-on-finalizer", "operator-made-and-broken"],
+)
+def test_everything_that_is_gone_from_a_real_cluster_is_resolved(cluster, cli, case):
+    cluster.load_case(case)
+    old = cli.report()
+    cluster.wipe()
+    cluster.load(build.base())
+    assert set(diff(old, cli.report())) == {"resolved"}

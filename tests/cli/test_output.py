@@ -26,7 +26,8 @@ def test_the_json_has_the_documented_fields_and_yaml_the_same(cli):
         "action": "none",
         "owners": [{"kind": "ClusterServiceVersion", "namespace": "ops", "name": "plain.v1.0.0"}],
     }.items() <= plain.items()
-    assert yaml.safe_load(cli("--dry-run", DUMP, "-o", "yaml").stdout) == cli.report(DUMP)
+    as_yaml = yaml.safe_load(cli("--dry-run", DUMP, "-o", "yaml").stdout)
+    assert as_yaml == cli.report(DUMP) | {"generatedAt": as_yaml["generatedAt"]}
 
 
 def test_the_table_fits_80_columns_in_a_pipe_with_whole_names_and_a_summary_first(cli):
@@ -90,6 +91,24 @@ def test_explain_covers_owned_and_uncollected_objects_and_names_near_misses(clus
     assert "never deletes a Deployment" in cli("explain", "deploy/widget-controller").text
     assert "did you mean widget-critical?" in cli("explain", "pc/widget-critcal").refusal(1)
     assert "NAMESPACE" in cli("explain", "sa/default").refusal(2)
+
+
+def test_explain_shows_the_package_unchecked_guards_next_steps_and_history(cli):
+    tree = cli("explain", "clusterrole/widget-thing-editor", DUMP).text
+    assert "Package: widget (likely)" in tree
+    assert "workload-running: nothing to check" in tree
+    stuck = f"--from-file={cases.path('resource-stuck-on-finalizer')}"
+    tree = cli("explain", "widget/widgets/main", stuck).text
+    for part in ("Verdict: broken (stuck-on-finalizer)", "Risk medium", "Next step", "kubectl patch"):
+        assert part in tree
+    assert "olm-gc history ServiceAccount/ops/x says" in cli("explain", "sa/x", "-n", "ops", DUMP).refusal(1)
+
+
+def test_operators_lists_every_package_or_one_with_its_objects(cli):
+    assert "gauge uninstalled high" in cli("operators", DUMP).text
+    one = cli("operators", "gauge", DUMP, "-o", "json").json
+    assert {each["package"] for each in (*one["operators"], *one["findings"], *one["remains"])} == {"gauge"}
+    assert "did you mean 'gauge'?" in cli("operators", "guage", DUMP).refusal(2)
 
 
 def test_a_fleet_reports_each_cluster_and_an_unreachable_one_hides_none(cluster, cli):

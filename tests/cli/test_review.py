@@ -5,6 +5,7 @@ import pytest
 from olm_gc.cli import review, terminal
 from olm_gc.reports.document import decode
 from tests.cli.reporting import entry, report
+from tests.support import build
 
 
 def suspect(name, *further, package="widget"):
@@ -34,6 +35,37 @@ def test_one_answer_accepts_only_the_doubt_about_an_uninstalled_operators_likely
     )
     assert answering(data, "y") == {"orphan": set()}
     assert answering(data, "l") == {"orphan": set(), "plain": {"no-owner"}, "used": {"no-owner"}}
+
+
+def test_a_broken_object_is_approved_one_by_one_and_only_if_its_kind_allows(answering):
+    broken = {"verdict": "broken", "reason": "account-gone"}
+    data = report(
+        entry("orphan"),
+        entry("binding", kind="ClusterRoleBinding", **broken),
+        entry("scc", kind="SecurityContextConstraints", **broken),
+        entry("remaining", "remains"),
+    )
+    assert set(answering(data, "y")) == {"orphan"}
+    assert set(answering(data, "e", "n", "y")) == {"binding"}
+
+
+def test_a_review_deletes_likely_suspects_and_a_broken_object(cluster, cli):
+    cluster.load_case("finalizer-removed")
+    cluster.load([build.binding("dangling", "cluster-admin", "gone/nobody")])
+    terminal = cli.on_terminal("sweep", "--interactive")
+    for question, reply in [
+        ("[1/3]", "n"),
+        ("[2/3]", "l"),
+        ("[3/3]", "e"),
+        ("Delete ClusterRoleBinding dangling (broken, account-gone)", "y"),
+        ("objects from demo", "y"),
+    ]:
+        terminal.answer(question, reply)
+    assert terminal.finish() == 0
+    after = cli.report()
+    assert after["broken"] == []
+    assert {each["package"] for each in after["findings"] if each["verdict"] == "orphan"} == {"gauge"}
+    assert "ClusterRole/widget-thing-editor" not in cluster.names()
 
 
 def test_that_answer_is_not_offered_for_an_installed_operator(answering):

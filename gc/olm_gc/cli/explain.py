@@ -1,7 +1,7 @@
 """`explain`: the judge's reasoning about one object, as a tree."""
 
+import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 import click
@@ -12,7 +12,17 @@ from olm_gc.judge.explanation import Explanation, explain
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster
 from olm_gc.model.errors import Exit, InputError, UserError, nearest
-from olm_gc.model.findings import GUARD_REASONS, Reason, finding_to_json, problems_of, ref_to_json
+from olm_gc.model.findings import (
+    GUARD_REASONS,
+    INVENTORY,
+    Claim,
+    Finding,
+    Presence,
+    Reason,
+    finding_to_json,
+    problems_of,
+    ref_to_json,
+)
 from olm_gc.model.objects import Obj
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import sentence, series
@@ -27,6 +37,7 @@ Branch = tuple[str, Sequence["Branch"]]
     epilog=examples(
         "olm-gc explain clusterrole/widget-metrics-reader",
         "olm-gc explain sa/operators/widget-agent",
+        "olm-gc explain crd/things.widget.example.com",
         "olm-gc explain pc/widget-critical --from-file dump.json",
     ),
 )
@@ -39,19 +50,14 @@ def command(target: str, namespace: str | None, **_: object) -> Exit:
     return terminal.run(lambda: _explain(settings, target, namespace))
 
 
-def _parse(target: str, namespace: str | None) -> tuple[kinds.AnyKind, str | None, str]:
-    spelling, *front = target.split("/")
-    if len(front) not in (1, 2) or not all(front):
+def _parse(target: str) -> tuple[str, str | None, str]:
+    """The kind as it is spelt, the namespace and the name."""
+    spelling, *path = target.split("/")
+    if len(path) not in (1, 2) or not all([spelling, *path]):
         raise InputError(
             f"{target!r} names no object; write KIND/NAME or KIND/NAMESPACE/NAME, as in sa/ops/builder"
         )
-    try:
-        kind = kinds.parse_kind(spelling, kinds.JUDGED)
-    except ValueError as error:
-        raise InputError(str(error)) from None
-    if len(front) == 2 and not kind.namespaced:
-        raise InputError(f"a {kind.name} has no namespace; write {spelling}/{front[1]}")
-    return kind, front[0] if len(front) == 2 else namespace if kind.namespaced else None, front[-1]
+    return spelling, path[0] if len(path) == 2 else None, path[-1]
 
 
 def _find(cluster: Cluster, kind: kinds.AnyKind, namespace: str | None, name: str) -> Obj:
@@ -66,11 +72,14 @@ def _find(cluster: Cluster, kind: kinds.AnyKind, namespace: str | None, name: st
         return found[0]
     if listing.problem:
         raise UserError(listing.problem.message)
+    if listing.denied:
+        raise UserError(f"cannot list {kind.resource}: forbidden; grant list on them")
     path = f"{namespace}/{name}" if namespace else name
     near = nearest(path, (obj.ref.path for obj in listing.items))
-    raise UserError(
-        f"there is no {kind.name} {path}; " + (f"did you mean {near}?" if near else "check its name")
-    )
+    fix = f"did you mean {near}?" if near else "check its name."
+    if kind.name in kinds.WAVE:
+        fix += f" If olm-gc deleted it, olm-gc history {shlex.quote(f'{kind.name}/{path}')} says when and why"
+    raise UserError(f"there is no {kind.name} {path}; {fix.removesuffix('.')}")
 
 
 def _leaves(texts: Sequence[str], otherwise: str) -> list[Branch]:
@@ -81,31 +90,48 @@ def _guard(reason: Reason, it: Explanation) -> Branch:
     causes = [each.message for each in it.objections if each.reason is reason]
     if problem := it.unchecked.get(reason):
         return f"{reason}: unknown", _leaves([*causes, problem.message], "")
-    return (f"{reason}: objects", _leaves(causes, "")) if causes else (f"{reason}: clear", [])
+    if causes:
+        return f"{reason}: objects", _leaves(causes, "")
+    return f"{reason}: {'nothing to check' if reason in it.not_applicable else 'clear'}", []
+
+
+def _owner(claim: Claim) -> str:
+    if claim.presence is Presence.PRESENT and claim.through:
+        return f"{claim.owner}: {claim.why_present} (rule {claim.rule})"
+    problem = f"; {claim.problem.message}" if claim.problem else ""
+    return f"{claim.owner}: {claim.presence} (rule {claim.rule}){problem}"
+
+
+def _package(finding: Finding | None) -> list[Branch]:
+    if finding is None:
+        return []
+    if (known := finding.attribution) is None:
+        return [("Package: not known", [])]
+    certainty = "proven" if known.proven else "likely"
+    return [(f"Package: {known.package} ({certainty})", [(sentence(known.evidence), [])])]
+
+
+def _checks(it: Explanation) -> list[Branch]:
+    if it.finding and it.finding.verdict in INVENTORY:
+        causes = [f"{each.reason}: {each.message}" for each in it.finding.objections]
+        return [("Objections to deleting it", _leaves(causes, "none"))]
+    unused = "not checked" if Reason.IN_USE in it.not_applicable else "nothing that stays"
+    users = _leaves([e.message for e in it.users], "unknown" if Reason.IN_USE in it.unchecked else unused)
+    return [("Guards", [_guard(reason, it) for reason in GUARD_REASONS]), ("Used by", users)]
 
 
 def _branches(it: Explanation) -> list[Branch]:
     finding = it.finding
-    owners = [
-        f"{claim.owner}: {claim.presence} (rule {claim.rule})"
-        + (f"; {claim.problem.message}" if claim.problem else "")
-        for claim in it.claims
-    ]
     verdict = f"{finding.verdict} ({finding.reason})" if finding else "not listed"
     risk = [f"Risk {finding.risk.level}: {finding.risk.message}."] if finding else []
+    last = "Next step" if finding and finding.advice else "What would change it"
     return [
         ("Marks", _leaves(it.marks, "none")),
-        ("Owners", _leaves(owners, "no rule names one")),
-        ("Guards", [_guard(reason, it) for reason in GUARD_REASONS]),
-        (
-            "Used by",
-            _leaves(
-                [e.message for e in it.users],
-                "unknown" if Reason.IN_USE in it.unchecked else "nothing that stays",
-            ),
-        ),
+        ("Owners", _leaves([_owner(claim) for claim in it.claims], "no rule names one")),
+        *_package(finding),
+        *_checks(it),
         (f"Verdict: {verdict}", _leaves([it.message, *risk], "")),
-        ("What would change it", _leaves(it.changes, "Nothing that olm-gc looks at.")),
+        (last, _leaves(it.changes, "Nothing that olm-gc looks at.")),
     ]
 
 
@@ -122,6 +148,7 @@ def _to_json(it: Explanation) -> dict[str, Any]:
         **ref_to_json(it.obj.ref),
         "verdict": it.finding and str(it.finding.verdict),
         "message": it.message,
+        "package": it.finding and it.finding.package,
         "marks": it.marks,
         "owners": [
             ref_to_json(c.owner.ref) | {"state": str(c.presence), "rule": str(c.rule)} for c in it.claims
@@ -130,6 +157,7 @@ def _to_json(it: Explanation) -> dict[str, Any]:
             {"reason": str(each.reason), "by": each.by, "message": sentence(each.message)}
             for each in it.objections
         ],
+        "notApplicable": sorted(map(str, it.not_applicable)),
         "changes": it.changes,
         "finding": it.finding and finding_to_json(it.finding),
     }
@@ -137,31 +165,32 @@ def _to_json(it: Explanation) -> dict[str, Any]:
 
 async def _explain(settings: Settings, target: str, namespace: str | None) -> Exit:
     from olm_gc.kube.api import connect
-    from olm_gc.sources.base import read_cluster
     from olm_gc.sources.dump import DumpSource
+    from olm_gc.sweep.explain import read_for
     from olm_gc.sweep.scan import ReachableSource
 
-    kind, namespace, name = _parse(target, namespace)
-    policy = replace(settings.policy, kinds=kinds.COLLECTED)
+    (spelling, inside, name), policy = _parse(target), settings.policy
     warnings: list[str] = []
     with terminal.progress("Reading"):
         if settings.from_file:
             dump = DumpSource(settings.from_file)
-            cluster, warnings = await read_cluster(dump, policy), dump.warnings
+            (cluster, kind), warnings = await read_for(dump, policy, spelling), dump.warnings
         else:
             async with connect(settings) as api:
-                cluster = await read_cluster(ReachableSource(api, settings), policy, every_workload=True)
-    it = explain(_find(cluster, kind, namespace, name), cluster, policy)
+                cluster, kind = await read_for(ReachableSource(api, settings), policy, spelling)
+    # Only the objects tell whether a custom resource is namespaced.
+    namespaced = kind.namespaced or any(obj.namespace for obj in cluster.items(kind))
+    if inside and not namespaced and kind.name in kinds.BY_NAME:
+        raise InputError(f"a {kind.name} has no namespace; write {spelling}/{name}")
+    it = explain(_find(cluster, kind, (inside or namespace) if namespaced else None, name), cluster, policy)
     problems = problems_of(cluster, [it.finding] if it.finding else [])
-    if settings.output == "table":
-        terminal.show(
-            [*lines.gaps(problems, warnings), *lines.heading(str(it.obj.ref)), *_tree(_branches(it))]
-        )
-    else:
-        gaps = {
-            "complete": not problems,
-            "problems": [each._asdict() for each in problems],
-            "warnings": warnings,
-        }
-        terminal.show_data(_to_json(it) | gaps, settings.output)
+    commands = it.finding.advice.commands if it.finding and it.finding.advice else ()
+    table = [
+        *lines.gaps(problems, warnings),
+        *lines.heading(str(it.obj.ref)),
+        *_tree(_branches(it)),
+        *(line for each in commands for line in lines.to_copy(each.command, each.destroys, " " * 6)),
+    ]
+    gaps = {"complete": not problems, "problems": [each._asdict() for each in problems], "warnings": warnings}
+    terminal.answer(settings.output, _to_json(it) | gaps, table)
     return Exit.INCOMPLETE if problems else Exit.COMPLETE

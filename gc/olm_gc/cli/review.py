@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from olm_gc.cli import terminal
+from olm_gc.model import kinds
 from olm_gc.model.findings import DOUBTS, Reason, Verdict
 from olm_gc.model.policy import Approval
 from olm_gc.model.text import counted
@@ -27,7 +28,7 @@ def review(document: Document) -> dict[str, Approval]:
 
 def _is_open(entry: Entry) -> bool:
     """Whether a reviewer may have it deleted."""
-    if entry.verdict == "broken":
+    if entry.verdict == Verdict.BROKEN and kinds.BY_NAME.get(entry.kind) not in kinds.APPROVABLE:
         return False
     return entry.verdict != Verdict.UNKNOWN and not entry.objects_with(Reason.PROTECTED)
 
@@ -41,7 +42,8 @@ def _approve(entries: Sequence[Entry], reasons: Sequence[str] | None = None) -> 
     """Overrule their objections: those with these reasons, or else all."""
     return {
         entry.uid: Approval(
-            frozenset((e.reason, e.by) for e in entry.objections if reasons is None or e.reason in reasons)
+            frozenset((e.reason, e.by) for e in entry.objections if reasons is None or e.reason in reasons),
+            listed=Reason(entry.reason) if entry.verdict == Verdict.BROKEN else None,
         )
         for entry in entries
     }

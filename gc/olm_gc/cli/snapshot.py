@@ -1,12 +1,10 @@
 """`snapshot`: a dump of just what the judge reads."""
 
-from dataclasses import replace
-
 import click
 
 from olm_gc.cli import terminal
 from olm_gc.cli.options import JUDGING, examples, load, one_cluster, options
-from olm_gc.model import kinds
+from olm_gc.judge.explanation import explaining
 from olm_gc.model.errors import Exit
 from olm_gc.model.settings import Settings
 from olm_gc.reports import lines
@@ -31,7 +29,7 @@ async def _snapshot(settings: Settings) -> Exit:
     from olm_gc.sources.base import read_cluster
     from olm_gc.sweep.scan import ReachableSource
 
-    policy = replace(settings.policy, kinds=kinds.COLLECTED)
+    policy = explaining(settings.policy)
     async with connect(settings) as api:
         with terminal.progress("Reading the cluster"):
             cluster = await read_cluster(ReachableSource(api, settings), policy, every_workload=True)

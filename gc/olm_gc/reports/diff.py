@@ -178,7 +178,9 @@ def _unread(entry: Entry, before: Document, after: Document) -> str:
     if kind and any(each.resource == kind.plural for each in after.unread):
         return f"{kind.plural} could not be read"
     if after.read is not None and entry.kind not in after.read and not _lost_its_crd(entry, before, after):
-        return f"no {entry.kind} was read"
+        return (
+            f"no {entry.kind} was read" if after.cluster else f"the dump may have left out every {entry.kind}"
+        )
     # A finding that cannot be checked is still listed, as unknown. These are left out instead.
     if entry.is_inventory:
         if after.read is None:

@@ -10,7 +10,7 @@ import msgspec
 from olm_gc.files import documents
 from olm_gc.model.cluster import Problem
 from olm_gc.model.errors import InputError
-from olm_gc.model.findings import Action, Level
+from olm_gc.model.findings import INVENTORY, Action, Level
 from olm_gc.model.objects import Ref, Struct
 from olm_gc.sweep.report import SCHEMA
 
@@ -72,7 +72,7 @@ class Entry(Named, kw_only=True):
 
     @property
     def is_inventory(self) -> bool:
-        return self.verdict in ("remains", "broken")
+        return self.verdict in INVENTORY
 
     def objects_with(self, reason: str) -> bool:
         return any(each.reason == reason for each in self.objections)

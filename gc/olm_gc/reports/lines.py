@@ -7,10 +7,9 @@ import textwrap
 from collections.abc import Iterator, Sequence
 
 import click
-from pydantic import BaseModel
 
 from olm_gc.model.cluster import Problem
-from olm_gc.model.settings import Settings, format_duration, key_of
+from olm_gc.model.settings import Mark, Protection, Settings, format_duration, key_of
 from olm_gc.model.text import printable
 
 _NARROWEST, _WIDEST = 40, 140
@@ -26,7 +25,7 @@ _JUDGING = (
     "ignore_other_installs",
 )
 _NARROWING = {"sweep": ("owner", "operator"), "apply": ("owner", "operator"), "purge": ("include_likely",)}
-_WIDEST_COLUMN = 36
+_WIDEST_COLUMN = 30
 
 
 def wrapped(text: str, indent: str = "", hanging: str | None = None, *, least: int = _NARROWEST) -> list[str]:
@@ -62,6 +61,11 @@ def gaps(problems: Sequence[Problem], warnings: Sequence[str] = ()) -> Iterator[
         yield ""
 
 
+def to_copy(text: str, destroys: str | None, indent: str) -> list[str]:
+    """A kubectl command, which is never wrapped, and what it would destroy."""
+    return [indent + printable(text), *wrapped(f"Destroys: {destroys}" if destroys else "", indent + "  ")]
+
+
 def columns(titles: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
     """A table whose last column wraps. A long first cell takes a line of its own."""
     cells = [titles, *([printable(cell) for cell in row] for row in rows)]
@@ -84,10 +88,8 @@ def _flags(name: str, value: object) -> list[str]:
     if isinstance(value, float):
         return [f"{flag}={format_duration(value)}"]
     values = value if isinstance(value, tuple) else (value,)
-    if values and isinstance(values[0], BaseModel):
-        written = [
-            {key_of(k): v for k, v in each.model_dump(exclude_defaults=True).items()} for each in values
-        ]
+    if values and isinstance(values[0], Mark | Protection):
+        written = [each.as_written for each in values]
         return [f"{flag}={json.dumps(written)}"]
     return [f"{flag}={each}" for each in values]
 

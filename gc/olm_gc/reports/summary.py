@@ -69,7 +69,7 @@ class Group:
         facts = {
             "Namespaces": operator.namespaces,
             "CSVs": operator.csvs,
-            "Now unused, and yours to delete": [str(each.ref) for each in operator.unused],
+            "No longer used by any operator": [str(each.ref) for each in operator.unused],
         }
         return [f"{label}: {series(names, 8)}." for label, names in facts.items() if names]
 
@@ -127,10 +127,14 @@ def details(entry: Entry, *, full: bool = True) -> Iterator[Detail]:
     yield Detail("" if entry.reason == Reason.OWNER_GONE else entry.reason, entry.message)
     for each in entry.objections:
         said = each.message.lower() in entry.message.lower()
-        if not said and (full or entry.is_inventory or each.reason == Reason.PACKAGE_INSTALLED):
+        if not said and (full or each.reason == Reason.PACKAGE_INSTALLED):
             yield Detail(each.reason, sentence(each.message))
     evidence = entry.package_evidence
-    if evidence and evidence not in entry.message and (full or entry.attribution == "likely"):
+    if (
+        evidence
+        and evidence.lower().rstrip(".") not in entry.message.lower()
+        and (full or entry.attribution == "likely")
+    ):
         yield Detail(f"Package ({entry.attribution})", evidence)
     if entry.risk_message and entry.risk is not Level.LOW and (full or entry.action is not Action.DELETED):
         yield Detail("Risk", f"{entry.risk_message}.")

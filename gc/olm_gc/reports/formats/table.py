@@ -9,7 +9,7 @@ from olm_gc.model.findings import Action
 from olm_gc.model.text import counted, printable, sentence
 from olm_gc.reports import summary
 from olm_gc.reports.document import Document, Entry, Fleet, decode
-from olm_gc.reports.lines import columns, gaps, heading, shell_line, tagged, wrapped
+from olm_gc.reports.lines import columns, gaps, heading, shell_line, tagged, to_copy, wrapped
 from olm_gc.reports.summary import Detail, Group
 
 _COLOURS = {
@@ -42,7 +42,7 @@ def body(document: Document) -> Iterator[str]:
         for title, going in (("To keep", False), ("To delete" if document.dry_run else "The plan", True)):
             if entries := [each for each in document.entries if (each.uid in chosen) is going]:
                 yield from (*heading(f"{title}: {counted(len(entries), 'object')}"), "")
-                yield from listing(document, entries)
+                yield from listing(document, entries, full=not going)
     else:
         for each in summary.overview(document):
             yield from group(each, full=document.command == "operators")
@@ -77,12 +77,12 @@ def _operators(document: Document) -> Iterator[str]:
     yield ""
 
 
-def listing(document: Document, entries: Sequence[Entry]) -> Iterator[str]:
+def listing(document: Document, entries: Sequence[Entry], *, full: bool = False) -> Iterator[str]:
     for each in summary.groups(document, entries):
-        yield from group(each, commands=document.command == "purge")
+        yield from group(each, full=full)
 
 
-def group(own: Group, *, full: bool = False, commands: bool = False) -> Iterator[str]:
+def group(own: Group, *, full: bool = False) -> Iterator[str]:
     """One operator. What objects with the same verdict, reason and owner share is said once, below them."""
     title = f"{own.title} ({own.state})" if own.state else own.title
     yield from heading(f"{title}: {summary.tally(own.entries) or 'nothing left'}")
@@ -94,11 +94,13 @@ def group(own: Group, *, full: bool = False, commands: bool = False) -> Iterator
         shared = [d for d in details[0] if len(entries) > 1 and all(d in other for other in details)]
         for entry, said in zip(entries, details, strict=True):
             yield from row(entry, [detail for detail in said if detail not in shared])
-            if (full or commands) and entry.action is not Action.DELETED:
-                yield from command_lines(entry, _DETAIL)
+            if full and entry.action is not Action.DELETED:
+                for each in entry.commands:
+                    yield from to_copy(each.command, each.destroys, _DETAIL + "  ")
         if shared:
             which = "Both" if len(entries) == 2 else f"All {len(entries)}"
-            yield from wrapped(f"{which} above: {' '.join(map(str, shared))}", "    ", _DETAIL)
+            yield from wrapped(f"{which} above: {shared[0]}", "    ", _DETAIL)
+            yield from (line for detail in shared[1:] for line in wrapped(str(detail), _DETAIL))
     yield ""
 
 
@@ -106,13 +108,6 @@ def row(entry: Entry, details: Sequence[Detail | str] = ()) -> Iterator[str]:
     yield from tagged(f"{printable(entry.state):8}", _COLOURS.get(entry.state), f"{entry.risk:7} {entry.ref}")
     for detail in details:
         yield from wrapped(str(detail), _DETAIL)
-
-
-def command_lines(entry: Entry, indent: str) -> Iterator[str]:
-    """Never wrapped, so that they can be copied."""
-    for each in entry.commands:
-        yield f"{indent}  {printable(each.command)}"
-        yield from wrapped(f"Destroys: {each.destroys}" if each.destroys else "", f"{indent}    ")
 
 
 def _ending(document: Document) -> Iterator[str]:
