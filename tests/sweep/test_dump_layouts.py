@@ -153,6 +153,9 @@ OWNER_NOT_READ = {
     "wrong type": PLAIN | {"x.json": json.dumps(CSV | {"spec": 1})},
     "cut json": PLAIN | {"x.json": cut_list(json.dumps)},
     "cut yaml": PLAIN | {"x.yaml": cut_list(yaml.safe_dump)},
+    "cut in its kind": PLAIN | {"x.json": '{"kind": "ClusterServ'},
+    "cut in the last word": PLAIN
+    | {"x.yaml": yaml.safe_dump({"apiVersion": "v1", "items": [CSV], "kind": "Li"})},
     "cut utf-16": PLAIN | {"x.yaml": yaml.safe_dump(CSV).encode("utf-16")[:-1]},
     "empty export": PLAIN | {"csvs.yaml": ""},
     "error for an export": PLAIN | {"csv.yaml": "error: You must be logged in to the server\n"},

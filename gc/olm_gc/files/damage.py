@@ -3,10 +3,10 @@
 import re
 
 _KIND = re.compile(
-    rb"""(?:^([ \t-]*+)["']?|[{,][ \t]*+["']?)kind["']?[ \t]*:[ \t]*["']?(\w+)""", re.MULTILINE
+    rb"""(?:^([ \t-]*+)["']?|[{,][ \t]*+["']?)kind["']?[ \t]*:[ \t]*["']?(\w++)(?!\Z)""", re.MULTILINE
 )
 _METADATA = re.compile(rb"""^([ \t-]*+)["']?metadata["']?[ \t]*:""", re.MULTILINE)
-_OBJECT_FIELD = re.compile(rb"""\b(apiVersion|resourceVersion|creationTimestamp)["']?[ \t]*:""")
+_OBJECT_FIELD = re.compile(rb'\b(apiVersion|resourceVersion|creationTimestamp)\b|"kind"')
 _JSON_LIST = re.compile(rb'\A\s*\[|"items"\s*:')
 
 

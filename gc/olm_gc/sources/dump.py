@@ -50,7 +50,8 @@ def _cut_down(document: dict[str, Any], name: str) -> tuple[AnyKind, Obj] | None
     try:
         obj = manifests.shaped(document, kind.shape if known else Obj, name)
     except InputError:
-        if known or document["kind"].endswith("List"):
+        # What is left of a List that was cut off must not be dropped silently.
+        if known or document["kind"].endswith("List") or "items" in document:
             raise
         # Reports and settings files look like objects, but have no name. Nothing is owned by those.
         return None
