@@ -148,7 +148,7 @@ OWNER_NOT_READ = {
     "skipped namespace": support_bundle([*WITHOUT_APPS, build.namespace("apps")])
     | {"b/cluster-resources/auth-cani-list/apps.json": "[]"},
     "backup of one namespace": velero_backup([o for o in WITHOUT_APPS if o["kind"] != "Namespace"]),
-    "no namespaced object": must_gather([*build.olm_v0(), *GONE[:2], *LIVE[:2]]),
+    "no namespaced object": must_gather([each for each in CLUSTER if "namespace" not in each["metadata"]]),
     "redacted": PLAIN | {"x.yaml": redacted(VOLUME, CSV)},
     "wrong type": PLAIN | {"x.json": json.dumps(CSV | {"spec": 1})},
     "cut json": PLAIN | {"x.json": cut_list(json.dumps)},
@@ -184,6 +184,9 @@ HARMLESS = {
     "b/x.yaml": redacted(VOLUME),
     "b/volumes.json": cut_list(lambda each: json.dumps(each, indent=2)),
     "b/cluster-resources/custom-resources/services.serving.knative.dev/apps.yaml": "- kind: Service\n  a: *",
+    "b/settings.yaml": redacted(build.obj("v1", "ConfigMap", "c", "apps", data={"a": "HIDE"})),
+    "b/cluster-resources/configmaps-errors.json": '{"apps": "forbidden"}',
+    "b/cluster-resources/endpointslices/apps.json": "[{",
     ERRORS: '{"volumes.example.com/apps": "forbidden"}',
 }
 
@@ -208,6 +211,33 @@ def test_a_failed_read_of_a_kind_that_a_mark_names_leaves_that_owner_unknown(tmp
     files = support_bundle([*CLUSTER, build.crd("Volume", "example.com")]) | damaged
     source = DumpSource([as_folder(files, tmp_path)])
     assert anyio.run(source.read, kinds.kind_of("Volume", "example.com"), None).problem
+
+
+@pytest.mark.parametrize("held", [build.bundle("gone"), build.token("t", "gone")], ids=["bundle", "token"])
+def test_a_damaged_file_that_holds_a_bundle_or_a_token_is_a_failed_read(report, held):
+    assert not report(must_gather() | {"x.yaml": redacted(held | {"z": "HIDE"})})["complete"]
+
+
+def test_of_a_bundle_that_appears_twice_the_readable_copy_counts(tmp_path):
+    whole = build.bundle("gone")
+    damaged = whole | {"binaryData": {"0.yaml": "***HIDDEN***"}}
+    for copies in ([whole, whole], [whole, damaged], [damaged, whole]):
+        source = DumpSource([as_folder({"x.json": json.dumps(copies)}, tmp_path)])
+        assert [each.csv for each in anyio.run(source.read, kinds.BUNDLE, None).items] == ["gone.v1.0.0"]
+
+
+@pytest.mark.parametrize("held", [[], [build.service("other")]], ids=["no namespace", "another namespace"])
+def test_nothing_is_called_left_over_or_broken_for_lack_of_a_namespace(report, held):
+    hook = build.webhook("hook")
+    hook["webhooks"][0]["clientConfig"]["service"]["namespace"] = "apps"
+    found = report(must_gather([*build.base(), build.package_crd("Thing", "live", "apps"), hook, *held]))
+    assert (found["remains"], found["broken"]) == ([], [])
+
+
+@pytest.mark.parametrize("scope", ["Namespaced", "Cluster"])
+def test_a_dump_with_no_namespaced_object_covers_only_cluster_scoped_custom_resources(tmp_path, scope):
+    source = DumpSource([as_folder(must_gather([build.crd("Volume", "example.com", scope=scope)]), tmp_path)])
+    assert anyio.run(source.read, kinds.kind_of("Volume", "example.com"), None).served == (scope == "Cluster")
 
 
 def test_a_must_gather_without_rbac_says_so(report):

@@ -25,10 +25,10 @@ def kinds_in(data: bytes, path: str) -> set[str] | None:
     of_one_kind = len(held) == 1 and any(
         f"{name}List" in names or name.lower() in path.lower() for name in held
     )
-    return held if held and (of_one_kind or not _is_cut_list(data)) else None
+    return held if held and (of_one_kind or not is_cut_list(data)) else None
 
 
-def _is_cut_list(data: bytes) -> bool:
+def is_cut_list(data: bytes) -> bool:
     if data.lstrip()[:1] in (b"{", b"["):
         return _JSON_LIST.search(data) is not None and data.count(b"[") > data.count(b"]")
     # kubectl prints a List's kind after its items.

@@ -1,16 +1,19 @@
 """The objects in a dump's files, and a record of whatever could not be read."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import PurePosixPath
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from olm_gc.files import archives, damage, documents, layouts, manifests
+from olm_gc.files import archives, bundles, damage, documents, layouts, manifests
 from olm_gc.files.archives import Member
+from olm_gc.model import kinds
 from olm_gc.model.errors import InputError
 
 T = TypeVar("T")
 
+# The text that shows a ConfigMap to be a bundle, or a Secret to be a token.
+VIEW_SIGNS = {kinds.BUNDLE: bundles.PACKAGE.encode(), kinds.TOKEN: kinds.TOKEN_TYPE.encode()}
 # Files with these suffixes are read only if they start as kubectl's output does.
 _MAYBE_SUFFIXES = ("", ".txt", ".out", ".dump")
 _OBJECT_START = re.compile(rb'\s*((\[\s*)?\{\s*"(kind|apiVersion)"|(---\s+)?apiVersion:)')
@@ -34,9 +37,9 @@ class File(NamedTuple, Generic[T]):
 
 
 class DumpReader(Generic[T]):
-    """Reads files one at a time. `cut_down` turns each object into what is kept of it, or None."""
+    """Reads files one at a time. `cut_down` turns each object into what is kept of it."""
 
-    def __init__(self, cut_down: Callable[[dict[str, Any], str], T | None]) -> None:
+    def __init__(self, cut_down: Callable[[dict[str, Any], str], Iterable[T]]) -> None:
         self._cut_down = cut_down
         self.failures: list[Failure] = []
         self.without_objects: list[str] = []
@@ -115,8 +118,9 @@ class DumpReader(Generic[T]):
                 raise InputError(f"{name}: holds no list, as after a failed export; save it again")
             self.without_objects.append(name)
             return None
-        kept = (self._cut_down(each, name) for each in manifests.objects_in(parsed, name, inherited))
-        return File(name, parsed, [obj for obj in kept if obj is not None]) if parsed else None
+        found = manifests.objects_in(parsed, name, inherited)
+        kept = [obj for document in found for obj in self._cut_down(document, name)]
+        return File(name, parsed, kept) if parsed else None
 
 
 def _named(path: str) -> str | None:
@@ -124,12 +128,18 @@ def _named(path: str) -> str | None:
 
 
 def _affected(member: Member, data: bytes) -> frozenset[str] | None:
-    if resource := layouts.resource_at(member.path):
-        return frozenset([resource])
-    if layouts.is_error_log(member.path):
-        return frozenset(layouts.failed_lists(member.path, ["unreadable"]))
-    held = damage.kinds_in(documents.as_utf8(data, member.name, "replace"), member.path)
-    return None if held is None else frozenset(held or filter(None, [layouts.resource_named(member.path)]))
+    path, text = member.path, documents.as_utf8(data, member.name, "replace")
+    if layouts.is_error_log(path):
+        return frozenset(layouts.failed_lists(path, ["unreadable"]))
+    resource = layouts.resource_at(path)
+    held = {resource} if resource else damage.kinds_in(text, path)
+    if held is None:
+        return None
+    held = held or set(filter(None, [layouts.resource_named(path)]))
+    for view, sign in VIEW_SIGNS.items():
+        if held & {view.served_as.name, view.resource} and (sign in text or damage.is_cut_list(text)):
+            held.add(view.name)
+    return frozenset(held)
 
 
 def _without_logs(data: bytes, name: str) -> bytes:

@@ -18,8 +18,9 @@ _VELERO = re.compile(
 _MUST_GATHER = re.compile(r"(^|/)cluster-scoped-resources/")
 _CUSTOM_RESOURCES = "custom-resources"
 _ACCESS_REVIEWS = "auth-cani-list"
-_SPELLINGS = kinds.spellings(kinds.BY_NAME.values())
-_SPELLINGS |= {f"{kind.short}s": kind for kind in kinds.BY_NAME.values() if kind.short}
+_REAL_KINDS = [kind for kind in kinds.BY_NAME.values() if not kind.view_of]
+_SPELLINGS = kinds.spellings(_REAL_KINDS)
+_SPELLINGS |= {f"{kind.short}s": kind for kind in _REAL_KINDS if kind.short}
 
 
 def _kind_called(word: str) -> AnyKind | None:
@@ -72,7 +73,7 @@ def failed_lists(path: str, errors: Any) -> Iterable[str]:
     names = [key.partition("/")[0] for key in errors] if isinstance(errors, dict) else [""]
     if all(re.fullmatch(r"[-\w]+(\.[-\w]+)+", name) for name in names):
         return names
-    return [kind.resource for kind in kinds.JUDGED if not kind.built_in]
+    return [kind.resource for kind in _REAL_KINDS if not kind.built_in]
 
 
 class Collection:

@@ -1,72 +1,36 @@
 """Files as a cluster: kubectl's output, snapshots, must-gathers, support bundles and Velero backups."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from msgspec.structs import replace
-
-from olm_gc.files import bundles, documents, manifests
-from olm_gc.files.dumps import DumpReader, Failure
+from olm_gc.files import documents
+from olm_gc.files.dumps import VIEW_SIGNS, DumpReader, Failure
 from olm_gc.judge import marks, reads
 from olm_gc.judge.permissions import CLUSTER_IDENTITY
 from olm_gc.model import kinds
-from olm_gc.model.backends import Crd
+from olm_gc.model.backends import Crd, HasBackend
 from olm_gc.model.cluster import Cluster, Listing, Problem, Scopes
 from olm_gc.model.errors import InputError
-from olm_gc.model.findings import Owner, Reason
+from olm_gc.model.findings import Reason
 from olm_gc.model.kinds import AnyKind
-from olm_gc.model.objects import ConfigMap, Obj, Ref
-from olm_gc.model.policy import Policy
+from olm_gc.model.objects import Binding, Obj, Ref
 from olm_gc.model.text import counted, series
 from olm_gc.sources import snapshot
+from olm_gc.sources.dump_objects import cut_down, newer
 
 _TAKE_A_SNAPSHOT = "take a whole dump with: olm-gc snapshot > dump.json"
 # Every cluster has it, so a dump without it left RBAC out.
 _CLUSTER_ADMIN = Ref(kinds.CLUSTER_ROLE.name, "", "cluster-admin")
-_OLD_GROUPS = {"extensions": "apps"}
-
-
-def _bundle(configmap: dict[str, Any], name: str) -> Obj | None:
-    found = None
-    with suppress(InputError):
-        bare = manifests.shaped({**configmap, "data": None, "binaryData": None}, ConfigMap, name)
-        if bundles.is_bundle(bare):
-            found = replace(bundles.unpack(bare), damage=bundles.DAMAGED)
-            found = bundles.unpack(manifests.shaped(configmap, ConfigMap, name))
-    return found
-
-
-def _cut_down(document: dict[str, Any], name: str) -> tuple[AnyKind, Obj] | None:
-    """The one place where a parsed document becomes the object that is kept."""
-    group = document["apiVersion"].rpartition("/")[0]
-    kind = kinds.kind_of(document["kind"], _OLD_GROUPS.get(group, group))
-    if kind == kinds.CONFIG_MAP and (bundle := _bundle(document, name)):
-        return kinds.BUNDLE, bundle
-    if kind == kinds.SECRET and document.get("type") == kinds.TOKEN_TYPE:
-        kind, document = kinds.TOKEN, document | {"apiVersion": f"{kinds.VIEWS}/v1", "kind": kinds.TOKEN.name}
-    known = kind in kinds.JUDGED
-    try:
-        obj = manifests.shaped(document, kind.shape if known else Obj, name)
-    except InputError:
-        # What is left of a List that was cut off must not be dropped silently.
-        if known or document["kind"].endswith("List") or "items" in document:
-            raise
-        # Reports and settings files look like objects, but have no name. Nothing is owned by those.
-        return None
-    if known and kind.namespaced and not obj.namespace:
-        raise InputError(f"{name}: {obj.ref} has no namespace; add it, or save the dump with kubectl get")
-    if known and not kind.namespaced:
-        obj.metadata.namespace = None
-    return kind, obj
+# The namespace of an owner that may be in any.
+_ANYWHERE = ""
 
 
 class DumpSource:
     def __init__(self, paths: Sequence[str]) -> None:
         self._objects: dict[AnyKind, dict[Ref, Obj]] = {}
         self._headers: list[snapshot.Header] = []
-        self._reader = DumpReader(_cut_down)
+        self._reader = DumpReader(cut_down)
         for path in dict.fromkeys(paths):
             name = documents.display_name(path)
             try:
@@ -74,7 +38,7 @@ class DumpSource:
             except MemoryError:
                 self._objects.clear()
                 raise InputError(
-                    f"{name}: does not fit in memory; allow more, or {_TAKE_A_SNAPSHOT}"
+                    f"{name}: does not fit in memory; allow more, or use the smaller olm-gc snapshot"
                 ) from None
 
     def _load(self, path: str, name: str) -> None:
@@ -96,8 +60,7 @@ class DumpSource:
     def _add(self, kind: AnyKind, obj: Obj, name: str) -> None:
         same_kind = self._objects.setdefault(kind, {})
         twin = same_kind.get(obj.ref)
-        compared = twin and (kind in kinds.JUDGED or kind == kinds.NAMESPACE)
-        same_kind[obj.ref] = _newer(twin, obj, name) if twin and compared else obj
+        same_kind[obj.ref] = newer(twin, obj, name) if twin and kind in kinds.JUDGED else obj
 
     def _all(self, *among: AnyKind) -> Iterator[Obj]:
         return (obj for kind in among for obj in self._objects.get(kind, {}).values())
@@ -118,10 +81,6 @@ class DumpSource:
         return {obj.namespace for obj in self._all(*self._objects)} - {""}
 
     @cached_property
-    def _owners(self) -> set[Owner]:
-        return {owner for obj in self._all(*kinds.COLLECTED) for _, owner in marks.labelled_owners(obj)}
-
-    @cached_property
     def _namespaces(self) -> set[str]:
         return self._occupied | {namespace.name for namespace in self._all(kinds.NAMESPACE)}
 
@@ -133,25 +92,38 @@ class DumpSource:
             collection.chosen_by_name or CLUSTER_IDENTITY not in self._namespaces
         )
 
+    @cached_property
+    def _skipped(self) -> set[str]:
+        return self._reader.collection.skipped - self._occupied
+
+    @cached_property
+    def _missed(self) -> set[str]:
+        """The namespaces that its objects point to, but that its collector left out."""
+        named = {each for obj in self._all(*kinds.COLLECTED, kinds.CRD) for each in _namespaces_named(obj)}
+        left_out = named - self._namespaces if self._of_some_namespaces else set()
+        return left_out | (named & {*self._skipped, _ANYWHERE})
+
+    def _is_namespaced(self, kind: AnyKind) -> bool:
+        if kinds.BY_NAME.get(kind.name) == kind:
+            return kind.namespaced
+        specs = (crd.spec for crd in self._all(kinds.CRD) if isinstance(crd, Crd) and _defines(crd, kind))
+        return not any(spec and spec.scope == "Cluster" for spec in specs)
+
     def _uncovered(self, kind: AnyKind) -> Problem | None:
-        """Why owners of this kind may exist although the dump does not hold them."""
-        if self._in_snapshot(kind) or not self._covers(kind):
+        """Why objects of this kind may exist in namespaces that the dump does not hold."""
+        partial = self._of_some_namespaces or self._skipped
+        if (self._occupied and not partial) or self._in_snapshot(kind) or not self._is_namespaced(kind):
             return None
-        # An empty name stands for an owner that may be in any namespace.
-        wanted = {owner.namespace for owner in self._owners if owner.kind == kind and kind.namespaced}
-        if wanted and not self._namespaces:
-            return Problem(
-                kind.plural, f"the dump holds no namespaced object, so no {kind.name}; {_TAKE_A_SNAPSHOT}"
-            )
-        skipped = self._reader.collection.skipped - self._occupied
-        missed = {each for each in wanted if (each in skipped if each else skipped)}
-        if self._of_some_namespaces:
-            missed |= wanted - self._namespaces
-        if not missed:
+        if not self._occupied:
+            cause = "the dump holds no namespaced object"
+        # An owner of any other kind is named by a configured mark, which may point to any namespace.
+        elif self._missed or kind not in kinds.JUDGED:
+            where = series(sorted(self._missed - {_ANYWHERE}), 3) or "the others"
+            cause = f"the dump is of some namespaces only and lacks {where}"
+        else:
             return None
-        where = series(sorted(missed - {""}), 3) or "another"
-        cause = f"the dump is of some namespaces only, and a {kind.name} may be in {where}"
-        return Problem(kind.plural, f"{cause}; {_TAKE_A_SNAPSHOT}")
+        missing = f"a missing {kind.served_as.name} may still exist"
+        return Problem(kind.plural, f"{cause}, so {missing}; {_TAKE_A_SNAPSHOT}")
 
     def _failed(self, kind: AnyKind) -> Problem | None:
         key = snapshot.key_of(kind)
@@ -196,7 +168,7 @@ class DumpSource:
                 f"the dump has no {series(what)}; they count as empty, which weakens {series(weakened)}. "
                 "olm-gc snapshot saves a whole dump"
             )
-        if self._of_some_namespaces:
+        if self._of_some_namespaces or self._skipped:
             yield "the dump is of some namespaces only, so operators and workloads in others are not seen"
         elif self._reader.collection.is_backup:
             yield "a Velero backup does not say what it excluded, so an excluded owner looks deleted"
@@ -220,14 +192,31 @@ class DumpSource:
         )
 
     async def read(self, kind: AnyKind, scopes: Scopes | None) -> Listing[Any]:
-        problem = self._failed(kind) or self._uncovered(kind)
-        return Listing(list(self._all(kind)), self._covers(kind) or bool(problem), problem)
+        items, covered = list(self._all(kind)), self._covers(kind)
+        if problem := self._failed(kind):
+            return Listing(items, problem=problem)
+        uncovered = self._uncovered(kind) if covered else None
+        return Listing(items, served=covered and not uncovered, uncovered=uncovered)
+
+
+def _namespaces_named(obj: Obj) -> Iterator[str]:
+    """Where its owners, backends and operator would be."""
+    yield from (owner.namespace for _, owner in marks.labelled_owners(obj) if owner.kind.namespaced)
+    yield from (namespace for _, namespace in marks.homes_in_labels(obj))
+    if not obj.namespace and any(map(marks.names_csv, obj.references)):
+        yield _ANYWHERE
+    if isinstance(obj, Binding) and marks.is_managed(obj):
+        yield from (account.namespace for account in obj.accounts)
+    if isinstance(obj, HasBackend):
+        yield from (backend.namespace for backend in obj.backends if backend)
 
 
 def _affects(failure: Failure, kind: AnyKind) -> bool:
-    if failure.affects is None or not failure.affects.isdisjoint((kind.name, kind.resource)):
+    # Few ConfigMaps are bundles and few Secrets are tokens, so a failure says if it may have held any.
+    names = (kind.name,) if kind in VIEW_SIGNS else (kind.served_as.name, kind.resource)
+    if failure.affects is None or not failure.affects.isdisjoint(names):
         return True
-    # The plural of any other kind is not known, so a failure anywhere in its group counts.
+    # The plural of any other kind may not be known, so a failure anywhere in its group counts.
     return kind not in kinds.JUDGED and any(name.endswith(f".{kind.group}") for name in failure.affects)
 
 
@@ -240,27 +229,3 @@ def _defines(crd: Obj, kind: AnyKind) -> bool:
     if kind in kinds.JUDGED:
         return crd.name == kind.resource
     return names is not None and (names.kind, crd.name.partition(".")[2]) == (kind.name, kind.group)
-
-
-def _gist(obj: Obj) -> Any:
-    """It without what a snapshot leaves out, or the order of its keys."""
-    return snapshot.item(obj, Policy())
-
-
-def _immaturity(obj: Obj) -> tuple[bool, bool, str]:
-    version = obj.api_version.rpartition("/")[2]
-    return "alpha" in version, "beta" in version, obj.api_version
-
-
-def _newer(first: Obj, second: Obj, name: str) -> Obj:
-    """The same object twice: the later version counts, whichever file came first."""
-    if first.ref == (kinds.NAMESPACE.name, "", CLUSTER_IDENTITY) and len({first.uid, second.uid} - {""}) > 1:
-        raise InputError(f"{name}: is from another cluster than an earlier dump; report on one at a time")
-    if first.version.isdecimal() and second.version.isdecimal() and first.version != second.version:
-        return max(first, second, key=lambda obj: (len(obj.version), obj.version))
-    if first.api_version != second.api_version:
-        # Velero can save an object in each version that is served.
-        return min(first, second, key=_immaturity)
-    if first.kind in (kinds.CRD.name, kinds.NAMESPACE.name) or _gist(first) == _gist(second):
-        return first
-    raise InputError(f"{name}: holds a second, different {second.ref} and neither is newer; keep one")
