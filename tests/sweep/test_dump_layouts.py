@@ -247,6 +247,13 @@ def test_a_must_gather_without_rbac_says_so(report):
     assert "RBAC" not in " ".join(report(must_gather())["warnings"])
 
 
+def test_what_a_default_must_gather_left_out_is_not_called_gone(report):
+    sample = [*build.base("kube-system"), build.service("a"), build.account("a"), build.role("a")]
+    sample += [build.webhook("hook"), build.binding("b", "absent", "ops/absent")]
+    assert report(must_gather(sample))["broken"] == []
+    assert len(report(must_gather([*sample, build.role("cluster-admin")]))["broken"]) == 2
+
+
 def test_a_linked_folder_is_read_once(tmp_path):
     as_folder(PLAIN, tmp_path / "dump")
     (tmp_path / "dump/more").symlink_to(as_folder({"x.json": json.dumps(CSV)}, tmp_path / "elsewhere"))

@@ -82,6 +82,7 @@ class Collection:
     def __init__(self) -> None:
         self.is_collected = False
         self.is_backup = False
+        self.is_must_gather = False
         self.chosen_by_name = False
         self._reviewed: set[str] = set()
         self._listed: set[str] = set()
@@ -89,7 +90,8 @@ class Collection:
     def note(self, path: str, parsed: list[Any]) -> None:
         bundled = _BUNDLE_LIST.search(path)
         self.is_backup |= _VELERO.search(path) is not None
-        self.is_collected |= bool(bundled or self.is_backup or _MUST_GATHER.search(path))
+        self.is_must_gather |= _MUST_GATHER.search(path) is not None
+        self.is_collected |= bool(bundled or self.is_backup or self.is_must_gather)
         if not bundled:
             return
         if bundled["namespace"]:

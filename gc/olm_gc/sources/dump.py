@@ -22,6 +22,8 @@ from olm_gc.sources.dump_objects import cut_down, newer
 _TAKE_A_SNAPSHOT = "take a whole dump with: olm-gc snapshot > dump.json"
 # Every cluster has it, so a dump without it left RBAC out.
 _CLUSTER_ADMIN = Ref(kinds.CLUSTER_ROLE.name, "", "cluster-admin")
+# A default must-gather holds only those of these that OpenShift's own components name.
+_SAMPLED = (*kinds.ROLES, kinds.SERVICE_ACCOUNT, kinds.SERVICE)
 # The namespace of an owner that may be in any.
 _ANYWHERE = ""
 
@@ -109,18 +111,27 @@ class DumpSource:
         specs = (crd.spec for crd in self._all(kinds.CRD) if isinstance(crd, Crd) and _defines(crd, kind))
         return not any(spec and spec.scope == "Cluster" for spec in specs)
 
-    def _uncovered(self, kind: AnyKind) -> Problem | None:
-        """Why objects of this kind may exist in namespaces that the dump does not hold."""
-        partial = self._of_some_namespaces or self._skipped
-        if (self._occupied and not partial) or self._in_snapshot(kind) or not self._is_namespaced(kind):
+    @property
+    def _lacks_rbac(self) -> bool:
+        return _CLUSTER_ADMIN not in self._objects.get(kinds.CLUSTER_ROLE, {})
+
+    def _why_partial(self, kind: AnyKind) -> str | None:
+        """Why it may hold only some of a kind's objects."""
+        if kind in _SAMPLED and self._reader.collection.is_must_gather and self._lacks_rbac:
+            return f"a must-gather holds only some {kind.plural}"
+        limited = self._of_some_namespaces or self._skipped
+        if (self._occupied and not limited) or not self._is_namespaced(kind):
             return None
         if not self._occupied:
-            cause = "the dump holds no namespaced object"
+            return "the dump holds no namespaced object"
         # An owner of any other kind is named by a configured mark, which may point to any namespace.
-        elif self._missed or kind not in kinds.JUDGED:
+        if self._missed or kind not in kinds.JUDGED:
             where = series(sorted(self._missed - {_ANYWHERE}), 3) or "the others"
-            cause = f"the dump is of some namespaces only and lacks {where}"
-        else:
+            return f"the dump is of some namespaces only and lacks {where}"
+        return None
+
+    def _uncovered(self, kind: AnyKind) -> Problem | None:
+        if self._in_snapshot(kind) or not (cause := self._why_partial(kind)):
             return None
         missing = f"a missing {kind.served_as.name} may still exist"
         return Problem(kind.plural, f"{cause}, so {missing}; {_TAKE_A_SNAPSHOT}")
@@ -172,7 +183,7 @@ class DumpSource:
             yield "the dump is of some namespaces only, so operators and workloads in others are not seen"
         elif self._reader.collection.is_backup:
             yield "a Velero backup does not say what it excluded, so an excluded owner looks deleted"
-        if _CLUSTER_ADMIN not in self._objects.get(kinds.CLUSTER_ROLE, {}):
+        if self._lacks_rbac:
             yield (
                 "the dump holds hardly any RBAC, not even the ClusterRole cluster-admin, and most leftovers "
                 f"are RBAC. A default must-gather or cluster-info dump leaves it out; {_TAKE_A_SNAPSHOT}"
