@@ -142,6 +142,23 @@ def test_a_purge_shows_what_it_deletes_apart_from_what_it_keeps():
     assert sorted(order, key=table.index) == order
 
 
+@pytest.mark.parametrize("name", ["table", "html", "markdown"])
+def test_a_purge_counts_a_crds_roles_and_gives_commands_only_for_what_it_leaves(name):
+    unused = {"kind": "Namespace", "name": "ops", "command": "kubectl delete ns ops", "destroys": "all in it"}
+    operators = [{"package": "widget", "state": "uninstalled", "unused": [unused]}]
+    text = render(
+        name, report(CRD | {"roles": 4}, command="purge", toDelete=[CRD["uid"]], operators=operators)
+    )
+    assert all(part in text.lower() for part in ("the 4 roles", "kubectl delete ns ops", "all in it"))
+    assert "Purge it" not in text
+
+
+def test_verify_counts_what_it_found_and_lists_what_is_gone():
+    gone = {"kind": "Role", "name": "b", "note": "it is gone"}
+    table = render("table", report(entry("a"), command="verify", skipped=[gone]))
+    assert table.endswith("Gone: 1 object\n  Role b\n\n1 of 2 previewed objects found.\n")
+
+
 def test_operators_lists_packages_that_left_nothing_too():
     data = report(entry("a"), CRD, installed=["alive"], command="operators")
     rows = [" ".join(line.split()) for line in render("table", data).splitlines()]

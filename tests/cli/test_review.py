@@ -51,7 +51,7 @@ def test_a_broken_object_is_approved_one_by_one_and_only_if_its_kind_allows(answ
 
 def test_a_review_deletes_likely_suspects_and_a_broken_object(cluster, cli):
     cluster.load_case("finalizer-removed")
-    cluster.load([build.binding("dangling", "cluster-admin", "gone/nobody")])
+    cluster.add(build.binding("dangling", "cluster-admin", "gone/nobody"))
     terminal = cli.on_terminal("sweep", "--interactive")
     for question, reply in [
         ("[1/3]", "n"),

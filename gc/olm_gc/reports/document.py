@@ -78,12 +78,17 @@ class Entry(Named, kw_only=True):
         return any(each.reason == reason for each in self.objections)
 
 
+class Unused(Named, kw_only=True):
+    command: str = ""
+    destroys: str | None = None
+
+
 class Operator(Struct):
     package: str
     state: Literal["installed", "uninstalled"]
     namespaces: list[str] = []
     csvs: list[str] = []
-    unused: list[Named] = []
+    unused: list[Unused] = []
 
 
 class Origin(Struct):
@@ -143,6 +148,14 @@ class Document(Struct):
     error: str | None = None
     to_delete: list[str] | None = None
     suggestions: list[Suggestion] = []
+
+    def __post_init__(self) -> None:
+        # Advice on how to get rid of an object would confuse where this very command deletes it.
+        chosen = set(self.to_delete or ())
+        for entries in (self.findings, self.remains, self.broken):
+            for index, each in enumerate(entries):
+                if each.action is Action.DELETED or (each.uid in chosen and each.action is Action.NONE):
+                    entries[index] = msgspec.structs.replace(each, next_step=None, commands=[])
 
     @property
     def entries(self) -> list[Entry]:

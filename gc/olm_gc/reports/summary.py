@@ -8,9 +8,10 @@ from typing import NamedTuple
 from olm_gc.model.findings import Action, Level, Reason, Verdict
 from olm_gc.model.objects import Ref
 from olm_gc.model.text import counted, sentence, series
-from olm_gc.reports.document import Document, Entry, Fleet, Operator
+from olm_gc.reports.document import Document, Entry, Fleet, Operator, Unused
 
 NO_OPERATOR = "no known operator"
+UNUSED = "No longer used by any operator. olm-gc never deletes these"
 VERDICTS = {
     "orphan": "Its owner is gone and nothing uses it. A sweep deletes it.",
     "held": "Its owner is gone, but it is in use or protected. It is kept.",
@@ -69,7 +70,6 @@ class Group:
         facts = {
             "Namespaces": operator.namespaces,
             "CSVs": operator.csvs,
-            "No longer used by any operator": [str(each.ref) for each in operator.unused],
         }
         return [f"{label}: {series(names, 8)}." for label, names in facts.items() if names]
 
@@ -138,10 +138,18 @@ def details(entry: Entry, *, full: bool = True) -> Iterator[Detail]:
         yield Detail(f"Package ({entry.attribution})", evidence)
     if entry.risk_message and entry.risk is not Level.LOW and (full or entry.action is not Action.DELETED):
         yield Detail("Risk", f"{entry.risk_message}.")
+    if entry.roles:
+        yield Detail("Roles", f"deleting it also deletes the {counted(entry.roles, 'role')} made for it.")
     if entry.note:
         yield Detail("Skipped" if entry.action is Action.NONE else "Failed", f"{entry.note}.")
-    if entry.next_step and entry.action is not Action.DELETED:
+    if entry.next_step:
         yield Detail("Next", entry.next_step)
+
+
+def action(document: Document, entry: Entry) -> str:
+    """What was done to it. In a dry run of `apply` or `purge`, what would be."""
+    planned = document.dry_run and entry.uid in (document.to_delete or ())
+    return "to delete" if planned else entry.action
 
 
 def subject(document: Document) -> str:
@@ -170,8 +178,10 @@ def facts(document: Document) -> dict[str, str]:
 
 def headline(documents: Sequence[Document]) -> str:
     entries = [entry for document in documents for entry in document.entries]
-    preview = documents[0].preview if documents[0].command != "verify" else None
-    if preview:
+    if documents[0].command == "verify":
+        previewed = counted(len(entries) + len(documents[0].skipped), "previewed object")
+        return f"{len(entries)} of {previewed} found."
+    if preview := documents[0].preview:
         return f"Uninstalling {preview.package} would leave {counted(len(entries), 'object')}."
     if not entries:
         if not all(document.complete for document in documents):
@@ -192,10 +202,10 @@ def totals(document: Document) -> str:
     parts = [
         _count(counts[state], state) for state in (*_STATES, "skipped") if counts[state] or state in always
     ]
-    text = f"{', '.join(parts)}." if counts else headline([document])
+    text = f"{', '.join(parts)}." if counts and document.command != "verify" else headline([document])
     if not document.complete:
         text += " The report is incomplete."
-    if document.entries and not counts["deleted"]:
+    if document.entries and not counts["deleted"] and document.command in ("sweep", "apply", "purge"):
         text += " Nothing was deleted."
     return text
 
@@ -215,16 +225,16 @@ def fleet_totals(fleet: Fleet) -> str:
     return ", ".join([counted(len(fleet.clusters), "cluster"), *gaps])
 
 
-def removed_title(document: Document) -> str:
-    return "Gone" if document.command == "verify" else "Removed by the uninstall itself"
+def unused(document: Document) -> list[Unused]:
+    """The namespaces and OperatorGroups that only uninstalled operators used."""
+    return list({each.ref: each for operator in document.operators for each in operator.unused}.values())
 
 
 def appendices(document: Document) -> dict[str, list[tuple[Ref, str]]]:
     """Further lists of objects, by title, each object with a note."""
-    chosen = set(document.to_delete or ()) if document.dry_run else set()
+    skipped = [(each.ref, sentence(each.note)) for each in document.skipped]
     lists = {
-        "To delete": [(each.ref, each.verdict) for each in document.entries if each.uid in chosen],
-        removed_title(document): [(each.ref, each.message) for each in document.removed],
-        "Skipped": [(each.ref, sentence(each.note)) for each in document.skipped],
+        "Removed by the uninstall itself": [(each.ref, each.message) for each in document.removed],
+        "Gone" if document.command == "verify" else "Skipped": skipped,
     }
     return {title: things for title, things in lists.items() if things}

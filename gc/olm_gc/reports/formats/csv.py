@@ -72,11 +72,15 @@ def _operators(document: Document) -> Iterator[dict[str, object]]:
 
 def _objects(document: Document) -> Iterator[dict[str, object]]:
     for group in summary.groups(document):
-        yield from map(_object, group.entries)
-    for entry in document.removed:
-        yield _object(entry) | {"verdict": "removed"}
+        for entry in group.entries:
+            yield _object(entry) | {"action": summary.action(document, entry)}
+    yield from map(_object, document.removed)
     for each in document.skipped:
-        yield {**each.ref._asdict(), "verdict": "skipped", "note": each.note}
+        yield {
+            **each.ref._asdict(),
+            "verdict": "gone" if document.command == "verify" else "skipped",
+            "note": each.note,
+        }
 
 
 def _object(entry: Entry) -> dict[str, object]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from olm_gc.judge.evidence import grouped
 from olm_gc.model.findings import Action
-from olm_gc.model.text import counted, printable, sentence
+from olm_gc.model.text import counted, printable
 from olm_gc.reports import summary
 from olm_gc.reports.document import Document, Entry, Fleet, decode
 from olm_gc.reports.lines import columns, gaps, heading, shell_line, tagged, to_copy, wrapped
@@ -46,17 +46,23 @@ def body(document: Document) -> Iterator[str]:
     else:
         for each in summary.overview(document):
             yield from group(each, full=document.command == "operators")
-    if document.removed:
-        yield from heading(f"{summary.removed_title(document)}: {counted(len(document.removed), 'object')}")
-        yield from (*(line for each in document.removed for line in wrapped(str(each.ref), "  ", "    ")), "")
-    for skipped in document.skipped:
-        yield from (
-            *tagged("skipped ", "yellow", str(skipped.ref)),
-            *wrapped(sentence(skipped.note), _DETAIL),
-        )
-    if document.skipped:
-        yield ""
+    yield from _appendices(document)
     yield from gaps(document.problems, document.warnings)
+
+
+def _appendices(document: Document) -> Iterator[str]:
+    for title, things in summary.appendices(document).items():
+        yield from heading(f"{title}: {counted(len(things), 'object')}")
+        for ref, note in things:
+            yield from wrapped(str(ref), "  ", "    ")
+            yield from wrapped(note if title == "Skipped" else "", _DETAIL)
+        yield ""
+    finishing = document.command in ("purge", "operators") and not document.lists_operators
+    if finishing and (unused := summary.unused(document)):
+        yield from heading(f"{summary.UNUSED}:")
+        for each in unused:
+            yield from (*wrapped(str(each.ref), "  "), *to_copy(each.command, each.destroys, _DETAIL))
+        yield ""
 
 
 def _by_risk(documents: Sequence[Document]) -> Iterator[str]:
@@ -94,7 +100,7 @@ def group(own: Group, *, full: bool = False) -> Iterator[str]:
         shared = [d for d in details[0] if len(entries) > 1 and all(d in other for other in details)]
         for entry, said in zip(entries, details, strict=True):
             yield from row(entry, [detail for detail in said if detail not in shared])
-            if full and entry.action is not Action.DELETED:
+            if full:
                 for each in entry.commands:
                     yield from to_copy(each.command, each.destroys, _DETAIL + "  ")
         if shared:
