@@ -39,7 +39,7 @@ def test_a_missing_permission_comes_with_the_rule_that_fixes_it(cluster, cli):
 
 def test_only_the_rights_that_the_chosen_kinds_need_are_errors(cluster, cli):
     cluster.load(build.base())
-    without = [("list", "apiservices"), ("delete", "serviceaccounts"), ("list", "namespaces")]
+    without = [("list", "apiservices"), ("delete", "serviceaccounts"), ("list", "operators")]
     kubeconfig = cluster.restricted(*without)
 
     def doctor(*flags):
@@ -52,7 +52,7 @@ def test_only_the_rights_that_the_chosen_kinds_need_are_errors(cluster, cli):
     assert result.returncode == 0, result.text
     assert list(checks(result, "skipped")) == ["apiservices.apiregistration.k8s.io"]
     optional = {subject: each["severity"] for subject, each in checks(result, "optional-permission").items()}
-    assert optional == {"namespaces": "warning", "secrets": "ok"}
+    assert optional == {"operators.operators.coreos.com": "warning", "secrets": "ok"}
 
 
 def test_the_owners_that_marks_name_need_list_too(cluster, cli):
