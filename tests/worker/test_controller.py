@@ -28,9 +28,9 @@ HOUR = 3600
 
 
 @pytest.fixture(autouse=True)
-def _no_rest(monkeypatch):
-    """Rests follow real CPU time, which would blur virtual time."""
-    monkeypatch.setattr("olm_gc.sources.wakeup._REST", 0)
+def _no_throttle(monkeypatch):
+    """It follows real CPU time, which would blur virtual time."""
+    monkeypatch.setattr("olm_gc.sources.wakeup._CPU_SHARE", float("inf"))
 
 
 class World:

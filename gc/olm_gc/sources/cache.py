@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 import anyio
@@ -29,6 +30,7 @@ class Informer:
         self._changed = changed
         self._live = LiveSource(api, load_state)
         self._discovery = Discovery()
+        self._served = Cluster()
         self._unwatched: dict[AnyKind, Listing[Any]] = dict.fromkeys(kinds.JUDGED, Listing())
         self._outdated = Wakeup()
         self._rediscover: Callable[[], None] = self._outdated.set
@@ -50,7 +52,8 @@ class Informer:
                 group.start_soon(reflector.run)
             backoff = Backoff(0.2, 10)
             while True:
-                self._discovery = self._live.discovery = await self._api.discover(kinds.JUDGED)
+                found = self._discovery = self._live.discovery = await self._api.discover(kinds.JUDGED)
+                self._served = Cluster(groups=found.served_groups, resources=found.resources)
                 for kind, reflector in self._reflectors.items():
                     reflector.point_at(self._discovery.find(kind))
                 self._changed(None)
@@ -91,7 +94,7 @@ class Informer:
     def view(self, ledger: StoredState) -> Cluster:
         """The cache alone, as if no workload ran. It shows what changed, and is no ground for a verdict."""
         listings = self._unwatched | {kind: each.listing for kind, each in self._reflectors.items()}
-        cluster = self._cluster(listings, ledger)
+        cluster = replace(self._served, listings=listings, ledger=ledger)
         distrust_unserved(cluster)
         return cluster
 
@@ -99,11 +102,8 @@ class Informer:
         reflector = self._reflectors.get(kind)
         return reflector.listing if reflector and not reflector.problem else None
 
-    def _cluster(self, listings: dict[AnyKind, Listing[Any]], ledger: StoredState) -> Cluster:
-        return Cluster(listings, self._discovery.served_groups, ledger, resources=self._discovery.resources)
-
     async def begin(self) -> Cluster:
-        return self._cluster({}, await self._load_state())
+        return replace(self._served, listings={}, ledger=await self._load_state())
 
     async def read(self, kind: AnyKind, scopes: Scopes | None) -> Listing[Any]:
         listing = self.cached(kind) or await self._live.read(kind, scopes)

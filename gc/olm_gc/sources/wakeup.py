@@ -7,16 +7,24 @@ from contextlib import asynccontextmanager
 
 import anyio
 
-_REST = 3
-_LONGEST_REST = 5
+_CPU_SHARE = 0.25
+_LONGEST_PAUSE = 5
 
 
-@asynccontextmanager
-async def resting() -> AsyncIterator[None]:
-    """Then sleep in proportion to the CPU time used, so that constant events cannot take a whole core."""
-    began = time.thread_time()
-    yield
-    await anyio.sleep(min((time.thread_time() - began) * _REST, _LONGEST_REST))
+class Throttle:
+    """Keeps a loop to a quarter of a core under constant events, after a burst of some CPU seconds."""
+
+    def __init__(self, burst: float = 0) -> None:
+        self._allowance = burst / _CPU_SHARE
+        self._paid_at = 0.0
+
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        began, cpu = anyio.current_time(), time.thread_time()
+        yield
+        paid_at = max(self._paid_at, began) + (time.thread_time() - cpu) / _CPU_SHARE
+        self._paid_at = min(paid_at, anyio.current_time() + self._allowance + _LONGEST_PAUSE)
+        await anyio.sleep_until(self._paid_at - self._allowance)
 
 
 class Wakeup:

@@ -16,7 +16,7 @@ from olm_gc.model.cluster import Cluster, Problem
 from olm_gc.model.findings import INVENTORY, Action, Finding, Reason, Verdict, problems_of
 from olm_gc.model.policy import Approval, Policy
 from olm_gc.sources.base import read_cluster
-from olm_gc.sources.wakeup import Wakeup, resting
+from olm_gc.sources.wakeup import Throttle, Wakeup
 from olm_gc.state.status import LastPass
 from olm_gc.sweep.report import idle_excludes
 from olm_gc.worker.backlog import Backlog
@@ -53,8 +53,9 @@ class Controller:
         self._wakeup.set()
 
     async def run(self) -> None:
+        throttle = Throttle(burst=3)
         while True:
-            async with resting():
+            async with throttle.turn():
                 with self.parts.watchdog.watching_pass():
                     requeue_at = await self.reconcile()
                 self.reconciled()

@@ -23,7 +23,7 @@ from olm_gc.model.objects import Obj
 from olm_gc.model.settings import Settings
 from olm_gc.sources.cache import Informer
 from olm_gc.sources.reflector import Reflector
-from olm_gc.sources.wakeup import Wakeup, resting
+from olm_gc.sources.wakeup import Throttle, Wakeup
 from olm_gc.state import breaker
 from olm_gc.state.backup_store import BackupStore
 from olm_gc.state.breaker_rules import Breaker
@@ -173,9 +173,10 @@ class Worker:
 
     async def _follow_events(self) -> None:
         """Not part of `reconcile`, as an install must be recorded on a standby, and during a long pass."""
+        throttle = Throttle()
         while True:
             await self._changed.wait()
-            async with resting():
+            async with throttle.turn():
                 self._observe()
                 self._store()
                 if self._controller:

@@ -1,7 +1,8 @@
 """The worker's metrics. No label ever holds an object's name."""
 
 from collections import Counter as Tally
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import product
 
 import structlog
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
@@ -22,6 +23,19 @@ UNVERIFIED = "unverified"
 # The label for custom resources, whose kinds are without number.
 _OTHER = "other"
 _SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800)
+
+
+class _Counts:
+    """A gauge of how many things have each set of labels. Its series stay at 0, so that alerts resolve."""
+
+    def __init__(self, gauge: Gauge, from_the_start: Iterable[tuple[str, ...]]) -> None:
+        self._gauge = gauge
+        self._shown = Tally(from_the_start)
+
+    def show(self, things: Iterable[tuple[str, ...]]) -> None:
+        before, self._shown = self._shown, Tally(things)
+        for labels in before.keys() | self._shown.keys():
+            self._gauge.labels(*labels).set(self._shown[labels])
 
 
 class Metrics:
@@ -47,20 +61,21 @@ class Metrics:
         self.tripped = gauge("breaker_tripped", "1 while the breaker stops all deletion.")
         self.leader = gauge("leader", "1 on the replica that holds the Lease.")
         self.tracked = gauge("tracked_objects", "Objects whose installers the stored ledger knows.")
-        self._leftovers = gauge(
-            "leftovers", "Findings, as the leader last judged them.", "kind", "verdict", "reason"
+        collected = [kind.name for kind in kinds.COLLECTED]
+        self._leftovers = _Counts(
+            gauge("leftovers", "Findings, as the leader last judged them.", "kind", "verdict", "reason"),
+            ((k, verdict, r) for k in collected for verdict, reasons in REASONS.items() for r in reasons),
         )
         self._inventory = {
-            verdict: gauge(verdict, f"A report's {verdict}, at the last full pass.", "kind", "reason", "risk")
-            for verdict in INVENTORY_REASONS
-        }
-        self._inventory_series = {
-            (verdict, _OTHER, reason, level)
+            verdict: _Counts(
+                gauge(verdict, f"A report's {verdict}, at the last full pass.", "kind", "reason", "risk"),
+                product([_OTHER], reasons, Level),
+            )
             for verdict, reasons in INVENTORY_REASONS.items()
-            for reason in reasons
-            for level in Level
         }
-        self._set_aside = gauge("set_aside", "Orphans past a limit on one name or one namespace.", "kind")
+        self._set_aside = _Counts(
+            gauge("set_aside", "Orphans past a limit on one name or namespace.", "kind"), product(collected)
+        )
         self.backup_bytes = gauge("backup_bytes", "The room that the leader's backups take.")
         gauge("backup_limit_bytes", "The room for backups.").set(backup_store.MOST_BYTES)
         self._missing = gauge("permission_missing", "1 while the server refuses this.", "resource", "verb")
@@ -111,23 +126,16 @@ class Metrics:
         self._missing.labels(*key).set(0)
 
     def show_findings(self, findings: Mapping[str, Finding], set_aside: Collection[str]) -> None:
-        counts = Tally((each.obj.kind, each.verdict, each.reason) for each in findings.values())
-        aside = Tally(each.obj.kind for uid, each in findings.items() if uid in set_aside)
-        for kind in kinds.COLLECTED:
-            self._set_aside.labels(kind.name).set(aside[kind.name])
-            for verdict, reasons in REASONS.items():
-                for reason in reasons:
-                    self._leftovers.labels(kind.name, verdict, reason).set(counts[kind.name, verdict, reason])
+        self._leftovers.show((each.obj.kind, each.verdict, each.reason) for each in findings.values())
+        self._set_aside.show((each.obj.kind,) for uid, each in findings.items() if uid in set_aside)
 
     def show_inventory(self, entries: Sequence[Finding]) -> None:
-        counts = Tally(
-            (e.verdict, e.obj.kind if e.obj.kind in kinds.BY_NAME else _OTHER, e.reason, e.risk.level)
-            for e in entries
-            if e.verdict in self._inventory
-        )
-        self._inventory_series |= counts.keys()
-        for series in self._inventory_series:
-            self._inventory[series[0]].labels(*series[1:]).set(counts[series])
+        for verdict, counts in self._inventory.items():
+            counts.show(
+                (each.obj.kind if each.obj.kind in kinds.BY_NAME else _OTHER, each.reason, each.risk.level)
+                for each in entries
+                if each.verdict is verdict
+            )
 
     def show_stuck(self, owners: Sequence[Obj]) -> None:
         for kind in INSTALLS:
