@@ -17,8 +17,9 @@ from tests.support import build, cases
 from tests.support.cluster import wait_for
 from tests.support.process import OLM_GC
 
+RESYNC = 90
 # Longer than a watch lasts, so that the time between passes includes opening watches again.
-RESYNC = 70
+QUIET = 62
 RESYNCS = 2
 ROUNDS = 3
 _VALUES = Path(__file__).parents[2] / "deploy/helm/olm-gc/values.yaml"
@@ -82,7 +83,7 @@ def _idle(bench, worker):
     _after_full_passes(worker, 1)
     requests, returned = cluster.audit(), _returned(cluster)
     began, cpu = time.monotonic(), cpu_seconds(worker)
-    time.sleep(RESYNC - 5)
+    time.sleep(QUIET)
     between = (cpu_seconds(worker) - cpu) / (time.monotonic() - began)
     _after_full_passes(worker, RESYNCS)
     per_pass = (cpu_seconds(worker) - cpu - between * (time.monotonic() - began)) / RESYNCS
@@ -162,6 +163,8 @@ def backlog(bench):
 def in_use(bench):
     csv, left = production_cluster.operator("running-8", "ns-8")
     bench.cluster.remove(csv, *(production_cluster.held(number)[0] for number in range(HELD)))
+    # This finishes the worker's deletions, as no controller runs.
+    bench.cluster.names()
     baseline, ours = [], []
     # In turns, after one round that warms both up.
     for _ in range(ROUNDS + 1):

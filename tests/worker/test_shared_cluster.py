@@ -1,5 +1,6 @@
 """The worker beside tenants, through a restore of etcd, and as `olm-gc status` shows it."""
 
+import json
 import os
 import shutil
 import signal
@@ -9,12 +10,16 @@ import time
 from contextlib import closing, suppress
 from datetime import UTC, datetime
 
+import msgspec
 import pytest
 
 from olm_gc import __version__
 from olm_gc.demo import loader, programs
 from olm_gc.demo.client import RequestError
+from olm_gc.kube.api import PAGE_BYTES, Query, connect
+from olm_gc.kube.discovery import Endpoint
 from olm_gc.model import kinds
+from olm_gc.model.settings import Settings
 from tests.support import build
 from tests.support.cluster import STATE
 
@@ -74,6 +79,19 @@ def test_an_account_that_is_never_still_holds_up_no_other_namespace(cluster, cli
     proxy.on(flicker, "list", "pods")
     worker = cli.worker(kubeconfig=proxy.kubeconfig)
     worker.until(lambda: not build.names(others) & cluster.names())
+
+
+async def test_huge_accounts_are_listed_in_small_pages_and_take_little_memory(cluster, proxy):
+    shapes = [{"one": "x" * 250_000}] * 40 + [{f"k{number}": "" for number in range(35_000)}] * 3
+    huge = [build.account(f"huge{number}", annotations=each) for number, each in enumerate(shapes)]
+    cluster.load([*build.base(), *huge, *(build.account(f"small{number}") for number in range(100))])
+    async with connect(Settings.model_validate({"kubeconfig": str(proxy.kubeconfig)})) as api:
+        listed = await api.list(Endpoint.of(kinds.SERVICE_ACCOUNT), Query("ops"))
+    sizes = [int(each.query["limit"]) for each in proxy.sent("list")]
+    assert len({obj.uid for obj in listed.items}) == len(listed.items) == 143
+    assert sizes[0] > sizes[-1] > min(sizes)
+    assert min(sizes) * len(json.dumps(huge[0])) < PAGE_BYTES
+    assert len(msgspec.json.encode(listed.items)) < 100_000
 
 
 def test_a_resync_repairs_a_cache_whose_watches_are_silent(cli, proxy, install):

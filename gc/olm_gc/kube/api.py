@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from email.utils import parsedate_to_datetime
 from functools import partial
@@ -17,7 +17,7 @@ from olm_gc.judge.permissions import CLUSTER_IDENTITY, Need, Where
 from olm_gc.kube import wire
 from olm_gc.kube.credentials import Credentials
 from olm_gc.kube.discovery import Discovery, Endpoint, discover
-from olm_gc.kube.errors import ApiError
+from olm_gc.kube.errors import ApiError, TooLargeError
 from olm_gc.kube.kubeconfig import Context, Kubeconfig
 from olm_gc.kube.transport import Observer, Request, Transport
 from olm_gc.kube.wire import Document
@@ -26,6 +26,8 @@ from olm_gc.model.objects import Obj
 from olm_gc.model.settings import Settings
 
 PAGE = 500
+# The server limits a page only by its number of objects. A larger one is dropped, and asked for in parts.
+PAGE_BYTES = 8 * 2**20
 _CONCURRENT_LISTS = 8
 _RELISTS = 2
 # A watch lasts this many request timeouts, so that silence and a withdrawn permission are both noticed.
@@ -106,32 +108,36 @@ class Api:
         kind, listed, token = endpoint.kind, Listed(), ""
         accept = _METADATA.format("List") if kind.metadata_only and not query.keep else "application/json"
 
-        def decode(body: bytes) -> wire.ListMeta:
-            page = wire.page(body, kind.shape)
-            items = [wire.typed(obj, endpoint) for obj in page.items or ()]
-            if any(obj.uid in query.keep for obj in items):
-                raws = wire.page(body, msgspec.Raw).items or ()
-                listed.bodies |= {
-                    o.uid: bytes(raw) for o, raw in zip(items, raws, strict=True) if o.uid in query.keep
-                }
-            listed.items += filter(None, map(query.convert or self._kept, items))
-            return page.metadata
+        size = largest = query.first or query.page
+
+        def decode(body: bytes) -> tuple[wire.ListMeta, int]:
+            page, items = wire.page(body), []
+            # One at a time, since an object can take ten times its JSON in memory until it is trimmed.
+            for raw in page.items or ():
+                obj = wire.item(raw, endpoint)
+                if obj.uid in query.keep:
+                    listed.bodies[obj.uid] = bytes(raw)
+                items.append((query.convert or self._kept)(obj))
+            listed.items += filter(None, items)
+            return page.metadata, len(body)
 
         while True:
-            paging: dict[str, str | int] = {
-                "limit": query.first or query.page,
-                **({"continue": token} if token else {}),
-            }
-            request = Request(
-                "list", kind.resource, endpoint.path(query.namespace), query.parameters(kind) | paging, accept
-            )
-            meta = await self._transport.send(request, decode)
+            parameters = query.parameters(kind) | {"limit": size} | ({"continue": token} if token else {})
+            request = Request("list", kind.resource, endpoint.path(query.namespace), parameters, accept)
+            try:
+                bounded = replace(request, most_bytes=PAGE_BYTES if size > 1 else 0)
+                meta, length = await self._transport.send(bounded, decode)
+            except TooLargeError:
+                size = max(1, size // 8)
+                continue
             if meta.token and meta.token == token:
                 raise ApiError("list", kind.resource, "its pages repeat; check any proxy in between")
             listed.version, token = meta.resource_version, meta.token or ""
             if not token or query.first:
                 listed.partial, listed.remaining = bool(token), meta.remaining_item_count
                 return listed
+            if length < PAGE_BYTES / 4:
+                size = min(largest, size * 2)
 
     def _kept(self, obj: Obj) -> Obj:
         self.trim(obj)

@@ -1,6 +1,6 @@
 """What the API server's answers must look like. Anything else is a failure, whatever its status."""
 
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -8,7 +8,6 @@ from olm_gc.kube.discovery import Endpoint
 from olm_gc.kube.transport import Request, Status, refusal
 from olm_gc.model.objects import Meta, Struct
 
-T = TypeVar("T")
 Document = dict[str, Any]
 
 
@@ -18,10 +17,10 @@ class ListMeta(Struct):
     remaining_item_count: int | None = None
 
 
-class _Page(msgspec.Struct, Generic[T]):
+class _Page(msgspec.Struct):
     kind: str
     metadata: ListMeta
-    items: list[T] | None
+    items: list[msgspec.Raw] | None
 
     def __post_init__(self) -> None:
         if not self.kind.endswith("List"):
@@ -67,8 +66,8 @@ class _Stored(msgspec.Struct):
     metadata: Meta
 
 
-def page(body: bytes, shape: Any) -> _Page[Any]:
-    return msgspec.json.decode(body, type=_Page[shape])
+def page(body: bytes) -> _Page:
+    return msgspec.json.decode(body, type=_Page)
 
 
 def document(body: bytes) -> Document:
@@ -77,8 +76,9 @@ def document(body: bytes) -> Document:
     return msgspec.json.decode(body, type=Document)
 
 
-def typed(obj: Any, endpoint: Endpoint) -> Any:
+def item(raw: msgspec.Raw, endpoint: Endpoint) -> Any:
     """List items name no kind, or PartialObjectMetadata."""
+    obj = msgspec.json.decode(raw, type=endpoint.kind.shape)
     obj.kind, obj.api_version = endpoint.kind.name, endpoint.api_version
     return obj
 
@@ -90,5 +90,5 @@ def event(line: bytes, endpoint: Endpoint, request: Request) -> tuple[str, Any, 
         raise refusal(request, status.code, status)
     if seen.type == "BOOKMARK":
         return seen.type, None, msgspec.json.decode(seen.object, type=_Bookmark).metadata.resource_version
-    obj = typed(msgspec.json.decode(seen.object, type=endpoint.kind.shape), endpoint)
+    obj = item(seen.object, endpoint)
     return seen.type, obj, obj.version
