@@ -7,19 +7,11 @@ from typing import Any
 import yaml
 
 from olm_gc.judge import marks, permissions
-from olm_gc.judge.guards import KEEP
 from olm_gc.judge.permissions import Need
 from olm_gc.model import kinds
 from olm_gc.model.policy import OPERATOR_SDK
 
 _HEADER = "# Written by `make manifests` from gc/olm_gc/judge/. Change the code, not this file.\n"
-
-
-def role_of(need: Need) -> str:
-    """The part of the chart that grants it."""
-    if need.in_state_namespace:
-        return "state"
-    return {kinds.SECRET: "secrets", kinds.CONFIG_MAP: "catalog"}.get(need.kind, "cluster")
 
 
 def _rules(needs: Iterable[Need]) -> list[dict[str, list[str]]]:
@@ -41,8 +33,10 @@ def render() -> str:
     deleted = [need.kind for need in permissions.TO_REAP if need not in permissions.TO_REPORT]
     data: dict[str, Any] = {
         "rules": {
-            role: _rules(need for need in permissions.TO_REPORT if role_of(need) == role)
-            for role in ("cluster", "secrets", "state", "catalog")
+            "cluster": _rules(need for need in permissions.TO_REPORT if not need.in_state_namespace),
+            "state": _rules(need for need in permissions.TO_REPORT if need.in_state_namespace),
+            "secrets": _rules([permissions.FOR_TOKENS]),
+            "catalog": _rules([permissions.FOR_BUNDLES]),
         },
         "collected": {
             kind.name: {
@@ -53,7 +47,7 @@ def render() -> str:
             for kind in deleted
         },
         "marks": {
-            "keep": KEEP,
+            "keep": marks.KEEP,
             "labels": [marks.MANAGED, marks.OWNER, marks.EXTENSION_NAME],
             "labelPrefix": marks.API_ROLE_PREFIX,
             "ownerKind": kinds.CSV.name,

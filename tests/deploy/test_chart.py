@@ -7,7 +7,7 @@ import shutil
 import pytest
 import yaml
 
-from deploy import render, rights
+from deploy import render
 from olm_gc import __version__
 from olm_gc.judge import permissions
 from olm_gc.model.settings import Settings, key_of
@@ -30,12 +30,7 @@ def grants(objects):
 
 
 def needed(mode):
-    """Less what the chart grants only on request."""
-    return {
-        (role == "state", need.kind.group, need.kind.plural, need.verb, need.name)
-        for need in NEEDS[mode]
-        if (role := rights.role_of(need)) in ("cluster", "state")
-    }
+    return {(n.in_state_namespace, n.kind.group, n.kind.plural, n.verb, n.name) for n in NEEDS[mode]}
 
 
 def selects(selector, obj):
@@ -75,6 +70,12 @@ def test_the_roles_hold_no_wildcard_no_secret_and_no_verb_that_is_ruled_out(mode
 def test_an_extra_read_rule_adds_only_list(tools):
     objects = tools.rendered({"extraReadRules": [{"apiGroups": ["example.com"], "resources": ["caches"]}]})
     assert grants(objects) - needed("report") == {(False, "example.com", "caches", "list", "")}
+
+
+def test_listing_secrets_is_granted_only_on_request(tools):
+    assert grants(tools.rendered({"listSecrets": True})) - needed("report") == {
+        (False, "", "secrets", "list", "")
+    }
 
 
 def variables_of(objects):

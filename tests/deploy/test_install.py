@@ -139,3 +139,21 @@ def test_the_cron_job_sweeps_and_deletes_only_when_reaping(cluster, cli, tools, 
     assert cases.orphans(swept.json) == ORPHANS
     assert before - cluster.names() == deleted
     assert any(tmp_path.glob("claim/*.yaml")) == bool(deleted)
+
+
+def test_catalog_namespaces_grants_their_config_maps_and_no_others(cluster, cli, tools):
+    cluster.load(build.base("catalogs"))
+    values = {"catalogNamespaces": ["catalogs"], "listSecrets": True}
+    tools.chart("install", values)
+
+    def may_list(namespace):
+        account = "--as=system:serviceaccount:olm-gc:olm-gc"
+        return not tools.kubectl("get", "configmaps", "-n", namespace, account, check=False).returncode
+
+    assert (may_list("catalogs"), may_list("ops")) == (True, False)
+    _, options = as_pod(cluster, cluster.list(kinds.DEPLOYMENT, "olm-gc")[0])
+    report = cli.report(**options)
+    assert (report["settings"]["catalogNamespaces"], report["complete"]) == (["catalogs"], True)
+    assert not report["warnings"]
+    refused = tools.chart("upgrade", {"catalogNamespaces": ["missing"]}, check=False)
+    assert 'namespaces "missing" not found' in refused.stderr

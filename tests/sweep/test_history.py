@@ -31,7 +31,7 @@ def test_it_shows_what_a_sweep_deleted_and_not_what_it_failed_to(cluster, cli, p
         "outcome": "deleted",
         "command": "sweep",
         "approval": "yes",
-        "user": report.get("user"),
+        "user": report["user"],
         "reason": "owner-gone",
         "backup": report["backups"][0],
         "uid": cases.findings(report)["ClusterRole/gone"]["uid"],
@@ -41,6 +41,7 @@ def test_it_shows_what_a_sweep_deleted_and_not_what_it_failed_to(cluster, cli, p
     assert not deletions(cli, "--since=1ms")
     assert "not a kind" in cli("history", "clusterrol/gone").refusal(2)
 
+    assert not build.names([ROLE, BINDING]) & cluster.names()
     command = cli("history").stdout.partition("To restore the last one:")[2].replace("\\\n", "").split()
     assert "1 restored" in cli(*command[1:], "--yes").text
     assert build.names([ROLE, BINDING]) & cluster.names() == build.names([ROLE])
@@ -88,4 +89,6 @@ def test_a_plans_approval_is_on_record(cluster, cli):
     (cli.home / "plan.json").write_text(json.dumps(plan))
     assert cli("apply", "plan.json", "--yes").returncode == 0
     (record,) = deletions(cli).values()
+    assert (record["command"], record["approval"], record["plan"]) == ("apply", "plan", "plan.json")
+    assert record["user"]
     assert record["overruled"][0].startswith("no-owner: ")

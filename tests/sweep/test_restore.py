@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from olm_gc.kube.api import connect
+from olm_gc.model import kinds
 from olm_gc.model.settings import Settings
 from olm_gc.state import backup_format
 from olm_gc.sweep import restore
@@ -19,7 +20,9 @@ ROLE, BINDING, ACCOUNT = LEFT = build.grant("gone")
 @pytest.fixture
 def swept(cluster, cli):
     cluster.load([*build.base(), *LEFT])
-    return cli.sweep().json["backups"][0]
+    (backup,) = cli.sweep().json["backups"]
+    assert not build.names(LEFT) & cluster.names()
+    return backup
 
 
 def test_it_asks_restores_marks_and_can_run_twice(cluster, cli, swept):
@@ -85,12 +88,18 @@ def test_only_narrows_it_and_risks_are_shown_before_the_question(cluster, cli):
     left = [*build.grant("gone", rules=build.READ_SECRETS), build.webhook("gone", labels=build.owned())]
     cluster.load([*build.base(), *left])
     cli.sweep()
+    assert not build.names(left) & cluster.names()
 
     def warnings(*args):
         objects = cli("restore", cli.backups, "--dry-run", "-o", "json", *args).json["objects"]
         return {each["kind"]: " ".join(each["warnings"]) for each in objects}
 
     assert "high risk once restored: it fails closed" in warnings()["ValidatingWebhookConfiguration"]
+    backend = [build.service("hook"), build.deployment("hook", "default")]
+    backend[0]["spec"]["selector"] = {"app": "main"}
+    cluster.add(*backend)
+    assert not warnings()["ValidatingWebhookConfiguration"]
+    cluster.remove(*backend)
     assert "whoever can create ops/gone" in warnings("--only=crb/*")["ClusterRoleBinding"]
     assert "matches nothing" in cli("restore", cli.backups, "--only=sa/nobody").refusal(2)
     terminal = cli.on_terminal("restore", cli.backups, "--only=validatingwebhookconfiguration/*,ops/*")
@@ -142,6 +151,65 @@ def test_owner_references_are_repaired_so_that_kubernetes_keeps_what_is_restored
         "of-owner": [uid_of(cluster, owner)],
         "later": [uid_of(cluster, owner)],
     }
+
+
+@pytest.mark.controllers
+def test_what_a_purge_deletes_comes_back_with_its_crd_first(cluster, cli):
+    crd, operators = build.crd("Widget", "example.com"), build.crd("Operator", kinds.OLM_V0, scope="Cluster")
+    role = build.role("widgets.example.com-v1-view", ownerReferences=[build.reference(crd)])
+    service, headless = build.service("metrics"), build.service("peers")
+    headless["spec"]["clusterIP"] = "None"
+    operator = build.obj(f"{kinds.OLM_V0}/v1", "Operator", "widget.ops")
+    cluster.load([build.namespace("ops"), crd, operators, role, service, operator])
+    cluster.client.create(as_is(headless))
+    cluster.start_controllers()
+    squatter = build.service("squatter")
+    squatter["spec"]["clusterIP"] = cluster.client.get(service)["spec"]["clusterIP"]
+    backup = backup_of(cluster, cli, crd, role, service, headless, operator)
+    cluster.client.create(as_is(squatter))
+
+    objects = cli("restore", backup, "--yes", "-o", "json").json["objects"]
+    assert [(each["action"], each["warnings"]) for each in objects] == [("restored", [])] * 5
+    assert objects[0]["kind"] == "CustomResourceDefinition"
+    cluster.add(build.obj("example.com/v1", "Widget", "first", "ops"))
+    collector_has_run(cluster)
+    assert owner_uids(cluster, role) == [uid_of(cluster, crd)]
+    assert cluster.client.get(headless)["spec"]["clusterIP"] == "None"
+
+
+def api_service_with_role(cluster):
+    spec = {"group": "example.com", "version": "v1", "groupPriorityMinimum": 1, "versionPriority": 1}
+    spec |= {"service": {"namespace": "ops", "name": "api"}, "insecureSkipTLSVerify": True}
+    api = build.obj(
+        "apiregistration.k8s.io/v1", "APIService", "v1.example.com", spec=spec, labels=build.owned()
+    )
+    role = build.role("v1.example.com-view", labels=build.MANAGED, ownerReferences=[build.reference(api)])
+    cluster.load([*build.base(), api])
+    cluster.add(role)
+    return role
+
+
+@pytest.mark.parametrize("deleter", ["sweep", "worker"])
+def test_a_role_that_kubernetes_deletes_with_its_owner_is_on_record_and_restored(cluster, cli, deleter):
+    role = api_service_with_role(cluster)
+    if deleter == "sweep":
+        cli.sweep()
+    else:
+        worker = cli.worker()
+        worker.until(lambda: worker.metric("reaped_total"))
+        worker.stop()
+    (record,) = cli("history", "clusterrole/*", "-o", "json").json["deletions"]
+    assert record["deletedWith"] == {"kind": "APIService", "name": "v1.example.com"}
+
+    assert "Kubernetes will delete it too" in cli("restore", record["backup"], "--yes").text
+    cluster.remove(role)
+    assert "1 restored, 1 already there" in cli("restore", record["backup"], "--yes").text
+    assert len(owner_uids(cluster, role)) == 1
+
+
+def as_is(obj):
+    """For creating it directly, since the loader drops a Service's address."""
+    return backup_format.creatable(obj, "uid")
 
 
 def uid_of(cluster, obj):

@@ -110,6 +110,27 @@ async def test_only_copies_of_what_was_or_may_have_been_deleted_are_kept(scene, 
     assert scene.cluster.client.get(build.obj("v1", "ConfigMap", name, STATE))["immutable"]
 
 
+async def test_a_role_keeps_its_copy_while_the_owner_that_takes_it_along_may_be_deleted(scene, monkeypatch):
+    monkeypatch.setattr(open_backup, "DOUBT_SECONDS", 0)
+    spec = {"group": "example.com", "version": "v1", "groupPriorityMinimum": 1, "versionPriority": 1}
+    spec |= {"service": {"namespace": "ops", "name": "api"}, "insecureSkipTLSVerify": True}
+    api = build.obj(
+        "apiregistration.k8s.io/v1", "APIService", "v1.example.com", spec=spec, labels=build.owned()
+    )
+    role = build.role("v1.example.com-view", labels=build.MANAGED, ownerReferences=[build.reference(api)])
+    scene.cluster.add(api)
+    scene.cluster.add(role)
+    (owner,) = await scene.saved(api)
+    (companion,) = owner.finding.companions
+    body = msgspec.json.encode(scene.cluster.client.get(role))
+    for landed, copies in ((False, []), (True, ["v1.example.com", "v1.example.com-view"])):
+        await scene.store.write([owner, Saved(replace(owner.finding, obj=companion), body)])
+        scene.fail(owner, "error")
+        scene.cluster.remove(*[api] * landed)
+        await scene.store.settle()
+        assert await scene.copies() == copies
+
+
 async def test_an_object_that_keeps_changing_leaves_one_copy_at_most(scene, proxy):
     (role,) = scene.roles("restless")
     await scene.store.maintain(MONTH)

@@ -173,3 +173,21 @@ def test_a_review_shows_the_pause_before_each_stage(cluster, cli):
         terminal.answer(question, "y")
     assert terminal.finish() == 0
     assert "3 deleted" in terminal.screen
+
+
+def test_a_sweep_keeps_what_the_worker_is_set_to_keep_and_says_so(cluster, cli):
+    marked = build.role("marked", labels=build.owned() | {"example.com/tool": "x"})
+    cluster.load(
+        [*build.base(), marked, *(build.role(name, labels=build.owned()) for name in ("kept", "gone"))]
+    )
+    protect = "--protect=[{name: Tool, key: example.com/tool}]"
+    cli.worker("--dry-run", "--exclude=clusterrole/kep*", protect).leading().stop()
+    report = cli.sweep().json
+    assert set(cases.findings(report, action="deleted")) == {"ClusterRole/gone"}
+    assert set(cases.findings(report, reason="protected")) == {"ClusterRole/kept", "ClusterRole/marked"}
+    assert "apply too: clusterrole/kep* and what Tool manages" in " ".join(report["warnings"])
+
+    cluster.client.patch(build.obj("v1", "ConfigMap", "olm-gc-status", STATE), {"data": {"settings": "{"}})
+    before, refused = cluster.names(), cli.sweep()
+    assert (refused.returncode in (1, 3), cluster.names()) == (True, before)
+    assert "the worker's excludes cannot be read" in refused.text

@@ -83,7 +83,13 @@ def _to_json(record: Record) -> dict[str, Any]:
     """Every field, also those that are not stored because they are empty."""
     fields = {each.encode_name: getattr(record, each.name) for each in msgspec.structs.fields(record)}
     del fields["size"]
-    return fields | {"at": _time(record), "outcome": str(record.outcome), "overruled": list(record.overruled)}
+    owner = record.deleted_with
+    return fields | {
+        "at": _time(record),
+        "outcome": str(record.outcome),
+        "overruled": list(record.overruled),
+        "deletedWith": owner and {"kind": owner.kind, "name": owner.name},
+    }
 
 
 def _occasion(record: Record) -> tuple[str | None, ...]:
@@ -103,6 +109,8 @@ def _table(settings: Settings, found: History) -> Iterator[str]:
             colour = "green" if each.confirmed else "yellow"
             yield from lines.tagged(each.outcome, colour, f"{_time(each)} {each.ref}")
             why = each.reason and f"{each.reason}: {each.message}"
+            if owner := each.deleted_with:
+                why = f"Kubernetes deletes it with {owner.kind} {owner.name}."
             for text in filter(
                 None, (why, *(f"Overruled {o}" for o in each.overruled), _NOTES.get(each.outcome))
             ):

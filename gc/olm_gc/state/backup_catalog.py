@@ -99,8 +99,8 @@ def latest(records: Sequence[Record]) -> list[Record]:
 async def really_deleted(api: Api, records: Sequence[Record]) -> list[Record]:
     """Leaves out each object whose deletion was never confirmed, and which still exists."""
     records = latest(records)
-    alive = await history.survivors(api, [each for each in records if not each.confirmed])
-    return [each for each in records if each.uid not in alive]
+    alive = await history.survivors(api, [each.target for each in records if not each.confirmed])
+    return [each for each in records if each.confirmed or each.target.uid not in alive]
 
 
 class Summary(NamedTuple):

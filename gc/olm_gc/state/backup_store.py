@@ -98,16 +98,21 @@ class BackupStore:
 
     def sending(self, batch: Sequence[Finding]) -> None:
         """A DELETE is about to be sent for each of these."""
-        for each in batch:
-            if backup := self._open.get(self._current.get(each.obj.uid, "")):
-                backup.sending(each.obj.uid)
+        for finding in batch:
+            for uid, backup in self._copies(finding):
+                backup.sending(uid)
 
     def record(self, finding: Finding, failure: str) -> str:
         """Note an outcome, and return the name of the object's backup."""
-        name = self._current.get(finding.obj.uid, "")
-        if backup := self._open.get(name):
-            backup.answered(finding, failure)
-        return name
+        for uid, backup in self._copies(finding):
+            backup.answered(uid, history.outcome_of(finding, failure), refused=failure == "forbidden")
+        return self._current.get(finding.obj.uid, "")
+
+    def _copies(self, finding: Finding) -> Iterator[tuple[str, OpenBackup]]:
+        """The object, and the roles that Kubernetes deletes with it, each with its backup."""
+        for obj in (finding.obj, *finding.companions):
+            if backup := self._open.get(self._current.get(obj.uid, "")):
+                yield obj.uid, backup
 
     async def settle(self) -> None:
         """Store the history of the deletion that has ended, and drop the copies of what it did not delete."""
@@ -232,7 +237,7 @@ class BackupStore:
             return [each for each in among if now - (each.metadata.creation_timestamp or now) > retention]
 
         if old := expired(index, datetime.now(UTC)):
-            for each in expired(old, await self._configmaps.server_time()):
+            for each in expired(old, await self._configmaps.api.server_time()):
                 async with self._lock:
                     if each.name not in self._current.values():
                         await self._maps.remove(each)

@@ -1,6 +1,5 @@
 """The ConfigMaps in the state namespace."""
 
-from datetime import datetime
 from typing import Any
 
 import msgspec
@@ -42,11 +41,3 @@ class ConfigMaps:
         metadata["annotations"] = fields.pop("annotations", {})
         body = {"apiVersion": "v1", "kind": CONFIG_MAP.name, "metadata": metadata, **fields}
         return msgspec.convert(await self.api.write(ENDPOINT, self.namespace, body), ConfigMap)
-
-    async def server_time(self) -> datetime:
-        """The creation time of a ConfigMap that is deleted at once."""
-        body = {"apiVersion": "v1", "kind": CONFIG_MAP.name, "metadata": {"generateName": "olm-gc-clock-"}}
-        probe = msgspec.convert(await self.api.create(ENDPOINT, self.namespace, body), ConfigMap)
-        await self.api.delete(ENDPOINT, probe)
-        assert probe.metadata.creation_timestamp
-        return probe.metadata.creation_timestamp

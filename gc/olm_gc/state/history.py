@@ -13,7 +13,7 @@ from olm_gc.kube.discovery import Endpoint
 from olm_gc.kube.errors import ApiError
 from olm_gc.model import kinds
 from olm_gc.model.findings import Action, Finding
-from olm_gc.model.objects import Obj, Ref, Timestamp
+from olm_gc.model.objects import Obj, OwnerReference, Ref, Timestamp
 
 _LONGEST_TEXT = 500
 # For more objects of a kind than this, one list of the kind is cheaper than a request for each.
@@ -51,6 +51,8 @@ class Record(msgspec.Struct, rename="camel", kw_only=True, frozen=True, omit_def
     rule: str | None = None
     message: str | None = None
     owner: str | None = None
+    # The CRD or APIService with which Kubernetes deletes this role.
+    deleted_with: OwnerReference | None = None
     # The UID of kube-system. Only files need it: one folder serves every cluster.
     cluster: str | None = None
     context: str | None = None
@@ -66,6 +68,14 @@ class Record(msgspec.Struct, rename="camel", kw_only=True, frozen=True, omit_def
     @property
     def confirmed(self) -> bool:
         return self.outcome in (Outcome.DELETED, Outcome.TERMINATING)
+
+    @property
+    def target(self) -> "Record":
+        """The object that the DELETE is sent for."""
+        if not (owner := self.deleted_with):
+            return self
+        address = {"api_version": owner.api_version, "kind": owner.kind, "name": owner.name, "uid": owner.uid}
+        return msgspec.structs.replace(self, resource_version=None, **address)
 
     def ended(self, outcome: Outcome) -> "Record":
         return msgspec.structs.replace(self, outcome=outcome, at=datetime.now(UTC))
@@ -97,7 +107,11 @@ def of_finding(finding: Finding, **who: str | None) -> Record:
         **who,
     )
     overruled = tuple(f"{each.reason}: {each.message}"[:_LONGEST_TEXT] for each in finding.objections)
-    return msgspec.structs.replace(record, overruled=overruled)
+    # A companion comes with the finding of its CRD or APIService, and is among that finding's companions.
+    owners = finding.obj.references if any(e.uid == record.uid for e in finding.companions) else ()
+    cascading = [kind.name for kind in kinds.CASCADING]
+    deleted_with = next((each for each in owners if each.kind in cascading), None)
+    return msgspec.structs.replace(record, overruled=overruled, deleted_with=deleted_with)
 
 
 def outcome_of(finding: Finding, failure: str) -> Outcome:

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 import anyio
 
 from olm_gc.kube.errors import ApiError
-from olm_gc.model.findings import Finding
 from olm_gc.model.objects import ConfigMap, Obj
 from olm_gc.state import backup_maps, history
 from olm_gc.state.backup_maps import BackupMaps
 from olm_gc.state.configmaps import ConfigMaps
-from olm_gc.state.history import Record
+from olm_gc.state.history import Outcome, Record
 
 # A DELETE that got no answer can still be carried out, until the API server gives up on it after a minute.
 DOUBT_SECONDS = 120.0
@@ -27,7 +26,7 @@ class _Entry:
     def may_still_be_deleted(self, survivor: Obj) -> bool:
         """A DELETE names one resourceVersion, so it cannot land on an object that has changed since."""
         recent = anyio.current_time() - self.sent_at < DOUBT_SECONDS
-        return recent and survivor.version == self.record.resource_version
+        return recent and self.record.target.resource_version in (None, survivor.version)
 
 
 class OpenBackup:
@@ -54,10 +53,10 @@ class OpenBackup:
         entry.unanswered += 1
         entry.sent_at = anyio.current_time()
 
-    def answered(self, finding: Finding, failure: str) -> None:
-        entry = self._entries[finding.obj.uid]
-        entry.record = entry.record.ended(history.outcome_of(finding, failure))
-        if failure == "forbidden":
+    def answered(self, uid: str, outcome: Outcome, *, refused: bool) -> None:
+        entry = self._entries[uid]
+        entry.record = entry.record.ended(outcome)
+        if refused:
             entry.unanswered = max(0, entry.unanswered - 1)
 
     def supersede(self, older: "OpenBackup") -> None:
@@ -76,11 +75,11 @@ class OpenBackup:
             return self._stored
         entries = self._entries.values()
         doubtful = [each for each in entries if each.unanswered and not each.record.confirmed]
-        alive = await history.survivors(configmaps.api, [each.record for each in doubtful])
+        alive = await history.survivors(configmaps.api, [each.record.target for each in doubtful])
         kept = [each.record for each in entries if each.record.confirmed]
         still_open = False
         for each in doubtful:
-            survivor = alive.get(each.record.uid)
+            survivor = alive.get(each.record.target.uid)
             if survivor is None or each.may_still_be_deleted(survivor):
                 kept.append(each.record)
                 still_open |= survivor is not None

@@ -3,10 +3,12 @@
 from dataclasses import replace
 
 from olm_gc.kube.api import Api
-from olm_gc.model.cluster import StoredState
+from olm_gc.model import kinds
+from olm_gc.model.cluster import Problem, StoredState
 from olm_gc.model.errors import UserError
 from olm_gc.model.settings import STATE_NAMESPACE
-from olm_gc.state import breaker
+from olm_gc.model.text import series
+from olm_gc.state import breaker, status
 from olm_gc.state.configmaps import ConfigMaps
 from olm_gc.state.installs import find_installs
 from olm_gc.state.ledger import LedgerStore, Loaded, stored_state, unreadable
@@ -19,7 +21,7 @@ async def load_state(api: Api, namespace: str, *, search: bool = True) -> Stored
         loaded, problem = await LedgerStore(configmaps).load(), None
     except UserError as error:
         loaded, problem = Loaded(), unreadable(error, namespace)
-    halt = _halt(loaded.trip)
+    readable, halt = not problem, _halt(loaded.trip)
     warnings = [*loaded.warnings, *filter(None, [halt])]
     if search or problem:
         installs = await find_installs(api, namespace, everywhere=search)
@@ -31,7 +33,30 @@ async def load_state(api: Api, namespace: str, *, search: bool = True) -> Stored
     if not (loaded.found or problem or namespace == STATE_NAMESPACE):
         warnings.append(f"no worker has run in namespace {namespace}, so there is no ledger")
     state = stored_state(loaded.entries, loaded.lost_at, problem)
-    return replace(state, warnings=warnings, halt=halt, found=loaded.found)
+    state = replace(state, warnings=warnings, halt=halt, found=loaded.found)
+    return await _with_protections(state, configmaps) if readable else state
+
+
+async def _with_protections(state: StoredState, configmaps: ConfigMaps) -> StoredState:
+    """A sweep keeps what the worker is set to keep."""
+    try:
+        worker = status.worker_protections(await configmaps.with_role(status.ROLE))
+    except UserError as error:
+        cause = f"the worker's excludes cannot be read: {error}"
+        problem = state.problem or Problem(kinds.CONFIG_MAP.plural, cause)
+        return replace(state, problem=problem, halt=state.halt or cause)
+    if not (worker and (worker.exclude or worker.protect)):
+        return state
+    honoured = series([*worker.exclude, *(f"what {each.name} manages" for each in worker.protect)], 10)
+    return replace(
+        state,
+        excludes=worker.exclude,
+        protect=[each.adoption for each in worker.protect],
+        warnings=[
+            *state.warnings,
+            f"the excludes of the worker in {configmaps.namespace} apply too: {honoured}",
+        ],
+    )
 
 
 async def current_halt(api: Api, namespace: str) -> str:

@@ -2,7 +2,7 @@
 
 import signal
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import anyio
@@ -91,9 +91,10 @@ class _SweepHooks:
 
     def _write_history(self, finding: Finding, outcome: Outcome) -> None:
         """A failure stops the next batch. Raising here would cut off the DELETEs that are under way."""
-        record = history.of_finding(finding, **self.who).ended(outcome)
         try:
-            backup_files.append_history(self._backups[finding.obj.uid], record)
+            for obj in (finding.obj, *finding.companions):
+                record = history.of_finding(replace(finding, obj=obj), **self.who).ended(outcome)
+                backup_files.append_history(self._backups[obj.uid], record)
         except UserError as error:
             self._history_error = str(error)
 
@@ -135,7 +136,7 @@ async def delete(
     `command`, and the path of the `plan` that is being applied, are for the history.
     """
     who = {
-        "user": getattr(report.origin, "user", None) or None,
+        "user": report.origin.user if report.origin else None,
         "cluster": report.origin.uid or None if report.origin else None,
         "context": api.context,
         "command": command,

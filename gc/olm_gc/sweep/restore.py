@@ -11,12 +11,14 @@ from olm_gc.kube.errors import ApiError
 from olm_gc.kube.wire import Document
 from olm_gc.model import kinds
 from olm_gc.model.errors import UserError
+from olm_gc.model.objects import ORPHAN_FINALIZER
 from olm_gc.model.text import series
 from olm_gc.state.backup_format import creatable
 from olm_gc.sweep.restore_plan import Restoration, Step, owner_uid
 
 # How long to wait for a deleted object to be removed, or for a CRD to be established.
 WAIT_SECONDS = 15.0
+_COLLECTOR_SECONDS = 5.0
 _POLL_SECONDS = 0.1
 _IDENTITY = ("uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds")
 
@@ -37,7 +39,8 @@ class _Restorer:
         # By the UID in the backup: what was tried so far, and the new UIDs of what was created.
         self._tried: dict[str, Restoration] = {}
         self._new_uids: dict[str, str] = {}
-        self._patience = WAIT_SECONDS
+        # What keeps one deleted object, such as a controller that is down, usually keeps them all.
+        self._stalled = False
 
     async def restore(self, each: Restoration) -> None:
         obj = each.item.obj
@@ -46,26 +49,26 @@ class _Restorer:
         body = _body(each)
         if references := await self._references(each):
             body["metadata"]["ownerReferences"] = references
-        if not await self._wait(partial(self._create, each, body)):
+        patience = 0 if self._stalled else _COLLECTOR_SECONDS if each.doomed else WAIT_SECONDS
+        if not await _wait(partial(self._create, each, body), patience):
+            self._stalled = True
             current = await each.in_cluster(self._api)
+            if current and not current.terminating:
+                each.step = Step.EXISTS
+                each.warnings = [
+                    "its owner was deleted, so Kubernetes will delete it too; run this again then"
+                ]
+                return
             kept_by = series(current.metadata.finalizers or ()) if current else ""
             cause = f"the deleted object is still terminating{kept_by and f', kept by {kept_by}'}"
+            if kept_by == ORPHAN_FINALIZER:
+                cause += ", which Kubernetes' garbage collector removes; check kube-controller-manager's log"
             raise UserError(f"{cause}; run this again once it is gone")
         is_new_crd = each.step is Step.RESTORED and obj.kind == kinds.CRD.name
-        if is_new_crd and not await self._wait(partial(self._established, each)):
+        if is_new_crd and not await _wait(partial(self._established, each), WAIT_SECONDS):
             raise UserError(
                 "it was created but is not established; check its conditions with kubectl describe"
             )
-
-    async def _wait(self, done: Callable[[], Awaitable[bool]]) -> bool:
-        deadline = anyio.current_time() + self._patience
-        while not await done():
-            if anyio.current_time() >= deadline:
-                # What stalls one object, such as a controller that is down, usually stalls them all.
-                self._patience = min(self._patience, 2 * _POLL_SECONDS)
-                return False
-            await anyio.sleep(_POLL_SECONDS)
-        return True
 
     async def _create(self, each: Restoration, body: Document) -> bool:
         """Returns False while the deleted object still has the name."""
@@ -75,7 +78,7 @@ class _Restorer:
             if error.code != 409:
                 raise
             current = await each.in_cluster(self._api)
-            if current is None or current.terminating:
+            if current is None or current.terminating or (each.doomed and current.uid == each.item.obj.uid):
                 return False
             each.step, each.warnings = Step.EXISTS, []
         else:
@@ -102,6 +105,15 @@ class _Restorer:
             else:
                 each.drop_reference(reference)
         return kept
+
+
+async def _wait(done: Callable[[], Awaitable[bool]], seconds: float) -> bool:
+    deadline = anyio.current_time() + seconds
+    while not await done():
+        if anyio.current_time() >= deadline:
+            return False
+        await anyio.sleep(_POLL_SECONDS)
+    return True
 
 
 def _body(each: Restoration) -> Document:

@@ -15,13 +15,15 @@ from olm_gc.kube.discovery import Endpoint
 from olm_gc.kube.errors import ApiError, SilenceError, UnreachableError
 from olm_gc.model import kinds
 from olm_gc.model.backends import HasBackend
-from olm_gc.model.cluster import Cluster, Listing, Problem
+from olm_gc.model.cluster import EVERYWHERE, Problem, Scope, Scopes, StoredState
 from olm_gc.model.errors import InputError, UserError
 from olm_gc.model.findings import Level
 from olm_gc.model.kinds import AnyKind
 from olm_gc.model.objects import Binding, Obj, OwnerReference
 from olm_gc.model.patterns import parse_pattern
 from olm_gc.model.policy import Policy
+from olm_gc.sources.base import read_all
+from olm_gc.sources.live import LiveSource
 from olm_gc.state.backup_format import Restorable
 
 
@@ -38,6 +40,8 @@ class Restoration:
     step: Step = Step.CREATE
     note: str = ""
     warnings: list[str] = field(default_factory=list)
+    # The very object of the backup is still there, but its owners are gone, so Kubernetes will delete it.
+    doomed: bool = False
 
     @property
     def endpoint(self) -> Endpoint:
@@ -142,11 +146,15 @@ async def plan_restore(api: Api, items: Iterable[Restorable]) -> list[Restoratio
 
 async def _look(api: Api, each: Restoration, coming: Collection[str]) -> None:
     current = await each.in_cluster(api)
-    if current and not current.terminating:
-        each.step = Step.EXISTS
-        return
-    if current:
+    if current and current.terminating:
         each.note = "the deleted object is still terminating, and is waited for"
+    elif current:
+        owners = current.references if current.uid == each.item.obj.uid else ()
+        each.doomed = bool(owners) and all([await owner_uid(api, current, e) != e.uid for e in owners])
+        if not each.doomed:
+            each.step = Step.EXISTS
+            return
+        each.note = "Kubernetes is about to delete it with its owner, and that is waited for"
     for reference in each.item.obj.references:
         if reference.uid not in coming and not await owner_uid(api, each.item.obj, reference):
             each.drop_reference(reference)
@@ -157,20 +165,24 @@ async def _warn_of_risks(api: Api, creating: Sequence[Restoration]) -> None:
     objects = [
         manifests.shaped(each.item.document, each.endpoint.kind.shape, "the backup") for each in creating
     ]
-    needed: list[AnyKind] = []
+    wanted: dict[AnyKind, Scopes] = {}
     if any(isinstance(obj, Binding) for obj in objects):
-        needed += (*kinds.ROLES, kinds.SERVICE_ACCOUNT)
-    if any(isinstance(obj, HasBackend) for obj in objects):
-        needed.append(kinds.SERVICE)
-    cluster = Cluster()
-    for kind in needed:
-        try:
-            live = [obj for obj in (await api.list(Endpoint.of(kind), Query())).items if not obj.terminating]
-            cluster.listings[kind] = Listing([*live, *(obj for obj in objects if obj.kind == kind.name)])
-        except ApiError as error:
-            cluster.listings[kind] = Listing(problem=error.problem)
+        wanted |= dict.fromkeys((*kinds.ROLES, kinds.SERVICE_ACCOUNT), (EVERYWHERE,))
+    backends = (each for obj in objects if isinstance(obj, HasBackend) for each in obj.backends)
+    if scopes := {Scope(each.namespace) for each in backends if each}:
+        wanted |= dict.fromkeys((kinds.SERVICE, kinds.ENDPOINT_SLICE, *kinds.WORKLOADS), scopes)
+    source = LiveSource(api, _no_state)
+    cluster = await source.begin()
+    for kind, listing in (await read_all(source, wanted)).items():
+        restored = [obj for obj in objects if obj.kind == kind.name]
+        live = [obj for obj in listing.items if not obj.terminating]
+        cluster.listings[kind] = replace(listing, items=[*live, *restored])
     evidence = Evidence(cluster, Policy())
     for each, obj in zip(creating, objects, strict=True):
         risk = assess(obj, evidence)
         if risk.level is not Level.LOW:
             each.warnings.append(f"{risk.level} risk once restored: {risk.message}")
+
+
+async def _no_state() -> StoredState:
+    return StoredState()

@@ -2,7 +2,7 @@
 rules:
   cluster:
   - apiGroups: ['']
-    resources: [pods, replicationcontrollers]
+    resources: [namespaces, pods, replicationcontrollers]
     verbs: [list]
   - apiGroups: ['']
     resources: [serviceaccounts, services]
@@ -32,9 +32,15 @@ rules:
   - apiGroups: [console.openshift.io]
     resources: [consoleclidownloads, consolelinks, consoleplugins, consolequickstarts, consoleyamlsamples]
     verbs: [list, watch]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list]
   - apiGroups: [olm.operatorframework.io]
     resources: [clusterextensionrevisions, clusterextensions, clusterobjectsets]
     verbs: [list, watch]
+  - apiGroups: [operators.coreos.com]
+    resources: [catalogsources, operators]
+    verbs: [list]
   - apiGroups: [operators.coreos.com]
     resources: [clusterserviceversions, installplans, operatorgroups, subscriptions]
     verbs: [list, watch]
@@ -44,10 +50,12 @@ rules:
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [list, watch]
+  - apiGroups: [security.openshift.io]
+    resources: [securitycontextconstraints]
+    verbs: [list]
   - apiGroups: [velero.io]
     resources: [restores]
     verbs: [list, watch]
-  secrets: []
   state:
   - apiGroups: ['']
     resources: [configmaps]
@@ -58,7 +66,14 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create, get, update]
-  catalog: []
+  secrets:
+  - apiGroups: ['']
+    resources: [secrets]
+    verbs: [list]
+  catalog:
+  - apiGroups: ['']
+    resources: [configmaps]
+    verbs: [list]
 collected:
   MutatingWebhookConfiguration:
     group: admissionregistration.k8s.io
