@@ -10,9 +10,11 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 
+from olm_gc.kube import credentials
 from olm_gc.kube.api import connect
 from olm_gc.kube.errors import without_tokens
 from olm_gc.kube.kubeconfig import Context
@@ -210,21 +212,20 @@ def test_olm_gc_and_kubectl_connect_alike(site, kubectl, tmp_path, row):
 
 
 @pytest.mark.parametrize("announced", [True, False])
-async def test_a_plugins_certificate_is_renewed(site, announced):
-    end = datetime.now(UTC) + timedelta(seconds=3)
-    first = site.certificate("first", not_after=end) | (
-        {"expirationTimestamp": end.isoformat()} if announced else {}
-    )
+async def test_a_plugins_certificate_is_renewed_in_time_or_once_refused(site, monkeypatch, announced):
+    now, codes = datetime.now(UTC), []
+    end = now + timedelta(hours=1 if announced else -1)
+    first = site.certificate("first", not_after=end)
+    first |= {"expirationTimestamp": end.isoformat()} if announced else {}
     kubeconfig = site.kubeconfig(site.plugin(first, site.certificate("second")))
-    codes = []
 
     with site.observed() as seen:
         async with connect(Settings(kubeconfig=str(kubeconfig)), lambda *told: codes.append(told[2])) as api:
-            await api.cluster_uid()
-            await asyncio.sleep((end - datetime.now(UTC)).total_seconds() + 1.1)
+            await asyncio.gather(*(api.cluster_uid() for _ in range(8)))
+            monkeypatch.setattr(credentials, "time", SimpleNamespace(time=end.timestamp))
             await asyncio.gather(*(api.cluster_uid() for _ in range(8)))
 
-    assert seen["users"] == {"first", "second"}
+    assert seen["users"] == ({"first", "second"} if announced else {"second"})
     assert len(seen["plugin"]) == 2
     assert (401 in codes) != announced
 
