@@ -118,3 +118,12 @@ loop.run_until_complete(asyncio.sleep(0))
     logged = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stderr
     assert json.loads(logged)["error"] == "ValueError"
     assert "a token" not in logged
+
+
+def test_protections_add_up_and_reach_the_suggested_command(cli):
+    (cli.home / "c.yaml").write_text("protect: [{name: ours, key: olm.owner, value: plain.v1.0.0}]")
+    report = cli.report(DUMP, "--config=c.yaml", "--protect=[{name: other, field-manager: x}]")
+    assert cases.findings(report)["ClusterRole/plain"]["reason"] == "protected"
+    again = cli.report(DUMP, *report["suggestions"][0]["arguments"][3:])
+    assert again["settings"]["protect"] == report["settings"]["protect"]
+    assert len(again["settings"]["protect"]) == 2

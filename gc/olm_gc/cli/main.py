@@ -47,7 +47,7 @@ class _Commands(click.Group):
         "olm-gc demo                      try it on a throw-away cluster",
         then="Every option is also an OLM_GC_* variable and a key in the --config file.\n\n"
         "Exit status: 0 complete; 1 failed or refused; 2 wrong usage or unreadable input; 3 incomplete; "
-        "4 orphans found under --fail-on-orphans.",
+        "4 leftovers found by verify or --fail-on-orphans.",
     ),
 )
 @options("dry_run", hidden=(*sweep.OPTIONS, *JUDGING), formats=REPORT_FORMATS)
