@@ -7,7 +7,6 @@ from itertools import pairwise
 from pathlib import Path
 
 import yaml
-from prometheus_client.parser import text_string_to_metric_families
 
 from olm_gc.model.settings import Settings
 from tests.bench import measure, production_cluster
@@ -47,16 +46,16 @@ jq --slurpfile live live.json --slurpfile pods pods.json --slurpfile workloads w
 """
 
 
-def _returned(cluster):
-    """How many Pods and ReplicaSets the server has returned in lists, from its cache or from etcd."""
-    wanted = [f"apiserver_{source}_list_returned_objects_total" for source in ("cache", "storage")]
+def _returned(cluster, lists):
+    """The namespace of each Pod and ReplicaSet that these lists return, found by sending them again.
+
+    The server's own counters would include the lists with which it checks its cache every five minutes.
+    """
     cluster.client.close()
-    lines = (e for e in cluster.client.request("GET", "/metrics").splitlines() if e.startswith(tuple(wanted)))
-    samples = (s for family in text_string_to_metric_families("\n".join(lines)) for s in family.samples)
-    resources = (
-        (s.labels.get("resource") or s.labels["resource_prefix"].strip("/"), s.value) for s in samples
-    )
-    return sum(count for resource, count in resources if resource.startswith(("pods", "replicasets")))
+    paths = (each["requestURI"] for each in lists if each["objectRef"]["resource"] in ("pods", "replicasets"))
+    return [
+        obj["metadata"]["namespace"] for path in paths for obj in cluster.client.request("GET", path)["items"]
+    ]
 
 
 def _lists(requests):
@@ -81,13 +80,14 @@ def _after_full_passes(worker, count):
 def _idle(bench, worker):
     cluster, show = bench.cluster, bench.results.show
     _after_full_passes(worker, 1)
-    requests, returned = cluster.audit(), _returned(cluster)
+    requests = cluster.audit()
     began, cpu = time.monotonic(), cpu_seconds(worker)
     time.sleep(QUIET)
     between = (cpu_seconds(worker) - cpu) / (time.monotonic() - began)
     _after_full_passes(worker, RESYNCS)
     per_pass = (cpu_seconds(worker) - cpu - between * (time.monotonic() - began)) / RESYNCS
-    lists, listed = _lists(requests), (_returned(cluster) - returned) / RESYNCS
+    lists = _lists(requests)
+    listed = len(_returned(cluster, lists)) / RESYNCS
     show(
         "idle with a backlog, passes for each resync",
         _bursts(lists) / RESYNCS,
@@ -116,24 +116,15 @@ def _uninstall(bench, worker):
     """Right after a resync, so that the next one is not counted."""
     cluster, home = bench.cluster, "ns-7"
     csv, _ = production_cluster.operator("running-7", home)
-    requests, returned = cluster.audit(), _returned(cluster)
+    cluster.client.close()
+    requests = cluster.audit()
     cluster.remove(csv)
     worker.until(lambda: len(worker.events("deleted")) == 3)
     time.sleep(5)
     lists = _lists(requests)
-    at_home = [each["objectRef"]["resource"] for each in lists if each["objectRef"].get("namespace") == home]
-    expected = production_cluster.DEPLOYMENTS * (
-        at_home.count("pods") * production_cluster.PODS
-        + at_home.count("replicasets") * production_cluster.REPLICA_SETS
-    )
-    elsewhere = _returned(cluster) - returned - expected
-    assert elsewhere >= 0, "the server's counters are not understood"
-    strays = [
-        each
-        for each in lists
-        if each["objectRef"].get("namespace", home).startswith("ns-")
-        and each["objectRef"].get("namespace", home) != home
-    ]
+    elsewhere = sum(namespace != home for namespace in _returned(cluster, lists))
+    namespaces = (each["objectRef"].get("namespace", "") for each in lists)
+    strays = [each for each in namespaces if each.startswith("ns-") and each != home]
     bench.results.show("one uninstall, Pods and ReplicaSets read elsewhere", elsewhere, 0, "")
     bench.results.show(
         "one uninstall, lists in other tenants' namespaces", len(strays), 0, "", f"{len(lists)} lists in all"

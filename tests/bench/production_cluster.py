@@ -16,7 +16,7 @@ def _sized(obj, pod_spec):
     """Fills its container's environment up to the usual size, counting the managedFields that this adds."""
     pick, env = random.Random(obj["metadata"]["name"]), []
     pod_spec["containers"][0]["env"] = env
-    for number in range((_SIZE - 1500 - len(json.dumps(obj))) // 175):
+    for number in range((_SIZE - 950 - len(json.dumps(obj))) // 175):
         name = f"{pick.choice(_SETTINGS)}_{pick.choice(_SETTINGS)}_{number}"
         env.append({"name": name, "value": f"https://{pick.randbytes(20).hex()}.example.com"})
     return obj
