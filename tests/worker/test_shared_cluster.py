@@ -5,7 +5,6 @@ import os
 import shutil
 import signal
 import subprocess
-import threading
 import time
 from contextlib import closing, suppress
 from datetime import UTC, datetime
@@ -16,12 +15,15 @@ import pytest
 from olm_gc import __version__
 from olm_gc.demo import loader, programs
 from olm_gc.demo.client import RequestError
+from olm_gc.demo.control_plane import free_port
 from olm_gc.kube.api import PAGE_BYTES, Query, connect
 from olm_gc.kube.discovery import Endpoint
 from olm_gc.model import kinds
 from olm_gc.model.settings import Settings
+from olm_gc.worker import main
 from tests.support import build
-from tests.support.cluster import STATE
+from tests.support.cluster import STATE, wait_for
+from tests.support.process import http_get
 
 FAKE = build.owned("fake.v1", "tenant")
 
@@ -68,17 +70,45 @@ def test_an_account_that_is_never_still_holds_up_no_other_namespace(cluster, cli
     restless = build.account("restless", "a", labels=build.owned("a.v1", "a"))
     others = [build.account("calm", "z", labels=build.owned("z.v1", "z")), *build.grant("gone")]
     cluster.add(build.namespace("a"), build.namespace("z"), restless, *others)
-    lock = threading.Lock()
+    pod, lists = build.pod("brief", "restless", "a"), []
 
     def flicker(exchange):
-        """A Pod uses the account only during the last check before each deletion."""
-        pod = build.pod("brief", "restless", "a")
-        with lock, closing(cluster.plane.client()) as client, suppress(RequestError):
-            loader.load(client, [pod]) if exchange.call.namespace == "a" else client.delete(pod)
+        """A Pod uses the account in each recheck, and never in the reading that comes before it."""
+        with closing(cluster.plane.client()) as client, suppress(RequestError):
+            if exchange.call.resource == "discovery":
+                lists.clear()
+                client.delete(pod)
+            elif lists.append(exchange.call) or len(lists) == 2:
+                loader.load(client, [pod])
 
+    proxy.on(flicker, "get", "discovery")
     proxy.on(flicker, "list", "pods")
     worker = cli.worker(kubeconfig=proxy.kubeconfig)
-    worker.until(lambda: not build.names(others) & cluster.names())
+    worker.until(lambda: worker.events("deleting stopped") and not build.names(others) & cluster.names())
+    assert cluster.client.get(restless)
+    assert worker.metric("reap_failures_total") == worker.metric("reap_failures_total", kind="ServiceAccount")
+
+
+async def test_a_judge_that_never_returns_delays_no_renewal_until_healthz_fails(cluster, proxy, monkeypatch):
+    class EnoughError(Exception):
+        pass
+
+    def judge(*_):
+        before = len(proxy.sent("update", "leases"))
+        assert http_get(f"http://{listen}/healthz") == (200, "ok\n")
+        wait_for(lambda: len(proxy.sent("update", "leases")) > before + 3)
+        wait_for(lambda: "the pass has made no progress" in http_get(f"http://{listen}/healthz")[1])
+        assert http_get(f"http://{listen}/healthz")[0] == 503
+        wait_for(lambda: "olm_gc_leader 0" in http_get(f"http://{listen}/metrics")[1])
+        raise EnoughError
+
+    cluster.load(build.base())
+    listen = f"127.0.0.1:{free_port()}"
+    monkeypatch.setattr("olm_gc.worker.controller.judge", judge)
+    monkeypatch.setattr("olm_gc.worker.probes._SLACK", 0)
+    given = {"kubeconfig": str(proxy.kubeconfig), "listen": listen, "lease-duration": "3s"}
+    with pytest.RaisesGroup(EnoughError, flatten_subgroups=True):
+        await main.run(Settings.model_validate(given | {"request-timeout": "1s"}))
 
 
 async def test_huge_accounts_are_listed_in_small_pages_and_take_little_memory(cluster, proxy):

@@ -36,7 +36,10 @@ _MOST_ROWS = 50
 )
 @options("output", hidden=JUDGING)
 def command(**_: object) -> Exit:
-    """Show the worker's leader, settings, breaker and what is waiting."""
+    """Show what the worker is doing.
+
+    That is its leader, version, mode and settings, its last pass, the breaker, and each object in grace.
+    """
     return terminal.run(lambda: _status(one_cluster(load())))
 
 

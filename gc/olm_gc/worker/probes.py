@@ -19,6 +19,7 @@ log = structlog.get_logger()
 # Whether the worker is ready, and what there is to say about it.
 Readiness = Callable[[], tuple[bool, list[str]]]
 
+_SLACK = 60
 _in_pass = ContextVar("in_pass", default=False)
 
 
@@ -27,7 +28,7 @@ class Watchdog:
 
     def __init__(self, settings: Settings) -> None:
         # Longer than the slowest request, and than the pause between two deletions.
-        self._limit = round(60 + 6 * settings.request_timeout + (1 / settings.qps if settings.qps else 0))
+        self._limit = round(_SLACK + 6 * settings.request_timeout + (1 / settings.qps if settings.qps else 0))
         self._beats: dict[str, float] = {}
 
     def beat(self, what: str = "the event loop") -> None:
