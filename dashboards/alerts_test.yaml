@@ -209,19 +209,19 @@ tests:
   - name: only a high risk counts as broken
     interval: 1m
     input_series:
-      - series: olm_gc_broken{namespace="olm-gc", pod="a", kind="APIService", reason="service-gone", risk="high"}
+      - series: olm_gc_broken{namespace="olm-gc", pod="a", kind="APIService", reason="backend-gone", risk="high"}
         values: 0 2x16 0
-      - series: olm_gc_broken{namespace="olm-gc", pod="a", kind="RoleBinding", reason="subjects-gone", risk="medium"}
+      - series: olm_gc_broken{namespace="olm-gc", pod="a", kind="RoleBinding", reason="account-gone", risk="medium"}
         values: 5x18
     alert_rule_test:
       - {alertname: OlmGcHighRiskBroken, eval_time: 15m, exp_alerts: []}
       - alertname: OlmGcHighRiskBroken
         eval_time: 16m
         exp_alerts:
-          - exp_labels: {severity: warning, namespace: olm-gc, kind: APIService, reason: service-gone}
+          - exp_labels: {severity: warning, namespace: olm-gc, kind: APIService, reason: backend-gone}
             exp_annotations:
               summary: An object that points at something that is gone puts the cluster at risk.
-              description: 2 of kind APIService broken, with the reason service-gone.
+              description: 2 of kind APIService broken, with the reason backend-gone.
               runbook_url: docs/alerts.md#olmgchighriskbroken
       - {alertname: OlmGcHighRiskBroken, eval_time: 18m, exp_alerts: []}
 

@@ -128,7 +128,7 @@ def test_what_both_replicas_report_counts_once_and_an_old_success_raises_alerts(
             metrics.tracked.set(7)
             metrics.observe_request("list", "pods", 403)
             metrics._stuck.labels("ClusterExtension").set(1)
-            metrics._leftovers.labels("Role", "held", "in-use").set(3)
+            metrics._leftovers.show([("Role", "held", "in-use")] * 3)
             server, _ = start_http_server(0, "127.0.0.1", metrics.registry)
             stack.callback(server.server_close)
             stack.callback(server.shutdown)
