@@ -191,6 +191,15 @@ async def test_tenants_use_up_only_their_own_share_and_evict_nothing(scene, monk
     assert await scene.reap(*scene.roles("last")) == ["last"]
 
 
+async def test_a_new_leader_counts_a_backup_that_spans_many_namespaces(scene):
+    accounts = [build.account("agent", f"team-{n}", labels=build.owned()) for n in range(40)]
+    scene.cluster.add(*(build.namespace(f"team-{n}") for n in range(40)), *accounts)
+    await scene.reap(*accounts)
+    successor = BackupStore(scene.configmaps)
+    await successor.maintain(MONTH)
+    assert successor.used == scene.store.used > 40 * 2048
+
+
 async def test_a_large_backup_is_split_and_writing_it_again_adds_none(scene):
     saved = await scene.saved(*scene.roles(*"abcdef", size=180_000))
     for _ in range(2):

@@ -124,7 +124,8 @@ class BackupMaps:
 
     async def index(self) -> list[Obj]:
         """The metadata of every backup, oldest first."""
-        query = Query(self._configmaps.namespace, labels=f"{ROLE_LABEL}={ROLE}")
+        # As they are: by default an object with many annotations is trimmed, which would lose its sizes.
+        query = Query(self._configmaps.namespace, labels=f"{ROLE_LABEL}={ROLE}", convert=lambda obj: obj)
         listed = await self._configmaps.api.list(_METADATA, query)
         return sorted(listed.items, key=lambda each: str(each.metadata.creation_timestamp))
 
