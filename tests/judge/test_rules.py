@@ -188,3 +188,11 @@ def test_a_kind_of_the_same_name_in_another_group_is_not_olms():
     assert not report(role("left", labels=owned()) | {"apiVersion": "authorization.openshift.io/v1"})[
         "findings"
     ]
+
+
+@pytest.mark.parametrize("step", ["Unknown", "NotCreated"])
+def test_a_step_that_never_ran_can_keep_an_object_but_proves_nothing(step):
+    left = role("left", labels=MANAGED)
+    plan = build.install_plan("gone.v1", [left], phase="Failed", step=step)
+    assert verdict(left, plan) == "suspect no-owner"
+    assert verdict(left, plan, csv("gone.v1")) is None

@@ -86,3 +86,12 @@ def test_an_uncovered_pair_is_held_with_the_rights_that_only_it_gives():
 )
 def test_anything_short_of_that_holds_the_pair(objects):
     assert set(cases.findings(report(*objects), verdict="held")) == PAIR
+
+
+def test_only_a_record_makes_a_successor():
+    new, named_alike = (
+        pair("new", "v2.0.0", EVERYTHING),
+        [build.csv("op.v2.0.0", account="manager"), *RUNNING[1:]],
+    )
+    assert not cases.orphans(report(*OLD, *new, *named_alike))
+    assert cases.orphans(report(*OLD, *new, *named_alike, build.bundle("op"))) == PAIR

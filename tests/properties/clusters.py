@@ -129,7 +129,8 @@ class Maker:
     def _csv(self, name, namespace, account):
         labels = {f"operators.coreos.com/{PACKAGE_OF[name]}.{namespace}": ""} if self._sometimes(2) else {}
         ending = {"deletionTimestamp": build.CREATED} if self._sometimes(8) else {}
-        return build.csv(name, namespace, account, labels=labels, **ending)
+        older = {"replaces": CSVS[CSVS.index(name) - 1]} if ".v2" in name and not self._sometimes(4) else {}
+        return build.csv(name, namespace, account, older, labels=labels, **ending)
 
     def grant(self):
         namespace, account = self.pick(NAMESPACES), self.pick(ACCOUNTS)
@@ -234,7 +235,29 @@ class Maker:
     def install_plan(self):
         listed = self.pick((build.role, build.account))(self.pick((*ROLES, *ACCOUNTS)), labels=build.MANAGED)
         approved, phase = not self._sometimes(5), self.pick(("Complete", "Complete", "Installing"))
-        return [build.install_plan(self.pick(CSVS), [listed], self.pick(NAMESPACES), approved, phase), listed]
+        step = "Unknown" if self._sometimes(5) else "Created"
+        return [
+            build.install_plan(self.pick(CSVS), [listed], self.pick(NAMESPACES), approved, phase, step),
+            listed,
+        ]
+
+    def bundled(self):
+        """An install, running or not, whose bundle ships names that other packages ship too."""
+        csv, namespace, name = self.pick(CSVS), self.pick(NAMESPACES), self.pick(("shared", "common"))
+        marks = {"labels": build.MANAGED | self.pick(({}, {}, {"olm.owner": self.pick(CSVS)}))}
+        shipped = [build.role(name, self._rules(), **marks), build.account(name, namespace, **marks)]
+        if self._sometimes(2):
+            shipped.append(build.binding(name, name, self._subject(), **marks))
+        late = {"creationTimestamp": "2026-06-01T00:00:00Z"} if self._sometimes(6) else {}
+        bundle = build.bundle(
+            PACKAGE_OF[csv], shipped, csv=csv, namespace=self.pick(("olm", "olm", "dev")), **late
+        )
+        running = [self._csv(csv, namespace, None)] if self._sometimes(2) else []
+        # With no bundle, a running CSV is unaccounted for.
+        return [*shipped, *running, *([] if self._sometimes(4) else [bundle])]
+
+    def token(self):
+        return [build.token("by-hand", self.pick(ACCOUNTS), self.pick(NAMESPACES))]
 
     def user(self):
         if self._sometimes(2):
@@ -242,7 +265,11 @@ class Maker:
         return self.binding(labels={})
 
 
-_PARTS = [getattr(Maker, name) for name in vars(Maker) if not name.startswith("_")] + [Maker.grant] * 3
+_PARTS = (
+    [getattr(Maker, name) for name in vars(Maker) if not name.startswith("_")]
+    + [Maker.grant] * 3
+    + [Maker.bundled] * 3
+)
 
 
 def world_of(*objects):

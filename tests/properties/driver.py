@@ -15,11 +15,12 @@ from olm_gc.sources.dump import DumpSource
 from tests.support import build
 from tests.support.cases import name_of
 
-READS = ("discovery", "ledger", *(kind.plural for kind in kinds.JUDGED))
+READS = ("discovery", "ledger", *(kind.plural for kind in kinds.JUDGED if not kind.informational))
+_TENANTS_CATALOG = build.obj(build.V0, "CatalogSource", "own", "dev")
 
 
 class Source:
-    """Reads of `failing` fail. If `narrow`, only the workloads asked for come, as on a large cluster."""
+    """Reads of `failing` fail. If `narrow`, only the scopes asked for come, as on a large cluster."""
 
     def __init__(self, world, failing=(), narrow=False):
         with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
@@ -28,7 +29,7 @@ class Source:
                     {
                         "apiVersion": "v1",
                         "kind": "List",
-                        "items": [*world.objects, build.account("bystander", "far")],
+                        "items": [*world.objects, _TENANTS_CATALOG],
                     }
                 )
             )
@@ -55,10 +56,11 @@ class Source:
         return replace(asked, items=[each for each in listing.items if each.uid not in outside])
 
 
-def findings(world, **how):
+def findings(world, policy=None, nominees=None, **how):
     """The report's findings, in its order."""
-    cluster = asyncio.run(read_cluster(Source(world, **how), Policy()))
-    return [finding_to_json(each) for each in judge(cluster, Policy())]
+    policy = policy or Policy()
+    cluster = asyncio.run(read_cluster(Source(world, **how), policy, nominees=nominees))
+    return [finding_to_json(each) for each in judge(cluster, policy)]
 
 
 def orphans(world, **how):

@@ -1,6 +1,10 @@
 """Who may do what in a list of plain objects, by trying every request. It imports nothing of olm-gc."""
 
+import gzip
+from base64 import b64decode
 from itertools import product
+
+import yaml
 
 _NAMESPACES = ("ops", "dev", "kube-system", None)
 _REQUESTS = list(
@@ -129,6 +133,17 @@ def has_successor(obj, objects, package_of):
         and package_of[csv["name"]] == package_of.get(labels.get("olm.owner"))
         for csv in _originals(objects)
     )
+
+
+def shipped_by_running_operators(objects):
+    """The (kind, name, namespace) that each running CSV's bundle ships. The namespace is the CSV's."""
+    shipped = set()
+    for bundle in _of(objects, "ConfigMap"):
+        files = (gzip.decompress(b64decode(b64decode(each))) for each in bundle["binaryData"].values())
+        csv, *manifests = (yaml.load(each, yaml.CSafeLoader) for each in files)
+        homes = [each["namespace"] for each in _originals(objects) if each["name"] == csv["metadata"]["name"]]
+        shipped |= {(each["kind"], each["metadata"]["name"], home) for each in manifests for home in homes}
+    return shipped
 
 
 def has_live_owner(obj, objects):

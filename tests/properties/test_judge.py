@@ -5,7 +5,12 @@ from collections import Counter
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from olm_gc.judge.evidence import grouped
+from olm_gc.model import kinds
+from olm_gc.model.cluster import Scope
 from olm_gc.model.findings import Rule
+from olm_gc.model.patterns import parse_pattern
+from olm_gc.model.policy import Approval, Policy
 from tests.properties import clusters, oracle, seeded
 from tests.properties.clusters import PACKAGE_OF, world_of, worlds
 from tests.properties.driver import READS, findings, orphans
@@ -35,12 +40,6 @@ PACKAGE_KNOWN_FROM_ELSEWHERE = world_of(
 WORKLOAD_TIED_BY_A_REFERENCE = world_of(
     build.role("shipped", labels=build.MANAGED | {"olm.owner": "alpha.v1.0.0"}),
     build.deployment("w", "a", "dev", ownerReferences=[build.reference(build.csv("alpha.v1.0.0", "dev"))]),
-)
-WORKLOAD_OWNED_BY_A_LEFTOVER = world_of(
-    build.role("r", labels=build.owned()),
-    build.deployment(
-        "w", "a", "dev", ownerReferences=[build.reference(build.role("r", uid="ClusterRole/r"))]
-    ),
 )
 SHARED_BY_THE_LEDGER = world_of(build.role("r", labels=build.owned()), build.csv("beta.v1.0.0"))._replace(
     ledger={"ClusterRole/r": [("ops", "beta.v1.0.0")]}
@@ -72,7 +71,10 @@ def test_deleting_the_orphans_takes_nothing_from_a_workload_user_group_or_owner(
 
     assert not oracle.rights(world.objects) - oracle.rights(world.minus(going).objects)
     assert not oracle.needed_by_workloads(world.objects) & going.keys()
+    shipped = oracle.shipped_by_running_operators(world.objects)
     for obj in (each for each in world.objects if name_of(each) in going):
+        named, homes = (obj["kind"], obj["metadata"]["name"]), [obj["metadata"].get("namespace")]
+        assert shipped.isdisjoint((*named, home) for home in (homes if homes[0] else clusters.NAMESPACES))
         assert not oracle.has_live_owner(obj, world.objects)
         if obj in oracle.bindings(world.objects) and (losers := oracle.beneficiaries(obj, world.objects)):
             assert going[name_of(obj)] == "superseded"
@@ -116,9 +118,32 @@ def test_an_unreadable_ledger_never_adds_an_orphan(world):
 @seeded(EXAMPLES)
 @given(worlds)
 @example(WORKLOAD_TIED_BY_A_REFERENCE)
-@example(WORKLOAD_OWNED_BY_A_LEFTOVER)
-def test_reading_only_the_workloads_within_reach_changes_no_orphan(world):
-    assert orphans(world, narrow=True) == orphans(world)
+def test_reading_only_what_is_declared_changes_no_orphan(world):
+    whole = orphans(world)
+    assert orphans(world, narrow=True) == orphans(world, narrow=True, policy=Policy(thorough=False)) == whole
+
+
+@seeded(EXAMPLES)
+@given(worlds, st.randoms(use_true_random=True))
+def test_narrowing_by_kind_owner_or_plan_never_adds_an_orphan(world, dice):
+    whole, names = orphans(world).keys(), list(map(name_of, world.objects))
+    for policy in (
+        Policy(kinds=dice.sample(kinds.COLLECTED, 5)),
+        Policy(owners=[parse_pattern(dice.choice(clusters.CSVS))]),
+        Policy(operators=[dice.choice(("alpha", "beta"))]),
+        Policy(only=dict.fromkeys(dice.sample(names, len(names) // 2), Approval())),
+    ):
+        assert orphans(world, policy=policy, narrow=True).keys() <= whole, policy
+
+
+@seeded(EXAMPLES)
+@given(worlds, st.randoms(use_true_random=True))
+def test_the_reading_before_a_deletion_confirms_just_the_orphans(world, dice):
+    """Every leftover is nominated, and only what is declared for it is read."""
+    listed = [each for each in findings(world) if each["verdict"] == "orphan" or dice.random() < 0.7]
+    places = grouped((kinds.BY_NAME[e["kind"]], Scope(e["namespace"] or "", e["name"])) for e in listed)
+    policy = Policy(kinds=list(places), only={each["uid"]: Approval() for each in listed})
+    assert orphans(world, policy=policy, nominees=places, narrow=True) == orphans(world)
 
 
 @seeded(EXAMPLES)

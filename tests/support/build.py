@@ -210,13 +210,14 @@ def bundle(package, shipped=(), version="v1.0.0", namespace="olm", **fields):
         metadata = {k: v for k, v in each["metadata"].items() if k in ("name", "labels", "annotations")}
         return yaml.safe_dump(each | {"metadata": metadata})
 
-    files = map(text, (csv(f"{package}.{version}"), *shipped))
+    csv_name = fields.pop("csv", f"{package}.{version}")
+    files = map(text, (csv(csv_name), *shipped))
     packed = (base64.b64encode(base64.b64encode(gzip.compress(each.encode(), mtime=0))) for each in files)
     annotations = {
         "operators.operatorframework.io.bundle.package.v1": package,
         "olm.contentEncoding": "gzip+base64",
     }
-    name = hashlib.sha256(f"{package}:{version}".encode()).hexdigest()[:63]
+    name = hashlib.sha256(f"{package}:{csv_name}".encode()).hexdigest()[:63]
     content = {f"{number}.yaml": each.decode() for number, each in enumerate(packed)}
     return obj("v1", "ConfigMap", name, namespace, annotations=annotations, binaryData=content, **fields)
 

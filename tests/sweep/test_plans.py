@@ -143,3 +143,30 @@ def test_owner_and_exclude_narrow_a_sweep(cluster, cli):
     cluster.load([*build.base(), *build.grant("a"), *build.grant("b")])
     report = cli.sweep("--owner=ops/a.*", "--exclude=sa/a").json
     assert set(cases.findings(report, action="deleted")) == {"ClusterRole/a", "ClusterRoleBinding/a"}
+
+
+def test_approving_every_no_owner_spares_what_is_likely_a_running_operators(cluster, cli, review):
+    suspects = [build.role(name, labels=build.MANAGED) for name in ("alive-reader", "nobodys")]
+    cluster.add(*suspects, build.csv("alive.v1.0.0"))
+    assert review(approved(*cases.findings(cli.report(), reason="no-owner")))()[1] & build.names(
+        suspects
+    ) == {"ClusterRole/nobodys"}
+
+
+def test_a_broken_object_is_deleted_only_when_approved_and_still_broken(cluster, cli):
+    dead, revived, unapproved = (build.webhook(name, name) for name in ("dead", "revived", "unapproved"))
+    kept = build.priority_class("kept", ownerReferences=[build.reference(build.pod("p", "x"))])
+    cluster.load([*build.base(), dead, revived, unapproved, kept])
+    before, plan = cluster.names(), cli.sweep().json
+
+    def apply(*objects):
+        chosen = [
+            each | {"approved": True} if cases.name_of(each) in build.names(objects) else each
+            for each in plan["broken"]
+        ]
+        return cli("apply", "-", "--yes", stdin=json.dumps(plan | {"broken": chosen}).encode())
+
+    assert "never deletes as broken" in apply(kept).refusal(2)
+    cluster.add(build.service("revived") | {"spec": {"type": "ExternalName", "externalName": "example.com"}})
+    assert apply(dead, revived).returncode == 0
+    assert before - cluster.names() == build.names([dead])

@@ -1,0 +1,56 @@
+"""`preview` foretells an uninstall, and `verify` holds the cluster to it."""
+
+from xml.etree import ElementTree
+
+import pytest
+
+from tests.support import build, cases
+
+
+@pytest.mark.parametrize(
+    ("case", "package"),
+    [
+        ("upgraded-then-uninstalled", "widget"),
+        ("one-of-two-uninstalled", "sprocket"),
+        ("v1-helm-installer-deleted-first", "widget"),
+    ],
+)
+def test_a_preview_agrees_with_the_recorded_uninstall(cli, case, package):
+    preview = cli("preview", package, "-f", cases.path(case, "before"), "-o", "json").json
+    before = [
+        each
+        for each in cases.objects(case, "before")
+        if "olm.copiedFrom" not in each["metadata"].get("labels", {})
+    ]
+    # The admin deleted the installer by hand.
+    gone = (
+        build.names(before) - build.names(cases.objects(case)) - {"ServiceAccount/widgets/widget-installer"}
+    )
+    assert set(cases.findings(preview, "removed")) == gone
+    after = cli.report("-f", cases.path(case))
+    for array in ("findings", "remains"):
+        assert cases.findings(preview, array).keys() == cases.findings(after, array).keys()
+
+
+def test_verify_exits_4_until_every_previewed_object_is_gone(cluster, cli):
+    shipped, csv = build.role("op-reader", labels=build.MANAGED), build.csv("op.v1.0.0")
+    generated = build.role("generated", labels=build.owned("op.v1.0.0"))
+    cluster.load([*build.base("olm"), build.bundle("op", [shipped]), csv, shipped, generated])
+    (cli.home / "preview.json").write_text(cli("preview", "op", "-o", "json", "--grace=1h").stdout)
+    assert cli("verify", "preview.json").returncode == 4
+    cluster.remove(csv, generated)
+
+    result = cli("verify", "preview.json", "-o", "junit", env={"OLM_GC_GRACE": "1h"})
+
+    failed = [
+        each.get("name") for each in ElementTree.fromstring(result.stdout).findall(".//testcase[failure]")
+    ]
+    assert (result.returncode, failed) == (4, ["ClusterRole op-reader"])
+    assert (
+        cli("verify", "preview.json", kubeconfig=cluster.restricted(("list", "clusterroles"))).returncode == 3
+    )
+    assert "is a preview" in cli("apply", "preview.json").refusal(1)
+    cluster.remove(shipped)
+    assert cli("verify", "preview.json").returncode == 0
+    (cli.home / "plan.json").write_text(cli("--dry-run", "-o", "json").stdout)
+    assert "is not a preview" in cli("verify", "plan.json").refusal(2)

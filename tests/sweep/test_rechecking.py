@@ -1,0 +1,48 @@
+"""Whatever a guard reads is read again before each batch, also on a slow link."""
+
+import time
+
+import pytest
+
+from tests.support import build, cases
+
+V1 = "olm.operatorframework.io"
+FIRST = build.binding("first", "view", labels=build.owned("first.v1"))
+ROLE, _, ACCOUNT = build.grant("gone")
+OF_EXTENSION = build.role("of-extension", labels=build.extension_owned("beacon"))
+LATE = {
+    "a class's Deployment": (
+        build.priority_class("high", labels=build.owned()),
+        build.obj(
+            "apps/v1", "Deployment", "d", "far", spec=build.deployment_spec("x", priorityClassName="high")
+        ),
+    ),
+    "an extension's revision": (
+        OF_EXTENSION,
+        build.obj(f"{V1}/v1", "ClusterObjectSet", "beacon-1", labels=build.extension_owned("beacon")),
+    ),
+    "a role's binding": (ROLE, build.binding("late", "gone", "User:u", namespace="far")),
+    "a Subscription": (ROLE, build.subscription("gone")),
+    "an account's token": (ACCOUNT, build.token("by-hand", "gone")),
+}
+
+
+@pytest.mark.parametrize("late", LATE)
+def test_what_appears_during_an_earlier_wave_keeps_a_later_one(cluster, cli, proxy, late):
+    left, user = LATE[late]
+    revisions = build.crd("ClusterObjectSet", V1, scope="Cluster")
+    cluster.load([*build.base("far"), *build.olm_v1(), revisions, FIRST, left])
+    proxy.on(lambda _: cluster.add(user), "delete", times=1)
+    result = cli.sweep(kubeconfig=proxy.kubeconfig)
+    assert (result.returncode, [each.name for each in proxy.sent("delete")]) == (0, ["first"])
+    assert cases.findings(result.json)[cases.name_of(left)]["note"]
+
+
+def test_a_slow_link_still_deletes_the_orphans_of_many_namespaces(cluster, cli, proxy):
+    namespaces = [f"n{number}" for number in range(20)]
+    left = [each for name in namespaces for each in build.grant(name, namespace=name)]
+    cluster.load([*build.base(*namespaces), *left])
+    proxy.on(lambda _: time.sleep(0.6))
+    assert set(cases.findings(cli.sweep(kubeconfig=proxy.kubeconfig).json, action="deleted")) == build.names(
+        left
+    )
