@@ -36,7 +36,7 @@ def test_a_crds_own_roles_are_counted_under_it():
     name, lower_case = CRD["metadata"]["name"], build.reference(CRD, kind="customresourcedefinition")
     found = report(CRD, role(f"{name}-v1-view", labels=build.MANAGED, ownerReferences=[lower_case]))
     assert [each["roles"] for each in found["remains"]] == [1]
-    assert not (found["findings"] or found["broken"])
+    assert found["findings"] == found["broken"] == []
 
 
 def test_each_thing_that_needs_a_crd_objects():

@@ -11,7 +11,7 @@ from tests.support import build, cases
     ("case", "package"),
     [
         ("upgraded-then-uninstalled", "widget"),
-        ("one-of-two-uninstalled", "sprocket"),
+        ("uninstalled", "widget"),
         ("v1-helm-installer-deleted-first", "widget"),
     ],
 )

@@ -82,6 +82,8 @@ def main() -> None:
         message, status = f"{error.format_message()} See {command} --help.", Exit.USAGE
     except (click.Abort, KeyboardInterrupt):
         message, status = "interrupted", Exit.FAILED
+    except MemoryError:
+        message, status = "out of memory; allow more, or narrow the report with --kinds", Exit.FAILED
     except OSError as error:
         # Python would flush, and fail again, at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -50,5 +50,9 @@ def why_dead(backend: Ref, evidence: Evidence) -> str | None:
     """None if the Service may answer, or if too little was read to tell."""
     service = evidence.get(kinds.SERVICE, backend)
     if service is None:
-        return f"{backend} is gone"
+        return (
+            f"{backend} is gone"
+            if evidence.cluster.listing(kinds.SERVICE).served
+            else f"{backend} is not in the dump"
+        )
     return f"{backend} has nothing behind it" if _is_empty(service, evidence) else None

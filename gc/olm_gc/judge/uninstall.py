@@ -28,19 +28,21 @@ def identity(obj: Obj) -> str:
 
 def _removals(package: str, evidence: Evidence) -> Iterator[tuple[Obj, Reason, str]]:
     index = packages(evidence)
-    # The index also counts a CSV that is only named like the package, though its records say otherwise.
+
+    def is_its_csv(name: str) -> bool:
+        """A similar name counts only where no record says otherwise."""
+        return package in (index.recorded(name) or index.possible(name))
+
     installs = [
-        each
-        for each in index.installs(package)
-        if each.kind != kinds.CSV.name or package in (index.recorded(each.name) or index.possible(each.name))
+        each for each in index.installs(package) if each.kind != kinds.CSV.name or is_its_csv(each.name)
     ]
     yield from ((each, Reason.UNINSTALLED, "deleting it is the uninstall") for each in installs)
     csvs = {each.ref for each in installs if each.kind == kinds.CSV.name}
-    gone, names = set(map(identity, installs)), {each.name for each in csvs}
+    gone = set(map(identity, installs))
     left: list[Obj] = [obj for obj in evidence.all(*FOLLOWED) if identity(obj) not in gone]
 
     def is_gone(obj: Obj, reference: OwnerReference) -> bool:
-        named = reference.name in names and any(map(reference.names, _NAMED_AFTER_CSV))
+        named = any(map(reference.names, _NAMED_AFTER_CSV)) and is_its_csv(reference.name or "")
         followed = references.why_unfollowed(obj, reference, evidence) is None
         return (followed and reference.uid in gone) or (named and bool(obj.namespace))
 

@@ -22,6 +22,8 @@ _ORDER = (
     *(Reason.PROTECTED, *DOUBTS, Reason.WORKLOAD_RUNNING, Reason.IN_USE),
     *(Reason.INSTALL_PENDING, Reason.PACKAGE_INSTALLED, None, Reason.GRACE),
 )
+# For each reason. More would only swell the report.
+_MOST_OBJECTIONS = 100
 _WORKLOADS = tuple(f"{kind.name} " for kind in kinds.WORKLOADS)
 
 
@@ -132,7 +134,7 @@ def objections_to(case: Case, going: set[Ref]) -> list[Objection]:
     found = case.objections | held | ({_GRACE} if case.young else set())
     # Guards may name one cause in two ways.
     distinct = {(each.reason, each.by): each for each in sorted(found)}.values()
-    return sorted(
+    ordered = sorted(
         distinct,
         key=lambda e: (
             _ORDER.index(None if e in held else e.reason),
@@ -141,6 +143,9 @@ def objections_to(case: Case, going: set[Ref]) -> list[Objection]:
             e.by,
         ),
     )
+    by_reason = grouped((each.reason, each) for each in ordered)
+    shown = {each for same in by_reason.values() for each in same[:_MOST_OBJECTIONS]}
+    return [each for each in ordered if each in shown]
 
 
 def _verdict(case: Case, objections: list[Objection], problems: list[Problem]) -> tuple[Verdict, Reason, str]:

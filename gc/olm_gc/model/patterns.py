@@ -8,7 +8,9 @@ from olm_gc.model.errors import nearest, suggest
 from olm_gc.model.findings import Owner
 from olm_gc.model.objects import Ref
 
-_KINDS = kinds.spellings((*kinds.COLLECTED, *kinds.OWNERS, kinds.SERVICE, kinds.CRD, kinds.NAMESPACE))
+_KINDS = kinds.spellings((*(kind for wave in kinds.WAVES for kind in wave), *kinds.OWNERS, kinds.NAMESPACE))
+# A word close to one of these is taken for a typo. Many namespaces are named like "operators".
+_TYPO_PRONE = [word for word, kind in _KINDS.items() if kind != kinds.OPERATOR]
 
 
 class _Reading(NamedTuple):
@@ -51,7 +53,7 @@ def parse_pattern(text: str) -> Pattern:
     elif kind or first == "*":
         readings.append(_Reading(kind.name if kind else "*", namespace, name))
     # A mistyped kind must not pass for a namespace.
-    elif len(front) > 1 or first != first.lower() or nearest(first, _KINDS, cutoff=0.85):
+    elif len(front) > 1 or first != first.lower() or nearest(first, _TYPO_PRONE, cutoff=0.85):
         names = dict.fromkeys(kind.name.lower() for kind in _KINDS.values())
         raise ValueError(f"{first!r} in {text!r} is not a kind; {suggest(first.lower(), names)}")
     return Pattern(text, tuple(readings))

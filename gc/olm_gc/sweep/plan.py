@@ -129,12 +129,6 @@ def read_plan(path: str) -> Plan:
     return plan
 
 
-def approve_all_shown(finding: Finding) -> Approval:
-    shown = frozenset((each.reason, each.by) for each in finding.objections)
-    approvable = finding.verdict is Verdict.BROKEN and kinds.BY_NAME.get(finding.obj.kind) in kinds.APPROVABLE
-    return Approval(shown, finding.reason if approvable else None)
-
-
 def narrowed(report: Report, cluster: Cluster, policy: Policy, approvals: Mapping[str, Approval]) -> None:
     """Judge again with only these going, and say why any of them must stay."""
     judged = judge(cluster, replace(policy, only=approvals, inventory=True))

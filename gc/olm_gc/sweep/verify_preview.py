@@ -33,6 +33,7 @@ class _Expected(Struct):
     reason: Reason
     message: str
     namespace: str | None = None
+    attribution: str | None = None
     risk: Level = Level.LOW
     risk_message: str = ""
     next_step: str | None = None
@@ -56,7 +57,7 @@ class _Expected(Struct):
         if verdict is Verdict.REMOVED:
             verdict, message = Verdict.REMAINS, f"It still exists, although the preview said: {message}"
             advice = Advice("Wait for the uninstall to finish. If it is stuck, olm-gc doctor says why.")
-        whose = Attribution(package, True, "the preview of that package lists it")
+        whose = Attribution(package, self.attribution == "proven", "the preview of that package lists it")
         risk = Risk(self.risk, self.risk_message)
         return Finding(
             obj,

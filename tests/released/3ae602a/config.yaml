@@ -1,0 +1,5 @@
+grace: 0s
+exclude: [clusterrole/spared-*]
+marks:
+- name: operator-sdk
+breaker-max-returns: 5
