@@ -72,6 +72,20 @@ def test_a_custom_resource_is_resolved_with_its_crd():
     assert diff(old, report()) == {"resolved": ["prod/things.example.com", "prod/stuck"]}
 
 
+def test_a_count_that_was_not_taken_is_no_change():
+    def counting(instances):
+        return report(entry("a", "remains", kind="CustomResourceDefinition", instances=instances))
+
+    assert diff(counting(0), counting(None)) == {}
+    assert diff(counting(0), counting(2)) == {"changed": ["prod/a"]}
+
+
+def test_a_dump_may_be_of_another_cluster():
+    live, dump = (clusters_of(decode(each)) for each in (report(), report(source="dump", cluster=None)))
+    assert "same cluster" in compare(live, dump).warnings[0]
+    assert not compare(dump, dump).warnings
+
+
 def test_a_fleet_is_compared_cluster_by_cluster():
     old = fleet(*(report(ROLE, context=name) for name in ("clean", "down", "dropped", "renamed", "rebuilt")))
     new = fleet(

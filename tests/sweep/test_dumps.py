@@ -43,7 +43,7 @@ def test_each_form_reads_as_the_clean_one(tmp_path, form):
     assert found | {"generatedAt": None} == clean | {"generatedAt": None}
 
 
-def test_files_folders_and_stdin_add_up_and_other_files_are_passed_over(cli):
+def test_files_folders_and_stdin_add_up_and_other_files_are_skipped(cli):
     folder = cli.home / "must-gather/namespaces/ops"
     folder.mkdir(parents=True)
     (folder / "a.YML").write_text(yaml.safe_dump_all(OBJECTS[:5]))
@@ -59,8 +59,8 @@ def test_files_folders_and_stdin_add_up_and_other_files_are_passed_over(cli):
         "-f", "must-gather", "-f", "b.json", "-f", "-", stdin=json.dumps(OBJECTS[10:]).encode()
     )
     cases.check_report(CASE, report)
-    assert report["warnings"][0].startswith("passed over 1 file with no objects")
-    assert report["warnings"][1].startswith("passed over 2 failed reads")
+    assert report["warnings"][0].startswith("skipped 1 file with no objects")
+    assert report["warnings"][1].startswith("skipped 2 failed reads")
     (folder / "cut.json").write_text(json.dumps(AS_LIST)[:500])
     incomplete = cli("--dry-run", "-o", "json", "-f", "must-gather")
     assert incomplete.returncode == 3

@@ -4,6 +4,12 @@ import json
 import re
 import signal
 
+import pytest
+
+from olm_gc.model.objects import Ref
+from olm_gc.model.patterns import parse_pattern
+from olm_gc.model.settings import Settings
+from olm_gc.reports import lines
 from tests.support import build, cases
 
 ROLE, BINDING, ACCOUNT = LEFT = build.grant("gone")
@@ -45,6 +51,15 @@ def test_it_shows_what_a_sweep_deleted_and_not_what_it_failed_to(cluster, cli, p
     command = cli("history").stdout.partition("To restore the last one:")[2].replace("\\\n", "").split()
     assert "1 restored" in cli(*command[1:], "--yes").text
     assert build.names([ROLE, BINDING]) & cluster.names() == build.names([ROLE])
+
+
+@pytest.mark.parametrize("name", ["star*", "st?rlight", "[s]tarlight", "a,b", "two\nlines", "padded "])
+def test_the_pattern_that_it_prints_names_that_object_alone(name):
+    ref = Ref("ClusterRole", "", name)
+    (text,) = Settings.model_validate({"only": lines.pattern_for(ref)}).only
+    assert text.isprintable()
+    assert parse_pattern(text).matches(ref)
+    assert not parse_pattern(text).matches(ref._replace(name="starlight"))
 
 
 def test_a_killed_sweep_leaves_what_it_may_have_deleted_as_unconfirmed(cluster, cli, proxy):

@@ -1,6 +1,7 @@
 """Undoing a sweep."""
 
 import asyncio
+import time
 from pathlib import Path
 
 import pytest
@@ -27,13 +28,15 @@ def swept(cluster, cli):
 
 def test_it_asks_restores_marks_and_can_run_twice(cluster, cli, swept):
     assert "--yes" in cli("restore", swept).refusal(1)
-    assert cli("--dry-run", "restore", swept, "--yes").returncode == 0
+    dry = cli("--dry-run", "restore", swept, "--yes")
+    assert dry.returncode == 0
+    assert "3 would be restored" in dry.text
     assert not build.names(LEFT) & cluster.names()
     terminal = cli.on_terminal("restore", swept)
     terminal.expect("ClusterRoleBinding gone")
     terminal.answer("Create 3 objects", "y")
     assert terminal.finish() == 0
-    assert "old tokens stay dead" in terminal.screen
+    assert "old tokens stay invalid" in terminal.screen
     assert cluster.client.get(ROLE)["rules"] == ROLE["rules"]
     assert set(cases.findings(cli.report(), reason="protected")) == build.names(LEFT)
     assert "0 restored, 3 already there" in cli("restore", swept).text
@@ -47,15 +50,17 @@ def test_it_never_overwrites_and_goes_on_past_a_failure(cluster, cli, swept):
     actions = {each["kind"]: each["action"] for each in result.json["objects"]}
     assert actions == {"ClusterRole": "exists", "ClusterRoleBinding": "restored", "ServiceAccount": "failed"}
     assert "namespace ops is gone" in result.text
+    assert "whoever can create ops/gone can read every Secret" in result.text
+    assert "a newer object has this name" in result.text
     assert cluster.client.get(ROLE)["rules"] == build.READ_SECRETS
 
 
-def test_another_clusters_backup_is_refused_alone_and_passed_over_in_a_folder(cluster, cli, swept):
+def test_another_clusters_backup_is_refused_alone_and_skipped_in_a_folder(cluster, cli, swept):
     uid = cluster.client.get(build.namespace("kube-system"))["metadata"]["uid"]
     foreign = cli.backups / "foreign.yaml"
     foreign.write_text(Path(swept).read_text().replace(uid, "another").replace("gone", "foreign"))
     assert "another cluster" in cli("restore", foreign, "--yes").refusal(1)
-    assert "Passing over 3 objects" in cli("restore", cli.backups, "--yes").text
+    assert "Skipping 3 objects" in cli("restore", cli.backups, "--yes").text
     assert not build.names(build.grant("foreign")) & cluster.names()
 
 
@@ -97,8 +102,10 @@ def test_only_narrows_it_and_risks_are_shown_before_the_question(cluster, cli):
     assert "high risk once restored: it fails closed" in warnings()["ValidatingWebhookConfiguration"]
     backend = [build.service("hook"), build.deployment("hook", "default")]
     backend[0]["spec"]["selector"] = {"app": "main"}
+    # Creation times are whole seconds.
+    time.sleep(1)
     cluster.add(*backend)
-    assert not warnings()["ValidatingWebhookConfiguration"]
+    assert warnings()["ValidatingWebhookConfiguration"].startswith("Service ops/hook is newer than it")
     cluster.remove(*backend)
     assert "whoever can create ops/gone" in warnings("--only=crb/*")["ClusterRoleBinding"]
     assert "matches nothing" in cli("restore", cli.backups, "--only=sa/nobody").refusal(2)
@@ -107,6 +114,15 @@ def test_only_narrows_it_and_risks_are_shown_before_the_question(cluster, cli):
     terminal.answer("Create 2 objects (1 with a warning)", "y")
     assert terminal.finish() == 0
     assert build.names(left) & cluster.names() == build.names(left[2:])
+
+
+def test_a_webhook_whose_own_service_still_answers_gets_no_warning(cluster, cli):
+    service, webhook = build.service("hook"), build.webhook("hook")
+    service["spec"]["selector"] = {"app": "main"}
+    cluster.load([*build.base(), service, build.deployment("hook", "default")])
+    cluster.add(webhook)
+    (only,) = cli("restore", backup_of(cluster, cli, webhook), "--dry-run", "-o", "json").json["objects"]
+    assert (only["action"], only["warnings"]) == ("create", [])
 
 
 async def test_an_object_that_is_still_terminating_is_waited_for_and_never_counts_as_there(

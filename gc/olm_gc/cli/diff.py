@@ -13,6 +13,8 @@ from olm_gc.reports.diff import Change, Diff, compare
 from olm_gc.reports.document import clusters_of, decode, read_saved
 from olm_gc.reports.formats import table
 
+_CLAUSES = {"uid": "it was recreated", "instances": "its number of instances was {}"}
+
 
 @click.command(
     "diff",
@@ -58,7 +60,7 @@ def _what(change: Change) -> str:
     if change.why:
         return sentence(change.why)
     clauses = [
-        "it was recreated" if field == "uid" else f"its {field} was {'not known' if was is None else was}"
+        _CLAUSES.get(field, f"its {field} was {{}}").format("not known" if was is None else was)
         for field, was in change.before.items()
     ]
     package = f" Package: {change.entry.package}." if change.entry.package else ""

@@ -23,7 +23,7 @@ from olm_gc.model.findings import (
     problems_of,
     ref_to_json,
 )
-from olm_gc.model.objects import Obj
+from olm_gc.model.objects import Obj, Ref
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import sentence, series
 from olm_gc.reports import lines
@@ -78,7 +78,8 @@ def _find(cluster: Cluster, kind: kinds.AnyKind, namespace: str | None, name: st
     near = nearest(path, (obj.ref.path for obj in listing.items))
     fix = f"did you mean {near}?" if near else "check its name."
     if kind.name in kinds.WAVE:
-        fix += f" If olm-gc deleted it, olm-gc history {shlex.quote(f'{kind.name}/{path}')} says when and why"
+        pattern = shlex.quote(lines.pattern_for(Ref(kind.name, namespace or "", name)))
+        fix += f" If olm-gc deleted it, olm-gc history {pattern} says when and why"
     raise UserError(f"there is no {kind.name} {path}; {fix.removesuffix('.')}")
 
 

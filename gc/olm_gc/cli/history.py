@@ -46,7 +46,7 @@ _NOTES = {
 @click.argument("target", metavar="[KIND/[NAMESPACE/]NAME]", required=False)
 @options("since", "backup_dir", "output", hidden=JUDGING)
 def command(target: str | None, **_: object) -> Exit:
-    """Show what olm-gc deleted, when, why and for whom.
+    """Show what olm-gc deleted, when, why and as whom.
 
     It covers the worker, and the sweeps whose backups are in --backup-dir. Each object comes with who
     deleted it, the approval, and the backup that restores it. A name may hold * for any text.
@@ -100,7 +100,11 @@ def _occasion(record: Record) -> tuple[str | None, ...]:
 def _table(settings: Settings, found: History) -> Iterator[str]:
     for (command, user, approval, context, backup), records in groupby(found.records, _occasion):
         where = f" in context {context}" if context else ""
-        by = f"{command} by {user or 'an unknown user'}{where}" if command else "a release with no history"
+        by = (
+            f"{command} by {user or 'an unknown user'}{where}"
+            if command
+            else "an earlier release, which kept no history"
+        )
         yield from lines.heading(f"From {by}")
         yield from lines.wrapped(f"Approval: {approval or 'not recorded'}", "  ")
         # Not wrapped, so that it can be copied.
@@ -125,6 +129,6 @@ def _table(settings: Settings, found: History) -> Iterator[str]:
     )
     if found.records:
         last = found.records[-1]
-        only = f"--only={last.kind}/{last.ref.path}"
+        only = f"--only={lines.pattern_for(last.ref)}"
         yield "To restore the last one:"
         yield lines.command(settings, "restore", last.backup or "", only, judging=False)

@@ -57,10 +57,16 @@ def _rows(plan: Sequence[Restoration]) -> Iterator[str]:
     yield ""
 
 
-def _summary(plan: Sequence[Restoration]) -> Iterator[str]:
+def _summary(plan: Sequence[Restoration], *, dry_run: bool) -> Iterator[str]:
     from olm_gc.sweep.restore_plan import Step
 
     steps = Counter(each.step for each in plan)
+    if dry_run:
+        yield from lines.heading(
+            f"{steps[Step.CREATE]} would be restored, {steps[Step.EXISTS]} already there, "
+            f"{steps[Step.FAILED]} would fail. Nothing was created."
+        )
+        return
     yield from lines.heading(
         f"{steps[Step.RESTORED]} restored, {steps[Step.EXISTS]} already there and left as they are, "
         f"{steps[Step.FAILED]} failed"
@@ -71,7 +77,7 @@ def _summary(plan: Sequence[Restoration]) -> Iterator[str]:
         yield from lines.wrapped(f"Each is labelled {KEEP}=true, so olm-gc keeps it until that is removed.")
     if kinds.SERVICE_ACCOUNT.name in restored:
         yield from lines.wrapped(
-            "A restored ServiceAccount's old tokens stay dead: restart its Pods and issue new ones."
+            "A restored ServiceAccount's old tokens stay invalid: restart its Pods and issue new ones."
         )
 
 
@@ -93,7 +99,7 @@ async def _restore(settings: Settings, backup: str) -> Exit:
             own = await from_this_cluster(api, items)
             plan = await plan_restore(api, matching(own, settings.only))
         if len(own) < len(items):
-            terminal.note(f"Passing over {counted(len(items) - len(own), 'object')} from other clusters.")
+            terminal.note(f"Skipping {counted(len(items) - len(own), 'object')} from other clusters.")
         terminal.show([*lines.place(api.context, api.server), *_rows(plan)], err=not table)
         creating = [] if settings.dry_run else [each for each in plan if each.step is Step.CREATE]
         if creating and not settings.yes:
@@ -105,7 +111,8 @@ async def _restore(settings: Settings, backup: str) -> Exit:
             with terminal.progress("Restoring"):
                 await restore(api, creating)
         finally:
-            terminal.show([*(_rows(creating) if creating else ()), *_summary(plan)], err=not table)
+            outcomes = _rows(creating) if creating else ()
+            terminal.show([*outcomes, *_summary(plan, dry_run=settings.dry_run)], err=not table)
     if not table:
         objects = [
             ref_to_json(each.item.obj.ref)

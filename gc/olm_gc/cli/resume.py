@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 )
 @options("dry_run", hidden=JUDGING)
 def command(**_: object) -> Exit:
-    """Say why the breaker tripped, and let the worker go on.
+    """Say why the breaker tripped, and let deletions continue.
 
     It accepts that cause, so that the breaker does not trip again at once.
     """

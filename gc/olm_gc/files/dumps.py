@@ -77,7 +77,7 @@ class DumpReader(Generic[T]):
         if place.name.startswith("._"):
             return None
         if place.suffix in archives.SUFFIXES:
-            self._pass_over_archive(member, place)
+            self._skip_archive(member, place)
             return None
         certain = not member.path or place.suffix in documents.SUFFIXES or layouts.resource_at(member.path)
         if not (certain or (place.suffix in _MAYBE_SUFFIXES and member.size)):
@@ -89,7 +89,7 @@ class DumpReader(Generic[T]):
             documents.check_size(member.size, member.name)
             return documents.read_rest(stream, member.name, head)
 
-    def _pass_over_archive(self, member: Member, place: PurePosixPath) -> None:
+    def _skip_archive(self, member: Member, place: PurePosixPath) -> None:
         """Those inside a must-gather hold logs, and anonymised copies that would contradict its objects."""
         if ".log" in place.suffixes:
             return

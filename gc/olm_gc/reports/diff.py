@@ -124,9 +124,7 @@ def _compare(before: Document, after: Document, diff: Diff) -> None:
     for key, entry in now.items():
         if key not in was:
             diff.new.append(Change(context, entry))
-        elif fields := {
-            f: getattr(was[key], f) for f in compared if getattr(was[key], f) != getattr(entry, f)
-        }:
+        elif fields := _differences(was[key], entry, compared):
             diff.changed.append(Change(context, entry, fields))
         else:
             diff.unchanged += 1
@@ -136,10 +134,20 @@ def _compare(before: Document, after: Document, diff: Diff) -> None:
             (diff.unverified if why else diff.resolved).append(Change(context, entry, why=why))
     if (after.generated_at or "~") < (before.generated_at or ""):
         diff.warnings.append("the second report is older than the first; give OLD, then NEW")
+    if before.reached and after.reached and bool(before.cluster) != bool(after.cluster):
+        diff.warnings.append("only one report is of a dump; check that both are of the same cluster")
     if after.reached and not after.version:
         diff.warnings.append(
             "the later report does not record --kinds or --owner, so both are taken as unset"
         )
+
+
+def _differences(old: Entry, new: Entry, compared: Sequence[str]) -> dict[str, Any]:
+    found = {name: getattr(old, name) for name in compared if getattr(old, name) != getattr(new, name)}
+    # A count that could not be taken, as in a dump, says nothing about a change.
+    if None in (old.instances, new.instances):
+        found.pop("instances", None)
+    return found
 
 
 def _left_out(entry: Entry, before: Document, after: Document) -> str:
@@ -155,12 +163,13 @@ def _left_out(entry: Entry, before: Document, after: Document) -> str:
         return "--operator left it out"
     if scope.owner and scope.owner != before.settings.owner and not _owned_by(entry, scope.owner):
         return "--owner left it out"
-    if entry.rule and [entry.rule in [m.get("name") for m in d.settings.marks] for d in (before, after)] == [
-        True,
-        False,
-    ]:
+    if entry.rule in _mark_names(before) - _mark_names(after):
         return f"--marks no longer names {entry.rule}"
     return ""
+
+
+def _mark_names(document: Document) -> set[str]:
+    return {str(mark.get("name")) for mark in document.settings.marks}
 
 
 def _owned_by(entry: Entry, patterns: Sequence[str]) -> bool:

@@ -1,5 +1,6 @@
 """Lines for a terminal: wrapped, coloured, and safe whatever text the cluster holds."""
 
+import glob
 import json
 import shlex
 import shutil
@@ -9,6 +10,7 @@ from collections.abc import Iterator, Sequence
 import click
 
 from olm_gc.model.cluster import Problem
+from olm_gc.model.objects import Ref
 from olm_gc.model.settings import Mark, Protection, Settings, format_duration, key_of
 from olm_gc.model.text import printable
 
@@ -100,6 +102,12 @@ def arguments(settings: Settings, *words: str, judging: bool = True) -> list[str
     changed = [name for name in names if getattr(settings, name) != Settings.model_fields[name].default]
     flags = [flag for name in changed for flag in _flags(name, getattr(settings, name))]
     return [*words, *(flag for flag in flags if flag not in words)]
+
+
+def pattern_for(ref: Ref) -> str:
+    """A pattern that names one object. `?` stands for what a list of patterns or a terminal would alter."""
+    text = glob.escape(f"{ref.kind}/{ref.path}")
+    return "".join(char if char.isprintable() and char not in ", " else "?" for char in text)
 
 
 def shell_line(words: Sequence[str]) -> str:

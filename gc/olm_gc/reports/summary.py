@@ -211,7 +211,7 @@ def totals(document: Document) -> str:
 
 
 def cluster_state(document: Document) -> tuple[str, str]:
-    """For a fleet's list: how far the report goes, and what it found."""
+    """For a fleet's list: whether the report is complete, and what it found."""
     found = tally(document.entries) or ("no leftovers" if document.complete else "nothing proved")
     return "complete" if document.complete else "incomplete", found if document.reached else "not reached"
 

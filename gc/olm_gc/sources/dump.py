@@ -155,7 +155,7 @@ class DumpSource:
         reader = self._reader
         unreadable = [failure.message for failure in reader.failures if not _matters(failure)]
         notes = [
-            f"passed over {counted(len(files), noun)} {why}: {series(files, most)}"
+            f"skipped {counted(len(files), noun)} {why}: {series(files, most)}"
             for files, noun, why, most in (
                 (reader.without_objects, "file", "with no objects", 3),
                 (unreadable, "failed read", "of no kind that olm-gc needs", 1),

@@ -1,13 +1,14 @@
 """What restoring a backup would do, and what to warn of first. Nothing here writes."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 import msgspec
 
 from olm_gc.files import manifests
-from olm_gc.judge.evidence import Evidence
+from olm_gc.judge.evidence import Evidence, UncheckedError
 from olm_gc.judge.marks import KEEP
 from olm_gc.judge.risk import assess
 from olm_gc.kube.api import Api, Query
@@ -19,7 +20,7 @@ from olm_gc.model.cluster import EVERYWHERE, Problem, Scope, Scopes, StoredState
 from olm_gc.model.errors import InputError, UserError
 from olm_gc.model.findings import Level
 from olm_gc.model.kinds import AnyKind
-from olm_gc.model.objects import Binding, Obj, OwnerReference
+from olm_gc.model.objects import Binding, Obj, OwnerReference, Ref
 from olm_gc.model.patterns import parse_pattern
 from olm_gc.model.policy import Policy
 from olm_gc.sources.base import read_all
@@ -58,7 +59,7 @@ class Restoration:
         self.step, self.note = Step.FAILED, str(error)
         if isinstance(error, ApiError):
             if error.is_absent(self.item.obj.namespace):
-                self.note = f"its namespace {self.item.obj.namespace} is gone; create it and run this again"
+                self.note = _no_namespace(self.item.obj)
             if error.code == 401 or isinstance(error, SilenceError | UnreachableError):
                 raise error
 
@@ -68,6 +69,10 @@ class Restoration:
             "with it, Kubernetes would delete the object at once"
         )
         self.warnings = list(dict.fromkeys([*self.warnings, warning]))
+
+
+def _no_namespace(obj: Obj) -> str:
+    return f"its namespace {obj.namespace} is gone or terminating; create it and run this again"
 
 
 async def from_this_cluster(api: Api, items: Sequence[Restorable]) -> list[Restorable]:
@@ -133,8 +138,12 @@ async def plan_restore(api: Api, items: Iterable[Restorable]) -> list[Restoratio
     """Of an object that was saved twice, the later copy counts."""
     plan = [Restoration(item) for item in _in_order({item.obj.ref: item for item in items}.values())]
     coming: set[str] = set()
+    closed = {name for name in {e.item.obj.namespace for e in plan} if name and await _is_closed(api, name)}
     for each in plan:
         try:
+            # Known now, so that a binding's risk does not count on an account that cannot come back.
+            if each.item.obj.namespace in closed:
+                raise UserError(_no_namespace(each.item.obj))
             await _look(api, each, coming)
         except UserError as error:
             each.fail(error)
@@ -142,6 +151,17 @@ async def plan_restore(api: Api, items: Iterable[Restorable]) -> list[Restoratio
             coming.add(each.item.obj.uid)
     await _warn_of_risks(api, [each for each in plan if each.step is Step.CREATE])
     return plan
+
+
+async def _is_closed(api: Api, namespace: str) -> bool:
+    """Whether nothing can be created in it. If it may not be read, creating the object will tell."""
+    try:
+        found = await api.get(Endpoint.of(kinds.NAMESPACE), "", namespace)
+    except ApiError as error:
+        if error.code != 403:
+            raise
+        return False
+    return not found or msgspec.convert(found, Obj).terminating
 
 
 async def _look(api: Api, each: Restoration, coming: Collection[str]) -> None:
@@ -153,6 +173,8 @@ async def _look(api: Api, each: Restoration, coming: Collection[str]) -> None:
         each.doomed = bool(owners) and all([await owner_uid(api, current, e) != e.uid for e in owners])
         if not each.doomed:
             each.step = Step.EXISTS
+            if current.uid != each.item.obj.uid and KEEP not in current.labels:
+                each.note = "a newer object has this name, and may differ from the backup"
             return
         each.note = "Kubernetes is about to delete it with its owner, and that is waited for"
     for reference in each.item.obj.references:
@@ -182,6 +204,23 @@ async def _warn_of_risks(api: Api, creating: Sequence[Restoration]) -> None:
         risk = assess(obj, evidence)
         if risk.level is not Level.LOW:
             each.warnings.append(f"{risk.level} risk once restored: {risk.message}")
+        each.warnings += (
+            f"{backend} is newer than it, as after a reinstall. If its caBundle no longer fits that Service, "
+            "the requests that it sends there will fail"
+            for backend in _newer_backends(obj, evidence)
+        )
+
+
+def _newer_backends(obj: Obj, evidence: Evidence) -> Iterator[Ref]:
+    created = obj.metadata.creation_timestamp
+    # The console, and not the ConsolePlugin, says which authority to trust.
+    if not (created and isinstance(obj, HasBackend)) or obj.kind == "ConsolePlugin":
+        return
+    with suppress(UncheckedError):
+        for backend in dict.fromkeys(filter(None, obj.backends)):
+            service = evidence.get(kinds.SERVICE, backend)
+            if service and (service.metadata.creation_timestamp or created) > created:
+                yield backend
 
 
 async def _no_state() -> StoredState:
