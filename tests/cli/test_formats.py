@@ -15,7 +15,8 @@ from markdown_it import MarkdownIt
 
 from olm_gc.cli.main import cli as commands
 from olm_gc.model.errors import InputError
-from olm_gc.reports import formats
+from olm_gc.reports import formats, summary
+from olm_gc.reports.document import decode
 from tests.cli.reporting import entry, fleet, report, unreached
 from tests.support import cases
 
@@ -173,3 +174,8 @@ def test_a_fleet_starts_with_totals_and_a_rollup_by_operator():
     assert top.startswith("3 clusters, 1 not reached 3 leftovers of 1 operator.")
     assert "widget 2 high 2 orphans, 1 remains" in top
     assert all("not reached" in render(name, data) for name in ("html", "markdown"))
+
+
+@pytest.mark.parametrize(("action", "said"), [("none", True), ("failed", False), ("deleted", False)])
+def test_nothing_was_deleted_is_said_only_if_nothing_was_tried(action, said):
+    assert ("Nothing was deleted" in summary.totals(decode(report(entry("a", action=action))))) is said

@@ -247,6 +247,15 @@ def test_a_must_gather_without_rbac_says_so(report):
     assert "RBAC" not in " ".join(report(must_gather())["warnings"])
 
 
+def test_a_must_gather_names_the_namespaces_that_it_may_have_left_out(report):
+    whole = [*build.base("kube-system"), CSV, build.role("cluster-admin")]
+    warnings = " ".join(report(must_gather(whole))["warnings"])
+    assert "left them out" not in warnings
+    assert "restores" not in warnings
+    elsewhere = build.role("elsewhere", labels=build.owned(namespace="shop"))
+    assert "(shop); if it left them out" in report(must_gather([*whole, elsewhere]))["warnings"][-1]
+
+
 def test_what_a_default_must_gather_left_out_is_not_called_gone(report):
     sample = [*build.base("kube-system"), build.service("a"), build.account("a"), build.role("a")]
     sample += [build.webhook("hook"), build.binding("b", "absent", "ops/absent")]

@@ -205,7 +205,9 @@ def totals(document: Document) -> str:
     text = f"{', '.join(parts)}." if counts and document.command != "verify" else headline([document])
     if not document.complete:
         text += " The report is incomplete."
-    if document.entries and not counts["deleted"] and document.command in ("sweep", "apply", "purge"):
+    # A failed deletion may have left its object terminating.
+    tried = counts["deleted"] or counts["failed"]
+    if document.entries and not tried and document.command in ("sweep", "apply", "purge"):
         text += " Nothing was deleted."
     return text
 

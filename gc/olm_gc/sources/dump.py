@@ -99,11 +99,15 @@ class DumpSource:
         return self._reader.collection.skipped - self._occupied
 
     @cached_property
+    def _named(self) -> set[str]:
+        """The namespaces that its objects point to."""
+        return {each for obj in self._all(*kinds.COLLECTED, kinds.CRD) for each in _namespaces_named(obj)}
+
+    @cached_property
     def _missed(self) -> set[str]:
         """The namespaces that its objects point to, but that its collector left out."""
-        named = {each for obj in self._all(*kinds.COLLECTED, kinds.CRD) for each in _namespaces_named(obj)}
-        left_out = named - self._namespaces if self._of_some_namespaces else set()
-        return left_out | (named & {*self._skipped, _ANYWHERE})
+        left_out = self._named - self._namespaces if self._of_some_namespaces else set()
+        return left_out | (self._named & {*self._skipped, _ANYWHERE})
 
     def _is_namespaced(self, kind: AnyKind) -> bool:
         if kinds.BY_NAME.get(kind.name) == kind:
@@ -172,6 +176,9 @@ class DumpSource:
             for kind, guards in reads.weakened_by().items()
             if not (has_workloads if kind in kinds.WORKLOADS else self._covers(kind))
         }
+        # Most clusters have no Velero, which a dump shows by holding CRDs but not Velero's.
+        if self._covers(kinds.CRD):
+            lacking.pop(kinds.RESTORE, None)
         if lacking:
             what = sorted({"workloads" if kind in kinds.WORKLOADS else kind.plural for kind in lacking})
             weakened = [each for each in Reason if any(each in guards for guards in lacking.values())]
@@ -183,6 +190,13 @@ class DumpSource:
             yield "the dump is of some namespaces only, so operators and workloads in others are not seen"
         elif self._reader.collection.is_backup:
             yield "a Velero backup does not say what it excluded, so an excluded owner looks deleted"
+        elif self._reader.collection.is_must_gather and (
+            absent := sorted(self._named - self._namespaces - {_ANYWHERE})
+        ):
+            yield (
+                f"the must-gather lacks {counted(len(absent), 'namespace')} that its objects point to "
+                f"({series(absent, 3)}); if it left them out, their running operators look uninstalled"
+            )
         if self._lacks_rbac:
             yield (
                 "the dump holds hardly any RBAC, not even the ClusterRole cluster-admin, and most leftovers "
