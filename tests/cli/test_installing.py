@@ -59,12 +59,17 @@ def test_it_installs_with_pip_and_runs_against_a_server(cluster, tmp_path, packa
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.server
 def test_the_demo_sweeps_can_be_kept_and_cleans_up(cli, stop):
     terminal = cli.on_terminal("demo", "--keep", env={"OLM_GC_CONTEXT": "production"})
-    terminal.expect("13 deleted")
-    terminal.expect("olm-gc explain clusterrole/widget-metrics-reader\r\n")
+    for text in ("sprocket  installed", "5 deleted", "4 deleted", "No leftovers."):
+        terminal.expect(text)
+    terminal.expect("olm-gc explain clusterrole/metrics-reader\r\n")
     kubeconfig = Path(re.search(r"KUBECONFIG=(\S+)", terminal.screen)[1])
-    assert len(cases.findings(cli.report(kubeconfig=kubeconfig), verdict="suspect")) == 4
+    assert (
+        "package sprocket ships it"
+        in cli("explain", "clusterrole/metrics-reader", kubeconfig=kubeconfig).text
+    )
     terminal.process.send_signal(stop)
     assert terminal.finish() == 0
     assert not kubeconfig.parent.exists()

@@ -78,3 +78,21 @@ def test_a_workload_is_named_as_itself_when_an_extension_controls_it():
         "d", "gone", ownerReferences=[build.reference(build.extension("e"), controller=True)]
     )
     assert finding(ACCOUNT, controlled)["objections"][0]["by"] == "Deployment ops/d"
+
+
+def test_a_long_accounts_token_and_a_volume_plugins_are_seen():
+    name = "a" * 56
+    cut = referring(volumes=[{"secret": {"secretName": f"{name}-tx7k2p"}}])
+    plugin = referring(volumes=[{"flexVolume": {"secretRef": {"name": "gone-token"}}}])
+    assert verdict(account(name, labels=owned()), cut) == verdict(ACCOUNT, plugin) == "held in-use"
+
+
+def test_a_role_binding_beside_someone_elses_account_stays_too():
+    builder = account("builder", "ci")
+    assert verdict(binding("b", "x", "ci/builder", namespace="ci", labels=owned()), builder) == "held in-use"
+    ownerless = finding(binding("b", "x", "ci/builder", labels=build.MANAGED), builder)
+    assert [each["reason"] for each in ownerless["objections"]] == ["no-owner", "in-use"]
+
+
+def test_an_account_that_is_marked_to_keep_keeps_its_rights():
+    assert not cases.orphans(report(ROLE, BINDING, account("gone", labels=owned() | {"olm-gc/keep": "true"})))

@@ -122,3 +122,33 @@ def test_nothing_of_a_secret_or_a_schema_is_kept():
     kept = unpack(secret, crd)
     assert [each.name for each in kept.manifests] == ["things.x.io"]
     assert b"hunter2" not in msgspec.json.encode(kept)
+
+
+def test_a_running_operators_bundle_also_keeps_what_older_olm_labelled():
+    labels = {key: value for key, value in build.owned().items() if key != "olm.managed"}
+    left = build.priority_class("high", labels=labels)
+    assert verdict(left, bundle("other", [left])) == ORPHAN
+    assert verdict(left, bundle("other", [left]), csv("other.v1.0.0", "far")) is None
+
+
+def test_beside_an_unaccounted_csv_the_package_must_have_run_in_that_namespace():
+    left, running = account("agent", labels=MANAGED), csv("other.v1.0.0")
+    assert verdict(left, bundle("gone", [left]), running) == SUSPECT
+    assert verdict(left, bundle("gone", [left]), running, build.package_crd("Thing", "gone")) == ORPHAN
+
+
+def test_of_several_bundles_the_one_with_the_same_content_names_the_package():
+    never_installed = bundle("aaa", [role("reader", READ_SECRETS)])
+    assert finding(LEFT, never_installed, GONE)["package"] == "gone"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x: &n reader\nkind: ClusterRole\nmetadata: {name: *n}\nrules: []",
+        "kind: ClusterRole\nmetadata: {<<: {name: reader}}\nrules: []",
+        json.dumps({"note": "\U0001f680", "kind": "ClusterRole", "metadata": {"name": "reader"}}),
+    ],
+)
+def test_an_unusual_manifest_still_ships_its_name(text):
+    assert [each.name for each in unpack(text).manifests] == ["reader"]

@@ -119,6 +119,7 @@ def test_a_webhooks_leftover_service_holds_it_only_with_a_workload_behind():
         SELECTING | {"metadata": SELECTING["metadata"] | {"labels": marks}},
     )
     assert verdict(hook, service, IDLE, base=base) == ORPHAN
+    assert report(hook, service, base=base)["findings"][0]["risk"] == "high"
     assert verdict(hook, service, build.deployment("d", "x"), base=base) == "held in-use"
     assert verdict(hook, SELECTING, IDLE, base=base) == "held in-use"
 
@@ -132,3 +133,36 @@ def test_a_printed_command_keeps_a_name_as_one_word():
         "delete",
         f"priorityclasses.scheduling.k8s.io/{name}",
     ]
+
+
+def test_a_crds_roles_are_checked_for_protection_and_dependents_too():
+    def own_role(**fields):
+        name = f"{CRD['metadata']['name']}-v1-view"
+        return role(name, labels=build.MANAGED, ownerReferences=[build.reference(CRD)], **fields)
+
+    plain, adopted = own_role(), own_role(annotations={"meta.helm.sh/release-name": "mine"})
+    assert not objections_to_crd(plain)
+    assert objections_to_crd(adopted) == {f"ClusterRole {adopted['metadata']['name']}"}
+    assert objections_to_crd(plain, account("a", ownerReferences=[build.reference(plain)])) == {
+        "ServiceAccount ops/a"
+    }
+
+
+def test_a_native_api_a_grant_to_all_accounts_or_a_finalizer_keeps_a_crd():
+    native = csv("other.v1", spec={"nativeAPIs": [{"group": "gone.example.com", "kind": "Thing"}]})
+    to_all = binding("b", "r", "Group:system:serviceaccounts")
+    assert objections_to_crd(native) == {"ClusterServiceVersion ops/other.v1"}
+    assert objections_to_crd(role("r", USES_THINGS), to_all) == {"ClusterRoleBinding b"}
+    held = CRD | {"metadata": CRD["metadata"] | {"finalizers": ["example.com/hold"]}}
+    assert report(held)["remains"][0]["objections"][0]["by"] == "example.com/hold"
+
+
+def test_a_reference_in_a_version_that_is_not_served_hides_no_leftover():
+    old = build.reference(IDLE) | {"apiVersion": "apps/v1beta2"}
+    assert verdict(account("a", labels=owned(), ownerReferences=[old])) == "suspect unfollowed-reference"
+
+
+def test_a_leftover_that_a_finalizer_keeps_is_still_listed():
+    stuck = role("r", labels=owned(), finalizers=["example.com/hold"], deletionTimestamp=build.CREATED)
+    assert listed("broken", stuck)["ClusterRole/r"]["reason"] == "stuck-on-finalizer"
+    assert not listed("broken", stuck, csv("gone.v1.0.0"))

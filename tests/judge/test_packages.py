@@ -99,3 +99,22 @@ def test_fail_on_orphans_warns_of_what_it_does_not_count():
     left = role("r", labels=owned(), creationTimestamp="2999-01-01T00:00:00Z")
     assert "ignores 1 leftover within grace" in report(left, grace="1h", fail_on_orphans=True)["warnings"][-1]
     assert "--fail-on-orphans passes" in report(left, owner="typo", fail_on_orphans=True)["warnings"][-1]
+
+
+@pytest.mark.parametrize("by", ["binding", "crd"])
+def test_a_running_csv_installs_the_package_that_its_binding_or_crd_is_labelled_with(by):
+    owning = {"customresourcedefinitions": {"owned": [{"name": TRACE["metadata"]["name"]}]}}
+    labelled = binding("b", "x", labels=owned("renamed.v1", "tracing") | TRACE["metadata"]["labels"])
+    cluster = (
+        [csv("renamed.v1", "tracing", spec=owning)]
+        if by == "crd"
+        else [csv("renamed.v1", "tracing"), labelled]
+    )
+    assert report(TRACE, *cluster, operator="tempo-product")["operators"][0]["state"] == "installed"
+
+
+def test_one_strong_hint_at_a_running_package_warns_whatever_the_name_suggests():
+    found = finding(
+        role("other-reader", labels=MANAGED), TRACE, OTHER, build.subscription("tempo-product", "tracing")
+    )
+    assert (found["package"], found["objections"][1]["reason"]) == ("other", "package-installed")

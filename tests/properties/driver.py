@@ -8,7 +8,7 @@ from dataclasses import replace
 from olm_gc.judge.verdicts import judge
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Installer, Listing, Problem, StoredState
-from olm_gc.model.findings import finding_to_json
+from olm_gc.model.findings_json import finding_to_json
 from olm_gc.model.policy import Policy
 from olm_gc.sources.base import read_cluster
 from olm_gc.sources.dump import DumpSource

@@ -51,3 +51,12 @@ def test_the_ledger_keeps_the_proof_once_the_catalog_is_replaced(cluster, cli, b
     (found,) = cli.report()["findings"]
     assert (found["verdict"], found["rule"], found["package"]) == ("orphan", "unpacked-bundle", "gone")
     cli.worker().until(lambda: not cluster.client.get(LEFT))
+
+
+def test_a_running_operators_catalog_that_may_not_be_read_voids_the_proof(cluster, cli, proxy, bundle):
+    subscription = build.subscription("other", installed="other.v1")
+    subscription["spec"]["sourceNamespace"] = "own"
+    cluster.add(build.csv("other.v1"), subscription)
+    assert cases.orphans(cli.report()) == build.names([LEFT])
+    proxy.on(lambda exchange: exchange.status(403), "list", "configmaps", when=lambda r: r.namespace == "own")
+    assert not cases.orphans(cli.report(kubeconfig=proxy.kubeconfig))

@@ -46,3 +46,21 @@ def test_a_slow_link_still_deletes_the_orphans_of_many_namespaces(cluster, cli, 
     assert set(cases.findings(cli.sweep(kubeconfig=proxy.kubeconfig).json, action="deleted")) == build.names(
         left
     )
+
+
+def test_a_right_that_is_lost_halfway_is_a_failed_read(cluster, cli, proxy):
+    cluster.load([*build.base(), FIRST, ACCOUNT])
+    proxy.on(lambda exchange: exchange.status(403), "list", "secrets", when=lambda _: proxy.sent("delete"))
+    assert cli.sweep(kubeconfig=proxy.kubeconfig).returncode == 3
+    assert cluster.client.get(ACCOUNT)
+
+
+def test_a_kind_that_cannot_be_searched_for_dependents_keeps_a_webhook(cluster, cli, proxy):
+    hook = build.webhook("w", labels=build.owned())
+    cluster.load([*build.base(), build.crd("Thing", "x.io"), hook])
+    cluster.add(build.obj("x.io/v1", "Thing", "live", "ops", ownerReferences=[build.reference(hook)]))
+    assert (
+        "Kubernetes would delete Thing ops/live" in cli("explain", f"{hook['kind']}/w", "-o", "json").stdout
+    )
+    proxy.on(lambda exchange: exchange.status(500), "list", "things")
+    assert (cli.sweep(kubeconfig=proxy.kubeconfig).returncode, proxy.sent("delete")) == (3, [])

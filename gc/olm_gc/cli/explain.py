@@ -12,17 +12,8 @@ from olm_gc.judge.explanation import Explanation, explain
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster
 from olm_gc.model.errors import Exit, InputError, UserError, nearest
-from olm_gc.model.findings import (
-    GUARD_REASONS,
-    INVENTORY,
-    Claim,
-    Finding,
-    Presence,
-    Reason,
-    finding_to_json,
-    problems_of,
-    ref_to_json,
-)
+from olm_gc.model.findings import GUARD_REASONS, INVENTORY, Claim, Finding, Presence, Reason, problems_of
+from olm_gc.model.findings_json import finding_to_json, ref_to_json
 from olm_gc.model.objects import Obj, Ref
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import sentence, series

@@ -15,7 +15,7 @@ from olm_gc.cli.options import JUDGING, examples, load, one_cluster, options
 from olm_gc.judge.marks import KEEP
 from olm_gc.model import kinds
 from olm_gc.model.errors import Exit
-from olm_gc.model.findings import ref_to_json
+from olm_gc.model.findings_json import ref_to_json
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import counted
 from olm_gc.reports import lines

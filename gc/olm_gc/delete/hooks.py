@@ -5,7 +5,8 @@ from typing import Protocol
 
 import structlog
 
-from olm_gc.model.findings import Action, Finding, finding_to_json
+from olm_gc.model.findings import Action, Finding
+from olm_gc.model.findings_json import finding_to_json
 from olm_gc.state.backup_format import Saved
 
 log = structlog.get_logger()
@@ -29,7 +30,7 @@ class DeleteHooks(Protocol):
         """Returns, by UID, why any single object can have no backup."""
 
     async def admit(self, batch: Sequence[Finding]) -> int:
-        """How many of these, from the first, may go. With none, they are judged again."""
+        """How many of these, from the first, may be deleted. With none, they are judged again."""
 
     def check(self) -> None:
         """The last word, with no wait between it and the requests."""

@@ -9,10 +9,11 @@ _FIRST = (
     "Namespace",
     "CustomResourceDefinition",
     "CatalogSource",
-    "ConfigMap",
-    "PriorityClass",
     "Subscription",
     "ClusterServiceVersion",
+    # Unpacked bundles must be no newer than what they ship.
+    "ConfigMap",
+    "PriorityClass",
     "ServiceAccount",
 )
 _LAST = ("APIService", "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")

@@ -88,7 +88,21 @@ def _first_document(text: str) -> Any:
     if text.lstrip().startswith("{"):
         return json.JSONDecoder().raw_decode(text.lstrip())[0]
     found = (documents.parse(part, "a manifest") for part in _LATER_DOCUMENTS.split(text))
-    return next(filter(None, found))[0]
+    return next(filter(None, found), [])[0]
+
+
+def _whole_head(text: str) -> _Head:
+    with suppress(yaml.YAMLError):
+        if (head := _scan(text)).kind and head.name:
+            return head
+    if not text.strip():
+        return _Head()
+    # An alias, a merge key or an escape that only JSON has takes a real parse.
+    try:
+        document = _first_document(text)
+        return _Head(str(document["kind"]), str(document["metadata"]["name"]))
+    except (InputError, ValueError, LookupError, TypeError, RecursionError):
+        raise yaml.YAMLError from None
 
 
 def _manifest(file: _File) -> Manifest:
@@ -96,12 +110,12 @@ def _manifest(file: _File) -> Manifest:
     with suppress(yaml.YAMLError):
         head = _scan(file(_HEAD))
     if not head.whole:
-        head = _scan(file(MAX_UNZIPPED))
+        head = _whole_head(file(MAX_UNZIPPED))
     digest = ""
     if kind := _RBAC.get(head.kind):
         # If its content cannot be read, it still ships the name, and equals no object.
         digest = "unreadable"
-        with suppress(InputError, ValueError, TypeError, RecursionError, msgspec.MsgspecError):
+        with suppress(InputError, ValueError, LookupError, TypeError, RecursionError, msgspec.MsgspecError):
             document = _first_document(file(MAX_UNZIPPED)) | {"metadata": {"name": head.name}}
             digest = content_digest(msgspec.json.decode(msgspec.json.encode(document), type=kind.shape))
     return Manifest(head.kind, head.name, digest, tuple(head.marks))

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from olm_gc.judge import bundles, marks
 from olm_gc.judge.candidate import Candidate, remembered
 from olm_gc.judge.evidence import Evidence, UncheckedError, grouped, indexed
-from olm_gc.judge.packages import packages
+from olm_gc.judge.packages import homes, packages
+from olm_gc.judge.proof import why_no_proof
 from olm_gc.model import kinds
 from olm_gc.model.findings import Attribution
 from olm_gc.model.objects import Binding, Obj, Role
@@ -58,20 +59,6 @@ def _by_group(evidence: Evidence) -> dict[str, list[str]]:
 @indexed
 def _by_second(evidence: Evidence) -> dict[int, list[str]]:
     return grouped({(int(at.timestamp()), package) for package, _, at in _crd_packages(evidence) if at})
-
-
-@indexed
-def homes(evidence: Evidence) -> dict[str, list[str]]:
-    """By namespace, the packages that are or were installed there."""
-    found = {home for crd in evidence.seen(kinds.CRD) for home in marks.homes_in_labels(crd)}
-    named = (marks.split_operator_name(each.name) for each in evidence.seen(kinds.OPERATOR))
-    found.update((namespace, package) for package, namespace in named)
-    found.update((csv.namespace, packages(evidence).main(csv.name)) for csv in evidence.seen(kinds.CSV))
-    found.update((each.namespace, each.package) for each in evidence.seen(kinds.SUBSCRIPTION) if each.package)
-    found.update(
-        (e.spec.namespace or "", e.package) for e in evidence.seen(kinds.EXTENSION) if e.spec and e.package
-    )
-    return grouped(sorted(each for each in found if each[0]))
 
 
 def _prefixes(text: str) -> list[str]:
@@ -131,8 +118,8 @@ def _own_hints(obj: Obj, evidence: Evidence) -> Iterator[Hint]:
 def hints(it: Candidate) -> list[Hint]:
     obj, evidence = it.obj, it.evidence
     found = set(_own_hints(obj, evidence))
-    shipped = bundles.shipments(obj, evidence) if bundles.could_ship(obj) else []
-    if shipped and (why := bundles.why_no_proof(obj, shipped, evidence)):
+    shipped = bundles.shipments(obj, evidence) if bundles.could_prove(obj) else []
+    if shipped and (why := why_no_proof(obj, shipped, evidence)):
         known = {each.package for each in shipped} & packages(evidence).known
         found.update(Hint(package, 1, f"its bundle ships that name, though {why}") for package in known)
     return sorted(found, key=lambda each: (-each.weight, each))
@@ -149,7 +136,7 @@ def likely_packages(it: Candidate) -> list[str]:
     """The packages that the hints point to most, and any other that one strong hint points to."""
     weights = _weights(it)
     best = max(weights.values(), default=0)
-    return sorted(p for p, weight in weights.items() if weight == best or weight > max(_STRONG, best // 2))
+    return sorted(p for p, weight in weights.items() if weight == best or weight >= _STRONG)
 
 
 def _from_records(it: Candidate) -> dict[str, str]:
@@ -182,10 +169,18 @@ def attribute(it: Candidate) -> Attribution | None:
             return Attribution(first, True, proven[first], tuple(others))
         for owner in it.installs:
             guess = marks.package_in_name(owner.name)
-            known = _stems(it.evidence).get(guess, [guess])
+            index = packages(it.evidence)
+            # As the CSV etcdoperator.v0.9.4 is of the package etcd.
+            shorter = [p for p in index.once_installed if guess == f"{p}operator"]
+            known = _stems(it.evidence).get(guess, shorter)
             package = known[0] if len(known) == 1 else guess
             return Attribution(package, False, f"its owner {owner.name} is named like that package")
         (best, weight), (_, next_weight) = [*_weights(it).most_common(2), ("", 0), ("", 0)][:2]
-        if weight > next_weight:
+        # What has lost its owner is not a running operator's just for having been made beside it.
+        if weight > next_weight and not (
+            it.claims
+            and packages(it.evidence).installs(best)
+            and best not in _named_like(it.obj.name, it.evidence)
+        ):
             return Attribution(best, False, series(each.clause for each in hints(it) if each.package == best))
     return None

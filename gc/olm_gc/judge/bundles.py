@@ -1,7 +1,7 @@
 """What the bundles that OLM has unpacked say about an object."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import msgspec
 
@@ -37,11 +37,16 @@ def mark_digest(key: str, value: str | None) -> str:
 
 
 def could_ship(obj: Obj) -> bool:
+    """Whether a bundle may keep it. Older OLM wrote owner labels without `olm.managed`."""
+    return marks.is_managed(obj) or marks.OWNER in obj.labels or any(map(marks.names_csv, obj.references))
+
+
+def could_prove(obj: Obj) -> bool:
     return marks.is_managed(obj) and not obj.references
 
 
 @indexed
-def _catalog_homes(evidence: Evidence) -> set[str]:
+def catalog_homes(evidence: Evidence) -> set[str]:
     """The namespaces that are known to have a catalog."""
     subscribed = (each.spec.catalog_namespace for each in evidence.seen(kinds.SUBSCRIPTION) if each.spec)
     return {*filter(None, subscribed), *(each.namespace for each in evidence.seen(kinds.CATALOG_SOURCE))}
@@ -49,7 +54,7 @@ def _catalog_homes(evidence: Evidence) -> set[str]:
 
 @indexed
 def catalog_scopes(evidence: Evidence) -> list[Scope]:
-    return in_namespaces(sorted({*evidence.policy.catalog_namespaces, *_catalog_homes(evidence)}))
+    return in_namespaces(sorted({*evidence.policy.catalog_namespaces, *catalog_homes(evidence)}))
 
 
 def _needed(it: Candidate) -> bool:
@@ -118,23 +123,10 @@ def unaccounted_csvs(evidence: Evidence) -> list[Ref]:
     )
 
 
-def why_no_proof(obj: Obj, shipped: Sequence[Shipment], evidence: Evidence) -> str | None:
-    """None if these bundles prove that one of their packages installed the object."""
-    trusted = [each for each in shipped if each.trusted]
-    if not trusted:
-        return "that bundle is outside --catalog-namespaces"
-    if not any(each.came_first for each in trusted):
-        return "the object is older than that bundle"
-    unaccounted = unaccounted_csvs(evidence)
-    if unaccounted and content_digest(obj) not in {each.digest for each in trusted}:
-        return f"its content differs, and nothing says what {series(map(str, unaccounted), 2)} ships"
-    return None
-
-
 def warnings(evidence: Evidence) -> Iterable[str]:
     listing, configured = evidence.cluster.listing(kinds.BUNDLE), set(evidence.policy.catalog_namespaces)
     # A refusal for a namespace that does not exist hides nothing, and most clusters have one of the defaults.
-    denied = listing.denied if configured <= listing.denied else listing.denied & _catalog_homes(evidence)
+    denied = listing.denied if configured <= listing.denied else listing.denied & catalog_homes(evidence)
     if denied:
         yield (
             f"there is no right to list ConfigMaps in {series(sorted(denied), 5)}, so unpacked bundles there "

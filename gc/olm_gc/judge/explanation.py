@@ -54,7 +54,7 @@ def explaining(policy: Policy) -> Policy:
 
 
 def explain(obj: Obj, cluster: Cluster, policy: Policy) -> Explanation:
-    policy = explaining(policy)
+    policy = replace(explaining(policy), search_all_kinds=kinds.OTHERS in cluster.listings)
     findings = judge(cluster, policy)
     it = ownership.trace(obj, Evidence(cluster, policy), every_rule=True)
     case = examine(it)
@@ -99,6 +99,8 @@ def _marks(obj: Obj, policy: Policy) -> list[str]:
 def _changes(finding: Finding) -> list[str]:
     if finding.advice:
         return [finding.advice.next_step]
+    if finding.reason is Reason.SUPERSEDED:
+        return ["Its account may be in use, but loses no right. It stays if the successor's grants shrink."]
     if finding.deletable:
         return [f"It stays if its owner returns, something uses it, or it is labelled {marks.KEEP}=true."]
     if finding.problems:

@@ -9,6 +9,7 @@ from olm_gc.judge.candidate import Candidate, Reads, remembered, when
 from olm_gc.judge.evidence import Evidence, grouped, indexed
 from olm_gc.model import kinds
 from olm_gc.model.objects import Obj
+from olm_gc.model.olm import Csv
 
 # The index rests on these. Whether a package is installed can change, so a guard that asks also rechecks
 # `kinds.INSTALLS` where it matters.
@@ -24,7 +25,7 @@ class Record(NamedTuple):
 
     package: str
     source: str
-    # False for a binding's label, which is lost when a sweep deletes that binding.
+    # False for a leftover binding's label, which is lost when a sweep deletes that binding.
     lasting: bool = True
     of_csv: bool = True
 
@@ -80,12 +81,24 @@ class Packages:
     def _records(self) -> dict[str, list[Record]]:
         # OLM labels a CSV's bindings with its package, but not what its bundle ships.
         on_bindings = {
-            (owner, Record(package, "OLM's label on its bindings", lasting=False))
+            (owner, Record(package, "OLM's label on its bindings", self._has_live_owner(binding)))
             for binding in self._evidence.all(kinds.CLUSTER_ROLE_BINDING)
             if (owner := binding.labels.get(marks.OWNER))
             for package in marks.packages_in_labels(binding)
         }
         return grouped(sorted({*self._lasting_records(), *on_bindings}))
+
+    def _has_live_owner(self, binding: Obj) -> bool:
+        owner = marks.full_owner(binding)
+        return owner is not None and any(map(owner.is_named_by, self._evidence.named(kinds.CSV, owner.name)))
+
+    def _by_owned_crds(self, csv: Csv) -> list[str]:
+        """For a CSV with no record: the packages that labelled its CRDs for its namespace."""
+        owned = (crd for name in csv.owned_crds for crd in self._evidence.named(kinds.CRD, name))
+        labelled = (home for crd in owned for home in marks.homes_in_labels(crd))
+        return (
+            [] if self.records(csv.name) else [p for namespace, p in labelled if namespace == csv.namespace]
+        )
 
     def records(self, name: str) -> list[Record]:
         """For the CSV or ClusterExtension with this name."""
@@ -118,6 +131,7 @@ class Packages:
         evidence = self._evidence
         found: list[tuple[str | None, Obj]] = [
             *((p, csv) for csv in evidence.all(kinds.CSV) for p in self.possible(csv.name, lasting=True)),
+            *((p, csv) for csv in evidence.all(kinds.CSV) for p in self._by_owned_crds(csv)),
             *((each.package, each) for each in evidence.all(kinds.EXTENSION)),
             *((each.package, each) for each in evidence.all(kinds.SUBSCRIPTION)),
             # An untrusted bundle cannot name a CSV's package for display, but it can keep what it ships.
@@ -136,6 +150,10 @@ class Packages:
         return [obj for obj in found if not (namespace and obj.namespace) or obj.namespace == namespace]
 
     @cached_property
+    def once_installed(self) -> set[str]:
+        return {package for found in homes(self._evidence).values() for package in found}
+
+    @cached_property
     def known(self) -> set[str]:
         """Every package that the cluster has a record of, and the guess for each CSV that has none."""
         evidence = self._evidence
@@ -151,6 +169,20 @@ class Packages:
 @indexed
 def packages(evidence: Evidence) -> Packages:
     return Packages(evidence)
+
+
+@indexed
+def homes(evidence: Evidence) -> dict[str, list[str]]:
+    """By namespace, the packages that are or were installed there."""
+    found = {home for crd in evidence.seen(kinds.CRD) for home in marks.homes_in_labels(crd)}
+    named = (marks.split_operator_name(each.name) for each in evidence.seen(kinds.OPERATOR))
+    found.update((namespace, package) for package, namespace in named)
+    found.update((csv.namespace, packages(evidence).main(csv.name)) for csv in evidence.seen(kinds.CSV))
+    found.update((each.namespace, each.package) for each in evidence.seen(kinds.SUBSCRIPTION) if each.package)
+    found.update(
+        (e.spec.namespace or "", e.package) for e in evidence.seen(kinds.EXTENSION) if e.spec and e.package
+    )
+    return grouped(sorted(each for each in found if each[0]))
 
 
 @remembered

@@ -129,4 +129,4 @@ class ReadPlan:
 
 
 def _may_be_in_a_bundle(obj: Obj) -> bool:
-    return bundles.could_ship(obj) and marks.full_owner(obj) is None
+    return bundles.could_prove(obj) and marks.full_owner(obj) is None

@@ -19,14 +19,16 @@ def why_unfollowed(obj: Obj, reference: OwnerReference, evidence: Evidence) -> s
     """None where Kubernetes follows the reference, or where that cannot be told."""
     group, name, resources = reference.group, reference.kind or "", evidence.cluster.resources
     served = None if resources is None else resources.get(group, {})
-    if reference.api_version and group in _CLUSTER_SCOPED:
-        namespaced = not any(map(reference.names, _CLUSTER_SCOPED[group]))
+    version = (reference.api_version or "").rpartition("/")[2]
+    namespaced: bool | None
+    if version and group in _CLUSTER_SCOPED:
+        namespaced = not any(map(reference.names, _CLUSTER_SCOPED[group])) if version == "v1" else None
     elif served is None:
         namespaced = kinds.kind_of(name, group).namespaced or _defined(evidence).get((group, name), False)
-    elif known := next(filter(reference.names, served), None):
-        namespaced = served[known]
     else:
-        return f"names {name} {reference.name}, a kind that the cluster does not serve"
+        namespaced = served.get(f"{version}/{name}".lower())
+    if namespaced is None:
+        return f"names {name} {reference.name} as {reference.api_version}, which the cluster does not serve"
     if not obj.namespace and namespaced:
         return f"names {name} {reference.name}, which is namespaced"
     return None
@@ -37,8 +39,15 @@ def names_csv_by_uid(obj: Obj, reference: OwnerReference) -> bool:
     return not obj.namespace and marks.names_csv(reference) and bool(reference.uid)
 
 
+@indexed
+def _crd_uids(evidence: Evidence) -> set[str]:
+    return {crd.uid for crd in evidence.seen(kinds.CRD)} - {""}
+
+
 def is_collected_by_kubernetes(obj: Obj, evidence: Evidence) -> bool:
+    """Also true while the owner is a CRD that exists, which old OLM named in a version that is gone."""
     return any(
-        not names_csv_by_uid(obj, each) and why_unfollowed(obj, each, evidence) is None
+        each.uid in _crd_uids(evidence)
+        or (not names_csv_by_uid(obj, each) and why_unfollowed(obj, each, evidence) is None)
         for each in obj.references
     )

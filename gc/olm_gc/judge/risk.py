@@ -66,8 +66,14 @@ def _of_binding(binding: Binding, evidence: Evidence) -> Risk:
 
 
 def _dead_backends(obj: Obj, evidence: Evidence) -> dict[Ref, str]:
-    found = ((each, services.why_dead(each, evidence)) for each in services.backends(obj, evidence) if each)
-    return {backend: why for backend, why in found if why}
+    dead = {}
+    for backend in filter(None, services.backends(obj, evidence)):
+        service = evidence.get(kinds.SERVICE, backend)
+        if why := services.why_dead(backend, evidence):
+            dead[backend] = why
+        elif service and services.is_left_with(service, obj, evidence):
+            dead[backend] = f"{backend} selects no workload"
+    return dead
 
 
 def _of_backends(obj: Obj, evidence: Evidence) -> Risk | None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import timedelta
 from typing import NamedTuple
 
-from olm_gc.judge import bundles, marks, plans, references
+from olm_gc.judge import bundles, marks, plans, proof, references
 from olm_gc.judge.candidate import Candidate, Reads, in_namespaces, own_scope, when
 from olm_gc.judge.evidence import Evidence, UncheckedError, grouped, indexed
 from olm_gc.judge.packages import RECORDS, packages
@@ -96,21 +96,27 @@ def _install_plan(obj: Obj, evidence: Evidence) -> Iterator[Claim]:
     evidence.require_ledger()
 
 
+def _is_shipped(it: Candidate) -> bool:
+    return bundles.could_prove(it.obj) and bool(bundles.shipments(it.obj, it.evidence))
+
+
 def _by_bundle(it: Candidate) -> bool:
     return any(each.rule == Rule.UNPACKED_BUNDLE for each in it.claims)
 
 
-@_rule(*bundles.READS, RECORDS, Reads((*kinds.INSTALLS, kinds.INSTALL_PLAN), when(_by_bundle)))
+@_rule(
+    *bundles.READS,
+    RECORDS,
+    Reads((*kinds.INSTALLS, kinds.INSTALL_PLAN), when(_by_bundle)),
+    Reads((kinds.OPERATOR,), when(_is_shipped), recheck=False),
+)
 def _unpacked_bundle(obj: Obj, evidence: Evidence) -> Iterator[Claim]:
     shipped = bundles.shipments(obj, evidence) if bundles.could_ship(obj) else ()
     if not shipped:
         return
-    proved = bundles.why_no_proof(obj, shipped, evidence) is None
-    # A bundle that was unpacked after the object was created is less likely its installer, so it comes last.
-    for package, csv, proves in dict.fromkeys(
-        (each.package, each.csv, each.trusted)
-        for each in sorted(shipped, key=lambda each: not each.came_first)
-    ):
+    proved = bundles.could_prove(obj) and proof.why_no_proof(obj, shipped, evidence) is None
+    ranked = proof.likeliest_first(obj, shipped, evidence)
+    for package, csv, proves in dict.fromkeys((each.package, each.csv, each.trusted) for each in ranked):
         owner = Owner(kinds.CSV, obj.namespace, csv)
         if installs := packages(evidence).installs(package, obj.namespace):
             yield Claim(

@@ -1,6 +1,6 @@
 """Whether a Service that something sends traffic to can answer."""
 
-from olm_gc.judge import users
+from olm_gc.judge import marks, users
 from olm_gc.judge.candidate import Candidate, in_namespaces
 from olm_gc.judge.evidence import Evidence
 from olm_gc.model import kinds
@@ -44,6 +44,12 @@ def _is_empty(service: Service, evidence: Evidence) -> bool:
         return all(cluster.listing(kind).covers(scope) for kind in kinds.WORKLOADS)
     listed = [each for each in map(cluster.listing, kinds.WORKLOADS) if each.served]
     return bool(service.selector and listed) and all(each.covers(scope) for each in listed)
+
+
+def is_left_with(service: Service, sender: Obj, evidence: Evidence) -> bool:
+    """Whether the Service has the same owner's labels as what sends to it, and selects no workload."""
+    same_owner = not set(marks.labelled_owners(service)).isdisjoint(marks.labelled_owners(sender))
+    return same_owner and bool(service.selector) and not users.selected_by(service, evidence)
 
 
 def why_dead(backend: Ref, evidence: Evidence) -> str | None:

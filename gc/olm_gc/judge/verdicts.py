@@ -231,11 +231,14 @@ def _gone(claims: list[Claim]) -> str:
         return ""
     rule = claims[0].rule
     owners = _are_gone(list(dict.fromkeys(claim.owner for claim in claims if claim.rule == rule)))
-    shippers = series(dict.fromkeys(claim.package for claim in claims if claim.package), 3)
+    found = list(dict.fromkeys(claim.package for claim in claims if claim.package))
+    shippers = (
+        f"its package {series(found)} is" if len(found) == 1 else f"the packages {series(found, 3)} are"
+    )
     wording: dict[str, str] = {
         Rule.OLM_NAME: f"{owners} from every namespace",
         Rule.INSTALL_PLAN: f"an InstallPlan listed it, and {owners}",
-        Rule.UNPACKED_BUNDLE: f"the bundle of package {shippers} ships it, and that package is uninstalled",
+        Rule.UNPACKED_BUNDLE: f"an unpacked bundle ships it, and {shippers} uninstalled",
         Rule.AUTH_READER: f"{owners} and no CSV there declares it",
         Rule.BINDING_SUBJECT: f"it was made with a binding whose owner {owners}",
         Rule.API_ROLE: f"{owners} and its group is not served",

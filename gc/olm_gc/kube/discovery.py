@@ -115,17 +115,21 @@ class Discovery:
     def resources(self) -> Resources | None:
         def kinds_of(group: str) -> dict[str, bool] | None:
             fresh = self.knows(group) and all(each.freshness != "Stale" for each in self.groups[group])
-            return {at.kind.name: at.kind.namespaced for _, at in self._served(group)} if fresh else None
+            return (
+                {f"{at.version}/{at.kind.name}".lower(): at.kind.namespaced for _, at in self._served(group)}
+                if fresh
+                else None
+            )
 
         return None if self.error else {group: kinds_of(group) for group in self.groups}
 
-    def listable(self) -> list[Endpoint]:
-        """Each kind that Kubernetes' garbage collector would look at, in its preferred version."""
-        found: dict[AnyKind, Endpoint] = {}
+    def listable(self) -> dict[AnyKind, list[Endpoint]]:
+        """Each kind that Kubernetes' garbage collector would look at, with its preferred version first."""
+        found: dict[AnyKind, list[Endpoint]] = {}
         for resource, endpoint in (each for group in self.groups for each in self._served(group)):
             if {"list", "delete"} <= set(resource.verbs or ()):
-                found.setdefault(endpoint.kind, endpoint)
-        return list(found.values())
+                found.setdefault(endpoint.kind, []).append(endpoint)
+        return found
 
     def find(self, kind: AnyKind) -> Endpoint | Problem | None:
         """Where the kind is served, why that is not known, or None if it is not served."""

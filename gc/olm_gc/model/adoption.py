@@ -27,6 +27,7 @@ ADOPTIONS: tuple[Adoption, ...] = (
         KUBERNETES,
         "kubernetes.io/bootstrapping",
         "addonmanager.kubernetes.io/mode",
+        "eks.amazonaws.com/component",
         "kube-aggregator.kubernetes.io/automanaged",
     ),
     *_keys(
@@ -49,6 +50,11 @@ ADOPTIONS: tuple[Adoption, ...] = (
     *_keys(
         "Config Sync", "configmanagement.gke.io/*", "configsync.gke.io/*", "config.k8s.io/owning-inventory"
     ),
+    Adoption("Flux", field_manager="kustomize-controller"),
+    Adoption("Flux", field_manager="helm-controller"),
+    Adoption("Config Sync", field_manager="configsync.gke.io*"),
+    Adoption("kapp", field_manager="kapp"),
+    Adoption("Fleet", field_manager="fleetagent"),
     *_keys("kapp", "kapp.k14s.io/app", "kapp.k14s.io/identity"),
     *_keys("Fleet", "objectset.rio.cattle.io/*"),
     *_keys("ACM", "apps.open-cluster-management.io/*", "policy.open-cluster-management.io/*"),

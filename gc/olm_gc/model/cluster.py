@@ -133,7 +133,8 @@ class StoredState:
     protect: Sequence[Adoption] = ()
 
 
-# By API group, whether each served kind is namespaced. A group's value is None if its kinds are not known.
+# By API group, whether each served `version/kind`, in lower case, is namespaced. A group's value is None if
+# its kinds are not known.
 Resources = Mapping[str, Mapping[str, bool] | None]
 
 

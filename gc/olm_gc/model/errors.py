@@ -14,7 +14,7 @@ class Exit(IntEnum):
 
 
 class UserError(Exception):
-    """Something failed or was refused. The text names the cause and the mend."""
+    """Something failed or was refused. The text names the cause and the fix."""
 
     status = Exit.FAILED
 

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from olm_gc.model.cluster import Cluster, Problem, Scope
-from olm_gc.model.kinds import CRD, CSV, AnyKind
+from olm_gc.model.kinds import CSV, AnyKind
 from olm_gc.model.objects import Obj, Ref
-from olm_gc.model.text import sentence
 
 
 class Verdict(StrEnum):
@@ -269,7 +268,7 @@ class Finding:
 
     @property
     def made_with(self) -> tuple[Ref, ...]:
-        """The owners that only a binding, which goes first, ties it to."""
+        """The owners that only a binding, which is deleted first, ties it to."""
         return tuple(claim.owner.ref for claim in self.claims if claim.rule == Rule.BINDING_SUBJECT)
 
     @property
@@ -295,38 +294,3 @@ def problems_of(cluster: Cluster, findings: Sequence[Finding]) -> list[Problem]:
     """Every failed read, and whatever else left a verdict unknown."""
     unknown = (problem for each in findings if each.verdict is Verdict.UNKNOWN for problem in each.problems)
     return list(dict.fromkeys([*cluster.problems, *unknown]))
-
-
-def ref_to_json(ref: Ref) -> dict[str, Any]:
-    return {"kind": ref.kind, "namespace": ref.namespace or None, "name": ref.name}
-
-
-def finding_to_json(finding: Finding) -> dict[str, Any]:
-    obj, attribution, advice = finding.obj, finding.attribution, finding.advice
-    fields = {
-        "apiVersion": obj.api_version,
-        **ref_to_json(obj.ref),
-        "uid": obj.uid,
-        "resourceVersion": obj.version,
-        "verdict": str(finding.verdict),
-        "rule": finding.rule and str(finding.rule),
-        "reason": str(finding.reason),
-        "message": finding.message,
-        "action": str(finding.action),
-        "note": finding.note or None,
-        "owners": [ref_to_json(owner.ref) for owner in finding.owners],
-        "package": finding.package,
-        "attribution": attribution and ("proven" if attribution.proven else "likely"),
-        "packageEvidence": attribution and sentence(attribution.evidence),
-        "risk": str(finding.risk.level),
-        "riskMessage": finding.risk.message,
-        "objections": [
-            {"reason": str(each.reason), "by": each.by, "message": each.message}
-            for each in finding.objections
-        ],
-    }
-    if advice:
-        fields |= {"nextStep": advice.next_step, "commands": [each._asdict() for each in advice.commands]}
-    if advice and obj.kind == CRD.name:
-        fields |= {"instances": advice.instances, "roles": len(finding.companions)}
-    return fields

@@ -33,7 +33,13 @@ class Definitions(Struct):
     required: tuple[Named, ...] | None = None
 
 
-class CsvSpec(Struct):
+class NativeApi(Struct):
+    group: str | None = None
+    kind: str | None = None
+
+
+class CsvSpec(Struct, rename={"native_apis": "nativeAPIs"}):
+    native_apis: tuple[NativeApi, ...] | None = None
     install: Install | None = None
     replaces: str | None = None
     skips: tuple[str, ...] | None = None
@@ -76,6 +82,10 @@ class Csv(AccountConsumer):
     def predecessors(self) -> set[str]:
         """The CSVs that it says it upgrades."""
         return set(filter(None, (self.spec.replaces, *(self.spec.skips or ())))) if self.spec else set()
+
+    @property
+    def native_apis(self) -> list[tuple[str | None, str | None]]:
+        return [(each.group, each.kind) for each in (self.spec and self.spec.native_apis) or ()]
 
     @property
     def required_crds(self) -> list[str]:

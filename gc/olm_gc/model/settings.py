@@ -207,7 +207,7 @@ class Settings(_Keys):
         False, description="Use only --state-namespace, and do not search for other olm-gc installs."
     )
 
-    dry_run: bool = Field(False, description="Only report; delete nothing.")
+    dry_run: bool = Field(False, description="Only show what it would do.")
     yes: bool = Field(False, description="Do not ask.")
     output: Text = Field("table", description="Format on stdout.")
     from_file: Texts = Field((), description="Read a dump: a file, folder, archive or -. Repeatable.")

@@ -19,15 +19,24 @@ class _SecretUse(Struct):
     node_publish_secret_ref: _SecretSource | None = None
     projected: "_SecretUse | None" = None
     csi: "_SecretUse | None" = None
+    flex_volume: "_SecretUse | None" = None
+    cephfs: "_SecretUse | None" = None
+    cinder: "_SecretUse | None" = None
+    iscsi: "_SecretUse | None" = None
+    rbd: "_SecretUse | None" = None
+    storageos: "_SecretUse | None" = None
+    azure_file: _SecretSource | None = None
     value_from: "_SecretUse | None" = None
     sources: "tuple[_SecretUse, ...] | None" = None
     env: "tuple[_SecretUse, ...] | None" = None
     env_from: "tuple[_SecretUse, ...] | None" = None
 
     def names(self) -> Iterator[str | None]:
-        if source := self.secret or self.secret_ref or self.secret_key_ref or self.node_publish_secret_ref:
+        named = self.secret or self.secret_ref or self.secret_key_ref
+        if source := named or self.node_publish_secret_ref or self.azure_file:
             yield source.secret_name or source.name
-        if inner := self.projected or self.csi or self.value_from:
+        plugin = self.flex_volume or self.cephfs or self.cinder or self.iscsi or self.rbd or self.storageos
+        if inner := self.projected or self.csi or self.value_from or plugin:
             yield from inner.names()
         for part in (*(self.sources or ()), *(self.env or ()), *(self.env_from or ())):
             yield from part.names()

@@ -28,6 +28,8 @@ _BUNDLES_PER_PAGE = 10
 _CONFIG_MAP_METADATA = Endpoint.of(
     Kind(kinds.CONFIG_MAP.name, "", kinds.CONFIG_MAP.plural, Obj, namespaced=True)
 )
+# A ClusterRole can be deleted along with a cascading object, and so can its own dependents.
+_OWNING = (*kinds.CASCADING, kinds.CLUSTER_ROLE)
 _ANY_KIND: AnyKind = Kind("*", "*", "*", Obj)
 
 
@@ -72,14 +74,20 @@ async def list_if_allowed(api: Api, endpoint: Endpoint, query: Query) -> Listed 
     """None where there is no right to."""
     if not await _may_list(api, endpoint.kind, query.namespace):
         return None
+    allowed: set[tuple[AnyKind, str]] = api.memo.setdefault(list_if_allowed, set())
     try:
-        if endpoint.kind == kinds.BUNDLE:
-            return Listed(await _bundles_in(api, query.namespace))
-        return await api.list(endpoint, query)
+        is_bundle = endpoint.kind == kinds.BUNDLE
+        listed = (
+            Listed(await _bundles_in(api, query.namespace)) if is_bundle else await api.list(endpoint, query)
+        )
     except ApiError as error:
-        if error.code == 403:
+        # A command that loses a right halfway must not go on with less evidence than it showed.
+        if error.code == 403 and (endpoint.kind, query.namespace) not in allowed:
             return None
         raise
+    if not api.ask_first:
+        allowed.add((endpoint.kind, query.namespace))
+    return listed
 
 
 async def _bundles_in(api: Api, namespace: str) -> list[Bundle]:
@@ -111,7 +119,7 @@ def _if_tied(obj: Obj) -> Obj | None:
     """Keep only what could be deleted along with a cascading object, or keeps an Operator object alive."""
     # A Secret's annotations can hold its data.
     obj.metadata.annotations = None
-    tied = any(each.names(kind.name) for each in obj.references for kind in kinds.CASCADING) or any(
+    tied = any(each.names(kind.name) for each in obj.references for kind in _OWNING) or any(
         marks.packages_in_labels(obj)
     )
     return obj if tied else None
@@ -127,17 +135,21 @@ async def search_other_kinds(api: Api, discovery: Discovery) -> Listing[Any]:
     if discovery.error:
         raise discovery.error
 
-    async def search(endpoint: Endpoint) -> list[Obj]:
+    async def search(endpoint: Endpoint, *other_versions: Endpoint) -> list[Obj]:
         try:
             return (await api.list(endpoint, Query(convert=_if_tied))).items
         except ApiError as error:
-            # Kubernetes' collector cannot list a kind whose conversion is dead either, so it deletes none.
-            if error.code in (403, 404, 405) or "conversion webhook" in error.cause:
+            if error.code in (403, 404, 405):
                 return []
+            # With a dead conversion webhook, the version in which they are stored can still be listed.
+            if other_versions and (error.code == 429 or error.code >= 500):
+                return await search(*other_versions)
             raise
 
     # The worker never lists every Pod for this: it sees those in the backend's namespace.
     skipped = {kind.name for kind in (kinds.EVENT, *(kinds.NUMEROUS if api.ask_first else ()))}
-    endpoints = [e for e in discovery.listable() if e.kind not in SEARCHED and e.kind.name not in skipped]
-    found = await concurrently([partial(search, endpoint) for endpoint in endpoints])
+    searched = [
+        v for kind, v in discovery.listable().items() if kind not in SEARCHED and kind.name not in skipped
+    ]
+    found = await concurrently([partial(search, *versions) for versions in searched])
     return Listing([obj for objects in found for obj in objects])

@@ -135,7 +135,7 @@ def _with_plans(entry: Entry, obj: Obj, evidence: Evidence) -> Entry:
 
 def _with_bundles(entry: Entry, obj: Obj, evidence: Evidence) -> Entry:
     with suppress(UncheckedError):
-        if bundles.could_ship(obj) and (found := [e for e in bundles.unpacked(obj, evidence) if e.trusted]):
+        if bundles.could_prove(obj) and (found := [e for e in bundles.unpacked(obj, evidence) if e.trusted]):
             return merge(entry, Entry(obj.kind, shipments=tuple(found)))
     return entry
 

@@ -149,7 +149,7 @@ async def delete(
 
     async def stop_on_signal() -> None:
         async for _ in signals:
-            report.error = "interrupted; run it again to go on"
+            report.error = "interrupted; run it again to continue"
             group.cancel_scope.cancel()
 
     with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from olm_gc.judge.inventory.finder import delete_command
 from olm_gc.kube.api import Api
 from olm_gc.model import kinds
+from olm_gc.model.cluster import Cluster
 from olm_gc.model.errors import UserError
 from olm_gc.model.findings import Advice, Finding, Reason, Verdict
 from olm_gc.model.objects import Ref
@@ -39,9 +40,13 @@ def _approval(entry: Finding, package: str, *, include_likely: bool) -> Approval
 
 
 def _with_commands(entry: Finding) -> Finding:
-    """Say how to delete the workloads that the uninstall left running."""
+    """Say what to do about what this purge keeps."""
     named = (each.by.partition(" ") for each in entry.objections if each.reason is Reason.WORKLOAD_RUNNING)
     commands = [delete_command(Ref(kind, *path.split("/", 1))) for kind, _, path in named]
+    if entry.advice and not (entry.advice.commands or entry.deletable):
+        return replace(
+            entry, advice=entry.advice._replace(next_step="Keep it, or end what objects and purge again.")
+        )
     if not commands or entry.advice:
         return entry
     return replace(
@@ -49,7 +54,13 @@ def _with_commands(entry: Finding) -> Finding:
     )
 
 
-def _check_uninstalled(report: Report, packages: Sequence[str]) -> None:
+def _check_uninstalled(report: Report, cluster: Cluster, packages: Sequence[str]) -> None:
+    for failed in (each for each in cluster.items(kinds.EXTENSION) if each.failed_to_install):
+        if failed.package in packages:
+            raise UserError(
+                f"{failed.ref} has failed to install package {failed.package}, so nothing was deleted; if "
+                "leftovers block it, delete it, purge, and create it again"
+            )
     if report.problems and not report.packages:
         raise UserError(f"cannot tell which packages are installed: {report.problems[0].message}")
     for operator in (each for each in report.operators if each.installed and each.package in packages):
@@ -64,7 +75,7 @@ async def prepare(api: Api, settings: Settings) -> tuple[Report, dict[str, Appro
     """For the packages in `settings.operator`, or with none for every uninstalled one."""
     policy = replace(settings.policy, owners=(), exhaustive=True, search_all_kinds=True)
     report, cluster = await scan(api, settings, policy)
-    _check_uninstalled(report, settings.operator)
+    _check_uninstalled(report, cluster, settings.operator)
     report.operators = [each for each in report.operators if not each.installed]
     packages = {each.package for each in report.operators}
     report.entries = [each for each in report.entries if _package_of(each, packages)]

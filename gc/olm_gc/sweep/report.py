@@ -10,7 +10,8 @@ from olm_gc.judge.inventory.finder import delete_command
 from olm_gc.judge.inventory.operators import Operator
 from olm_gc.model.cluster import Cluster, Problem
 from olm_gc.model.errors import Exit
-from olm_gc.model.findings import INVENTORY, Action, Finding, Verdict, finding_to_json, ref_to_json
+from olm_gc.model.findings import INVENTORY, Action, Finding, Verdict
+from olm_gc.model.findings_json import finding_to_json, ref_to_json
 from olm_gc.model.objects import Ref
 from olm_gc.model.policy import Policy
 from olm_gc.model.settings import Settings, format_duration

@@ -16,7 +16,7 @@ from olm_gc.kube.errors import ApiError, SilenceError, UnreachableError
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster, Problem, StoredState
 from olm_gc.model.errors import InputError, UserError, nearest
-from olm_gc.model.findings import problems_of
+from olm_gc.model.findings import Reason, problems_of
 from olm_gc.model.policy import Policy
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import counted, series
@@ -52,6 +52,16 @@ def _warnings(evidence: Evidence, report: Report) -> Iterator[str]:
     if cluster.ledger.problem and cluster.ledger.problem not in report.problems:
         yield cluster.ledger.problem.message
     yield from bundles.warnings(evidence)
+    found = cluster.listing(kinds.BUNDLE)
+    if not (found.items or found.problem or set(policy.catalog_namespaces) <= found.denied) and any(
+        e.reason is Reason.NO_OWNER for e in report.findings
+    ):
+        fix = (
+            "add that namespace's ConfigMaps to the dump"
+            if cluster.from_dump
+            else "check --catalog-namespaces"
+        )
+        yield f"no bundle was found in {series(policy.catalog_namespaces)} to prove whose suspects are; {fix}"
     yield from inventory.warnings(evidence)
     yield from (
         f"the exclude {text} matches nothing" for text in idle_excludes(cluster, report.entries, policy)

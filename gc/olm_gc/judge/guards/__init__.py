@@ -38,9 +38,10 @@ GUARDS: Mapping[AnyKind, tuple[Guard, ...]] = {
     # Nothing on a cluster refers to a link, a download, a quick start or a sample.
     **dict.fromkeys(kinds.CONSOLE_CONTENT, _ANY_LEFTOVER),
     kinds.SERVICE: (*_ANY_LEFTOVER, backends.selects_workload, backends.is_backend),
-    **dict.fromkeys(kinds.REVISIONS, (*_ANY_LEFTOVER, definitions.torn_down_by_finalizer)),
+    **dict.fromkeys(kinds.REVISIONS, (*_ANY_LEFTOVER, definitions.has_finalizer)),
     kinds.CRD: (
         *_ANY_LEFTOVER,
+        definitions.has_finalizer,
         definitions.has_instances,
         definitions.needed_by_package,
         definitions.named_by_running_role,

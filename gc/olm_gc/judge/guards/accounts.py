@@ -50,19 +50,17 @@ def _tokens(evidence: Evidence) -> dict[Ref, list[Obj]]:
 
 
 @indexed
-def _mounted_like_tokens(evidence: Evidence) -> dict[Ref, list[Ref]]:
-    """By account, the Secrets that workloads refer to and that are named like one of its tokens."""
-    return grouped(
-        (account(secret.namespace, secret.name[: match.start()]), secret)
-        for secret in users(evidence)
-        if secret.kind == kinds.SECRET.name
-        for match in re.finditer(r"-token(?=-|$)", secret.name)
-    )
+def _secrets_used(evidence: Evidence) -> dict[str, list[Ref]]:
+    return grouped((used.namespace, used) for used in users(evidence) if used.kind == kinds.SECRET.name)
+
+
+def _token_prefix(owner: Ref) -> str:
+    return f"{owner.name}-token-"[:_LONGEST_PREFIX]
 
 
 def _is_generated(token: Obj, owner: Ref, evidence: Evidence) -> bool:
     """Whether Kubernetes (before 1.24) or OpenShift made it along with the account."""
-    prefix = re.escape(f"{owner.name}-token-"[:_LONGEST_PREFIX])
+    prefix = re.escape(_token_prefix(owner))
     found = evidence.get(kinds.SERVICE_ACCOUNT, owner)
     listed = any(each.name == token.name for each in (found and found.secrets) or ())
     by_openshift = token.annotations.get(marks.TOKEN_MAKER) == _OPENSHIFT_MADE
@@ -82,8 +80,8 @@ def _token_uses(owner: Ref, evidence: Evidence) -> Iterator[tuple[Ref, str]]:
             yield secret, f"{secret} is a token that someone made by hand for {owner}"
     listing = evidence.cluster.listing(kinds.TOKEN)
     if evidence.cluster.from_dump or not listing.denied.isdisjoint(("", owner.namespace)):
-        for secret in _mounted_like_tokens(evidence).get(owner, ()):
-            for user in users(evidence)[secret]:
+        for secret in _secrets_used(evidence).get(owner.namespace, ()):
+            for user in users(evidence)[secret] if f"{secret.name}-".startswith(_token_prefix(owner)) else ():
                 yield user, f"{user} uses {secret}, which is named like a token of {owner}"
 
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from olm_gc.judge import marks, services, users
+from olm_gc.judge import marks, references, services, users
 from olm_gc.judge.candidate import Candidate, Causes, Reads, guard, own_scope, when
 from olm_gc.judge.evidence import Evidence, grouped, indexed
-from olm_gc.judge.guards.protection import is_marked_to_keep
+from olm_gc.judge.guards.protection import protected
 from olm_gc.model import kinds
 from olm_gc.model.backends import Service
 from olm_gc.model.findings import Reason, Verdict
@@ -21,12 +21,6 @@ SEARCH = (
 )
 
 
-def _is_left_with(service: Service, it: Candidate) -> bool:
-    """Whether the Service is a leftover of the same owner, with no workload behind it."""
-    same_owner = any(owner in it.owners for _, owner in marks.labelled_owners(service))
-    return same_owner and bool(service.selector) and not users.selected_by(service, it.evidence)
-
-
 @guard(Reason.IN_USE, Reads((kinds.SERVICE, *kinds.WORKLOADS), services.backend_scopes))
 def backend_alive(it: Candidate) -> Causes:
     listed_as_broken = it.entry is not None and it.entry.verdict is Verdict.BROKEN
@@ -34,7 +28,11 @@ def backend_alive(it: Candidate) -> Causes:
         if backend is None:
             yield "backend", "its backend is no Service, so olm-gc cannot tell that it is gone"
         elif service := it.evidence.get(kinds.SERVICE, backend):
-            dead = services.why_dead(backend, it.evidence) if listed_as_broken else _is_left_with(service, it)
+            dead = (
+                services.why_dead(backend, it.evidence)
+                if listed_as_broken
+                else services.is_left_with(service, it.obj, it.evidence)
+            )
             if not dead:
                 yield backend, f"its {backend} exists"
 
@@ -81,7 +79,12 @@ def _is_companion(obj: Obj, owner: Obj) -> bool:
 
 @indexed
 def _referring_roles(evidence: Evidence) -> dict[str | None, list[Obj]]:
-    return grouped((each.uid, role) for role in evidence.seen(kinds.CLUSTER_ROLE) for each in role.references)
+    return grouped(
+        (each.uid, role)
+        for role in evidence.seen(kinds.CLUSTER_ROLE)
+        for each in role.references
+        if not references.why_unfollowed(role, each, evidence)
+    )
 
 
 def companions(owner: Obj, evidence: Evidence) -> list[Obj]:
@@ -90,8 +93,11 @@ def companions(owner: Obj, evidence: Evidence) -> list[Obj]:
     return sorted((role for role in referring if _is_companion(role, owner)), key=lambda role: role.name)
 
 
-@guard(Reason.IN_USE, *SEARCH, Reads(kinds.NUMEROUS, services.backend_scopes))
+@guard(Reason.IN_USE, *SEARCH, Reads(kinds.NUMEROUS, services.backend_scopes), *protected.reads)
 def has_dependents(it: Candidate) -> Causes:
-    for dependent in _dependents(it.evidence).get(it.obj.uid, ()) if it.obj.uid else ():
-        if not _is_companion(dependent, it.obj) or is_marked_to_keep(dependent):
-            yield dependent.ref, f"Kubernetes would delete {dependent.ref} with it"
+    dependents = _dependents(it.evidence)
+    for each in dependents.get(it.obj.uid, ()) if it.obj.uid else ():
+        if not _is_companion(each, it.obj) or any(protected.check(Candidate(each, it.evidence))):
+            yield each.ref, f"Kubernetes would delete {each.ref} with it"
+        for further in dependents.get(each.uid, ()) if _is_companion(each, it.obj) else ():
+            yield further.ref, f"Kubernetes would delete {each.ref} with it, and then {further.ref}"

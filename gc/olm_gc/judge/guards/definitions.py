@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from olm_gc.judge import bundles, marks, services, users
+from olm_gc.judge import bundles, marks, ownership, services, users
 from olm_gc.judge.candidate import Candidate, Causes, Reads, guard, in_namespaces
 from olm_gc.judge.evidence import Evidence, UncheckedError, grouped, indexed
 from olm_gc.judge.guards import backends
@@ -16,6 +16,7 @@ from olm_gc.model.objects import Binding, Obj, Ref, Role
 from olm_gc.model.text import counted, series
 
 _NAMESPACE_GROUP = "system:serviceaccounts:"
+_ALL_ACCOUNTS = ("system:serviceaccounts", "system:authenticated")
 _LONGEST_LABEL_NAME = 63
 
 
@@ -64,12 +65,16 @@ def sharers(crd: Obj, evidence: Evidence) -> Causes:
     """The installs that need a CRD."""
     for csv in _csvs_needing(evidence).get(crd.name, ()):
         yield csv, f"{csv} owns or requires it"
+    if whole := services.with_spec(crd, evidence):
+        for each in evidence.seen(kinds.CSV):
+            if (whole.group, whole.defined_kind) in each.native_apis:
+                yield each.ref, f"{each.ref} requires it as a native API"
     named = {*marks.packages_in_labels(crd), *(each.package for each in bundles.shipments(crd, evidence))}
     for package in sorted(named):
         for install in packages(evidence).installs(package):
             yield install.ref, f"package {package} labelled or ships it, and is installed as {install.ref}"
-    for each in crd.references:
-        yield f"{each.kind} {each.name}", f"its ownerReference names {each.kind} {each.name}"
+    for owner in crd.references:
+        yield f"{owner.kind} {owner.name}", f"its ownerReference names {owner.kind} {owner.name}"
 
 
 @guard(Reason.PACKAGE_INSTALLED, RECORDS, *bundles.READS, Reads(kinds.INSTALLS))
@@ -113,6 +118,10 @@ def named_by_running_role(it: Candidate) -> Causes:
     """A controller that watches a kind fails to start once its CRD is gone."""
     evidence = it.evidence
     for binding in _bindings_naming(it.obj, evidence):
+        everyone = [each for each in binding.people if each.kind == "Group" and each.name in _ALL_ACCOUNTS]
+        # The uninstalled package's own binding shows no need of anyone else's.
+        if everyone and not ownership.leftover(binding, evidence):
+            yield binding.ref, f"{binding.ref} gives every workload {binding.role}, which names its resources"
         running = [user for each in binding.all_accounts for user in users.users(evidence).get(each, ())]
         for namespace in _whole_namespaces(binding):
             running += map(users.shown_as, users.by_namespace(evidence).get(namespace, ()))
@@ -142,6 +151,7 @@ def label_carried(it: Candidate) -> Causes:
 
 
 @guard(Reason.PROTECTED)
-def torn_down_by_finalizer(it: Candidate) -> Causes:
+def has_finalizer(it: Candidate) -> Causes:
+    """Under a revision's finalizer OLM may delete all that it owns, and a terminating CRD cannot be saved."""
     for finalizer in it.obj.metadata.finalizers or ():
-        yield finalizer, f"under its finalizer {finalizer}, OLM may delete all that it owns, CRDs too"
+        yield finalizer, f"it has the finalizer {finalizer}, so another controller acts on its deletion"

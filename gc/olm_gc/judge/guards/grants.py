@@ -4,6 +4,7 @@ from olm_gc.judge import marks, rbac, succession
 from olm_gc.judge.candidate import Candidate, Causes, Reads, guard
 from olm_gc.judge.evidence import Evidence, grouped, indexed
 from olm_gc.judge.guards.accounts import account_scopes
+from olm_gc.judge.guards.protection import is_marked_to_keep
 from olm_gc.judge.ownership import trace
 from olm_gc.judge.users import CONSUMERS, users
 from olm_gc.model import kinds
@@ -24,7 +25,9 @@ def old_pair_needed(it: Candidate) -> Causes:
 
 
 def _is_owners_own(account: Obj, it: Candidate) -> bool:
-    if account.namespace in (it.obj.namespace, *(owner.namespace for owner in it.owners)):
+    if not it.claims:
+        return marks.is_managed(account) or account.namespace == it.obj.namespace
+    if any(account.namespace == owner.namespace for owner in it.owners):
         return True
     names = {(owner.kind, owner.name) for owner in it.owners}
     referenced = {(kinds.CSV, each.name) for each in account.references if marks.names_csv(each)}
@@ -46,8 +49,10 @@ def subjects_need_it(it: Candidate) -> Causes:
         for user in users(it.evidence).get(ref, ()):
             yield user, f"{user} uses its subject {ref}"
         # An outside system may hold a token for it, which no Pod would show.
-        account = it.evidence.get(kinds.SERVICE_ACCOUNT, ref) if it.claims else None
-        if account and ref not in users(it.evidence) and not _is_owners_own(account, it):
+        account = it.evidence.get(kinds.SERVICE_ACCOUNT, ref)
+        if account and is_marked_to_keep(account):
+            yield ref, f"it grants to {ref}, which is marked {marks.KEEP}=true"
+        elif account and ref not in users(it.evidence) and not _is_owners_own(account, it):
             yield ref, f"it grants to {ref}, which exists and is not that owner's"
 
 

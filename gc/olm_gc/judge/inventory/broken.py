@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from olm_gc.judge import references, risk, services
+from olm_gc.judge import marks, references, risk, services
 from olm_gc.judge.attribution import attribute
 from olm_gc.judge.candidate import Candidate, Entry, Reads, in_namespaces, when
 from olm_gc.judge.evidence import Evidence
 from olm_gc.judge.guards.protection import is_platforms_own
 from olm_gc.judge.inventory.finder import address, finder, kubectl, may_have_living_owner
+from olm_gc.judge.packages import packages
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Scope
 from olm_gc.model.findings import Advice, Level, Lookup, Reason, Risk, Verdict
@@ -22,8 +23,9 @@ _REVIEW = "approve its deletion in olm-gc sweep --interactive, or in a plan"
 
 def _is_exempt(it: Candidate) -> bool:
     obj, evidence = it.obj, it.evidence
-    collected = references.is_collected_by_kubernetes(obj, evidence)
-    return obj.terminating or collected or may_have_living_owner(it) or is_platforms_own(obj, evidence)
+    installed = any(map(packages(evidence).installs, marks.packages_in_labels(obj)))
+    owned = installed or references.is_collected_by_kubernetes(obj, evidence)
+    return obj.terminating or owned or may_have_living_owner(it) or is_platforms_own(obj, evidence)
 
 
 def _holds(evidence: Evidence, kind: AnyKind) -> bool:
@@ -157,26 +159,40 @@ def _unfollowed_reference(it: Candidate) -> Entry | None:
     return Entry(Verdict.BROKEN, Reason.UNFOLLOWED_REFERENCE, clause, risk.assess(obj, evidence), advice)
 
 
-def stuck_on_finalizer(resource: Obj, crd: Candidate) -> Candidate | None:
-    """For a custom resource of a CRD that an uninstalled package left."""
-    finalizers = [each for each in resource.metadata.finalizers or () if each not in _KUBERNETES_FINALIZERS]
-    if not (resource.terminating and finalizers):
-        return None
+def _foreign_finalizers(obj: Obj, _: object = None) -> list[str]:
+    listed = (obj.metadata.finalizers or ()) if obj.terminating else ()
+    return [each for each in listed if each not in _KUBERNETES_FINALIZERS]
+
+
+def _stuck(obj: Obj, resource: str, level: Risk) -> Entry:
     remove = kubectl(
         "patch",
-        *address(resource, crd.obj.name),
+        *address(obj, resource),
         "--type=merge",
         '--patch={"metadata":{"finalizers":null}}',
-        destroys="the resource and what it owns, without the clean-up that its operator would have done",
+        destroys="it and what it owns, without the clean-up that its operator would have done",
     )
-    entry = Entry(
-        Verdict.BROKEN,
-        Reason.STUCK_ON_FINALIZER,
-        f"it is terminating, and no operator is left to remove its finalizer {series(finalizers)}",
-        Risk(Level.MEDIUM, "it blocks the deletion of its CRD and of its namespace"),
-        Advice("Install the operator again so that it can clean up, or remove the finalizer.", [remove]),
+    clause = f"its operator is gone, and it waits on the finalizer {series(_foreign_finalizers(obj))}"
+    advice = Advice("Install the operator again so that it can clean up, or remove the finalizer.", [remove])
+    return Entry(Verdict.BROKEN, Reason.STUCK_ON_FINALIZER, clause, level, advice)
+
+
+@finder(kinds.COLLECTED, _foreign_finalizers)
+def _stuck_leftover(it: Candidate) -> Entry | None:
+    """A terminating binding or webhook is still in force."""
+    if not it.claims or may_have_living_owner(it):
+        return None
+    return _stuck(it.obj, it.kind.resource, risk.assess(it.obj, it.evidence))
+
+
+def stuck_on_finalizer(resource: Obj, crd: Candidate) -> Candidate | None:
+    """For a custom resource of a CRD that an uninstalled package left."""
+    if not _foreign_finalizers(resource):
+        return None
+    entry = _stuck(
+        resource, crd.obj.name, Risk(Level.MEDIUM, "it blocks the deletion of its CRD and its namespace")
     )
     return Candidate(resource, crd.evidence, entry=entry, memo={attribute: attribute(crd)})
 
 
-FINDERS = (_dead_backend, _missing_accounts, _missing_namespaces, _unfollowed_reference)
+FINDERS = (_dead_backend, _missing_accounts, _missing_namespaces, _unfollowed_reference, _stuck_leftover)

@@ -6,10 +6,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from olm_gc.judge import bundles, users
-from olm_gc.judge.attribution import homes
 from olm_gc.judge.candidate import in_namespaces
 from olm_gc.judge.evidence import Evidence, UncheckedError, grouped
-from olm_gc.judge.packages import packages
+from olm_gc.judge.packages import homes, packages
 from olm_gc.model import kinds
 from olm_gc.model.cluster import EVERYWHERE, Scope
 from olm_gc.model.findings import Finding, Lookup, Verdict
@@ -74,7 +73,9 @@ def operators(evidence: Evidence, findings: Sequence[Finding]) -> list[Operator]
         named = [
             owner for owner in named if index.main(owner.name) == package or not index.records(owner.name)
         ]
-        places = sorted({*namespaces.get(package, ()), *(owner.namespace for owner in named)} - {""})
+        # A bundle does not say in which namespace it ran.
+        labelled = (c.owner for each in own for c in each.claims if c.owner in named and not c.package)
+        places = sorted({*namespaces.get(package, ()), *(owner.namespace for owner in labelled)} - {""})
         csvs = {each.name for each in installs if each.kind == kinds.CSV.name}
         if not installs:
             csvs = {*index.csvs_of(package), *(owner.name for owner in named)}

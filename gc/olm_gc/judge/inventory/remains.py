@@ -99,7 +99,10 @@ def _operator(it: Candidate) -> Entry | None:
     whole = [each for each in packages(it.evidence).known if not namespace and each.startswith(package)]
     if not all(_is_uninstalled(each, it.evidence) for each in (package, *whole)):
         return None
-    advice = Advice(f"{purge_command(package)} deletes it, once nothing carries its label.")
+    advice = Advice(
+        f"{purge_command(package)} deletes it, once nothing carries its label. "
+        "If that is an InstallPlan of other operators, take the label off."
+    )
     return _remains(
         it, Reason.OPERATOR_LEFT, f"package {package} is uninstalled, and OLM never deletes this", advice
     )
