@@ -87,11 +87,15 @@ class Stage:
     def failing(self, target, fault, times=None, when=lambda request: True):
         """Gives the list of the requests that the fault has struck."""
         act = once_carried_out(FAULTS[fault]) if target.carried_out else FAULTS[fault]
-        hooks = list(self.proxy.hooks)
+        hooks, earlier = list(self.proxy.hooks), set(self._backups())
+
+        def strikes(request):
+            if target.after_backup:
+                return any(f"operator-{self._installs}.v1" in text for text in set(self._backups()) - earlier)
+            return target.when(request) and when(request)
+
         try:
-            yield self.proxy.on(
-                act, target.verb, target.resource, times, lambda each: target.when(each) and when(each)
-            )
+            yield self.proxy.on(act, target.verb, target.resource, times, strikes)
         finally:
             self.proxy.hooks = hooks
 

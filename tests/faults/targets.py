@@ -14,24 +14,22 @@ class Target(NamedTuple):
     essential: bool = False
     # The server acts on the request before the fault strikes.
     carried_out: bool = False
+    # It strikes only once the orphans have a backup.
+    after_backup: bool = False
 
 
 def _writes(name):
     return lambda request: request.verb in _WRITES and f'"{name}'.encode() in request.body
 
 
-def _whole_list(request):
-    return "fieldSelector" not in request.query
-
-
 DISCOVERY = Target("get", "discovery", essential=True)
-OWNERS = Target("list", "clusterserviceversions", _whole_list, essential=True)
+OWNERS = Target("list", "clusterserviceversions", essential=True)
 LATER_PAGE = Target("list", "clusterserviceversions", lambda r: "continue" in r.query, essential=True)
 WORKLOADS = Target("list", "deployments", essential=True)
 BINDINGS = Target("list", "rolebindings")
 COLLECTED = Target("list", "serviceaccounts")
 IDENTITY = Target("get", "namespaces")
-LAST_CHECK = Target("list", "clusterserviceversions", lambda r: not _whole_list(r), essential=True)
+LAST_CHECK = Target("list", "clusterserviceversions", essential=True, after_backup=True)
 DELETE = Target("delete", None, essential=True)
 DELETE_ANSWER = Target("delete", None, carried_out=True)
 WATCH = Target("watch", "clusterserviceversions")

@@ -92,8 +92,7 @@ def test_a_failure_while_deleting_is_reported_as_it_happened(stage, subtests, ta
             result = sweep_under(stage, target, fault)
             failed = cases.findings(result.json, action="failed")
             if target is targets.LAST_CHECK:
-                assert result.returncode == 1
-                assert target.resource in f"{result.json['error']} {result.json['problems']}"
+                check_names_the_gap(result, target)
             elif target is targets.DELETE:
                 assert result.returncode == 1
                 assert failed

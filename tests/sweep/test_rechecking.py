@@ -38,6 +38,15 @@ def test_what_appears_during_an_earlier_wave_keeps_a_later_one(cluster, cli, pro
     assert cases.findings(result.json)[cases.name_of(left)]["note"]
 
 
+def test_an_owner_is_looked_up_before_each_batch_however_many_there_are(cluster, cli, proxy):
+    others = [build.csv(f"other-{number}.v1") for number in range(150)]
+    left = [build.role(f"role-{number}", labels=build.owned("gone.v1.0.0")) for number in range(20)]
+    cluster.load([*build.base(), *others, *left])
+    proxy.on(lambda _: cluster.add(build.csv("gone.v1.0.0")), "delete", times=1)
+    cli.sweep("--qps=0", kubeconfig=proxy.kubeconfig)
+    assert len(proxy.sent("delete")) == 16, "only the first batch"
+
+
 def test_a_slow_link_still_deletes_the_orphans_of_many_namespaces(cluster, cli, proxy):
     namespaces = [f"n{number}" for number in range(20)]
     left = [each for name in namespaces for each in build.grant(name, namespace=name)]

@@ -23,7 +23,8 @@ from olm_gc.sources.base import Source, read_all
 Cached = Callable[[AnyKind], Listing[Any] | None]
 
 # A cluster-wide list of more objects than this is not repeated for every batch, but for every wave, and
-# whenever it is older than `_FRESH` seconds or `_FRESH_READS` times what it took to read.
+# whenever it is older than `_FRESH` seconds or `_FRESH_READS` times what it took to read. Narrower
+# lookups, such as that of an owner, are always repeated.
 _LONG_LIST = 100
 _FRESH = 2.0
 _FRESH_READS = 1.5
@@ -52,16 +53,13 @@ class Recheck:
             for kind in among:
                 wanted[kind].add(scope)
         cached = {kind: listing for kind in wanted if (listing := self._from_cache(kind))}
-        live = {
-            kind: scopes
-            for kind, scopes in wanted.items()
-            if kind not in cached and not self._is_recent(kind, wave)
-        }
+        recent = {kind for kind in wanted if self._is_recent(kind, wave)}
+        for kind in recent:
+            wanted[kind].discard(EVERYWHERE)
+        live = {kind: scopes for kind, scopes in wanted.items() if scopes and kind not in cached}
         listings = await read_all(self._source, live)
-        self._read_at |= dict.fromkeys(
-            (kind for kind, each in listings.items() if each.scopes is None or self._cached(kind)),
-            anyio.current_time(),
-        )
+        renewed = {kind for kind, each in listings.items() if each.scopes is None or self._cached(kind)}
+        self._read_at |= dict.fromkeys(renewed - recent, anyio.current_time())
         self._read_in |= dict.fromkeys((kind for kind, scopes in live.items() if EVERYWHERE in scopes), wave)
         changed = False
         for kind, listing in (cached | listings).items():

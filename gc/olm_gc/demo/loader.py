@@ -11,6 +11,8 @@ _FIRST = (
     "CatalogSource",
     "Subscription",
     "ClusterServiceVersion",
+    "ClusterExtension",
+    "ClusterObjectSet",
     # Unpacked bundles must be no newer than what they ship.
     "ConfigMap",
     "PriorityClass",
