@@ -78,10 +78,11 @@ def _token_uses(owner: Ref, evidence: Evidence) -> Iterator[tuple[Ref, str]]:
             yield secret, f"{secret}, a token of {owner}, was used on {last_used}"
         elif not _is_generated(token, owner, evidence):
             yield secret, f"{secret} is a token that someone made by hand for {owner}"
-    listing = evidence.cluster.listing(kinds.TOKEN)
-    if evidence.cluster.from_dump or not listing.denied.isdisjoint(("", owner.namespace)):
-        for secret in _secrets_used(evidence).get(owner.namespace, ()):
-            for user in users(evidence)[secret] if f"{secret.name}-".startswith(_token_prefix(owner)) else ():
+    # This needs no right to list Secrets, and also covers a token that is yet to be created.
+    listed = {token.name for token in _tokens(evidence).get(owner, ())}
+    for secret in _secrets_used(evidence).get(owner.namespace, ()):
+        if secret.name not in listed and f"{secret.name}-".startswith(_token_prefix(owner)):
+            for user in users(evidence)[secret]:
                 yield user, f"{user} uses {secret}, which is named like a token of {owner}"
 
 
