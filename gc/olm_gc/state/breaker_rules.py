@@ -53,10 +53,10 @@ def could_be_forged(state: BreakerState, finding: Finding) -> bool:
     obj = finding.obj
     if not obj.namespace or finding.made_with:
         return False
+    # A real owner proves nothing here: a tenant can label any number of accounts before it is deleted.
+    if obj.kind == kinds.SERVICE_ACCOUNT.name:
+        return True
     for owner in finding.owners:
-        # OLM makes accounts only beside their CSV, while any tenant can label one for any operator.
-        if obj.kind == kinds.SERVICE_ACCOUNT.name and owner.namespace != obj.namespace:
-            continue
         name = str(owner)
         if name in state.owners.get(owner.kind.name, ()) or _created(obj) < state.departed.get(name, 0):
             return False

@@ -1,0 +1,15 @@
+"""What a tenant or a watch that lags must not do to the worker, and what `status` shows of failures."""
+
+from tests.support import build
+
+
+def test_accounts_labelled_for_a_real_operator_beside_them_do_not_trip_the_breaker(cluster, cli, install):
+    csv, labels = build.csv("own.v1", "tenant"), build.owned("own.v1", "tenant")
+    forged = [build.account(f"a{number}", "tenant", labels=labels) for number in range(7)]
+    cluster.add(build.namespace("tenant"), csv, *forged)
+    operator, worker = install(), cli.worker("--breaker-max-deletes=4").leading()
+    cluster.remove(csv)
+    worker.until(lambda: worker.metric("reaped_total") == 4)
+    operator.uninstall()
+    worker.until(lambda: not operator.left or worker.metric("breaker_tripped"))
+    assert (worker.metric("breaker_tripped"), worker.metric("set_aside")) == (0, 3)
