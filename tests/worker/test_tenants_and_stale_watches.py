@@ -13,3 +13,14 @@ def test_accounts_labelled_for_a_real_operator_beside_them_do_not_trip_the_break
     operator.uninstall()
     worker.until(lambda: not operator.left or worker.metric("breaker_tripped"))
     assert (worker.metric("breaker_tripped"), worker.metric("set_aside")) == (0, 3)
+
+
+def test_an_account_whose_owner_cannot_be_checked_leaves_the_pass_complete(cluster, cli, install):
+    labels = build.extension_owned("invented")
+    cluster.add(build.namespace("tenant"), build.account("forged", "tenant", labels=labels))
+    worker = cli.worker().leading()
+    worker.until(lambda: worker.events("pass done"))
+    assert worker.metric("leftovers", verdict="unknown") == worker.metric("complete") == 1
+    assert worker.metric("last_success_timestamp_seconds")
+    cluster.add(build.role("real", labels=labels))
+    worker.until(lambda: not worker.metric("complete"))

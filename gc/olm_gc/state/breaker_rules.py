@@ -48,14 +48,18 @@ def _created(obj: Obj) -> float:
     return created.timestamp() if created else 0
 
 
+def is_tenants(finding: Finding) -> bool:
+    """Whether `edit` in one namespace is enough to make it. A real owner does not rule that out."""
+    return finding.obj.kind == kinds.SERVICE_ACCOUNT.name and not finding.made_with
+
+
 def could_be_forged(state: BreakerState, finding: Finding) -> bool:
     """Whether someone with rights in one namespace could have made it and labelled it as a leftover."""
     obj = finding.obj
+    if is_tenants(finding):
+        return True
     if not obj.namespace or finding.made_with:
         return False
-    # A real owner proves nothing here: a tenant can label any number of accounts before it is deleted.
-    if obj.kind == kinds.SERVICE_ACCOUNT.name:
-        return True
     for owner in finding.owners:
         name = str(owner)
         if name in state.owners.get(owner.kind.name, ()) or _created(obj) < state.departed.get(name, 0):

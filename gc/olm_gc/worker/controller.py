@@ -17,6 +17,7 @@ from olm_gc.model.findings import INVENTORY, Action, Finding, Reason, Verdict, p
 from olm_gc.model.policy import Approval, Policy
 from olm_gc.sources.base import read_cluster
 from olm_gc.sources.wakeup import Throttle, Wakeup
+from olm_gc.state.breaker_rules import is_tenants
 from olm_gc.state.status import LastPass
 from olm_gc.sweep.report import idle_excludes
 from olm_gc.worker.backlog import Backlog
@@ -153,7 +154,8 @@ class Controller:
     def _publish(self, cluster: Cluster, policy: Policy) -> None:
         metrics, findings = self.parts.metrics, list(self.backlog.findings.values())
         metrics.show_findings(self.backlog.findings, self.set_aside)
-        problems = problems_of(cluster, findings)
+        # A tenant can label an account with an owner that cannot be checked. Only that account is unknown.
+        problems = problems_of(cluster, [each for each in findings if not is_tenants(each)])
         for problem in set(problems) - set(self.problems):
             log.warning("pass incomplete", resource=problem.resource, error=problem.message)
         self.problems, self._reads_failed = problems, bool(cluster.problems)

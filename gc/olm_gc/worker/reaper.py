@@ -16,7 +16,7 @@ from olm_gc.model.findings import Action, Finding
 from olm_gc.model.objects import Binding
 from olm_gc.state.backup_format import Saved
 from olm_gc.state.backup_store import BackupError, BackupStore
-from olm_gc.state.breaker_rules import Nominee, TrippedError, could_be_forged
+from olm_gc.state.breaker_rules import Nominee, TrippedError, is_tenants
 from olm_gc.worker.backlog import Backlog
 from olm_gc.worker.events import Events
 from olm_gc.worker.metrics import UNVERIFIED
@@ -57,12 +57,7 @@ class Reaper:
             self._turns = {}
             return {}
         bound = {ref for each in orphans if isinstance(each.obj, Binding) for ref in each.obj.accounts}
-        apart = {
-            each.obj.uid: each
-            for each in orphans
-            if each.obj.kind == kinds.SERVICE_ACCOUNT.name and each.obj.ref not in bound
-            if could_be_forged(parts.breaker.state, each)
-        }
+        apart = {each.obj.uid: each for each in orphans if is_tenants(each) and each.obj.ref not in bound}
         for uid, each in apart.items():
             self._turns.setdefault(each.obj.namespace, set()).add(uid)
         outcomes = await self._delete([each for each in orphans if each.obj.uid not in apart])
