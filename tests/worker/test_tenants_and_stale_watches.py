@@ -1,5 +1,7 @@
 """What a tenant or a watch that lags must not do to the worker, and what `status` shows of failures."""
 
+from collections import Counter
+
 from tests.support import build
 
 
@@ -24,3 +26,12 @@ def test_an_account_whose_owner_cannot_be_checked_leaves_the_pass_complete(clust
     assert worker.metric("last_success_timestamp_seconds")
     cluster.add(build.role("real", labels=labels))
     worker.until(lambda: not worker.metric("complete"))
+
+
+def test_only_a_few_of_a_tenants_accounts_are_read_whole_at_once(cluster, cli, install):
+    labels = build.owned("fake.v1", "tenant")
+    forged = [build.account(f"a{number}", "tenant", labels=labels) for number in range(25)]
+    cluster.add(build.namespace("tenant"), *forged)
+    worker = cli.worker()
+    worker.until(lambda: len(worker.events("deleted")) == 25)
+    assert sorted(Counter(each["pass_id"] for each in worker.events("deleted")).values()) == [5, 10, 10]

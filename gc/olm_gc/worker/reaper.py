@@ -24,8 +24,8 @@ from olm_gc.worker.parts import Parts
 
 log = structlog.get_logger()
 
-# The most accounts of one namespace that a turn deletes.
-_TURN = 50
+# The most accounts of one namespace that a turn deletes. Each is held whole for its backup: up to 1.5 MiB.
+_TURN = 10
 _SHUTDOWN_TIMEOUT = 1
 
 
