@@ -35,3 +35,14 @@ def test_only_a_few_of_a_tenants_accounts_are_read_whole_at_once(cluster, cli, i
     worker = cli.worker()
     worker.until(lambda: len(worker.events("deleted")) == 25)
     assert sorted(Counter(each["pass_id"] for each in worker.events("deleted")).values()) == [5, 10, 10]
+
+
+def test_a_reinstall_that_the_watches_missed_ends_grace_without_a_resync(cluster, cli, proxy, install):
+    left = build.grant("op")
+    cluster.add(*left)
+    worker = cli.worker("--grace=5s", kubeconfig=proxy.kubeconfig).leading()
+    worker.until(lambda: worker.metric("leftovers", reason="grace") == 3)
+    proxy.muted = True
+    cluster.add(build.csv("op.v1.0.0"))
+    worker.until(lambda: not worker.metric("leftovers"))
+    assert build.names(left) <= cluster.names()

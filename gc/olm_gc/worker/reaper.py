@@ -9,7 +9,7 @@ import structlog
 
 from olm_gc.delete.deleter import BACKUP_FAILURE, FORBIDDEN, Deleter
 from olm_gc.delete.hooks import audit
-from olm_gc.delete.verify import Verifier
+from olm_gc.delete.verify import GONE, Verifier
 from olm_gc.model import kinds
 from olm_gc.model.errors import UserError
 from olm_gc.model.findings import Action, Finding
@@ -93,7 +93,11 @@ class Reaper:
             log.warning("cannot verify before deleting", resource=problem.resource, error=problem.message)
         # A watch that is still open would hide from the next pass that listing fails.
         failed = {problem.resource for problem in deleter.problems}
-        parts.informer.relist(kind for kind in kinds.JUDGED if kind.plural in failed)
+        # If the server contradicts the cache, a watch may have missed a reinstall. Grace would then run
+        # while the owner exists. A tenant can cause a contradiction at will, so its accounts do not count.
+        spared = (deleter.outcomes[uid] for uid in deleter.no_longer_orphans)
+        stale = not failed and any(each.note != GONE and not is_tenants(each) for each in spared)
+        parts.informer.relist(kind for kind in kinds.JUDGED if stale or kind.plural in failed)
         return deleter.outcomes
 
     async def _finish(self) -> None:
