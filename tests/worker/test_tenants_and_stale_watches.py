@@ -46,3 +46,15 @@ def test_a_reinstall_that_the_watches_missed_ends_grace_without_a_resync(cluster
     cluster.add(build.csv("op.v1.0.0"))
     worker.until(lambda: not worker.metric("leftovers"))
     assert build.names(left) <= cluster.names()
+
+
+def test_status_says_which_orphans_could_not_be_deleted_and_why(cluster, cli, install):
+    cluster.add(build.role("stuck", labels=build.owned()))
+    worker = cli.worker(kubeconfig=cluster.restricted(("delete", "clusterroles"))).leading()
+    shown = worker.until(lambda: (data := cli("status", "-o", "json").json)["notDeleted"] and data)
+    assert shown["notDeletedTotal"] == 1
+    assert shown["notDeleted"][0].startswith("ClusterRole stuck: ")
+    assert "delete" in shown["notDeleted"][0]
+    worker.until(lambda: "could not be deleted: 1 object ClusterRole stuck" in cli("status").text)
+    cluster.restricted()
+    worker.until(lambda: not cli("status", "-o", "json").json["notDeleted"])

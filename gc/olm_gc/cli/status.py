@@ -71,7 +71,7 @@ async def _read(api: Api, namespace: str) -> Data:
     if stored is None:
         warnings.append("no status is published; the worker is starting, or too old to publish one")
     elif leader != published.leader:
-        warnings.append(f"all but the leader and the breaker is as {published.leader} left it")
+        warnings.append(f"only the leader and the breaker are current; {published.leader} wrote the rest")
 
     def items(found: list[status.Item]) -> list[Data]:
         return [msgspec.to_builtins(each) | {"namespace": each.namespace or None} for each in found]
@@ -98,6 +98,8 @@ async def _read(api: Api, namespace: str) -> Data:
         "waitingTotal": published.waiting_total,
         "setAside": items(published.set_aside),
         "setAsideTotal": published.set_aside_total,
+        "notDeleted": published.not_deleted,
+        "notDeletedTotal": published.not_deleted_total,
         "warnings": warnings,
     }
 
@@ -145,6 +147,11 @@ def _table(data: Data) -> Iterator[str]:
     yield from lines.gaps((), data["warnings"])
     for label, text in _facts(data):
         yield from lines.wrapped(text, f"{label:11}", " " * 11)
+    if data["notDeleted"]:
+        title = f"Due, but could not be deleted: {counted(data['notDeletedTotal'], 'object')}"
+        yield from ("", *lines.heading(title))
+        for each in data["notDeleted"]:
+            yield from lines.wrapped(each, "  ", "    ")
     yield from _objects("Waiting for grace to end", data["waiting"], data["waitingTotal"])
     if data["setAside"]:
         yield from _objects("Set aside, until", data["setAside"], data["setAsideTotal"])

@@ -59,6 +59,9 @@ class Status(Struct):
     waiting_total: int = 0
     set_aside: list[Item] = []
     set_aside_total: int = 0
+    # Orphans that are past their grace and were tried in vain, each with the cause.
+    not_deleted: list[str] = []
+    not_deleted_total: int = 0
 
 
 def _keyed(value: Any) -> Any:
@@ -95,6 +98,8 @@ def render(status: Status, settings: Settings) -> dict[str, str]:
         waiting_total=len(status.waiting),
         set_aside=_soonest(status.set_aside),
         set_aside_total=len(status.set_aside),
+        not_deleted=[each[:_LONGEST_PROBLEM] for each in status.not_deleted[:_MOST_PROBLEMS]],
+        not_deleted_total=len(status.not_deleted),
     )
     parts = {"status": bounded, "settings": _as_written(settings)}
     return {FORMAT: str(FORMAT_VERSION)} | {key: msgspec.json.encode(v).decode() for key, v in parts.items()}

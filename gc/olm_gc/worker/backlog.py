@@ -31,8 +31,8 @@ class Backlog:
 
     def __init__(self) -> None:
         self.findings: dict[str, Finding] = {}
-        # Orphans that were not deleted although they were due.
-        self.failed: set[str] = set()
+        # Orphans that were not deleted although they were due, and why.
+        self.failed: dict[str, str] = {}
         self._nominees: dict[str, Finding] = {}
         self._deleted: set[str] = set()
         self._judged_at: dict[str, float] = {}
@@ -80,7 +80,7 @@ class Backlog:
             each for uid, each in new.items() if _summary(self.findings.get(uid))[:2] != _summary(each)[:2]
         ]
         self.findings |= new
-        self.failed = (self.failed & self.findings.keys()) - new.keys()
+        self.failed = {u: why for u, why in self.failed.items() if u in self.findings and u not in new}
         self._judged_at |= dict.fromkeys(new, now)
         self._changed_at |= {each.obj.uid: now for each in changed}
         if scope is None:
@@ -99,7 +99,7 @@ class Backlog:
 
     def next_due(self, times: Mapping[str, float], now: float) -> float:
         """All retries share one timer. It waits as long as the newest has been failing or held."""
-        self._retries = (self.failed & self.findings.keys()) | {
+        self._retries = (self.failed.keys() & self.findings.keys()) | {
             uid
             for uid, each in self.findings.items()
             if each.verdict is Verdict.HELD and each.reason in _BY_WORKLOADS and not each.waiting

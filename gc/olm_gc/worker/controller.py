@@ -106,7 +106,7 @@ class Controller:
             outcomes = await self.reaper.reap(orphans)
             deleted = {uid for uid, each in outcomes.items() if each.action is Action.DELETED}
             self.backlog.deleted(deleted)
-            self.backlog.failed |= outcomes.keys() - deleted
+            self.backlog.failed |= {uid: each.note for uid, each in outcomes.items() if uid not in deleted}
             seconds = round(anyio.current_time() - began, 3)
             log.info("pass done", full=scope is None, deleted=len(deleted), seconds=seconds)
         self.parts.metrics.pass_duration.labels("full" if scope is None else "partial").observe(seconds)

@@ -14,6 +14,7 @@ from olm_gc.model.errors import UserError
 from olm_gc.sources.wakeup import Backoff, Wakeup
 from olm_gc.state import ledger, status
 from olm_gc.state.backup_store import BackupStore
+from olm_gc.state.breaker_rules import is_tenants
 from olm_gc.worker.controller import Controller
 from olm_gc.worker.parts import Parts
 
@@ -94,6 +95,9 @@ class StateWriter:
             ]
 
         due = self._parts.grace.due()
+        failed = [(findings[uid], why) for uid, why in controller.backlog.failed.items() if uid in findings]
+        # A tenant's come last, so that they cannot push the others off the list.
+        failed.sort(key=lambda each: (is_tenants(each[0]), each[0].obj.ref))
         return status.Status(
             self._parts.elector.identity,
             __version__,
@@ -103,4 +107,5 @@ class StateWriter:
             dict(Counter(str(each.verdict) for each in findings.values())),
             waiting=items({uid: due[uid] for uid, each in findings.items() if each.waiting and uid in due}),
             set_aside=items(controller.set_aside),
+            not_deleted=[f"{each.obj.ref}: {why}" for each, why in failed],
         )
