@@ -58,3 +58,13 @@ def test_trimming_drops_noise_and_keeps_every_mark():
     assert build.owned().items() <= obj.labels.items()
     assert marks.items() <= obj.annotations.items()
     assert len(obj.labels) + len(obj.annotations) < 32
+
+
+def test_trimming_bounds_the_text_of_references():
+    huge = "x" * 1_000_000
+    owner = {"apiVersion": "v1", "kind": huge, "name": huge, "uid": huge}
+    account = build.account("a", ownerReferences=[owner]) | {"secrets": [{"name": huge}, {"name": "a-token"}]}
+    obj = shaped(kinds.SERVICE_ACCOUNT, account)
+    keys.trim(obj, Policy())
+    assert len(msgspec.json.encode(obj)) < 5000
+    assert (len(obj.references), obj.secrets[1].name) == (1, "a-token")

@@ -5,18 +5,6 @@ from collections import Counter
 from tests.support import build
 
 
-def test_accounts_labelled_for_a_real_operator_beside_them_do_not_trip_the_breaker(cluster, cli, install):
-    csv, labels = build.csv("own.v1", "tenant"), build.owned("own.v1", "tenant")
-    forged = [build.account(f"a{number}", "tenant", labels=labels) for number in range(7)]
-    cluster.add(build.namespace("tenant"), csv, *forged)
-    operator, worker = install(), cli.worker("--breaker-max-deletes=4").leading()
-    cluster.remove(csv)
-    worker.until(lambda: worker.metric("reaped_total") == 4)
-    operator.uninstall()
-    worker.until(lambda: not operator.left or worker.metric("breaker_tripped"))
-    assert (worker.metric("breaker_tripped"), worker.metric("set_aside")) == (0, 3)
-
-
 def test_an_account_whose_owner_cannot_be_checked_leaves_the_pass_complete(cluster, cli, install):
     labels = build.extension_owned("invented")
     cluster.add(build.namespace("tenant"), build.account("forged", "tenant", labels=labels))
@@ -24,8 +12,9 @@ def test_an_account_whose_owner_cannot_be_checked_leaves_the_pass_complete(clust
     worker.until(lambda: worker.events("pass done"))
     assert worker.metric("leftovers", verdict="unknown") == worker.metric("complete") == 1
     assert worker.metric("last_success_timestamp_seconds")
-    cluster.add(build.role("real", labels=labels))
+    cluster.add(build.role("real", labels=labels), build.binding("real", "real", labels=labels))
     worker.until(lambda: not worker.metric("complete"))
+    assert {each["resource"] for each in worker.events("pass incomplete")} == {"clusterextensions"}
 
 
 def test_only_a_few_of_a_tenants_accounts_are_read_whole_at_once(cluster, cli, install):

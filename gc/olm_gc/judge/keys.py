@@ -1,18 +1,23 @@
 """Which labels and annotations the judge reads, and dropping the rest."""
 
 from itertools import islice
+from typing import TypeVar
 
 from olm_gc.judge import marks
 from olm_gc.model.adoption import matches
 from olm_gc.model.backends import Service
-from olm_gc.model.objects import LAST_APPLIED, Obj, ServiceAccount
+from olm_gc.model.objects import LAST_APPLIED, Obj, ServiceAccount, Struct
 from olm_gc.model.olm import COPIED_FROM, OPERATOR_NAMESPACE
 from olm_gc.model.policy import Policy
+
+_Reference = TypeVar("_Reference", bound=Struct)
 
 # Stands in for the labels or annotations that `trim` dropped.
 TRIMMED = "olm-gc/trimmed"
 _MOST_ENTRIES = 32
 _MOST_FOR_A_PATTERN = 4
+# The API server does not limit the text in a reference. No real one comes near this.
+_LONGEST_REFERENCE = 1024
 _OWN_KEYS = (
     *(
         marks.MANAGED,
@@ -48,6 +53,15 @@ def is_mark(key: str, policy: Policy) -> bool:
     return any(matches(pattern, key) for pattern in mark_keys(policy))
 
 
+def _shortened(references: tuple[_Reference, ...]) -> tuple[_Reference, ...]:
+    kept = references[:_MOST_ENTRIES]
+    for reference in kept:
+        for name in reference.__struct_fields__:
+            if isinstance(text := getattr(reference, name), str):
+                setattr(reference, name, text[:_LONGEST_REFERENCE])
+    return kept
+
+
 def trim(obj: Obj, policy: Policy) -> None:
     """Bound the memory that an object takes, since any tenant can write 35,000 annotations on one.
 
@@ -72,9 +86,9 @@ def trim(obj: Obj, policy: Policy) -> None:
 
     meta = obj.metadata
     meta.labels, meta.annotations = only_marks(meta.labels), only_marks(meta.annotations)
-    meta.owner_references = meta.owner_references and meta.owner_references[:_MOST_ENTRIES]
+    meta.owner_references = meta.owner_references and _shortened(meta.owner_references)
     meta.finalizers = meta.finalizers and meta.finalizers[:_MOST_ENTRIES]
     if isinstance(obj, ServiceAccount):
-        obj.secrets = obj.secrets and obj.secrets[:_MOST_ENTRIES]
+        obj.secrets = obj.secrets and _shortened(obj.secrets)
     elif isinstance(obj, Service) and obj.spec and obj.spec.selector:
         obj.spec.selector = dict(islice(obj.spec.selector.items(), _MOST_ENTRIES))

@@ -191,7 +191,7 @@ def _conclude(case: Case, going: set[Ref], eventually: set[Ref]) -> Finding:
     if waiting and case.young:
         objections.sort(key=lambda each: each != _GRACE)
     gaps = [*it.problems, *case.unchecked.values()]
-    if case.skipped and not it.entry and all(map(it.approval.covers, set(objections) - {_GRACE})):
+    if case.skipped and not (it.entry or gaps) and all(map(it.approval.covers, set(objections) - {_GRACE})):
         gaps.append(case.skipped)
     problems = list(dict.fromkeys(gaps))
     verdict, reason, clause = _verdict(case, objections, problems)

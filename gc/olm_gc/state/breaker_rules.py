@@ -49,18 +49,19 @@ def _created(obj: Obj) -> float:
 
 
 def is_tenants(finding: Finding) -> bool:
-    """Whether `edit` in one namespace is enough to make it. A real owner does not rule that out."""
+    """Whether `edit` in one namespace is enough to make an object like it."""
     return finding.obj.kind == kinds.SERVICE_ACCOUNT.name and not finding.made_with
 
 
 def could_be_forged(state: BreakerState, finding: Finding) -> bool:
     """Whether someone with rights in one namespace could have made it and labelled it as a leftover."""
     obj = finding.obj
-    if is_tenants(finding):
-        return True
     if not obj.namespace or finding.made_with:
         return False
     for owner in finding.owners:
+        # OLM makes accounts only beside their CSV, while any tenant can label one for any operator.
+        if is_tenants(finding) and owner.namespace != obj.namespace:
+            continue
         name = str(owner)
         if name in state.owners.get(owner.kind.name, ()) or _created(obj) < state.departed.get(name, 0):
             return False

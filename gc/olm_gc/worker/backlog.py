@@ -27,7 +27,7 @@ def _links(finding: Finding) -> Iterator[object]:
 
 
 class Backlog:
-    """Objects go by UID."""
+    """Its dictionaries and sets are keyed by each object's UID."""
 
     def __init__(self) -> None:
         self.findings: dict[str, Finding] = {}
