@@ -16,8 +16,8 @@ demo: $(DEMO)/ready  ## Clean up after uninstalled operators on a throw-away API
 test: lint  ## Lint, and run all the tests but the soak
 	$(BIN)/pytest -n 3 $(ARGS)
 
-quick: lint  ## Lint, and the tests that need no server
-	$(BIN)/pytest -n 2 -m "not server and not soak" $(ARGS)
+quick: lint  ## Lint, and the quick tests, which need no server
+	FEWER_EXAMPLES=1 $(BIN)/pytest -n 2 -m "not (server or slow or soak)" $(ARGS)
 
 lint: $(READY)  ## Check style, types and layers
 	$(BIN)/ruff check .

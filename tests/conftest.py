@@ -10,6 +10,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if {"cluster", "tools", "kubectl"} & set(item.fixturenames):
             item.add_marker("server")
+        if "cli" in item.fixturenames:
+            item.add_marker("slow")
 
 
 @pytest.fixture(scope="session")

@@ -118,6 +118,7 @@ def test_each_withdrawn_permission_raises_its_alerts_until_it_is_back(cluster, c
         prometheus.quiet()
 
 
+@pytest.mark.server
 def test_what_both_replicas_report_counts_once_and_an_old_success_raises_alerts(tmp_path):
     """These states take minutes to reach, so the worker's own metrics are set to them."""
     with ExitStack() as stack:

@@ -1,10 +1,12 @@
+import os
+
 from hypothesis import HealthCheck, settings
 
 
 def seeded(examples):
     """The same examples on every run and every machine, however slow."""
     return settings(
-        max_examples=examples,
+        max_examples=examples // 4 if os.environ.get("FEWER_EXAMPLES") else examples,
         derandomize=True,
         deadline=None,
         database=None,

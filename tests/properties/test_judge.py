@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
@@ -46,6 +47,7 @@ SHARED_BY_THE_LEDGER = world_of(build.role("r", labels=build.owned()), build.csv
 )
 
 
+@pytest.mark.slow
 def test_the_generator_reaches_every_rule_and_guard():
     seen = Counter()
 
