@@ -26,6 +26,7 @@ lint: $(READY)  ## Check style, types and layers
 	$(BIN)/lint-imports
 
 bench: $(READY)  ## Measure against kubectl and Kubernetes' own collector
+	$(BIN)/python -m compileall -q gc
 	$(BIN)/python -m tests.bench $(ARGS)
 
 soak: $(READY)  ## Every fault on every request, and ten minutes of churn

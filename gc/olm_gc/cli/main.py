@@ -90,4 +90,6 @@ def main() -> None:
         message, status = f"{error.filename or 'cannot write the output'}: {error.strerror}", Exit.FAILED
     if message:
         click.echo(f"olm-gc: {printable(message)}", err=True)
+    # Otherwise Python searches every object for cycles on its way out, which only takes time.
+    gc.freeze()
     sys.exit(int(status or 0))

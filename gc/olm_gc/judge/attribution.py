@@ -169,9 +169,8 @@ def attribute(it: Candidate) -> Attribution | None:
             return Attribution(first, True, proven[first], tuple(others))
         for owner in it.installs:
             guess = marks.package_in_name(owner.name)
-            index = packages(it.evidence)
             # As the CSV etcdoperator.v0.9.4 is of the package etcd.
-            shorter = [p for p in index.once_installed if guess == f"{p}operator"]
+            shorter = list(packages(it.evidence).once_installed & {guess.removesuffix("operator")})
             known = _stems(it.evidence).get(guess, shorter)
             package = known[0] if len(known) == 1 else guess
             return Attribution(package, False, f"its owner {owner.name} is named like that package")

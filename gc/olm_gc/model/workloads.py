@@ -39,7 +39,12 @@ class _SecretUse(Struct):
         if inner := self.projected or self.csi or self.value_from or plugin:
             yield from inner.names()
         for part in (*(self.sources or ()), *(self.env or ()), *(self.env_from or ())):
-            yield from part.names()
+            # Most parts are plain variables, and comparing is far quicker than looking into each.
+            if part != _NO_SECRET:
+                yield from part.names()
+
+
+_NO_SECRET = _SecretUse()
 
 
 class PodSpec(Struct):

@@ -28,17 +28,18 @@ _SCHEMAS_PER_PAGE = 25
 
 
 def _queries(scopes: Scopes) -> Iterator[Query]:
-    for namespace, names in sorted(grouped(each[:2] for each in scopes if not each.label).items()):
-        if namespace:
-            yield Query(namespace, name=names[0] if len(names) == 1 else "")
-        else:
-            yield from (Query(name=name) for name in sorted(names))
+    """Those by label come first: the server takes longest over them, and the others can run meanwhile."""
     # No object can carry a value that is not valid, and a selector with one would be refused.
     for key, values in grouped(
         sorted(e.label for e in scopes if e.label and is_label_value(e.label[1]))
     ).items():
         for start in range(0, len(values), _VALUES_PER_SELECTOR):
             yield Query(labels=f"{key} in ({','.join(values[start : start + _VALUES_PER_SELECTOR])})")
+    for namespace, names in sorted(grouped(each[:2] for each in scopes if not each.label).items()):
+        if namespace:
+            yield Query(namespace, name=names[0] if len(names) == 1 else "")
+        else:
+            yield from (Query(name=name) for name in sorted(names))
 
 
 class LiveSource:
