@@ -39,12 +39,13 @@ def finish(report: Report, *, words: Sequence[str] = ("sweep",), plan_shown: boo
 async def carry_out(
     api: Api, report: Report, approvals: Mapping[str, Approval] | None, *, words: Sequence[str] = ("sweep",)
 ) -> Exit:
-    from olm_gc.delete.hooks import audit
-    from olm_gc.sweep import deletion
-
     settings, count = report.settings, len(report.deletable)
     if settings.dry_run or not count:
         return finish(report, words=words)
+    # Imported late, so that a dry run starts sooner.
+    from olm_gc.delete.hooks import audit
+    from olm_gc.sweep import deletion
+
     document, chosen = decode_one(describe(report, words)), {each.obj.uid for each in report.deletable}
     shown = table.brief(document, chosen) if settings.interactive else table.body(document)
     # A script that asked for data gets it in the report, and keeps stderr for logs.
