@@ -10,17 +10,19 @@ from urllib.parse import quote
 
 import aiohttp
 import aiohttp_socks
-from kubernetes_asyncio.client import Configuration
-from kubernetes_asyncio.client.exceptions import ApiException
-from kubernetes_asyncio.client.rest import RESTClientObject
-from kubernetes_asyncio.config import ConfigException
-from kubernetes_asyncio.config.kube_config import KubeConfigLoader
 from yarl import URL
 
 from olm_gc import __version__
 from olm_gc.kube.credentials import Identity
 from olm_gc.kube.errors import PROXY_REFUSED, ConnectError, StatusError
 from olm_gc.kube.kubeconfig import Context
+from olm_gc.kube.library import (
+    ApiException,
+    ConfigException,
+    Configuration,
+    KubeConfigLoader,
+    RESTClientObject,
+)
 from olm_gc.kube.proxies import SOCKS, proxy_for
 from olm_gc.model.errors import InputError
 
