@@ -147,6 +147,34 @@ async def test_an_object_that_keeps_changing_leaves_one_copy_at_most(scene, prox
     assert await scene.copies() == ["restless"]
 
 
+@pytest.mark.parametrize("new_leader", [False, True])
+async def test_a_backup_that_was_trimmed_is_whole_again_for_the_next_attempt(scene, new_leader):
+    saved = await scene.saved(*scene.roles("tried", "unsent"))
+    await scene.store.write(saved)
+    scene.fail(saved[0], "error")
+    await scene.store.settle()
+    assert await scene.copies() == ["tried"]
+
+    store = BackupStore(scene.configmaps) if new_leader else scene.store
+    assert await store.write(saved) == {}
+    assert await scene.copies() == ["tried", "unsent"]
+    await store.settle()
+    assert await scene.copies() == ["tried"]
+
+
+async def test_a_backup_that_is_being_deleted_does_not_block_the_next_attempt(scene):
+    saved = await scene.saved(*scene.roles("unsent"))
+    await scene.store.write(saved)
+    (first,) = await BackupMaps(scene.configmaps).index()
+    stuck = build.obj("v1", "ConfigMap", first.name, STATE)
+    scene.cluster.client.patch(stuck, {"metadata": {"finalizers": ["example.com/hold"]}})
+    scene.cluster.client.request("DELETE", f"/api/v1/namespaces/{STATE}/configmaps/{first.name}")
+
+    assert await scene.store.write(saved) == {}
+    scene.cluster.client.patch(stuck, {"metadata": {"finalizers": None}})
+    assert await scene.copies() == ["unsent"]
+
+
 async def test_a_new_leader_finishes_the_backups_of_one_that_was_killed(scene):
     first, second = scene.roles("first", "second")
     saved = await scene.saved(first, second)

@@ -4,6 +4,7 @@ No backup is ever evicted to make room. An object for which there is no room is 
 """
 
 import hashlib
+import secrets
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -50,6 +51,10 @@ class _Copy(NamedTuple):
 def _copy(saved: Saved, user: str) -> _Copy:
     record = history.of_finding(saved.finding, user=user or None, command="worker", approval="automatic")
     return _Copy(saved, msgspec.structs.replace(record, size=len(zlib.compress(saved.body, 1)) + _OVERHEAD))
+
+
+def _name(content: bytes) -> str:
+    return f"{PREFIX}{datetime.now(UTC):%Y%m%d}-{hashlib.sha256(content).hexdigest()[:12]}"
 
 
 def _parts(copies: Sequence[_Copy]) -> Iterator[list[_Copy]]:
@@ -185,28 +190,32 @@ class BackupStore:
         objects = (backup_format.document_of(each.saved) for each in part)
         payload = await anyio.to_thread.run_sync(backup_maps.pack, objects)
         # Named by content, so that a new leader, or a new attempt, takes over the backup of the last one.
-        name = f"{PREFIX}{datetime.now(UTC):%Y%m%d}-{hashlib.sha256(payload).hexdigest()[:12]}"
+        name = _name(payload)
         try:
             stored = await self._maps.put(name, "", payload, records, still_open=True)
         except ApiError as error:
-            earlier = await self._configmaps.get(name) if error.code == 409 else None
-            if earlier is None or earlier.terminating or backup_maps.payload_of(earlier) != payload:
+            if error.code != 409:
                 raise
-            stored = await self._take_over(earlier, payload, records)
+            stored = await self._take_over(name, payload, records)
         if backup_maps.is_open(stored):
             backup = OpenBackup(stored, records)
             for other in self._open.values():
                 backup.supersede(other)
-            self._open[name] = backup
-        self._note(name, stored)
-        self._current.update((each.uid, name) for each in records)
+            self._open[stored.name] = backup
+        self._note(stored.name, stored)
+        self._current.update((each.uid, stored.name) for each in records)
 
-    async def _take_over(self, earlier: ConfigMap, payload: bytes, records: Sequence[Record]) -> ConfigMap:
-        if not backup_maps.is_open(earlier):
-            return earlier
-        self._open.setdefault(earlier.name, OpenBackup.inherited(earlier))
-        # The new resourceVersion keeps its earlier writer from dropping it.
-        return await self._maps.put(earlier.name, earlier.version, payload, records, still_open=True)
+    async def _take_over(self, name: str, payload: bytes, records: Sequence[Record]) -> ConfigMap:
+        """The earlier backup of this name held the same objects, but may have been trimmed since."""
+        earlier = await self._configmaps.get(name)
+        if earlier and not earlier.terminating:
+            if backup_maps.is_open(earlier):
+                self._open.setdefault(name, OpenBackup.inherited(earlier))
+                # The new resourceVersion keeps its earlier writer from dropping it.
+                return await self._maps.put(name, earlier.version, payload, records, still_open=True)
+            if backup_maps.payload_of(earlier) == payload:
+                return earlier
+        return await self._maps.put(_name(secrets.token_bytes()), "", payload, records, still_open=True)
 
     def _note(self, name: str, stored: ConfigMap | None) -> None:
         if not (stored and backup_maps.is_open(stored)):
