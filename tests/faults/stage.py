@@ -4,6 +4,7 @@ import base64
 import gzip
 import hashlib
 import json
+from collections import Counter
 from contextlib import closing, contextmanager
 
 from tests.faults.faults import FAULTS, once_carried_out
@@ -60,7 +61,8 @@ class Stage:
         self._installs = 0
         self.leftovers = set()
         proxy.on(_one_to_a_page, "list", "clusterserviceversions")
-        proxy.on(self._note_if_unsaved, "delete")
+        # In its own namespace the worker deletes only backups that it no longer needs.
+        proxy.on(self._note_if_unsaved, "delete", when=lambda request: request.namespace != STATE)
 
     def install(self):
         """Add an operator, and return the CSV whose removal orphans its objects."""
@@ -87,11 +89,12 @@ class Stage:
     def failing(self, target, fault, times=None, when=lambda request: True):
         """Gives the list of the requests that the fault has struck."""
         act = once_carried_out(FAULTS[fault]) if target.carried_out else FAULTS[fault]
-        hooks, earlier = list(self.proxy.hooks), set(self._backups())
+        hooks, earlier = list(self.proxy.hooks), Counter(self._backups())
 
         def strikes(request):
             if target.after_backup:
-                return any(f"operator-{self._installs}.v1" in text for text in set(self._backups()) - earlier)
+                written = Counter(self._backups()) - earlier
+                return any(f"operator-{self._installs}.v1" in text for text in written)
             return target.when(request) and when(request)
 
         try:
