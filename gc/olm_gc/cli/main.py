@@ -69,7 +69,7 @@ def cli(context: click.Context, /, **_: object) -> Exit | None:
 
 
 def main() -> None:
-    # A cluster is many small objects with no cycles, which the default threshold would scan over and over.
+    # A cluster is many small objects that live long, which the default threshold would scan over and over.
     gc.set_threshold(20_000)
     message = ""
     try:

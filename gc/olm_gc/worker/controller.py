@@ -1,5 +1,6 @@
 """The leader's loop. Events mark it dirty, and `reconcile` reads, judges, applies grace and deletes."""
 
+import gc
 import math
 import secrets
 from collections.abc import Callable, Collection
@@ -75,6 +76,8 @@ class Controller:
         if parts.clock() >= self._full_pass_at or (scope and self._reads_failed):
             self._full_pass_at = math.inf
             await self._pass(None)
+            # Each pass leaves reference cycles. Left to itself, Python frees the oldest only rarely.
+            gc.collect()
         elif scope:
             await self._pass(scope)
         now = parts.clock()
