@@ -6,8 +6,9 @@ from typing import Any
 
 import yaml
 
-from olm_gc.judge import marks, permissions
-from olm_gc.judge.permissions import Need
+from olm_gc.judge import marks
+from olm_gc.judge.reads import permissions
+from olm_gc.judge.reads.permissions import Need
 from olm_gc.model import kinds
 from olm_gc.model.policy import OPERATOR_SDK
 

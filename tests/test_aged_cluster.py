@@ -6,14 +6,14 @@ from pathlib import Path
 import anyio
 import pytest
 
+from olm_gc.commands.preview import preview
+from olm_gc.commands.scan import scan_dump
 from olm_gc.demo import programs
 from olm_gc.demo.control_plane import ControlPlane
 from olm_gc.judge import marks
 from olm_gc.model.settings import Settings
-from olm_gc.sources.dump import DumpSource
-from olm_gc.sweep.preview import preview
-from olm_gc.sweep.report import Report
-from olm_gc.sweep.scan import scan_dump
+from olm_gc.reports.report import Report
+from olm_gc.sources.dump.source import DumpSource
 from tests.support import build, cases
 from tests.support.cluster import Cluster, wait_for
 

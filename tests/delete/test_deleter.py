@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import anyio
 import pytest
 
+from olm_gc.backup.backup_format import Saved
 from olm_gc.delete import deleter as module
 from olm_gc.delete.deleter import Deleter
 from olm_gc.delete.verify import GONE
@@ -12,7 +13,6 @@ from olm_gc.kube.errors import ApiError
 from olm_gc.model.errors import UserError
 from olm_gc.model.findings import Finding, Level, Reason, Risk, Verdict
 from olm_gc.model.objects import Meta, Obj
-from olm_gc.state.backup_format import Saved
 
 
 def orphan(kind, name):

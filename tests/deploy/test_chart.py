@@ -9,7 +9,7 @@ import yaml
 
 from deploy import render
 from olm_gc import __version__
-from olm_gc.judge import permissions
+from olm_gc.judge.reads import permissions
 from olm_gc.model.settings import Settings, key_of
 from tests.deploy.tools import EVERY_OPTION, SWEEPS_ONLY, by_kind, container_of, manifests, pod_of
 

@@ -5,7 +5,8 @@ import runpy
 import msgspec
 import pytest
 
-from olm_gc.judge import guards, keys, permissions, reads
+from olm_gc.judge import guards
+from olm_gc.judge.reads import keys, permissions, plan
 from olm_gc.judge.verdicts import judge
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster, Listing, Scope
@@ -45,7 +46,7 @@ def test_no_right_beyond_the_first_releases_is_required():
         kinds.CONFIG_MAP,
     }
     assert required == first
-    assert set(reads.watched_kinds(Policy())) == first - {*kinds.WORKLOADS, kinds.CONFIG_MAP}
+    assert set(plan.watched_kinds(Policy())) == first - {*kinds.WORKLOADS, kinds.CONFIG_MAP}
 
 
 def test_trimming_drops_noise_and_keeps_every_mark():

@@ -11,7 +11,7 @@ from olm_gc.model.cluster import Installer, Listing, Problem, StoredState
 from olm_gc.model.findings_json import finding_to_json
 from olm_gc.model.policy import Policy
 from olm_gc.sources.base import read_cluster
-from olm_gc.sources.dump import DumpSource
+from olm_gc.sources.dump.source import DumpSource
 from tests.support import build
 from tests.support.cases import name_of
 

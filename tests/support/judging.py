@@ -6,8 +6,8 @@ from pathlib import Path
 
 import anyio
 
+from olm_gc.commands.scan import scan_dump
 from olm_gc.model.settings import Settings
-from olm_gc.sweep.scan import scan_dump
 from tests.support import build, cases
 
 # A dump with no namespaced object says nothing about CSVs.

@@ -12,6 +12,8 @@ from olm_gc.cli.options import (
     one_cluster,
     options,
 )
+from olm_gc.commands import plan
+from olm_gc.kube.api import connect
 from olm_gc.model.errors import Exit
 
 
@@ -36,8 +38,6 @@ def command(plan: str, **_: object) -> Exit:
 
 
 async def _apply(path: str) -> Exit:
-    from olm_gc.kube.api import connect
-    from olm_gc.sweep import plan
 
     reviewed = plan.read_plan(path)
     settings = one_cluster(load(reviewed.defaults))

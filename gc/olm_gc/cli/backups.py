@@ -2,13 +2,16 @@
 
 import click
 
+from olm_gc.backup import catalog, file_store
 from olm_gc.cli import terminal
 from olm_gc.cli.options import JUDGING, examples, load, one_cluster, options
+from olm_gc.kube.api import connect
 from olm_gc.model.errors import Exit
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import counted
 from olm_gc.reports import lines
-from olm_gc.sweep.report import SCHEMA
+from olm_gc.reports.report import SCHEMA
+from olm_gc.state.configmaps import ConfigMaps
 
 
 @click.command("backups", epilog=examples("olm-gc backups", "olm-gc backups -o json"))
@@ -23,12 +26,9 @@ def command(**_: object) -> Exit:
 
 
 async def _list(settings: Settings) -> Exit:
-    from olm_gc.kube.api import connect
-    from olm_gc.state import backup_catalog, backup_files
-    from olm_gc.state.configmaps import ConfigMaps
 
     async with connect(settings) as api:
-        found = await backup_catalog.summaries(ConfigMaps(api, settings.state_namespace))
+        found = await catalog.summaries(ConfigMaps(api, settings.state_namespace))
     rows, table = [], []
     for each in found:
         created = each.created and f"{each.created:%Y-%m-%dT%H:%M:%SZ}"
@@ -37,7 +37,7 @@ async def _list(settings: Settings) -> Exit:
         table += lines.wrapped(f"{each.name}  {created}  {objects}")
         table += lines.wrapped(each.owner, "    ")
     table += lines.heading(f"{counted(len(found), 'backup')} in namespace {settings.state_namespace}.")
-    table += lines.wrapped(f"A sweep's backups are files, by default in {backup_files.folder_of(settings)}")
+    table += lines.wrapped(f"A sweep's backups are files, by default in {file_store.folder_of(settings)}")
     if found:
         table += ["To restore the latest:", lines.command(settings, "restore", found[-1].name, judging=False)]
     terminal.answer(settings.output, {"schema": SCHEMA, "backups": rows}, table)

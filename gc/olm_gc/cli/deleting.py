@@ -1,12 +1,12 @@
 """What `sweep`, `apply` and `purge` share: show the plan, ask, delete, and say what happened."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from olm_gc.cli import terminal
+from olm_gc.commands import deletion
+from olm_gc.delete.hooks import audit
+from olm_gc.kube.api import Api
 from olm_gc.model.errors import Exit, UserError
 from olm_gc.model.findings import Finding
 from olm_gc.model.policy import Approval
@@ -14,10 +14,7 @@ from olm_gc.model.text import counted
 from olm_gc.reports.describe import describe
 from olm_gc.reports.document import decode_one
 from olm_gc.reports.formats import table
-from olm_gc.sweep.report import Report
-
-if TYPE_CHECKING:
-    from olm_gc.kube.api import Api
+from olm_gc.reports.report import Report
 
 
 def finish(report: Report, *, words: Sequence[str] = ("sweep",), plan_shown: bool = False) -> Exit:
@@ -42,9 +39,6 @@ async def carry_out(
     settings, count = report.settings, len(report.deletable)
     if settings.dry_run or not count:
         return finish(report, words=words)
-    # Imported late, so that a dry run starts sooner.
-    from olm_gc.delete.hooks import audit
-    from olm_gc.sweep import deletion
 
     document, chosen = decode_one(describe(report, words)), {each.obj.uid for each in report.deletable}
     shown = table.brief(document, chosen) if settings.interactive else table.body(document)

@@ -1,24 +1,19 @@
 """`doctor`: the checks, as a table or as data."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import click
 
 from olm_gc.cli import terminal
 from olm_gc.cli.options import JUDGING, examples, load, one_cluster, options
-from olm_gc.judge.diagnosis import Severity
+from olm_gc.doctor.checks import Severity
+from olm_gc.doctor.diagnose import Diagnosis, diagnose
+from olm_gc.kube.api import connect
 from olm_gc.model.errors import Exit
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import counted
 from olm_gc.reports import lines
-
-if TYPE_CHECKING:
-    from olm_gc.sweep.doctor import Diagnosis
-
 
 _COLOURS = {Severity.OK: "green", Severity.WARNING: "yellow", Severity.ERROR: "red"}
 
@@ -50,8 +45,6 @@ def _table(result: Diagnosis) -> Iterator[str]:
 
 
 async def _doctor(settings: Settings) -> Exit:
-    from olm_gc.kube.api import connect
-    from olm_gc.sweep.doctor import diagnose
 
     async with connect(settings) as api:
         with terminal.progress("Examining the cluster"):

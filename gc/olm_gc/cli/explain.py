@@ -8,7 +8,9 @@ import click
 
 from olm_gc.cli import terminal
 from olm_gc.cli.options import examples, load, one_cluster, options
+from olm_gc.commands.explain import read_for
 from olm_gc.judge.explanation import Explanation, explain
+from olm_gc.kube.api import connect
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster
 from olm_gc.model.errors import Exit, InputError, UserError, nearest
@@ -18,7 +20,9 @@ from olm_gc.model.objects import Obj, Ref
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import sentence, series
 from olm_gc.reports import lines
-from olm_gc.sweep.report import SCHEMA
+from olm_gc.reports.report import SCHEMA
+from olm_gc.sources.dump.source import DumpSource
+from olm_gc.sources.reachable import ReachableSource
 
 Branch = tuple[str, Sequence["Branch"]]
 
@@ -156,10 +160,6 @@ def _to_json(it: Explanation) -> dict[str, Any]:
 
 
 async def _explain(settings: Settings, target: str, namespace: str | None) -> Exit:
-    from olm_gc.kube.api import connect
-    from olm_gc.sources.dump import DumpSource
-    from olm_gc.sweep.explain import read_for
-    from olm_gc.sweep.scan import ReachableSource
 
     (spelling, inside, name), policy = _parse(target), settings.policy
     warnings: list[str] = []

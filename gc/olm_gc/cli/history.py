@@ -1,15 +1,15 @@
 """`history`: what olm-gc has deleted."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from datetime import UTC
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 import msgspec
 
+from olm_gc.backup.history import Record
+from olm_gc.backup.timeline import History, read_history
 from olm_gc.cli import terminal
 from olm_gc.cli.options import JUDGING, examples, load, one_cluster, options
 from olm_gc.model.errors import Exit, InputError
@@ -17,11 +17,7 @@ from olm_gc.model.patterns import Pattern, parse_pattern
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import counted, printable
 from olm_gc.reports import lines
-from olm_gc.sweep.report import SCHEMA
-
-if TYPE_CHECKING:
-    from olm_gc.state.history import Record
-    from olm_gc.sweep.history import History
+from olm_gc.reports.report import SCHEMA
 
 _APPROVALS = {
     "automatic": "automatic, after grace",
@@ -60,7 +56,6 @@ def command(target: str | None, **_: object) -> Exit:
 
 
 async def _show(settings: Settings, pattern: Pattern | None) -> Exit:
-    from olm_gc.sweep.history import read_history
 
     with terminal.progress("Reading the history"):
         found = await read_history(settings, pattern)

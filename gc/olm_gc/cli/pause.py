@@ -7,9 +7,13 @@ import click
 from olm_gc.cli import terminal
 from olm_gc.cli.options import JUDGING, examples, load, one_cluster, options
 from olm_gc.cli.resume import warn_of_no_worker, why_tripped
+from olm_gc.kube.api import connect
+from olm_gc.kube.errors import ApiError
 from olm_gc.model.errors import Exit, UserError
 from olm_gc.model.settings import Settings
 from olm_gc.reports import lines
+from olm_gc.state.breaker import BreakerStore
+from olm_gc.state.configmaps import ConfigMaps
 
 
 @click.command("pause", epilog=examples("olm-gc pause"))
@@ -20,10 +24,6 @@ def command(**_: object) -> Exit:
 
 
 async def _pause(settings: Settings) -> Exit:
-    from olm_gc.kube.api import connect
-    from olm_gc.kube.errors import ApiError
-    from olm_gc.state.breaker import BreakerStore
-    from olm_gc.state.configmaps import ConfigMaps
 
     namespace = settings.state_namespace
     async with connect(settings) as api:

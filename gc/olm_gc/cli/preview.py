@@ -4,6 +4,8 @@ import click
 
 from olm_gc.cli import deleting, terminal
 from olm_gc.cli.options import REPORT_FORMATS, examples, load, one_cluster, options
+from olm_gc.commands.preview import preview
+from olm_gc.commands.scan import reading
 from olm_gc.model.errors import Exit
 from olm_gc.model.settings import Settings
 
@@ -29,8 +31,6 @@ def command(package: str, **_: object) -> Exit:
 
 
 async def _preview(settings: Settings, package: str) -> Exit:
-    from olm_gc.sweep.preview import preview
-    from olm_gc.sweep.scan import reading
 
     with terminal.progress("Reading"):
         async with reading(settings) as (source, report):

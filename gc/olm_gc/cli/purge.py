@@ -4,6 +4,8 @@ import click
 
 from olm_gc.cli import deleting, terminal
 from olm_gc.cli.options import REPORT_FORMATS, examples, load, one_cluster, options
+from olm_gc.commands.purge import prepare
+from olm_gc.kube.api import connect
 from olm_gc.model.errors import Exit, InputError
 from olm_gc.model.settings import Settings
 
@@ -41,8 +43,6 @@ def command(packages: tuple[str, ...], **_: object) -> Exit:
 
 
 async def purge(settings: Settings) -> Exit:
-    from olm_gc.kube.api import connect
-    from olm_gc.sweep.purge import prepare
 
     words = ("purge", *(["--all-uninstalled"] if settings.all_uninstalled else settings.operator))
     async with connect(settings) as api:

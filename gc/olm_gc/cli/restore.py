@@ -1,28 +1,28 @@
 """`restore`: create again what a backup holds."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
+from olm_gc.backup import file_store
+from olm_gc.backup.configmap_parts import BackupMaps
+from olm_gc.backup.restore import restore
+from olm_gc.backup.restore_plan import Restoration, Step, from_this_cluster, matching, plan_restore
 from olm_gc.cli import terminal
 from olm_gc.cli.options import JUDGING, examples, load, one_cluster, options
 from olm_gc.judge.marks import KEEP
+from olm_gc.kube.api import connect
 from olm_gc.model import kinds
 from olm_gc.model.errors import Exit
 from olm_gc.model.findings_json import ref_to_json
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import counted
 from olm_gc.reports import lines
-from olm_gc.sweep.report import SCHEMA
-
-if TYPE_CHECKING:
-    from olm_gc.sweep.restore_plan import Restoration
+from olm_gc.reports.report import SCHEMA
+from olm_gc.state.configmaps import ConfigMaps
 
 
 @click.command(
@@ -46,7 +46,6 @@ def command(backup: str, **_: object) -> Exit:
 
 
 def _rows(plan: Sequence[Restoration]) -> Iterator[str]:
-    from olm_gc.sweep.restore_plan import Step
 
     colours = {Step.CREATE: "cyan", Step.EXISTS: None, Step.RESTORED: "green", Step.FAILED: "red"}
     for each in plan:
@@ -58,7 +57,6 @@ def _rows(plan: Sequence[Restoration]) -> Iterator[str]:
 
 
 def _summary(plan: Sequence[Restoration], *, dry_run: bool) -> Iterator[str]:
-    from olm_gc.sweep.restore_plan import Step
 
     steps = Counter(each.step for each in plan)
     if dry_run:
@@ -82,16 +80,10 @@ def _summary(plan: Sequence[Restoration], *, dry_run: bool) -> Iterator[str]:
 
 
 async def _restore(settings: Settings, backup: str) -> Exit:
-    from olm_gc.kube.api import connect
-    from olm_gc.state import backup_files
-    from olm_gc.state.backup_maps import BackupMaps
-    from olm_gc.state.configmaps import ConfigMaps
-    from olm_gc.sweep.restore import restore
-    from olm_gc.sweep.restore_plan import Step, from_this_cluster, matching, plan_restore
 
     path = Path(backup)
     is_name = re.fullmatch(r"[a-z0-9-]{1,253}", backup) and not path.exists()  # noqa: ASYNC240
-    items = None if is_name else backup_files.read(path)
+    items = None if is_name else file_store.read(path)
     table = settings.output == "table"
     async with connect(settings) as api:
         with terminal.progress("Reading the cluster"):

@@ -1,22 +1,19 @@
 """`resume`: accept why the breaker tripped, and reset it."""
 
-from __future__ import annotations
-
 import time
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
 
 import click
 
 from olm_gc.cli import terminal
 from olm_gc.cli.options import JUDGING, examples, load, one_cluster, options
+from olm_gc.kube.api import Api, connect
 from olm_gc.model.errors import Exit
 from olm_gc.model.settings import Settings
 from olm_gc.reports import lines
-
-if TYPE_CHECKING:
-    from olm_gc.kube.api import Api
-    from olm_gc.state.breaker import BreakerState, Trip
+from olm_gc.state.breaker import BreakerState, BreakerStore, Cause, Trip
+from olm_gc.state.configmaps import ConfigMaps
+from olm_gc.state.stored import load_state
 
 
 @click.command(
@@ -37,7 +34,6 @@ def why_tripped(trip: Trip) -> str:
 
 
 async def warn_of_no_worker(api: Api, settings: Settings) -> None:
-    from olm_gc.state.stored import load_state
 
     namespace = settings.state_namespace
     state = await load_state(api, namespace, search=not settings.ignore_other_installs)
@@ -50,9 +46,6 @@ async def warn_of_no_worker(api: Api, settings: Settings) -> None:
 
 
 async def _resume(settings: Settings) -> Exit:
-    from olm_gc.kube.api import connect
-    from olm_gc.state.breaker import BreakerStore, Cause
-    from olm_gc.state.configmaps import ConfigMaps
 
     effects = {
         Cause.DELETIONS: "The count starts over. The orphans now waiting will be deleted, and not counted.",

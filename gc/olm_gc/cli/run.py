@@ -6,6 +6,7 @@ from olm_gc.cli import terminal
 from olm_gc.cli.options import examples, load, one_cluster, options
 from olm_gc.model.errors import Exit
 from olm_gc.model.settings import Settings
+from olm_gc.worker import main as worker
 
 _WORKER = (
     "dry_run",
@@ -30,7 +31,6 @@ def command(**_: object) -> Exit:
     if settings.owner or settings.operator:
         flag = "--owner" if settings.owner else "--operator"
         raise click.UsageError(f"{flag} narrows a sweep, and the worker would ignore it; use --exclude")
-    from olm_gc.worker import main as worker
 
     terminal.run(lambda: worker.run(settings))
     return Exit.COMPLETE

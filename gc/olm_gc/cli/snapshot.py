@@ -5,9 +5,13 @@ import click
 from olm_gc.cli import terminal
 from olm_gc.cli.options import JUDGING, examples, load, one_cluster, options
 from olm_gc.judge.explanation import explaining
+from olm_gc.kube.api import connect
 from olm_gc.model.errors import Exit
 from olm_gc.model.settings import Settings
 from olm_gc.reports import lines
+from olm_gc.sources.base import read_cluster
+from olm_gc.sources.dump import snapshot as snapshots
+from olm_gc.sources.reachable import ReachableSource
 
 
 @click.command(
@@ -24,10 +28,6 @@ def command(**_: object) -> Exit:
 
 
 async def _snapshot(settings: Settings) -> Exit:
-    from olm_gc.kube.api import connect
-    from olm_gc.sources import snapshot as snapshots
-    from olm_gc.sources.base import read_cluster
-    from olm_gc.sweep.scan import ReachableSource
 
     policy = explaining(settings.policy)
     async with connect(settings) as api:

@@ -1,24 +1,23 @@
 """`status`: what the worker is doing, read from the state namespace."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 import msgspec
 
 from olm_gc.cli import terminal
 from olm_gc.cli.options import JUDGING, examples, load, one_cluster, options
+from olm_gc.kube.api import Api, connect
 from olm_gc.model.errors import Exit, UserError
 from olm_gc.model.objects import Ref
 from olm_gc.model.settings import Settings, format_duration
 from olm_gc.model.text import counted
 from olm_gc.reports import lines
-
-if TYPE_CHECKING:
-    from olm_gc.kube.api import Api
+from olm_gc.state import breaker, status
+from olm_gc.state.configmaps import ConfigMaps
+from olm_gc.worker.lease import lock_in
 
 Data = dict[str, Any]
 # The Lease's renewal is stamped by the leader's clock, which may differ from ours by this many seconds.
@@ -56,9 +55,6 @@ def _leader(lease: Data) -> str | None:
 
 
 async def _read(api: Api, namespace: str) -> Data:
-    from olm_gc.state import breaker, status
-    from olm_gc.state.configmaps import ConfigMaps
-    from olm_gc.worker.lease import lock_in
 
     configmaps = ConfigMaps(api, namespace)
     stored, state = await configmaps.get(status.NAME), await breaker.BreakerStore(configmaps).read()
@@ -160,7 +156,6 @@ def _table(data: Data) -> Iterator[str]:
 
 
 async def _status(settings: Settings) -> Exit:
-    from olm_gc.kube.api import connect
 
     async with connect(settings) as api:
         data = await _read(api, settings.state_namespace)

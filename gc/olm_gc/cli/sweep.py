@@ -14,12 +14,15 @@ from olm_gc.cli.options import (
     options,
 )
 from olm_gc.cli.review import review
+from olm_gc.commands import plan, scan
+from olm_gc.kube.api import connect
+from olm_gc.kube.kubeconfig import Kubeconfig
 from olm_gc.model.errors import Exit, InputError
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import counted
 from olm_gc.reports.describe import describe, describe_fleet
 from olm_gc.reports.document import decode_one
-from olm_gc.sweep.report import fleet_status
+from olm_gc.reports.report import fleet_status
 
 OPTIONS = (*DELETING, "from_file", "interactive", "operator", "owner", "all_contexts", "fail_on_orphans")
 
@@ -53,8 +56,6 @@ def command(**_: object) -> Exit:
 
 
 async def sweep(settings: Settings, *, words: Sequence[str] = ("sweep",)) -> Exit:
-    from olm_gc.kube.api import connect
-    from olm_gc.sweep import plan, scan
 
     if settings.from_file:
         if not settings.dry_run and (settings.yes or settings.interactive):
@@ -78,8 +79,6 @@ async def sweep(settings: Settings, *, words: Sequence[str] = ("sweep",)) -> Exi
 
 
 async def _fleet(settings: Settings, words: Sequence[str]) -> Exit:
-    from olm_gc.kube.kubeconfig import Kubeconfig
-    from olm_gc.sweep import scan
 
     if not settings.dry_run:
         raise InputError("deleting works on one cluster at a time; add --dry-run, or give one --context")

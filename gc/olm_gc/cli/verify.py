@@ -4,6 +4,8 @@ import click
 
 from olm_gc.cli import deleting, terminal
 from olm_gc.cli.options import JUDGING, REPORT_FORMATS, examples, load, one_cluster, options
+from olm_gc.commands.scan import reading
+from olm_gc.commands.verify_preview import read_preview, verify
 from olm_gc.model.errors import Exit
 from olm_gc.model.settings import Settings
 
@@ -24,8 +26,6 @@ def command(preview: str, **_: object) -> Exit:
 
 
 async def _verify(settings: Settings, path: str) -> Exit:
-    from olm_gc.sweep.scan import reading
-    from olm_gc.sweep.verify_preview import read_preview, verify
 
     preview = read_preview(path)
     with terminal.progress("Reading"):

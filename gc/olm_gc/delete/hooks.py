@@ -5,9 +5,9 @@ from typing import Protocol
 
 import structlog
 
+from olm_gc.backup.backup_format import Saved
 from olm_gc.model.findings import Action, Finding
 from olm_gc.model.findings_json import finding_to_json
-from olm_gc.state.backup_format import Saved
 
 log = structlog.get_logger()
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 
 import anyio
 
+from olm_gc.backup.backup_format import Saved
 from olm_gc.delete.recheck import Cached, Recheck
-from olm_gc.judge import ownership
-from olm_gc.judge.evidence import Evidence, grouped
+from olm_gc.judge.reads.evidence import Evidence, grouped
+from olm_gc.judge.rules import ownership
 from olm_gc.judge.verdicts import judge
 from olm_gc.kube.api import Api, Query
 from olm_gc.kube.discovery import Endpoint
@@ -20,7 +21,6 @@ from olm_gc.model.objects import ORPHAN_FINALIZER, Obj
 from olm_gc.model.policy import Approval, Policy
 from olm_gc.sources.base import read_cluster
 from olm_gc.sources.live import LiveSource, LoadState
-from olm_gc.state.backup_format import Saved
 
 GONE = "it is already gone"
 # The recheck leaves out the ledger and other records of the past. They are read again after this many

@@ -14,7 +14,7 @@ import yaml
 from msgspec.structs import replace
 
 from olm_gc.files import documents
-from olm_gc.judge.bundles import content_digest, mark_digest
+from olm_gc.judge.packages.bundles import content_digest, mark_digest
 from olm_gc.model import kinds
 from olm_gc.model.adoption import ADOPTIONS, matches
 from olm_gc.model.errors import InputError

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, replace
 
-from olm_gc.judge import keys, marks, ownership, references
-from olm_gc.judge.candidate import Candidate
-from olm_gc.judge.declarations import guards_of
-from olm_gc.judge.evidence import Evidence
+from olm_gc.judge import marks
+from olm_gc.judge.reads import keys
+from olm_gc.judge.reads.candidate import Candidate
+from olm_gc.judge.reads.declarations import guards_of
+from olm_gc.judge.reads.evidence import Evidence
+from olm_gc.judge.rules import ownership, references
 from olm_gc.judge.verdicts import examine, judge, objections_to
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster, Problem

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from olm_gc.judge import services
-from olm_gc.judge.candidate import Candidate, Reads, in_namespaces, when
-from olm_gc.judge.evidence import Evidence, UncheckedError
 from olm_gc.judge.rbac import Right, grants
+from olm_gc.judge.reads.candidate import Candidate, Reads, in_namespaces, when
+from olm_gc.judge.reads.evidence import Evidence, UncheckedError
 from olm_gc.model import kinds
 from olm_gc.model.backends import HasBackend, WebhookConfiguration
 from olm_gc.model.cluster import Scope

@@ -1,8 +1,8 @@
 """Whether a Service that something sends traffic to can answer."""
 
 from olm_gc.judge import marks, users
-from olm_gc.judge.candidate import Candidate, in_namespaces
-from olm_gc.judge.evidence import Evidence
+from olm_gc.judge.reads.candidate import Candidate, in_namespaces
+from olm_gc.judge.reads.evidence import Evidence
 from olm_gc.model import kinds
 from olm_gc.model.backends import Crd, HasBackend, Service
 from olm_gc.model.cluster import Scope

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from olm_gc.judge import marks, references
-from olm_gc.judge.evidence import Evidence
-from olm_gc.judge.packages import packages
+from olm_gc.judge import marks
+from olm_gc.judge.packages.index import packages
+from olm_gc.judge.reads.evidence import Evidence
+from olm_gc.judge.rules import references
 from olm_gc.model import kinds
 from olm_gc.model.findings import Attribution, Finding, Level, Reason, Risk, Verdict
 from olm_gc.model.kinds import AnyKind

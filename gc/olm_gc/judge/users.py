@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from olm_gc.judge import keys, marks
-from olm_gc.judge.evidence import Evidence, grouped, indexed
+from olm_gc.judge import marks
+from olm_gc.judge.reads import keys
+from olm_gc.judge.reads.evidence import Evidence, grouped, indexed
 from olm_gc.model import kinds
 from olm_gc.model.backends import Service
 from olm_gc.model.findings import Owner

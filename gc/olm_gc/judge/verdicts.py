@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from olm_gc.judge import declarations, inventory, ownership, risk
-from olm_gc.judge.attribution import attribute
-from olm_gc.judge.candidate import Candidate
-from olm_gc.judge.evidence import Evidence, UncheckedError, grouped
+from olm_gc.judge import inventory, risk
 from olm_gc.judge.guards.backends import companions
-from olm_gc.judge.succession import succession
+from olm_gc.judge.packages.attribution import attribute
+from olm_gc.judge.reads import declarations
+from olm_gc.judge.reads.candidate import Candidate
+from olm_gc.judge.reads.evidence import Evidence, UncheckedError, grouped
+from olm_gc.judge.rules import ownership
+from olm_gc.judge.rules.succession import succession
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster, Problem, not_read
 from olm_gc.model.findings import DOUBTS, Claim, Finding, Objection, Owner, Reason, Rule, Verdict

@@ -12,8 +12,8 @@ from urllib.parse import urlsplit
 import anyio
 import msgspec
 
-from olm_gc.judge import keys
-from olm_gc.judge.permissions import CLUSTER_IDENTITY, Need, Where
+from olm_gc.judge.reads import keys
+from olm_gc.judge.reads.permissions import CLUSTER_IDENTITY, Need, Where
 from olm_gc.kube import wire
 from olm_gc.kube.credentials import Credentials
 from olm_gc.kube.discovery import Discovery, Endpoint, discover

@@ -127,6 +127,8 @@ REVISIONS = (
     Kind("ClusterExtensionRevision", OLM_V1, "clusterextensionrevisions", olm.Revision),
 )
 INSTALLS: tuple[AnyKind, ...] = (CSV, SUBSCRIPTION, EXTENSION)
+# The installs that own objects. A Subscription only asks for one.
+RUNNING_INSTALLS: tuple[AnyKind, ...] = (CSV, EXTENSION)
 OWNERS: tuple[AnyKind, ...] = (CSV, OPERATOR_GROUP, EXTENSION)
 OLM: tuple[AnyKind, ...] = (*OWNERS, SUBSCRIPTION, INSTALL_PLAN, *REVISIONS)
 

@@ -7,7 +7,7 @@ from olm_gc.model.findings import Action, Verdict
 from olm_gc.model.settings import Settings
 from olm_gc.reports import lines, summary
 from olm_gc.reports.document import Document, decode_one
-from olm_gc.sweep.report import Report, fleet_to_json
+from olm_gc.reports.report import Report, fleet_to_json
 
 # These delete a chosen set of objects, which the verdicts alone do not show.
 _CHOOSING = ("apply", "purge")

@@ -13,7 +13,7 @@ from olm_gc.model.findings import Action
 from olm_gc.model.objects import Ref
 from olm_gc.model.patterns import parse_pattern
 from olm_gc.reports.document import Document, Entry
-from olm_gc.sweep.report import SCHEMA
+from olm_gc.reports.report import SCHEMA
 
 _COMPARED = ("verdict", "reason", "risk", "instances", "uid")
 _SPELLINGS = kinds.spellings(kinds.BY_NAME.values())

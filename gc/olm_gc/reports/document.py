@@ -12,7 +12,7 @@ from olm_gc.model.cluster import Problem
 from olm_gc.model.errors import InputError
 from olm_gc.model.findings import INVENTORY, Action, Level
 from olm_gc.model.objects import Ref, Struct
-from olm_gc.sweep.report import SCHEMA
+from olm_gc.reports.report import SCHEMA
 
 _SAVE_ONE = "save one with olm-gc sweep --dry-run -o json"
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from olm_gc.judge.evidence import grouped
+from olm_gc.judge.reads.evidence import grouped
 from olm_gc.kube.api import Api, Listed, Query
 from olm_gc.kube.discovery import Discovery, Endpoint
 from olm_gc.kube.errors import ApiError

@@ -9,7 +9,7 @@ import anyio
 from olm_gc.files import bundles
 from olm_gc.judge import marks
 from olm_gc.judge.guards.backends import SEARCHED
-from olm_gc.judge.permissions import Need, Where
+from olm_gc.judge.reads.permissions import Need, Where
 from olm_gc.kube.api import Api, Listed, Query
 from olm_gc.kube.discovery import Discovery, Endpoint
 from olm_gc.kube.errors import ApiError

@@ -1,1 +1,1 @@
-"""What olm-gc stores: the ledger, the breaker and backups."""
+"""The ledger, the breaker and the worker's status."""

@@ -11,8 +11,7 @@ from typing import NamedTuple
 
 import structlog
 
-from olm_gc.judge.diagnosis import INSTALLS
-from olm_gc.judge.evidence import grouped
+from olm_gc.judge.reads.evidence import grouped
 from olm_gc.kube.versions import is_older
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster
@@ -80,7 +79,7 @@ class Rules:
 
     def see(self, cluster: Cluster) -> None:
         """Note which owners exist. A kind that could not be read keeps those that it had."""
-        for kind in (kind for kind in INSTALLS if not cluster.listing(kind).problem):
+        for kind in (kind for kind in kinds.RUNNING_INSTALLS if not cluster.listing(kind).problem):
             originals = (obj for obj in cluster.items(kind) if not is_copy(obj))
             self.known_owners[kind.name] = sorted(str(obj.ref) for obj in originals)
         csvs = [csv for csv in cluster.items(kinds.CSV) if not csv.copied]

@@ -10,9 +10,10 @@ from dataclasses import dataclass, field
 import msgspec
 from msgspec.structs import replace
 
-from olm_gc.judge import bundles, marks, plans
-from olm_gc.judge.evidence import Evidence, UncheckedError
-from olm_gc.judge.packages import packages
+from olm_gc.judge import marks
+from olm_gc.judge.packages import bundles, plans
+from olm_gc.judge.packages.index import packages
+from olm_gc.judge.reads.evidence import Evidence, UncheckedError
 from olm_gc.kube.errors import ApiError
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Installation, Installer, Problem, Shipment, StoredState

@@ -5,7 +5,7 @@ from typing import Protocol
 import structlog
 from msgspec.structs import replace
 
-from olm_gc.judge.evidence import Evidence
+from olm_gc.judge.reads.evidence import Evidence
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster, Problem, StoredState
 from olm_gc.model.errors import UserError

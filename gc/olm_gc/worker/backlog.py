@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
-from olm_gc.judge.evidence import grouped
+from olm_gc.judge.reads.evidence import grouped
 from olm_gc.model.findings import Finding, Reason, Verdict
 from olm_gc.model.objects import Binding
 

@@ -10,17 +10,17 @@ from datetime import UTC, datetime
 import anyio
 import structlog
 
-from olm_gc.judge.evidence import Evidence
+from olm_gc.judge.reads.evidence import Evidence
 from olm_gc.judge.verdicts import judge
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster, Problem
 from olm_gc.model.findings import INVENTORY, Action, Finding, Reason, Verdict, problems_of
 from olm_gc.model.policy import Approval, Policy
+from olm_gc.reports.report import idle_excludes
 from olm_gc.sources.base import read_cluster
 from olm_gc.sources.wakeup import Throttle, Wakeup
 from olm_gc.state.breaker_rules import is_tenants
 from olm_gc.state.status import LastPass
-from olm_gc.sweep.report import idle_excludes
 from olm_gc.worker.backlog import Backlog
 from olm_gc.worker.parts import Parts
 from olm_gc.worker.reaper import Reaper

@@ -12,10 +12,11 @@ from anyio.abc import TaskStatus
 from anyio.from_thread import start_blocking_portal
 
 from olm_gc import __version__
-from olm_gc.judge import permissions
-from olm_gc.judge.diagnosis import stuck_owners
-from olm_gc.judge.evidence import Evidence
-from olm_gc.judge.reads import watched_kinds
+from olm_gc.backup.configmap_store import BackupStore
+from olm_gc.doctor.checks import stuck_owners
+from olm_gc.judge.reads import permissions
+from olm_gc.judge.reads.evidence import Evidence
+from olm_gc.judge.reads.plan import watched_kinds
 from olm_gc.kube.api import Api, Query, connect
 from olm_gc.model import kinds
 from olm_gc.model.errors import UserError
@@ -25,7 +26,6 @@ from olm_gc.sources.cache import Informer
 from olm_gc.sources.reflector import Reflector
 from olm_gc.sources.wakeup import Throttle, Wakeup
 from olm_gc.state import breaker
-from olm_gc.state.backup_store import BackupStore
 from olm_gc.state.breaker_rules import Breaker
 from olm_gc.state.configmaps import ENDPOINT, ConfigMaps
 from olm_gc.state.ledger_cache import Ledger

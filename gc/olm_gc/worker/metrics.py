@@ -8,14 +8,13 @@ import structlog
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from olm_gc import __version__
+from olm_gc.backup import configmap_store
 from olm_gc.delete.deleter import FAILURES
-from olm_gc.judge import permissions
-from olm_gc.judge.diagnosis import INSTALLS
+from olm_gc.judge.reads import permissions
 from olm_gc.model import kinds
 from olm_gc.model.findings import INVENTORY_REASONS, REASONS, Finding, Level, Rule
 from olm_gc.model.objects import Obj
 from olm_gc.model.settings import Settings
-from olm_gc.state import backup_store
 
 log = structlog.get_logger()
 
@@ -77,7 +76,7 @@ class Metrics:
             gauge("set_aside", "Orphans past a limit on one name or namespace.", "kind"), product(collected)
         )
         self.backup_bytes = gauge("backup_bytes", "The room that the leader's backups take.")
-        gauge("backup_limit_bytes", "The room for backups.").set(backup_store.MOST_BYTES)
+        gauge("backup_limit_bytes", "The room for backups.").set(configmap_store.MOST_BYTES)
         self._missing = gauge("permission_missing", "1 while the server refuses this.", "resource", "verb")
         self._stuck = gauge("stuck_owners", "Owners terminating for over five minutes.", "kind")
         self._requests = counter(
@@ -138,5 +137,5 @@ class Metrics:
             )
 
     def show_stuck(self, owners: Sequence[Obj]) -> None:
-        for kind in INSTALLS:
+        for kind in kinds.RUNNING_INSTALLS:
             self._stuck.labels(kind.name).set(sum(owner.kind == kind.name for owner in owners))

@@ -7,6 +7,8 @@ from dataclasses import replace
 import anyio
 import structlog
 
+from olm_gc.backup.backup_format import Saved
+from olm_gc.backup.configmap_store import BackupError, BackupStore
 from olm_gc.delete.deleter import BACKUP_FAILURE, FORBIDDEN, Deleter
 from olm_gc.delete.hooks import audit
 from olm_gc.delete.verify import GONE, Verifier
@@ -14,8 +16,6 @@ from olm_gc.model import kinds
 from olm_gc.model.errors import UserError
 from olm_gc.model.findings import Action, Finding
 from olm_gc.model.objects import Binding
-from olm_gc.state.backup_format import Saved
-from olm_gc.state.backup_store import BackupError, BackupStore
 from olm_gc.state.breaker_rules import Nominee, TrippedError, is_tenants
 from olm_gc.worker.backlog import Backlog
 from olm_gc.worker.events import Events

@@ -10,10 +10,10 @@ import anyio
 import structlog
 
 from olm_gc import __version__
+from olm_gc.backup.configmap_store import BackupStore
 from olm_gc.model.errors import UserError
 from olm_gc.sources.wakeup import Backoff, Wakeup
 from olm_gc.state import ledger, status
-from olm_gc.state.backup_store import BackupStore
 from olm_gc.state.breaker_rules import is_tenants
 from olm_gc.worker.controller import Controller
 from olm_gc.worker.parts import Parts

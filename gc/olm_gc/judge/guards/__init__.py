@@ -6,9 +6,9 @@ must be written down before one can be deleted.
 
 from collections.abc import Mapping
 
-from olm_gc.judge.candidate import Guard
 from olm_gc.judge.guards import accounts, backends, definitions, grants, installs
 from olm_gc.judge.guards.protection import protected
+from olm_gc.judge.reads.candidate import Guard
 from olm_gc.model import kinds
 from olm_gc.model.kinds import AnyKind
 

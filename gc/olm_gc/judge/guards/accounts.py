@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 
 from olm_gc.judge import marks
-from olm_gc.judge.candidate import Candidate, Causes, Reads, guard, in_namespaces
-from olm_gc.judge.evidence import Evidence, grouped, indexed
 from olm_gc.judge.guards.protection import is_marked_to_keep
-from olm_gc.judge.succession import READS as SUCCESSION_READS
-from olm_gc.judge.succession import succession
+from olm_gc.judge.reads.candidate import Candidate, Causes, Reads, guard, in_namespaces
+from olm_gc.judge.reads.evidence import Evidence, grouped, indexed
+from olm_gc.judge.rules.succession import READS as SUCCESSION_READS
+from olm_gc.judge.rules.succession import succession
 from olm_gc.judge.users import CONSUMERS, users
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Scope

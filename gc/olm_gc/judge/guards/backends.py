@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from olm_gc.judge import marks, references, services, users
-from olm_gc.judge.candidate import Candidate, Causes, Reads, guard, own_scope, when
-from olm_gc.judge.evidence import Evidence, grouped, indexed
+from olm_gc.judge import marks, services, users
 from olm_gc.judge.guards.protection import protected
+from olm_gc.judge.reads.candidate import Candidate, Causes, Reads, guard, own_scope, when
+from olm_gc.judge.reads.evidence import Evidence, grouped, indexed
+from olm_gc.judge.rules import references
 from olm_gc.model import kinds
 from olm_gc.model.backends import Service
 from olm_gc.model.findings import Reason, Verdict

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
-from olm_gc.judge import bundles, marks, ownership, services, users
-from olm_gc.judge.candidate import Candidate, Causes, Reads, guard, in_namespaces
-from olm_gc.judge.evidence import Evidence, UncheckedError, grouped, indexed
+from olm_gc.judge import marks, services, users
 from olm_gc.judge.guards import backends
-from olm_gc.judge.packages import RECORDS, packages
+from olm_gc.judge.packages import bundles
+from olm_gc.judge.packages.index import RECORDS, packages
+from olm_gc.judge.reads.candidate import Candidate, Causes, Reads, guard, in_namespaces
+from olm_gc.judge.reads.evidence import Evidence, UncheckedError, grouped, indexed
+from olm_gc.judge.rules import ownership
 from olm_gc.model import kinds
 from olm_gc.model.backends import Crd
 from olm_gc.model.cluster import EVERYWHERE, Problem, Scope

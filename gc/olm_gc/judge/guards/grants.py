@@ -1,11 +1,12 @@
 """Guards for roles and bindings that still give someone a right."""
 
-from olm_gc.judge import marks, rbac, succession
-from olm_gc.judge.candidate import Candidate, Causes, Reads, guard
-from olm_gc.judge.evidence import Evidence, grouped, indexed
+from olm_gc.judge import marks, rbac
 from olm_gc.judge.guards.accounts import account_scopes
 from olm_gc.judge.guards.protection import is_marked_to_keep
-from olm_gc.judge.ownership import trace
+from olm_gc.judge.reads.candidate import Candidate, Causes, Reads, guard
+from olm_gc.judge.reads.evidence import Evidence, grouped, indexed
+from olm_gc.judge.rules import succession
+from olm_gc.judge.rules.ownership import trace
 from olm_gc.judge.users import CONSUMERS, users
 from olm_gc.model import kinds
 from olm_gc.model.cluster import EVERYWHERE, Scope

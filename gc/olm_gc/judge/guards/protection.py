@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from olm_gc.judge import bundles, marks, plans
-from olm_gc.judge.candidate import Candidate, Causes, Reads, guard, own_scope, when
-from olm_gc.judge.evidence import Evidence, indexed
+from olm_gc.judge import marks
+from olm_gc.judge.packages import bundles, plans
+from olm_gc.judge.reads.candidate import Candidate, Causes, Reads, guard, own_scope, when
+from olm_gc.judge.reads.evidence import Evidence, indexed
 from olm_gc.model import kinds
 from olm_gc.model.adoption import ADOPTIONS, HELM_RELEASE, KUBERNETES, OPENSHIFT, Adoption, matches
 from olm_gc.model.findings import Reason

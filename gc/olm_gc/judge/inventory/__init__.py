@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from olm_gc.judge import ownership
-from olm_gc.judge.candidate import Candidate
-from olm_gc.judge.evidence import Evidence, UncheckedError
 from olm_gc.judge.guards.definitions import instances, sharers
 from olm_gc.judge.inventory import broken, remains
 from olm_gc.judge.inventory.finder import Finder
+from olm_gc.judge.reads.candidate import Candidate
+from olm_gc.judge.reads.evidence import Evidence, UncheckedError
+from olm_gc.judge.rules import ownership
 from olm_gc.model import kinds
 from olm_gc.model.findings import Reason
 from olm_gc.model.kinds import AnyKind

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from olm_gc.judge import marks, references, risk, services
-from olm_gc.judge.attribution import attribute
-from olm_gc.judge.candidate import Candidate, Entry, Reads, in_namespaces, when
-from olm_gc.judge.evidence import Evidence
+from olm_gc.judge import marks, risk, services
 from olm_gc.judge.guards.protection import is_platforms_own
 from olm_gc.judge.inventory.finder import address, finder, kubectl, may_have_living_owner
-from olm_gc.judge.packages import packages
+from olm_gc.judge.packages.attribution import attribute
+from olm_gc.judge.packages.index import packages
+from olm_gc.judge.reads.candidate import Candidate, Entry, Reads, in_namespaces, when
+from olm_gc.judge.reads.evidence import Evidence
+from olm_gc.judge.rules import references
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Scope
 from olm_gc.model.findings import Advice, Level, Lookup, Reason, Risk, Verdict

@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from olm_gc.judge.candidate import Candidate, Entry, Reads
-from olm_gc.judge.evidence import Evidence
+from olm_gc.judge.reads.candidate import Candidate, Entry, Reads
+from olm_gc.judge.reads.evidence import Evidence
 from olm_gc.model import kinds
 from olm_gc.model.findings import Command, Presence
 from olm_gc.model.kinds import AnyKind

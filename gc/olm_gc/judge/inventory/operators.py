@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from olm_gc.judge import bundles, users
-from olm_gc.judge.candidate import in_namespaces
-from olm_gc.judge.evidence import Evidence, UncheckedError, grouped
-from olm_gc.judge.packages import homes, packages
+from olm_gc.judge import users
+from olm_gc.judge.packages import bundles
+from olm_gc.judge.packages.index import homes, packages
+from olm_gc.judge.reads.candidate import in_namespaces
+from olm_gc.judge.reads.evidence import Evidence, UncheckedError, grouped
 from olm_gc.model import kinds
 from olm_gc.model.cluster import EVERYWHERE, Scope
 from olm_gc.model.findings import Finding, Lookup, Verdict

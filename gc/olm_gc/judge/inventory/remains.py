@@ -2,13 +2,15 @@
 
 import re
 
-from olm_gc.judge import bundles, marks, references, risk, rules
-from olm_gc.judge.attribution import attribute
-from olm_gc.judge.candidate import Candidate, Entry, Reads
-from olm_gc.judge.evidence import Evidence, UncheckedError, indexed
+from olm_gc.judge import marks, risk
 from olm_gc.judge.guards.definitions import instances, sharers
 from olm_gc.judge.inventory.finder import address, finder, kubectl, may_have_living_owner, purge_command
-from olm_gc.judge.packages import RECORDS, packages
+from olm_gc.judge.packages import bundles
+from olm_gc.judge.packages.attribution import attribute
+from olm_gc.judge.packages.index import RECORDS, packages
+from olm_gc.judge.reads.candidate import Candidate, Entry, Reads
+from olm_gc.judge.reads.evidence import Evidence, UncheckedError, indexed
+from olm_gc.judge.rules import claims, references
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Installation
 from olm_gc.model.findings import Advice, Command, Level, Owner, Presence, Reason, Risk, Rule, Verdict
@@ -54,7 +56,7 @@ def _uninstalled_packages(it: Candidate) -> list[str]:
         return [package for package in labelled if _is_uninstalled(package, evidence)]
     known = {claim.owner for claim in it.claims}
     it.claims += (
-        rules.claim(Rule.OLM_LABELS, e, evidence) for e in marks.csvs_alongside(crd) if e not in known
+        claims.claim(Rule.OLM_LABELS, e, evidence) for e in marks.csvs_alongside(crd) if e not in known
     )
     found = attribute(it) if it.installs and not may_have_living_owner(it) else None
     return [found.package] if found and not packages(evidence).installs(found.package) else []
@@ -207,7 +209,7 @@ def _installer(it: Candidate) -> Entry | None:
     if references.is_collected_by_kubernetes(it.obj, evidence) or may_have_living_owner(it):
         return None
     owners = [Owner(kinds.EXTENSION, "", each.extension) for each in found]
-    claims = [rules.claim(Rule.EXTENSION_LABELS, owner, evidence) for owner in owners]
+    claims = [claims.claim(Rule.EXTENSION_LABELS, owner, evidence) for owner in owners]
     if any(claim.presence is not Presence.ABSENT for claim in claims):
         return None
     it.claims += claims

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
-from olm_gc.judge.evidence import grouped
+from olm_gc.judge.reads.evidence import grouped
 from olm_gc.model.findings import Action
 from olm_gc.model.text import counted, printable
 from olm_gc.reports import summary

@@ -1,0 +1,1 @@
+"""The backup format, its two stores, the history of deletions, and restore."""

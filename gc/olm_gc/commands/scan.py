@@ -1,0 +1,183 @@
+"""Reading and judging a cluster, a fleet or a dump. Nothing here writes."""
+
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+import anyio
+
+from olm_gc.judge import inventory
+from olm_gc.judge.inventory.operators import operators
+from olm_gc.judge.packages import bundles
+from olm_gc.judge.reads.evidence import Evidence, UncheckedError
+from olm_gc.judge.verdicts import judge
+from olm_gc.kube.api import Api, connect
+from olm_gc.kube.errors import ApiError
+from olm_gc.model import kinds
+from olm_gc.model.cluster import Cluster, Problem
+from olm_gc.model.errors import InputError, UserError, nearest
+from olm_gc.model.findings import Reason, problems_of
+from olm_gc.model.policy import Policy
+from olm_gc.model.settings import Settings
+from olm_gc.model.text import counted, series
+from olm_gc.reports.report import Origin, Report, idle_excludes
+from olm_gc.sources.base import Source, read_cluster
+from olm_gc.sources.dump.source import DumpSource
+from olm_gc.sources.reachable import ReachableSource
+
+_CONCURRENT_CLUSTERS = 16
+_STALLED_AFTER = timedelta(minutes=1)
+
+
+def _warnings(evidence: Evidence, report: Report) -> Iterator[str]:
+    cluster, policy = evidence.cluster, evidence.policy
+    yield from cluster.ledger.warnings
+    if cluster.ledger.problem and cluster.ledger.problem not in report.problems:
+        yield cluster.ledger.problem.message
+    yield from bundles.warnings(evidence)
+    found = cluster.listing(kinds.BUNDLE)
+    if not (found.items or found.problem or set(policy.catalog_namespaces) <= found.denied) and any(
+        e.reason is Reason.NO_OWNER for e in report.findings
+    ):
+        fix = (
+            "add that namespace's ConfigMaps to the dump"
+            if cluster.from_dump
+            else "check --catalog-namespaces"
+        )
+        yield f"no bundle was found in {series(policy.catalog_namespaces)} to prove whose suspects are; {fix}"
+    yield from inventory.warnings(evidence)
+    yield from (
+        f"the exclude {text} matches nothing" for text in idle_excludes(cluster, report.entries, policy)
+    )
+    if policy.owners and not report.findings:
+        passes = (
+            ", so --fail-on-orphans passes; check its spelling" if report.settings.fail_on_orphans else ""
+        )
+        yield f"no leftover has an owner that matches --owner{passes}"
+    if report.settings.fail_on_orphans and (waiting := sum(each.waiting for each in report.findings)):
+        yield f"--fail-on-orphans ignores {counted(waiting, 'leftover')} within grace; pass --grace 0s"
+    if not cluster.from_dump:
+        yield from _stalled_deletions(cluster, report.generated_at)
+
+
+def _stalled_deletions(cluster: Cluster, now: datetime) -> Iterator[str]:
+    stalled = [
+        str(obj.ref)
+        for kind in kinds.COLLECTED
+        for obj in cluster.items(kind)
+        if obj.deleted and now - (obj.metadata.deletion_timestamp or now) > _STALLED_AFTER
+    ]
+    if stalled:
+        yield (
+            f"Kubernetes' garbage collector has not finished deleting {series(stalled, 3)}. Until it does, "
+            "they stay in force; check kube-controller-manager, and any broken APIService or webhook"
+        )
+
+
+def _name_operators(report: Report, evidence: Evidence) -> None:
+    try:
+        report.operators = operators(evidence, report.entries)
+    except UncheckedError as gap:
+        report.warnings.append(f"operators cannot be listed, because {gap.problem.message}")
+        report.problems += (
+            [gap.problem] if evidence.policy.operators and gap.problem not in report.problems else []
+        )
+        return
+    report.packages, wanted = [each.package for each in report.operators], evidence.policy.operators
+    report.operators = [each for each in report.operators if not wanted or each.package in wanted]
+
+
+def check_packages(wanted: Sequence[str], *reports: Report) -> None:
+    """Refuse a package of which no cluster has a trace, unless a read failed."""
+    known = [package for report in reports for package in report.packages]
+    for package in (each for each in wanted if each not in known and all(r.complete for r in reports)):
+        raise InputError(_unknown_package(package, known))
+
+
+def _unknown_package(package: str, known: Sequence[str]) -> str:
+    near = nearest(package, known) or next((each for each in known if package in each), None)
+    fix = f"did you mean {near!r}?" if near else "olm-gc operators lists those that it has"
+    return f"the cluster has no trace of a package {package!r}; {fix}"
+
+
+def fill(report: Report, cluster: Cluster, policy: Policy) -> None:
+    """Judge a cluster that has been read, into the report."""
+    report.entries = judge(cluster, policy)
+    report.problems = problems_of(cluster, report.findings)
+    report.halt = cluster.ledger.halt
+    # A dump that lacks a kind says nothing about it. A live cluster that does not serve one has none.
+    whole = (
+        kind
+        for kind, e in cluster.listings.items()
+        if (e.served or not cluster.from_dump) and e.scopes is None
+    )
+    failed = {kind for kind, each in cluster.listings.items() if each.problem or each.denied}
+    report.read = sorted(kind.name for kind in whole if kind not in failed and not kind.view_of)
+    evidence = Evidence(cluster, policy)
+    report.warnings += _warnings(evidence, report)
+    if policy.only is None:
+        _name_operators(report, evidence)
+
+
+async def origin_of(api: Api, report: Report) -> Origin:
+    uid = ""
+    try:
+        uid = await api.cluster_uid()
+    except ApiError as error:
+        report.warnings.append(f"this report cannot serve as a plan: {error}")
+    return Origin(api.context, api.server, uid, await api.user())
+
+
+async def _scan(api: Api, settings: Settings, policy: Policy) -> tuple[Report, Cluster]:
+    report, policy = Report(settings, None), replace(policy, inventory=True)
+    cluster = await read_cluster(ReachableSource(api, settings), policy)
+    fill(report, cluster, policy)
+    report.origin = await origin_of(api, report)
+    return report, cluster
+
+
+async def scan(api: Api, settings: Settings, policy: Policy) -> tuple[Report, Cluster]:
+    report, cluster = await _scan(api, settings, policy)
+    check_packages(policy.operators if policy.only is None else (), report)
+    return report, cluster
+
+
+@asynccontextmanager
+async def reading(settings: Settings) -> AsyncIterator[tuple[Source, Report]]:
+    """The dump or the live cluster that the settings name, and an empty report on it."""
+    if settings.from_file:
+        dump = DumpSource(settings.from_file)
+        yield dump, Report(settings, None, warnings=dump.warnings)
+        return
+    async with connect(settings) as api:
+        report = Report(settings, None)
+        yield ReachableSource(api, settings), report
+        report.origin = await origin_of(api, report)
+
+
+async def scan_dump(settings: Settings) -> Report:
+    source, policy = DumpSource(settings.from_file), replace(settings.policy, inventory=True)
+    report = Report(settings, None, warnings=source.warnings)
+    fill(report, await read_cluster(source, policy), policy)
+    check_packages(policy.operators, report)
+    return report
+
+
+async def scan_fleet(settings: Settings, contexts: Sequence[str]) -> list[Report]:
+    reports: dict[str, Report] = {}
+    limiter = anyio.CapacityLimiter(_CONCURRENT_CLUSTERS)
+
+    async def one(context: str) -> None:
+        own = settings.model_copy(update={"context": (context,), "all_contexts": False})
+        try:
+            async with limiter, connect(own) as api:
+                reports[context], _ = await _scan(api, own, own.policy)
+        except UserError as error:
+            reports[context] = Report(own, Origin(context), problems=[Problem("cluster", str(error))])
+
+    async with anyio.create_task_group() as group:
+        for context in contexts:
+            group.start_soon(one, context)
+    check_packages(settings.operator, *reports.values())
+    return [reports[context] for context in contexts]

@@ -1,0 +1,1 @@
+"""Diagnosis of OLM and of olm-gc's own rights."""

@@ -1,0 +1,1 @@
+"""Which packages are installed, what each shipped, and whose an object is."""

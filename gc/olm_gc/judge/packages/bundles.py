@@ -1,0 +1,137 @@
+"""What the bundles that OLM has unpacked say about an object."""
+
+import hashlib
+from collections.abc import Iterable
+
+import msgspec
+
+from olm_gc.judge import marks
+from olm_gc.judge.packages import plans
+from olm_gc.judge.reads.candidate import Candidate, Reads, in_namespaces, when
+from olm_gc.judge.reads.evidence import Evidence, grouped, indexed
+from olm_gc.model import kinds
+from olm_gc.model.cluster import Scope, Shipment
+from olm_gc.model.objects import Binding, Obj, Ref, Role
+from olm_gc.model.olm import Bundle, Manifest
+from olm_gc.model.text import series
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:16]
+
+
+def content_digest(obj: Obj) -> str:
+    """Of a role's rules, or a binding's role and subjects. Their order does not count."""
+    if isinstance(obj, Binding):
+        subjects = {(each.kind, each.namespace or "", each.name) for each in obj.subjects or ()}
+        return _digest([obj.role_ref, sorted(subjects)])
+    if not isinstance(obj, Role):
+        return ""
+    if obj.selectors:
+        # Kubernetes fills in an aggregating role's rules.
+        return _digest(sorted(map(_digest, obj.selectors)))
+    return _digest(sorted([sorted(part or ()) for part in msgspec.structs.astuple(r)] for r in obj.rules))
+
+
+def mark_digest(key: str, value: str | None) -> str:
+    return _digest([key, value or ""])[:10]
+
+
+def could_ship(obj: Obj) -> bool:
+    """Whether a bundle may keep it. Older OLM wrote owner labels without `olm.managed`."""
+    return marks.is_managed(obj) or marks.OWNER in obj.labels or any(map(marks.names_csv, obj.references))
+
+
+def could_prove(obj: Obj) -> bool:
+    return marks.is_managed(obj) and not obj.references
+
+
+@indexed
+def catalog_homes(evidence: Evidence) -> set[str]:
+    """The namespaces that are known to have a catalog."""
+    subscribed = (each.spec.catalog_namespace for each in evidence.seen(kinds.SUBSCRIPTION) if each.spec)
+    return {*filter(None, subscribed), *(each.namespace for each in evidence.seen(kinds.CATALOG_SOURCE))}
+
+
+@indexed
+def catalog_scopes(evidence: Evidence) -> list[Scope]:
+    return in_namespaces(sorted({*evidence.policy.catalog_namespaces, *catalog_homes(evidence)}))
+
+
+def _needed(it: Candidate) -> bool:
+    return could_ship(it.obj) or (it.kind == kinds.CRD and it.entry is not None)
+
+
+# A bundle never changes once it is written, and a new one matters only through its InstallPlan.
+READS = (
+    Reads((kinds.CATALOG_SOURCE, kinds.SUBSCRIPTION), when(_needed), recheck=False),
+    Reads((kinds.BUNDLE,), when(_needed, lambda it: catalog_scopes(it.evidence)), recheck=False),
+)
+
+
+def is_trusted(bundle: Bundle, evidence: Evidence) -> bool:
+    """Anyone who may create a CatalogSource can have any bundle unpacked in their own namespace."""
+    return bundle.namespace in evidence.policy.catalog_namespaces
+
+
+@indexed
+def _shipped(evidence: Evidence) -> dict[tuple[str, str], list[tuple[Bundle, Manifest]]]:
+    evidence.readable(kinds.CATALOG_SOURCE)
+    return grouped(
+        ((manifest.kind, manifest.name), (bundle, manifest))
+        for bundle in evidence.readable(kinds.BUNDLE)
+        for manifest in bundle.manifests
+    )
+
+
+def unpacked(obj: Obj, evidence: Evidence) -> list[Shipment]:
+    """The bundles on the cluster that ship the object's kind and name."""
+
+    def came_first(bundle: Bundle) -> bool:
+        unpacked_at, created = bundle.metadata.creation_timestamp, obj.metadata.creation_timestamp
+        return bool(unpacked_at and created and unpacked_at <= created)
+
+    return [
+        Shipment(
+            bundle.package,
+            bundle.csv,
+            manifest.digest,
+            manifest.marks,
+            is_trusted(bundle, evidence),
+            came_first(bundle),
+            not bundle.damage,
+        )
+        for bundle, manifest in _shipped(evidence).get((obj.kind, obj.name), ())
+    ]
+
+
+def shipments(obj: Obj, evidence: Evidence) -> list[Shipment]:
+    """With those that only the ledger remembers."""
+    return sorted({*unpacked(obj, evidence), *evidence.cluster.ledger.shipments.get(obj.uid, ())})
+
+
+@indexed
+def unaccounted_csvs(evidence: Evidence) -> list[Ref]:
+    """The running CSVs of which nothing says what they ship."""
+    ledger = evidence.cluster.ledger
+    known = {each[:2] for installers in ledger.installers.values() for each in installers}
+    known |= {("", each.csv) for shipped in ledger.shipments.values() for each in shipped if each.whole}
+    for bundle in (each for each in evidence.seen(kinds.BUNDLE) if not each.damage):
+        known.add(("" if is_trusted(bundle, evidence) else bundle.namespace, bundle.csv))
+    planless = plans.planless_csvs(evidence)
+    return sorted(
+        csv.ref for csv in planless if known.isdisjoint({("", csv.name), (csv.namespace, csv.name)})
+    )
+
+
+def warnings(evidence: Evidence) -> Iterable[str]:
+    listing, configured = evidence.cluster.listing(kinds.BUNDLE), set(evidence.policy.catalog_namespaces)
+    # A refusal for a namespace that does not exist hides nothing, and most clusters have one of the defaults.
+    denied = listing.denied if configured <= listing.denied else listing.denied & catalog_homes(evidence)
+    if denied:
+        yield (
+            f"there is no right to list ConfigMaps in {series(sorted(denied), 5)}, so unpacked bundles there "
+            "can neither prove nor keep anything; grant it, as the chart's catalogNamespaces does"
+        )
+    for bundle in (each for each in listing.items if each.damage):
+        yield f"the unpacked bundle {bundle.ref.path} of package {bundle.package} {bundle.damage}"

@@ -1,0 +1,193 @@
+"""The one index of packages: which CSVs and extensions are each package's, and what installs it now."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from olm_gc.judge import marks
+from olm_gc.judge.packages import bundles
+from olm_gc.judge.reads.candidate import Candidate, Reads, remembered, when
+from olm_gc.judge.reads.evidence import Evidence, grouped, indexed
+from olm_gc.model import kinds
+from olm_gc.model.objects import Obj
+from olm_gc.model.olm import Csv
+
+# The index rests on these. Whether a package is installed can change, so a guard that asks also rechecks
+# `kinds.INSTALLS` where it matters.
+RECORDS = Reads(
+    (*kinds.INSTALLS, *kinds.REVISIONS, kinds.CRD, kinds.CLUSTER_ROLE_BINDING),
+    when(lambda it: it.installs or it.entry or marks.is_managed(it.obj)),
+    recheck=False,
+)
+
+
+class Record(NamedTuple):
+    """Proof that a CSV or ClusterExtension is a package's."""
+
+    package: str
+    source: str
+    # False for a leftover binding's label, which is lost when a sweep deletes that binding.
+    lasting: bool = True
+    of_csv: bool = True
+
+
+class Packages:
+    def __init__(self, evidence: Evidence) -> None:
+        self._evidence = evidence
+
+    def _lasting_records(self) -> Iterator[tuple[str, Record]]:
+        evidence, ledger = self._evidence, self._evidence.cluster.ledger
+        evidence.require_ledger()
+        for each in evidence.all(kinds.SUBSCRIPTION):
+            for name in filter(None, {each.starting, *each.wanted} if each.package else ()):
+                yield name, Record(each.package or "", str(each.ref))
+        for extension in evidence.all(kinds.EXTENSION):
+            if extension.package:
+                yield extension.name, Record(extension.package, str(extension.ref), of_csv=False)
+        labelled: list[Obj] = evidence.all(kinds.CSV, *kinds.REVISIONS)
+        for obj in labelled:
+            name = obj.labels.get(marks.EXTENSION_NAME) or obj.name
+            yield from (
+                (name, Record(each, f"OLM's mark on {obj.ref}", of_csv=name == obj.name))
+                for each in marks.packages_in_labels(obj)
+            )
+        yield from self._on_crds()
+        for bundle in evidence.seen(kinds.BUNDLE):
+            if bundle.csv and bundles.is_trusted(bundle, evidence):
+                yield bundle.csv, Record(bundle.package, "its unpacked bundle")
+        remembered = (
+            *(
+                (e.name, package)
+                for each in ledger.installers.values()
+                for e in each
+                for package in e.packages
+            ),
+            *((e.csv, e.package) for each in ledger.shipments.values() for e in each),
+        )
+        yield from ((name, Record(package, "the ledger")) for name, package in set(remembered))
+        for name, package in {e for each in ledger.installer_accounts.values() for e in each if e.package}:
+            yield name, Record(package, "the ledger", of_csv=False)
+
+    def _on_crds(self) -> Iterator[tuple[str, Record]]:
+        """A CRD names packages and CSVs apart, so they pair up only where a namespace has one package."""
+        for crd in self._evidence.all(kinds.CRD):
+            by_namespace = grouped(marks.homes_in_labels(crd))
+            alongside = marks.csvs_alongside(crd)
+            for csv in alongside:
+                guesses = {marks.package_in_name(e.name) for e in alongside if e.namespace == csv.namespace}
+                if len(found := by_namespace.get(csv.namespace, [])) == len(guesses) == 1:
+                    yield csv.name, Record(found[0], f"OLM's label on {crd.ref}")
+
+    @cached_property
+    def _records(self) -> dict[str, list[Record]]:
+        # OLM labels a CSV's bindings with its package, but not what its bundle ships.
+        on_bindings = {
+            (owner, Record(package, "OLM's label on its bindings", self._has_live_owner(binding)))
+            for binding in self._evidence.all(kinds.CLUSTER_ROLE_BINDING)
+            if (owner := binding.labels.get(marks.OWNER))
+            for package in marks.packages_in_labels(binding)
+        }
+        return grouped(sorted({*self._lasting_records(), *on_bindings}))
+
+    def _has_live_owner(self, binding: Obj) -> bool:
+        owner = marks.full_owner(binding)
+        return owner is not None and any(map(owner.is_named_by, self._evidence.named(kinds.CSV, owner.name)))
+
+    def _by_owned_crds(self, csv: Csv) -> list[str]:
+        """For a CSV with no record: the packages that labelled its CRDs for its namespace."""
+        owned = (crd for name in csv.owned_crds for crd in self._evidence.named(kinds.CRD, name))
+        labelled = (home for crd in owned for home in marks.homes_in_labels(crd))
+        return (
+            [] if self.records(csv.name) else [p for namespace, p in labelled if namespace == csv.namespace]
+        )
+
+    def records(self, name: str) -> list[Record]:
+        """For the CSV or ClusterExtension with this name."""
+        return self._records.get(name, [])
+
+    def recorded(self, name: str) -> set[str]:
+        return {each.package for each in self.records(name)}
+
+    @cached_property
+    def _names(self) -> dict[str, list[str]]:
+        return grouped(
+            (each.package, name) for name, found in self._records.items() for each in found if each.of_csv
+        )
+
+    def csvs_of(self, package: str) -> list[str]:
+        return self._names.get(package, [])
+
+    def possible(self, name: str, *, lasting: bool = False) -> set[str]:
+        """With the guess from its name, so only fit for keeping objects."""
+        recorded = (each.package for each in self.records(name) if each.lasting or not lasting)
+        return {marks.package_in_name(name), *recorded}
+
+    def main(self, name: str) -> str:
+        """The one package under which it is shown."""
+        recorded, guess = self.recorded(name), marks.package_in_name(name)
+        return guess if guess in recorded or not recorded else min(recorded)
+
+    @cached_property
+    def _installs(self) -> dict[str, list[Obj]]:
+        evidence = self._evidence
+        found: list[tuple[str | None, Obj]] = [
+            *((p, csv) for csv in evidence.all(kinds.CSV) for p in self.possible(csv.name, lasting=True)),
+            *((p, csv) for csv in evidence.all(kinds.CSV) for p in self._by_owned_crds(csv)),
+            *((each.package, each) for each in evidence.all(kinds.EXTENSION)),
+            *((each.package, each) for each in evidence.all(kinds.SUBSCRIPTION)),
+            # An untrusted bundle cannot name a CSV's package for display, but it can keep what it ships.
+            *(
+                (b.package, csv)
+                for b in evidence.seen(kinds.BUNDLE)
+                for csv in evidence.named(kinds.CSV, b.csv)
+            ),
+        ]
+        distinct = {(package, obj.ref): obj for package, obj in found if package}
+        return grouped((package, obj) for (package, _), obj in sorted(distinct.items()))
+
+    def installs(self, package: str, namespace: str = "") -> list[Obj]:
+        """The package's CSVs, ClusterExtensions and Subscriptions, in one namespace or anywhere."""
+        found = self._installs.get(package, ())
+        return [obj for obj in found if not (namespace and obj.namespace) or obj.namespace == namespace]
+
+    @cached_property
+    def once_installed(self) -> set[str]:
+        return {package for found in homes(self._evidence).values() for package in found}
+
+    @cached_property
+    def known(self) -> set[str]:
+        """Every package that the cluster has a record of, and the guess for each CSV that has none."""
+        evidence = self._evidence
+        return {
+            *(record.package for records in self._records.values() for record in records),
+            *(self.main(csv.name) for csv in evidence.seen(kinds.CSV)),
+            *filter(None, (each.package for each in evidence.seen(kinds.SUBSCRIPTION))),
+            *(package for crd in evidence.seen(kinds.CRD) for package in marks.packages_in_labels(crd)),
+            *(marks.split_operator_name(each.name)[0] for each in evidence.seen(kinds.OPERATOR)),
+        }
+
+
+@indexed
+def packages(evidence: Evidence) -> Packages:
+    return Packages(evidence)
+
+
+@indexed
+def homes(evidence: Evidence) -> dict[str, list[str]]:
+    """By namespace, the packages that are or were installed there."""
+    found = {home for crd in evidence.seen(kinds.CRD) for home in marks.homes_in_labels(crd)}
+    named = (marks.split_operator_name(each.name) for each in evidence.seen(kinds.OPERATOR))
+    found.update((namespace, package) for package, namespace in named)
+    found.update((csv.namespace, packages(evidence).main(csv.name)) for csv in evidence.seen(kinds.CSV))
+    found.update((each.namespace, each.package) for each in evidence.seen(kinds.SUBSCRIPTION) if each.package)
+    found.update(
+        (e.spec.namespace or "", e.package) for e in evidence.seen(kinds.EXTENSION) if e.spec and e.package
+    )
+    return grouped(sorted(each for each in found if each[0]))
+
+
+@remembered
+def possible_packages(it: Candidate) -> list[str]:
+    """Every package that a candidate's owners may be."""
+    found = set(marks.packages_in_labels(it.obj)) if it.installs else set()
+    return sorted(found.union(*(packages(it.evidence).possible(each.name) for each in it.installs)))

@@ -1,0 +1,46 @@
+"""Everything that is declared for one candidate, and whether it has been read."""
+
+from collections.abc import Iterator
+from functools import cache
+
+from olm_gc.judge import risk
+from olm_gc.judge.guards import GUARDS
+from olm_gc.judge.reads.candidate import Candidate, Guard, Reads
+from olm_gc.judge.rules import claims
+from olm_gc.model.cluster import Scope
+from olm_gc.model.findings import Lookup
+from olm_gc.model.kinds import AnyKind
+
+
+@cache
+def reads_of(kind: AnyKind) -> tuple[Reads, ...]:
+    """What judging an object of this kind may read."""
+    guarding = (each for guard in GUARDS.get(kind, ()) for each in guard.reads)
+    return tuple(dict.fromkeys((*claims.READS, *guarding, *risk.READS)))
+
+
+def guards_of(it: Candidate) -> tuple[Guard, ...]:
+    return GUARDS.get(it.kind, ())
+
+
+def declared(it: Candidate) -> tuple[Reads, ...]:
+    """An object that a check looked at and passed needs its owners looked up, but no guard."""
+    passed = it.examined_with is not None and it.entry is None
+    return (*(claims.READS if passed else reads_of(it.kind)), *(it.examined_with or ()))
+
+
+def unread(it: Candidate, among: tuple[Reads, ...]) -> Iterator[tuple[AnyKind, Scope]]:
+    evidence = it.evidence
+    for reads in among:
+        if reads.select is None and reads in evidence.read_whole:
+            continue
+        listings = evidence.cluster.listing
+        if reads.select is None and all(listings(kind).scopes is None for kind in reads.kinds):
+            evidence.read_whole.add(reads)
+            continue
+        for found, scope in reads.lookups(it):
+            yield from ((kind, scope) for kind in found if not listings(kind).covers(scope))
+
+
+def rechecked(it: Candidate) -> tuple[Lookup, ...]:
+    return tuple(lookup for reads in declared(it) if reads.recheck for lookup in reads.lookups(it))

@@ -1,0 +1,135 @@
+"""What to read of a cluster, derived from what the rules, guards and checks declare."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+
+from olm_gc.judge import inventory, marks, verdicts
+from olm_gc.judge.guards import GUARDS
+from olm_gc.judge.inventory import operators
+from olm_gc.judge.packages import bundles
+from olm_gc.judge.reads import declarations
+from olm_gc.judge.reads.candidate import Reads
+from olm_gc.judge.reads.evidence import Evidence
+from olm_gc.judge.rules import ownership
+from olm_gc.model import kinds
+from olm_gc.model.cluster import EVERYWHERE, Cluster, Scope, Scopes
+from olm_gc.model.findings import Reason
+from olm_gc.model.kinds import AnyKind
+from olm_gc.model.objects import Obj
+from olm_gc.model.policy import Policy
+
+Wanted = dict[AnyKind, set[Scope]]
+
+# Every namespace has some of these, so the reading before a deletion lists them only where it must.
+_PLENTIFUL = (kinds.SERVICE_ACCOUNT, kinds.ROLE, kinds.SERVICE)
+
+
+def _kinds_in(declared: Iterable[Reads]) -> tuple[AnyKind, ...]:
+    return tuple(dict.fromkeys(kind for each in declared for kind in each.kinds))
+
+
+def every_kind(policy: Policy) -> tuple[AnyKind, ...]:
+    """All that a report may read, but for the kinds that only the cluster's own objects name."""
+    examined = inventory.examined_kinds(replace(policy, inventory=True))
+    checks = (e for finder in inventory.FINDERS if set(finder.among) & set(examined) for e in finder.reads)
+    judging = (each for kind in (*policy.kinds, *examined) for each in declarations.reads_of(kind))
+    declared = (*policy.kinds, *examined, *_kinds_in((*judging, *checks)))
+    return tuple(kind for kind in kinds.JUDGED if kind in declared)
+
+
+def watched_kinds(policy: Policy) -> tuple[AnyKind, ...]:
+    """The kinds that are listed whole before anything is judged. The worker keeps them in its cache."""
+    declared = _kinds_in(e for kind in policy.kinds for e in declarations.reads_of(kind) if not e.rare)
+    needed = (kind for kind in declared if not (kind.optional or kind in kinds.WORKLOADS))
+    return tuple(kind for kind in dict.fromkeys((*needed, *policy.kinds)) if not kind.optional)
+
+
+def weakened_by() -> dict[AnyKind, list[Reason]]:
+    """For each kind that a dump may lack, the guards that would then miss a reason to keep an object."""
+    weakened: dict[AnyKind, list[Reason]] = defaultdict(list)
+    # Where owners are missing, their objects are unknown, so no guard is needed.
+    owners = (*kinds.OWNERS, *kinds.REVISIONS, kinds.CRD)
+    for guard in dict.fromkeys(each for kind in kinds.COLLECTED for each in GUARDS[kind]):
+        for kind in _kinds_in(each for each in guard.reads if each.recheck and not each.rare):
+            if not (kind.optional or kind in owners or guard.reason in weakened[kind]):
+                weakened[kind].append(guard.reason)
+    return dict(weakened)
+
+
+class ReadPlan:
+    """What to read next. What one read shows can call for another, so it is asked until it wants nothing."""
+
+    def __init__(self, policy: Policy, nominees: Mapping[AnyKind, Scopes] | None = None) -> None:
+        """With `nominees`, only those objects are to be judged."""
+        self._policy = policy
+        self._nominees = nominees
+        self._leftovers: list[Obj] | None = None
+
+    def first(self) -> Wanted:
+        examined = inventory.examined_kinds(self._policy)
+        whole = (
+            *watched_kinds(self._policy),
+            *examined,
+            *([kinds.CRD_SPEC] if kinds.CRD in examined else []),
+        )
+        wanted = {kind: {EVERYWHERE} for kind in whole}
+        if self._nominees is not None:
+            wanted |= {kind: set(self._nominees.get(kind, ())) for kind in _PLENTIFUL}
+        return wanted
+
+    def next(self, cluster: Cluster) -> Wanted:
+        evidence, wanted = Evidence(cluster, self._policy), defaultdict[AnyKind, set[Scope]](set)
+        if self._leftovers is None:
+            # Workloads are asked for even with no scope, so that a missing right shows on a clean cluster.
+            wanted |= {
+                kind: set() for kind in kinds.WORKLOADS if not cluster.listing(kind).covers(EVERYWHERE)
+            }
+        # Further reads can show that an object has an owner, but never make a leftover of another.
+        leftovers = ownership.leftovers(
+            ownership.selectable(evidence) if self._leftovers is None else self._leftovers, evidence
+        )
+        self._leftovers = [it.obj for it in leftovers]
+        candidates = [*leftovers, *inventory.examine(evidence)]
+        put_off = False
+        for it in candidates:
+            for kind, scope in declarations.unread(it, declarations.declared(it)):
+                if self._is_costly(kind, scope) and not (it.examined_with and it.entry is None):
+                    put_off = True
+                else:
+                    wanted[kind].add(scope)
+        for kind, scope in self._for_the_whole_report(evidence):
+            wanted[kind].add(scope)
+        if put_off and not wanted:
+            for it in verdicts.deletable_once_read(
+                [it for it in candidates if it.entry or it.examined_with is None]
+            ):
+                for kind, scope in declarations.unread(it, declarations.declared(it)):
+                    wanted[kind].add(scope)
+        return dict(wanted)
+
+    def _is_costly(self, kind: AnyKind, scope: Scope) -> bool:
+        """Whether to read it only for objects that nothing else keeps."""
+        if not self._policy.thorough:
+            return kind in kinds.NUMEROUS or kind == kinds.TOKEN
+        return kind in kinds.NUMEROUS and scope == EVERYWHERE and not self._policy.exhaustive
+
+    def _for_the_whole_report(self, evidence: Evidence) -> Iterator[tuple[AnyKind, Scope]]:
+        policy = self._policy
+        lookups = (
+            list(operators.lookups(evidence))
+            if policy.inventory and policy.thorough and policy.only is None
+            else []
+        )
+        if not policy.thorough and any(map(_may_be_in_a_bundle, ownership.selectable(evidence))):
+            # The worker records what running operators ship, while their bundles are still there.
+            lookups.append(((kinds.CATALOG_SOURCE,), EVERYWHERE))
+            lookups += (((kinds.BUNDLE,), scope) for scope in bundles.catalog_scopes(evidence))
+        listing = evidence.cluster.listing
+        return (
+            (kind, scope) for among, scope in lookups for kind in among if not listing(kind).covers(scope)
+        )
+
+
+def _may_be_in_a_bundle(obj: Obj) -> bool:
+    return bundles.could_prove(obj) and marks.full_owner(obj) is None

@@ -1,0 +1,1 @@
+"""Who owns an object, and whether that owner is gone."""

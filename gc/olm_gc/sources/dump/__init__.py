@@ -1,0 +1,1 @@
+"""Files as a cluster: dumps, archives and snapshots."""

@@ -1,0 +1,122 @@
+"""A snapshot: a List of just what the judge reads, with a header that says how whole it is."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from olm_gc.judge.reads.evidence import grouped
+from olm_gc.judge.reads.keys import is_mark
+from olm_gc.model import kinds
+from olm_gc.model.adoption import Adoption
+from olm_gc.model.cluster import Cluster, Installation, Installer, Problem, Resources, Shipment, StoredState
+from olm_gc.model.errors import InputError
+from olm_gc.model.objects import LAST_APPLIED, Obj, Ref, Struct
+from olm_gc.model.olm import is_copy
+from olm_gc.model.patterns import parse_pattern
+from olm_gc.model.policy import Policy
+
+HEADER_KEY = "olmGcSnapshot"
+FORMAT_VERSION = 1
+
+
+class Header(Struct):
+    format: int
+    # Each is Kind.group.
+    read: list[str] = []
+    unread: dict[str, Problem] = {}
+    groups: list[str] = []
+    groups_problem: Problem | None = None
+    ledger: dict[str, tuple[Installer, ...]] = {}
+    ledger_problem: Problem | None = None
+    ledger_lost_at: float | None = None
+    made_with: dict[str, tuple[Ref, ...]] = {}
+    shipments: dict[str, tuple[Shipment, ...]] = {}
+    created: list[str] = []
+    installer_accounts: dict[str, tuple[Installation, ...]] = {}
+    excludes: list[str] = []
+    protect: list[Adoption] = []
+    resources: dict[str, dict[str, bool] | None] | None = None
+
+
+def resources(headers: Sequence[Header]) -> Resources | None:
+    return next((header.resources for header in headers if header.resources), None)
+
+
+def stored_state(headers: Sequence[Header]) -> StoredState:
+    installers = grouped((uid, each) for h in headers for uid, listed in h.ledger.items() for each in listed)
+    return StoredState(
+        installers,
+        next((header.ledger_problem for header in headers if header.ledger_problem), None),
+        made_with={uid: owners for header in headers for uid, owners in header.made_with.items()},
+        lost_at=max((header.ledger_lost_at for header in headers if header.ledger_lost_at), default=None),
+        shipments={uid: each for header in headers for uid, each in header.shipments.items()},
+        created={uid for header in headers for uid in header.created},
+        installer_accounts={uid: e for header in headers for uid, e in header.installer_accounts.items()},
+        excludes=[each for header in headers for each in header.excludes],
+        protect=[each for header in headers for each in header.protect],
+    )
+
+
+def key_of(kind: kinds.AnyKind) -> str:
+    return f"{kind.name}.{kind.group}"
+
+
+def parse_header(value: Any, name: str) -> Header:
+    if isinstance(value, dict) and isinstance(value.get("format"), int) and value["format"] > FORMAT_VERSION:
+        raise InputError(f"{name}: was written by a later olm-gc; upgrade this one")
+    try:
+        header = msgspec.convert(value, Header)
+        for text in header.excludes:
+            parse_pattern(text)
+    except (msgspec.ValidationError, ValueError) as error:
+        raise InputError(f"{name}: its {HEADER_KEY} is damaged: {error}; take the snapshot again") from None
+    return header
+
+
+def _plain(value: Any) -> Any:
+    return msgspec.json.decode(msgspec.json.encode(value))
+
+
+def item(obj: Obj, policy: Policy) -> Any:
+    plain = _plain(obj)
+    # Other annotations can hold anything, secrets too.
+    kept = {
+        key: value for key, value in obj.annotations.items() if is_mark(key, policy) or key == LAST_APPLIED
+    }
+    plain["metadata"].pop("annotations", None)
+    plain["metadata"] |= {"annotations": kept} if kept else {}
+    return {"apiVersion": obj.api_version, "kind": obj.kind} | plain
+
+
+def render(cluster: Cluster, policy: Policy) -> dict[str, Any]:
+    groups = cluster.groups
+    header = Header(
+        FORMAT_VERSION,
+        read=[
+            key_of(kind)
+            for kind, each in cluster.listings.items()
+            if each.served and not (each.problem or each.denied)
+        ],
+        unread={key_of(kind): each.problem for kind, each in cluster.listings.items() if each.problem},
+        groups=[] if isinstance(groups, Problem) else sorted(groups),
+        groups_problem=groups if isinstance(groups, Problem) else None,
+        ledger={uid: tuple(installers) for uid, installers in cluster.ledger.installers.items()},
+        ledger_problem=cluster.ledger.problem,
+        ledger_lost_at=cluster.ledger.lost_at,
+        made_with={uid: tuple(owners) for uid, owners in cluster.ledger.made_with.items()},
+        shipments={uid: tuple(each) for uid, each in cluster.ledger.shipments.items()},
+        created=sorted(cluster.ledger.created),
+        installer_accounts={uid: tuple(each) for uid, each in cluster.ledger.installer_accounts.items()},
+        excludes=list(cluster.ledger.excludes),
+        protect=list(cluster.ledger.protect),
+        resources=_plain(cluster.resources),
+    )
+    items = [
+        item(obj if kind in kinds.JUDGED else Obj(obj.metadata, obj.api_version, obj.kind), policy)
+        for kind, listing in cluster.listings.items()
+        for obj in listing.items
+        if not is_copy(obj)
+    ]
+    # As in kubectl's output, `kind` comes last, so that a YAML file which is cut off cannot pass for whole.
+    return {"apiVersion": "v1", HEADER_KEY: _plain(header), "items": items, "kind": "List"}

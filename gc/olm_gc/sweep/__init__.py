@@ -1,1 +1,0 @@
-"""One pass over a cluster: gather, judge, back up, delete, restore."""
