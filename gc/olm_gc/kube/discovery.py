@@ -139,7 +139,7 @@ class Discovery:
             return self.error.problem
         versions = self.groups.get(kind.group, [])
         for _, found in self._served(kind.group):
-            if found.kind == kind:
+            if found.kind.name.lower() == kind.name.lower():
                 return Endpoint(replace(kind, plural=found.kind.plural), found.version)
         if any(version.freshness == "Stale" for version in versions):
             return Problem(kind.plural, f"cannot list {kind.resource}: its API is down; fix its APIService")

@@ -219,11 +219,12 @@ JUDGED: tuple[AnyKind, ...] = (
     *(CATALOG_SOURCE, BUNDLE, TOKEN, NAMESPACE, OPERATOR, ENDPOINT_SLICE, SCC, CRD_SPEC),
 )
 BY_NAME: dict[str, AnyKind] = {kind.name: kind for kind in (*JUDGED, CONFIG_MAP, SECRET)}
+_BY_LOWER_NAME = {name.lower(): kind for name, kind in BY_NAME.items()}
 
 
 def kind_of(name: str, group: str) -> AnyKind:
-    """The kind with this name and group. Discovery supplies the plural of one that is not listed here."""
-    known = BY_NAME.get(name)
+    """The kind with this name, in any letter case. Discovery supplies the plural of an unlisted one."""
+    known = _BY_LOWER_NAME.get(name.lower())
     return known if known and known.group == group else Kind(name, group, name.lower(), Obj)
 
 

@@ -71,8 +71,8 @@ class OwnerReference(Struct):
         return (self.api_version or "").rpartition("/")[0]
 
     def names(self, kind: str) -> bool:
-        """Kubernetes also follows a kind in lower case, which is how OLM refers to a CRD."""
-        return self.kind in (kind, kind.lower())
+        """In any letter case, since OLM refers to a CRD as `customresourcedefinition`."""
+        return (self.kind or "").lower() == kind.lower()
 
 
 class FieldManager(msgspec.Struct, frozen=True, gc=False):

@@ -12,7 +12,7 @@ _CLUSTER_SCOPED = {"": ("Namespace", "Node", "PersistentVolume", "ComponentStatu
 @indexed
 def _defined(evidence: Evidence) -> dict[tuple[str, str], bool]:
     """A dump has no discovery, but its CRDs say which kinds are namespaced."""
-    return {(crd.group, crd.defined_kind): crd.namespaced for crd in evidence.seen(kinds.CRD)}
+    return {(crd.group, crd.defined_kind.lower()): crd.namespaced for crd in evidence.seen(kinds.CRD)}
 
 
 def why_unfollowed(obj: Obj, reference: OwnerReference, evidence: Evidence) -> str | None:
@@ -24,7 +24,9 @@ def why_unfollowed(obj: Obj, reference: OwnerReference, evidence: Evidence) -> s
     if version and group in _CLUSTER_SCOPED:
         namespaced = not any(map(reference.names, _CLUSTER_SCOPED[group])) if version == "v1" else None
     elif served is None:
-        namespaced = kinds.kind_of(name, group).namespaced or _defined(evidence).get((group, name), False)
+        namespaced = kinds.kind_of(name, group).namespaced or _defined(evidence).get(
+            (group, name.lower()), False
+        )
     else:
         namespaced = served.get(f"{version}/{name}".lower())
     if namespaced is None:

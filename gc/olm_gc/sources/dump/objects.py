@@ -36,6 +36,7 @@ def cut_down(document: dict[str, Any], name: str) -> Iterator[tuple[AnyKind, Obj
         raise InputError(f"{name}: {obj.ref} has no namespace; add it, or save the dump with kubectl get")
     if known and not kind.namespaced:
         obj.metadata.namespace = None
+    obj.kind = kind.name
     yield kind, obj
     if kind == kinds.CONFIG_MAP and bundles.is_bundle(obj):
         yield kinds.BUNDLE, _unpacked(obj, document, name)
