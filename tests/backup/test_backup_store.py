@@ -33,7 +33,7 @@ class Scene:
         self.store = BackupStore(self.configmaps, "the-worker")
 
     async def saved(self, *objects):
-        report, _ = await scan(self.api, self.settings, self.settings.policy)
+        report, _ = await scan(self.api, self.settings, self.settings.request)
         findings = {each.obj.uid: each for each in report.findings}
         live = map(self.cluster.client.get, objects)
         return [Saved(findings[each["metadata"]["uid"]], msgspec.json.encode(each)) for each in live]

@@ -27,14 +27,14 @@ DELETE = 'kubectl delete --wait=false -f "$1/orphans.json"'
 _JUDGE_ALONE = """
 import sys, time, anyio
 from olm_gc.judge.verdicts import judge
-from olm_gc.model.policy import Policy
+from olm_gc.model.request import Request
 from olm_gc.sources.base import read_cluster
 from olm_gc.sources.dump import DumpSource
-cluster = anyio.run(read_cluster, DumpSource([sys.argv[1]]), Policy())
+cluster = anyio.run(read_cluster, DumpSource([sys.argv[1]]), Request())
 times = []
 for _ in range(5):
     began = time.perf_counter()
-    judge(cluster, Policy())
+    judge(cluster, Request())
     times.append(time.perf_counter() - began)
 print(sorted(times)[2])
 """

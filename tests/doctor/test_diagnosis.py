@@ -10,7 +10,7 @@ from olm_gc.doctor import checks
 from olm_gc.doctor.diagnose import EXAMINED, examinations
 from olm_gc.judge.reads.evidence import Evidence
 from olm_gc.model.cluster import Cluster, Listing
-from olm_gc.model.policy import Policy
+from olm_gc.model.request import Request
 from tests.support import build
 
 NOW = datetime(2026, 3, 1, tzinfo=UTC)
@@ -191,7 +191,7 @@ STUCK = {
 
 
 def examine(objects):
-    evidence = Evidence(cluster_of(objects), Policy())
+    evidence = Evidence(cluster_of(objects), Request())
     return [check for examination in examinations(NOW) for check in examination(evidence)]
 
 

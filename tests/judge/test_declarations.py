@@ -11,6 +11,7 @@ from olm_gc.judge.verdicts import judge
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster, Listing, Scope
 from olm_gc.model.policy import MarkRule, Policy
+from olm_gc.model.request import Request
 from tests.support import build
 
 
@@ -27,9 +28,9 @@ def test_a_kind_cannot_become_deletable_without_naming_its_guards(monkeypatch):
 def test_a_declared_read_that_was_not_made_keeps_the_object():
     listings = {kind: Listing() for kind in kinds.JUDGED}
     listings[kinds.SERVICE_ACCOUNT] = Listing([shaped(kinds.SERVICE_ACCOUNT, build.grant("gone")[2])])
-    assert [each.verdict for each in judge(Cluster(listings), Policy())] == ["orphan"]
+    assert [each.verdict for each in judge(Cluster(listings), Request())] == ["orphan"]
     listings[kinds.BY_NAME["Pod"]] = Listing(scopes=frozenset({Scope("elsewhere")}))
-    assert [(each.verdict, each.deletable) for each in judge(Cluster(listings), Policy())] == [
+    assert [(each.verdict, each.deletable) for each in judge(Cluster(listings), Request())] == [
         ("unknown", False)
     ]
 
@@ -46,7 +47,7 @@ def test_no_right_beyond_the_first_releases_is_required():
         kinds.CONFIG_MAP,
     }
     assert required == first
-    assert set(plan.watched_kinds(Policy())) == first - {*kinds.WORKLOADS, kinds.CONFIG_MAP}
+    assert set(plan.watched_kinds(kinds.COLLECTED)) == first - {*kinds.WORKLOADS, kinds.CONFIG_MAP}
 
 
 def test_trimming_drops_noise_and_keeps_every_mark():

@@ -9,7 +9,7 @@ from olm_gc.judge.verdicts import judge
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Installer, Listing, Problem, StoredState
 from olm_gc.model.findings_json import finding_to_json
-from olm_gc.model.policy import Policy
+from olm_gc.model.request import Request
 from olm_gc.sources.base import read_cluster
 from olm_gc.sources.dump.source import DumpSource
 from tests.support import build
@@ -56,11 +56,11 @@ class Source:
         return replace(asked, items=[each for each in listing.items if each.uid not in outside])
 
 
-def findings(world, policy=None, nominees=None, **how):
+def findings(world, request=None, nominees=None, **how):
     """The report's findings, in its order."""
-    policy = policy or Policy()
-    cluster = asyncio.run(read_cluster(Source(world, **how), policy, nominees=nominees))
-    return [finding_to_json(each) for each in judge(cluster, policy)]
+    request = request or Request()
+    cluster = asyncio.run(read_cluster(Source(world, **how), request, nominees=nominees))
+    return [finding_to_json(each) for each in judge(cluster, request)]
 
 
 def orphans(world, **how):

@@ -11,7 +11,8 @@ from olm_gc.model import kinds
 from olm_gc.model.cluster import Scope
 from olm_gc.model.findings import Rule
 from olm_gc.model.patterns import parse_pattern
-from olm_gc.model.policy import Approval, Policy
+from olm_gc.model.policy import Approval
+from olm_gc.model.request import PodReads, Request, Selection
 from tests.properties import clusters, oracle, seeded
 from tests.properties.clusters import PACKAGE_OF, world_of, worlds
 from tests.properties.driver import READS, findings, orphans
@@ -122,20 +123,24 @@ def test_an_unreadable_ledger_never_adds_an_orphan(world):
 @example(WORKLOAD_TIED_BY_A_REFERENCE)
 def test_reading_only_what_is_declared_changes_no_orphan(world):
     whole = orphans(world)
-    assert orphans(world, narrow=True) == orphans(world, narrow=True, policy=Policy(thorough=False)) == whole
+    assert (
+        orphans(world, narrow=True)
+        == orphans(world, narrow=True, request=Request(pods=PodReads.NEVER))
+        == whole
+    )
 
 
 @seeded(EXAMPLES)
 @given(worlds, st.randoms(use_true_random=True))
 def test_narrowing_by_kind_owner_or_plan_never_adds_an_orphan(world, dice):
     whole, names = orphans(world).keys(), list(map(name_of, world.objects))
-    for policy in (
-        Policy(kinds=dice.sample(kinds.COLLECTED, 5)),
-        Policy(owners=[parse_pattern(dice.choice(clusters.CSVS))]),
-        Policy(operators=[dice.choice(("alpha", "beta"))]),
-        Policy(only=dict.fromkeys(dice.sample(names, len(names) // 2), Approval())),
+    for selection in (
+        Selection(kinds=dice.sample(kinds.COLLECTED, 5)),
+        Selection(owners=[parse_pattern(dice.choice(clusters.CSVS))]),
+        Selection(operators=[dice.choice(("alpha", "beta"))]),
+        Selection(only=dict.fromkeys(dice.sample(names, len(names) // 2), Approval())),
     ):
-        assert orphans(world, policy=policy, narrow=True).keys() <= whole, policy
+        assert orphans(world, request=Request(selection=selection), narrow=True).keys() <= whole, selection
 
 
 @seeded(EXAMPLES)
@@ -144,8 +149,10 @@ def test_the_reading_before_a_deletion_confirms_just_the_orphans(world, dice):
     """Every leftover is nominated, and only what is declared for it is read."""
     listed = [each for each in findings(world) if each["verdict"] == "orphan" or dice.random() < 0.7]
     places = grouped((kinds.BY_NAME[e["kind"]], Scope(e["namespace"] or "", e["name"])) for e in listed)
-    policy = Policy(kinds=list(places), only={each["uid"]: Approval() for each in listed})
-    assert orphans(world, policy=policy, nominees=places, narrow=True) == orphans(world)
+    request = Request(
+        selection=Selection(kinds=list(places), only={each["uid"]: Approval() for each in listed})
+    )
+    assert orphans(world, request=request, nominees=places, narrow=True) == orphans(world)
 
 
 @seeded(EXAMPLES)

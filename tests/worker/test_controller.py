@@ -20,6 +20,7 @@ from olm_gc.state.ledger_cache import Ledger
 from olm_gc.worker.controller import Controller
 from olm_gc.worker.grace import GraceTracker
 from olm_gc.worker.metrics import Metrics
+from olm_gc.worker.parts import Parts
 from olm_gc.worker.probes import Watchdog
 from tests.support import build
 from tests.support.virtual_time import clock, elapsed, virtual
@@ -42,15 +43,15 @@ class World:
         settings = Settings.model_validate({"grace": "0s"} | given)
         self.objects, self.deleted, self.passes, self.refusing = {}, {}, [], False
         self.state, self.rules, self.ledger = BreakerState(), Rules(settings), Ledger(None)
-        self.parts = SimpleNamespace(
+        self.parts = Parts(
             settings=settings,
-            policy=replace(settings.policy, young=lambda _: False, thorough=False),
             clock=clock,
             informer=self,
             ledger=self.ledger,
             breaker=SimpleNamespace(state=self.state, rules=self.rules),
             metrics=Metrics(settings),
             watchdog=Watchdog(settings),
+            **dict.fromkeys(("configmaps", "grace", "breaker_watch", "elector")),
         )
         self.task = None
         self.restart()
@@ -59,7 +60,7 @@ class World:
     def restart(self):
         if self.task:
             self.task.cancel()
-        self.parts.grace = GraceTracker(self.ledger.entries, self.parts.settings.grace, clock)
+        self.parts = replace(self.parts, grace=GraceTracker(self.ledger.entries, self.parts.settings, clock))
         self.controller = Controller(self.parts, self, lambda: None)
         self.task = asyncio.create_task(self.controller.run())
 

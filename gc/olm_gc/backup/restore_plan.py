@@ -23,7 +23,7 @@ from olm_gc.model.findings import Level
 from olm_gc.model.kinds import AnyKind
 from olm_gc.model.objects import Binding, Obj, OwnerReference, Ref
 from olm_gc.model.patterns import parse_pattern
-from olm_gc.model.policy import Policy
+from olm_gc.model.request import Request
 from olm_gc.sources.base import read_all
 from olm_gc.sources.live import LiveSource
 
@@ -199,7 +199,7 @@ async def _warn_of_risks(api: Api, creating: Sequence[Restoration]) -> None:
         restored = [obj for obj in objects if obj.kind == kind.name]
         live = [obj for obj in listing.items if not obj.terminating]
         cluster.listings[kind] = replace(listing, items=[*live, *restored])
-    evidence = Evidence(cluster, Policy())
+    evidence = Evidence(cluster, Request())
     for each, obj in zip(creating, objects, strict=True):
         risk = assess(obj, evidence)
         if risk.level is not Level.LOW:

@@ -65,5 +65,5 @@ async def carry_out(
                 audit(finding, backup)
 
         plan = words[1] if words[0] == "apply" else ""
-        await deletion.delete(api, report, settings.policy, approvals, tell, command=words[0], plan=plan)
+        await deletion.delete(api, report, approvals, tell, command=words[0], plan=plan)
     return finish(report, words=words, plan_shown=True)

@@ -9,7 +9,7 @@ import click
 from olm_gc.cli import terminal
 from olm_gc.cli.options import examples, load, one_cluster, options
 from olm_gc.commands.explain import read_for
-from olm_gc.judge.explanation import Explanation, explain
+from olm_gc.judge.explanation import Explanation, explain, explaining
 from olm_gc.kube.api import connect
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster
@@ -161,20 +161,21 @@ def _to_json(it: Explanation) -> dict[str, Any]:
 
 async def _explain(settings: Settings, target: str, namespace: str | None) -> Exit:
 
-    (spelling, inside, name), policy = _parse(target), settings.policy
+    spelling, inside, name = _parse(target)
+    request = explaining(settings.policy, settings.timing, search_all_kinds=True)
     warnings: list[str] = []
     with terminal.progress("Reading"):
         if settings.from_file:
             dump = DumpSource(settings.from_file)
-            (cluster, kind), warnings = await read_for(dump, policy, spelling), dump.warnings
+            (cluster, kind), warnings = await read_for(dump, request, spelling), dump.warnings
         else:
             async with connect(settings) as api:
-                cluster, kind = await read_for(ReachableSource(api, settings), policy, spelling)
+                cluster, kind = await read_for(ReachableSource(api, settings), request, spelling)
     # Only the objects tell whether a custom resource is namespaced.
     namespaced = kind.namespaced or any(obj.namespace for obj in cluster.items(kind))
     if inside and not namespaced and kind.name in kinds.BY_NAME:
         raise InputError(f"a {kind.name} has no namespace; write {spelling}/{name}")
-    it = explain(_find(cluster, kind, (inside or namespace) if namespaced else None, name), cluster, policy)
+    it = explain(_find(cluster, kind, (inside or namespace) if namespaced else None, name), cluster, request)
     problems = problems_of(cluster, [it.finding] if it.finding else [])
     commands = it.finding.advice.commands if it.finding and it.finding.advice else ()
     table = [

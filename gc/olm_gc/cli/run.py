@@ -11,6 +11,7 @@ from olm_gc.worker import main as worker
 _WORKER = (
     "dry_run",
     "reap_kinds",
+    "unseen_token_grace",
     "listen",
     "resync",
     "lease_duration",

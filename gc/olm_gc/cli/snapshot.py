@@ -29,11 +29,13 @@ def command(**_: object) -> Exit:
 
 async def _snapshot(settings: Settings) -> Exit:
 
-    policy = explaining(settings.policy)
+    request = explaining(settings.policy, settings.timing)
     async with connect(settings) as api:
         with terminal.progress("Reading the cluster"):
-            cluster = await read_cluster(ReachableSource(api, settings), policy, every_workload=True)
-    terminal.show_data(snapshots.render(cluster, policy), "yaml" if settings.output == "yaml" else "json")
+            cluster = await read_cluster(ReachableSource(api, settings), request, every_workload=True)
+    terminal.show_data(
+        snapshots.render(cluster, request.policy), "yaml" if settings.output == "yaml" else "json"
+    )
     problems = [*cluster.problems, *filter(None, [cluster.ledger.problem])]
     if problems:
         terminal.show([*lines.gaps(problems), "The snapshot is incomplete, and records that."], err=True)

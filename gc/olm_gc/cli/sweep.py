@@ -69,11 +69,11 @@ async def sweep(settings: Settings, *, words: Sequence[str] = ("sweep",)) -> Exi
         terminal.require_terminal("review", "save a plan with --dry-run -o json and use olm-gc apply")
     async with connect(settings) as api:
         with terminal.progress("Reading the cluster"):
-            report, cluster = await scan.scan(api, settings, settings.policy)
+            report, cluster = await scan.scan(api, settings, settings.request)
         approvals = None
         if settings.interactive and not settings.dry_run:
             approvals = review(decode_one(describe(report)))
-            plan.narrowed(report, cluster, settings.policy, approvals)
+            plan.narrowed(report, cluster, settings.request, approvals)
         del cluster
         return await carry_out(api, report, approvals, words=words)
 

@@ -17,7 +17,7 @@ from olm_gc.kube.errors import ApiError
 from olm_gc.model.cluster import StoredState
 from olm_gc.model.errors import UserError
 from olm_gc.model.findings import Finding
-from olm_gc.model.policy import Approval, Policy
+from olm_gc.model.policy import Approval
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import counted
 from olm_gc.reports.report import Report
@@ -122,7 +122,6 @@ def check_allowed(report: Report) -> None:
 async def delete(
     api: Api,
     report: Report,
-    policy: Policy,
     approvals: Mapping[str, Approval] | None,
     tell: Callable[[Finding, str], None],
     *,
@@ -142,7 +141,14 @@ async def delete(
         "plan": plan or None,
     }
     hooks = _SweepHooks(api, report, tell, who)
-    verifier = Verifier(api, policy, hooks.load_state, approvals or {}, exact=approvals is not None)
+    verifier = Verifier(
+        api,
+        report.settings.policy,
+        report.settings.timing,
+        hooks.load_state,
+        approvals or {},
+        exact=approvals is not None,
+    )
     deleter = Deleter(verifier, hooks, report.settings.qps)
 
     async def stop_on_signal() -> None:

@@ -1,20 +1,15 @@
 """Finding the object that `explain` names, and reading what its verdict takes."""
 
-from dataclasses import replace
-
-from olm_gc.judge.explanation import explaining
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster
 from olm_gc.model.errors import InputError, suggest
-from olm_gc.model.policy import Policy
+from olm_gc.model.request import Request
 from olm_gc.sources.base import Source, read_cluster, read_into
 
 
-async def read_for(source: Source, policy: Policy, spelling: str) -> tuple[Cluster, kinds.AnyKind]:
+async def read_for(source: Source, request: Request, spelling: str) -> tuple[Cluster, kinds.AnyKind]:
     """The cluster, and the kind that is spelt so: one that the judge knows, or a leftover CRD's."""
-    cluster = await read_cluster(
-        source, replace(explaining(policy), search_all_kinds=True), every_workload=True
-    )
+    cluster = await read_cluster(source, request, every_workload=True)
     known = kinds.spellings((*cluster.listings, *kinds.JUDGED))
     if (kind := known.get(spelling.lower())) is None:
         names = sorted({each.name.lower() for each in known.values()})

@@ -15,7 +15,8 @@ from olm_gc.model.cluster import Cluster
 from olm_gc.model.errors import InputError, UserError, nearest
 from olm_gc.model.findings import INVENTORY, Finding, Reason, Verdict
 from olm_gc.model.objects import Ref, Struct
-from olm_gc.model.policy import Approval, Policy
+from olm_gc.model.policy import Approval
+from olm_gc.model.request import PodReads, Request
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import series
 from olm_gc.reports.report import SCHEMA, Report
@@ -129,9 +130,9 @@ def read_plan(path: str) -> Plan:
     return plan
 
 
-def narrowed(report: Report, cluster: Cluster, policy: Policy, approvals: Mapping[str, Approval]) -> None:
+def narrowed(report: Report, cluster: Cluster, request: Request, approvals: Mapping[str, Approval]) -> None:
     """Judge again with only these going, and say why any of them must stay."""
-    judged = judge(cluster, replace(policy, only=approvals, inventory=True))
+    judged = judge(cluster, request.narrowed(approvals))
     by_entry = {(each.obj.uid, each.verdict in INVENTORY and each.reason): each for each in judged}
     report.entries = [
         _explained(now, approvals[now.obj.uid])
@@ -163,32 +164,30 @@ async def prepare(api: Api, settings: Settings, plan: Plan) -> tuple[Report, dic
         raise UserError(
             f"the plan is from another cluster (context {made_for}) than {api.server}; pass its --context"
         )
-    policy = settings.policy
+    request = replace(settings.request, pods=PodReads.CLUSTER_WIDE)
     # Where a finding stands twice, one that is not wanted wins.
     planned_entries = [*plan.findings, *plan.broken]
     declined = {each.uid for each in planned_entries if not each.wanted}
     wanted = {
-        e.uid: e for e in planned_entries if e.uid not in declined and kinds.BY_NAME[e.kind] in policy.kinds
+        e.uid: e for e in planned_entries if e.uid not in declined and kinds.BY_NAME[e.kind] in request.kinds
     }
-    report, cluster = await scan(
-        api, settings, replace(policy, only=dict.fromkeys(wanted, Approval()), exhaustive=True)
-    )
+    report, cluster = await scan(api, settings, request.narrowed(dict.fromkeys(wanted, Approval())))
     current = {finding.obj.uid: finding for finding in report.entries}
     approvals: dict[str, Approval] = {}
     for uid, planned in wanted.items():
-        if why := _outdated(planned, current.get(uid), cluster, policy):
+        if why := _outdated(planned, current.get(uid), cluster, request):
             report.skipped.append((planned.ref, why))
         else:
             approvals[uid] = planned.approval
     report.entries = [finding for finding in report.entries if finding.obj.uid in approvals]
-    narrowed(report, cluster, policy, approvals)
+    narrowed(report, cluster, request, approvals)
     return report, approvals
 
 
-def _outdated(planned: _Planned, now: Finding | None, cluster: Cluster, policy: Policy) -> str | None:
+def _outdated(planned: _Planned, now: Finding | None, cluster: Cluster, request: Request) -> str | None:
     kind = kinds.BY_NAME[planned.kind]
     if now is None:
-        why = why_not_found(planned.uid, kind, cluster, policy)
+        why = why_not_found(planned.uid, kind, cluster, request)
         recreated = why == GONE and any(obj.ref == planned.ref for obj in cluster.items(kind))
         return "it has been recreated since it was reviewed" if recreated else why
     if now.obj.ref != planned.ref:

@@ -17,6 +17,7 @@ from olm_gc.model.findings import Finding
 from olm_gc.model.kinds import AnyKind
 from olm_gc.model.objects import Obj
 from olm_gc.model.olm import Csv
+from olm_gc.model.request import no_grace
 from olm_gc.reports.report import Report
 from olm_gc.sources.base import Source, read_cluster, read_into
 
@@ -52,19 +53,23 @@ class _Uninstalled:
 async def preview(source: Source, report: Report, package: str) -> None:
     """Fill the report with what would stay of the package, and what would be deleted by itself."""
     # What an uninstall leaves is left however new it is.
-    policy = replace(explaining(report.settings.policy), young=lambda _: False)
-    before = await read_cluster(source, replace(policy, operators=(package,)), every_workload=True)
+    request = explaining(report.settings.policy, report.settings.timing._replace(grace_ends=no_grace))
+    before = await read_cluster(
+        source,
+        replace(request, selection=request.selection._replace(operators=(package,))),
+        every_workload=True,
+    )
     await read_into(before, source, uninstall.FOLLOWED)
     now = Report(report.settings, None)
-    scan.fill(now, before, policy)
+    scan.fill(now, before, request)
     scan.check_packages([package], now)
     try:
-        report.removed = uninstall.removed_with(package, Evidence(before, policy))
+        report.removed = uninstall.removed_with(package, Evidence(before, request))
     except UncheckedError as gap:
         raise UserError(f"the uninstall cannot be previewed: {gap.problem.message}") from None
     if not report.removed:
         report.warnings.append(f"package {package} is not installed, so this is what it has left already")
-    scan.fill(report, await read_cluster(_Uninstalled(source, before, report.removed), policy), policy)
+    scan.fill(report, await read_cluster(_Uninstalled(source, before, report.removed), request), request)
 
     def is_its_own(entry: Finding) -> bool:
         """What the uninstall newly leaves or breaks counts too, whoever it seems to belong to."""

@@ -13,6 +13,7 @@ from olm_gc.model.errors import UserError
 from olm_gc.model.findings import Advice, Finding, Reason, Verdict
 from olm_gc.model.objects import Ref
 from olm_gc.model.policy import Approval
+from olm_gc.model.request import PodReads, Request, Selection
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import series
 from olm_gc.reports.report import Report
@@ -73,8 +74,15 @@ def _check_uninstalled(report: Report, cluster: Cluster, packages: Sequence[str]
 
 async def prepare(api: Api, settings: Settings) -> tuple[Report, dict[str, Approval]]:
     """For the packages in `settings.operator`, or with none for every uninstalled one."""
-    policy = replace(settings.policy, owners=(), exhaustive=True, search_all_kinds=True)
-    report, cluster = await scan(api, settings, policy)
+    request = Request(
+        settings.policy,
+        Selection(operators=settings.operator),
+        settings.timing,
+        inventory=True,
+        pods=PodReads.CLUSTER_WIDE,
+        search_all_kinds=True,
+    )
+    report, cluster = await scan(api, settings, request)
     _check_uninstalled(report, cluster, settings.operator)
     report.operators = [each for each in report.operators if not each.installed]
     packages = {each.package for each in report.operators}
@@ -88,7 +96,7 @@ async def prepare(api: Api, settings: Settings) -> tuple[Report, dict[str, Appro
             )
         )
     }
-    plan.narrowed(report, cluster, policy, approvals)
+    plan.narrowed(report, cluster, request, approvals)
     # The objections already say why each stays, and nobody was asked to approve them.
     report.entries = [_with_commands(replace(each, note="")) for each in report.entries]
     unchecked = (

@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import replace
 from datetime import datetime, timedelta
 
 import anyio
@@ -18,7 +17,7 @@ from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster, Problem
 from olm_gc.model.errors import InputError, UserError, nearest
 from olm_gc.model.findings import Reason, problems_of
-from olm_gc.model.policy import Policy
+from olm_gc.model.request import Request
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import counted, series
 from olm_gc.reports.report import Origin, Report, idle_excludes
@@ -50,7 +49,7 @@ def _warnings(evidence: Evidence, report: Report) -> Iterator[str]:
     yield from (
         f"the exclude {text} matches nothing" for text in idle_excludes(cluster, report.entries, policy)
     )
-    if policy.owners and not report.findings:
+    if evidence.request.selection.owners and not report.findings:
         passes = (
             ", so --fail-on-orphans passes; check its spelling" if report.settings.fail_on_orphans else ""
         )
@@ -81,10 +80,15 @@ def _name_operators(report: Report, evidence: Evidence) -> None:
     except UncheckedError as gap:
         report.warnings.append(f"operators cannot be listed, because {gap.problem.message}")
         report.problems += (
-            [gap.problem] if evidence.policy.operators and gap.problem not in report.problems else []
+            [gap.problem]
+            if evidence.request.selection.operators and gap.problem not in report.problems
+            else []
         )
         return
-    report.packages, wanted = [each.package for each in report.operators], evidence.policy.operators
+    report.packages, wanted = (
+        [each.package for each in report.operators],
+        evidence.request.selection.operators,
+    )
     report.operators = [each for each in report.operators if not wanted or each.package in wanted]
 
 
@@ -101,9 +105,9 @@ def _unknown_package(package: str, known: Sequence[str]) -> str:
     return f"the cluster has no trace of a package {package!r}; {fix}"
 
 
-def fill(report: Report, cluster: Cluster, policy: Policy) -> None:
+def fill(report: Report, cluster: Cluster, request: Request) -> None:
     """Judge a cluster that has been read, into the report."""
-    report.entries = judge(cluster, policy)
+    report.entries = judge(cluster, request)
     report.problems = problems_of(cluster, report.findings)
     report.halt = cluster.ledger.halt
     # A dump that lacks a kind says nothing about it. A live cluster that does not serve one has none.
@@ -114,9 +118,9 @@ def fill(report: Report, cluster: Cluster, policy: Policy) -> None:
     )
     failed = {kind for kind, each in cluster.listings.items() if each.problem or each.denied}
     report.read = sorted(kind.name for kind in whole if kind not in failed and not kind.view_of)
-    evidence = Evidence(cluster, policy)
+    evidence = Evidence(cluster, request)
     report.warnings += _warnings(evidence, report)
-    if policy.only is None:
+    if request.only is None:
         _name_operators(report, evidence)
 
 
@@ -129,17 +133,17 @@ async def origin_of(api: Api, report: Report) -> Origin:
     return Origin(api.context, api.server, uid, await api.user())
 
 
-async def _scan(api: Api, settings: Settings, policy: Policy) -> tuple[Report, Cluster]:
-    report, policy = Report(settings, None), replace(policy, inventory=True)
-    cluster = await read_cluster(ReachableSource(api, settings), policy)
-    fill(report, cluster, policy)
+async def _scan(api: Api, settings: Settings, request: Request) -> tuple[Report, Cluster]:
+    report = Report(settings, None)
+    cluster = await read_cluster(ReachableSource(api, settings), request)
+    fill(report, cluster, request)
     report.origin = await origin_of(api, report)
     return report, cluster
 
 
-async def scan(api: Api, settings: Settings, policy: Policy) -> tuple[Report, Cluster]:
-    report, cluster = await _scan(api, settings, policy)
-    check_packages(policy.operators if policy.only is None else (), report)
+async def scan(api: Api, settings: Settings, request: Request) -> tuple[Report, Cluster]:
+    report, cluster = await _scan(api, settings, request)
+    check_packages(request.selection.operators if request.only is None else (), report)
     return report, cluster
 
 
@@ -157,10 +161,10 @@ async def reading(settings: Settings) -> AsyncIterator[tuple[Source, Report]]:
 
 
 async def scan_dump(settings: Settings) -> Report:
-    source, policy = DumpSource(settings.from_file), replace(settings.policy, inventory=True)
+    source, request = DumpSource(settings.from_file), settings.request
     report = Report(settings, None, warnings=source.warnings)
-    fill(report, await read_cluster(source, policy), policy)
-    check_packages(policy.operators, report)
+    fill(report, await read_cluster(source, request), request)
+    check_packages(request.selection.operators, report)
     return report
 
 
@@ -172,7 +176,7 @@ async def scan_fleet(settings: Settings, contexts: Sequence[str]) -> list[Report
         own = settings.model_copy(update={"context": (context,), "all_contexts": False})
         try:
             async with limiter, connect(own) as api:
-                reports[context], _ = await _scan(api, own, own.policy)
+                reports[context], _ = await _scan(api, own, own.request)
         except UserError as error:
             reports[context] = Report(own, Origin(context), problems=[Problem("cluster", str(error))])
 

@@ -12,7 +12,7 @@ from olm_gc.model.errors import InputError
 from olm_gc.model.findings import Advice, Attribution, Command, Finding, Level, Reason, Risk, Verdict
 from olm_gc.model.kinds import AnyKind
 from olm_gc.model.objects import Obj, Ref, Struct
-from olm_gc.model.policy import Policy
+from olm_gc.model.request import Request
 from olm_gc.model.text import series
 from olm_gc.reports.report import SCHEMA, Report
 from olm_gc.sources.base import Source, read_into
@@ -107,7 +107,7 @@ async def verify(source: Source, report: Report, preview: Preview) -> None:
     cluster = await source.begin()
     wanted = dict.fromkeys(each.api_kind for each in preview.objects)
     await read_into(cluster, source, [kinds.CRD, *wanted])
-    evidence, found = Evidence(cluster, Policy()), []
+    evidence, found = Evidence(cluster, Request()), []
     for each in preview.objects:
         try:
             obj = evidence.get(each.api_kind, each.ref)

@@ -16,7 +16,7 @@ from olm_gc.model.cluster import EVERYWHERE, Cluster, Listing, Scope
 from olm_gc.model.findings import Finding
 from olm_gc.model.kinds import AnyKind
 from olm_gc.model.objects import Obj
-from olm_gc.model.policy import Policy
+from olm_gc.model.request import Request
 from olm_gc.sources.base import Source, read_all
 
 # A watch cache's view of a kind, or None if it has none.
@@ -31,11 +31,13 @@ _FRESH_READS = 1.5
 
 
 class Recheck:
-    def __init__(self, source: Source, cluster: Cluster, policy: Policy, took: float, cached: Cached) -> None:
+    def __init__(
+        self, source: Source, cluster: Cluster, request: Request, took: float, cached: Cached
+    ) -> None:
         """`cluster` has just been read from `source`, which took `took` seconds."""
         self._source = source
         self._cluster = cluster
-        self._policy = policy
+        self._request = request
         self._cached = cached
         self._life = max(_FRESH, _FRESH_READS * took)
         # When each kind was last read live, and in which wave it was last read whole.
@@ -71,7 +73,7 @@ class Recheck:
                 self.error = f"{kind.resource} can no longer be listed"
                 return False
             changed |= self._update(kind, listing, deleted)
-        return not changed or {e.obj.uid for e in judge(self._cluster, self._policy) if e.deletable} >= set(
+        return not changed or {e.obj.uid for e in judge(self._cluster, self._request) if e.deletable} >= set(
             pending
         )
 

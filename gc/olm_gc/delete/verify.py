@@ -19,6 +19,7 @@ from olm_gc.model.cluster import Cluster, Problem, Scope, StoredState
 from olm_gc.model.findings import INVENTORY, Finding, problems_of
 from olm_gc.model.objects import ORPHAN_FINALIZER, Obj
 from olm_gc.model.policy import Approval, Policy
+from olm_gc.model.request import PodReads, Request, Selection, Timing
 from olm_gc.sources.base import read_cluster
 from olm_gc.sources.live import LiveSource, LoadState
 
@@ -66,7 +67,7 @@ class Verified:
         return False
 
 
-def why_not_found(uid: str, kind: kinds.AnyKind, cluster: Cluster, policy: Policy) -> str:
+def why_not_found(uid: str, kind: kinds.AnyKind, cluster: Cluster, request: Request) -> str:
     """Why an object that was nominated has no finding any more."""
     listing = cluster.listing(kind)
     obj = next((each for each in listing.items if each.uid == uid), None)
@@ -74,8 +75,8 @@ def why_not_found(uid: str, kind: kinds.AnyKind, cluster: Cluster, policy: Polic
         return f"it could not be read again: {listing.problem.message}"
     if obj is None or obj.deleted:
         return GONE
-    why = ownership.why_unlisted(ownership.trace(obj, Evidence(cluster, policy)))
-    if (policy.only or {}).get(uid, Approval()).listed:
+    why = ownership.why_unlisted(ownership.trace(obj, Evidence(cluster, request)))
+    if (request.only or {}).get(uid, Approval()).listed:
         return "it is no longer left over or broken"
     return why or "it is not selected"
 
@@ -84,6 +85,7 @@ def why_not_found(uid: str, kind: kinds.AnyKind, cluster: Cluster, policy: Polic
 class Verifier:
     api: Api
     policy: Policy
+    timing: Timing
     load_state: LoadState
     approvals: Mapping[str, Approval] = field(default_factory=dict)
     # Whether any change at all to an object voids its nomination, as after a review.
@@ -101,28 +103,25 @@ class Verifier:
             self.api, load_state, {kind: {e.uid for e in found} for kind, found in saved.items()}
         )
         only = {uid: self.approvals.get(uid, Approval()) for uid in nominees}
-        policy = replace(
+        request = Request(
             self.policy,
-            kinds=list(by_kind),
-            only=only,
-            owners=(),
-            operators=(),
+            Selection(kinds=list(by_kind), only=only),
+            self.timing,
             inventory=any(each.verdict in INVENTORY for each in nominees.values()),
-            thorough=True,
-            exhaustive=True,
+            pods=PodReads.CLUSTER_WIDE,
             search_all_kinds=True,
         )
         began = anyio.current_time()
         places = {kind: {Scope(obj.namespace, obj.name) for obj in found} for kind, found in by_kind.items()}
-        cluster = await read_cluster(source, policy, nominees=places)
+        cluster = await read_cluster(source, request, nominees=places)
         took = anyio.current_time() - began
         good_until = began + max(_READING_LIFE, _READING_LIFE_READS * took)
-        verified = Verified(source, Recheck(source, cluster, policy, took, self.cached), good_until)
-        findings = self._judge_unchanged(nominees, cluster, policy, only, verified)
+        verified = Verified(source, Recheck(source, cluster, request, took, self.cached), good_until)
+        findings = self._judge_unchanged(nominees, cluster, request, only, verified)
         for uid in only:
             if uid not in findings:
                 verified.dropped[uid] = why_not_found(
-                    uid, kinds.BY_NAME[nominees[uid].obj.kind], cluster, policy
+                    uid, kinds.BY_NAME[nominees[uid].obj.kind], cluster, request
                 )
             elif findings[uid].deletable:
                 verified.confirmed.append(findings[uid])
@@ -139,7 +138,7 @@ class Verifier:
         self,
         nominees: Mapping[str, Finding],
         cluster: Cluster,
-        policy: Policy,
+        request: Request,
         only: dict[str, Approval],
         verified: Verified,
     ) -> dict[str, Finding]:
@@ -147,7 +146,7 @@ class Verifier:
         while True:
             # A CRD can be both left over and broken.
             findings = {
-                e.obj.uid: e for e in judge(cluster, policy) if _is_same_entry(nominees[e.obj.uid], e)
+                e.obj.uid: e for e in judge(cluster, request) if _is_same_entry(nominees[e.obj.uid], e)
             }
             changed = {uid: why for uid, now in findings.items() if (why := self._change(nominees[uid], now))}
             if not changed:

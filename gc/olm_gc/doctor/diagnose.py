@@ -23,6 +23,7 @@ from olm_gc.model import kinds
 from olm_gc.model.cluster import Problem, StoredState
 from olm_gc.model.errors import Exit
 from olm_gc.model.kinds import AnyKind
+from olm_gc.model.request import Request
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import sentence, series
 from olm_gc.reports.report import SCHEMA
@@ -162,7 +163,7 @@ async def diagnose(api: Api, settings: Settings) -> Diagnosis:
         cluster, source, (*EXAMINED, kinds.CATALOG_SOURCE, *(policy.kinds if policy.marks else ()))
     )
     result = Diagnosis([*_apis(source.discovery, settings), *_state(cluster.ledger)])
-    evidence = Evidence(cluster, policy)
+    evidence = Evidence(cluster, Request(policy))
     rights = await _rights(source, evidence, settings)
     await _permissions(api, rights, settings, result)
     for examine in examinations(datetime.now(UTC)):

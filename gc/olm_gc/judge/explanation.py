@@ -1,6 +1,6 @@
 """The judge's whole reasoning about one object."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from olm_gc.judge import marks
 from olm_gc.judge.reads import keys
@@ -14,6 +14,7 @@ from olm_gc.model.cluster import Cluster, Problem
 from olm_gc.model.findings import GUARD_REASONS, Claim, Finding, Objection, Presence, Reason
 from olm_gc.model.objects import Obj
 from olm_gc.model.policy import Policy
+from olm_gc.model.request import PodReads, Request, Selection, Timing
 
 _REMEDIES = {
     Reason.INSTALL_PENDING: "{by} is deleted or finishes",
@@ -50,15 +51,23 @@ class Explanation:
         return [each for each in self.objections if each.reason in (Reason.IN_USE, Reason.AGGREGATED)]
 
 
-def explaining(policy: Policy) -> Policy:
-    """The policy to read and judge under. What narrows a report must not hide the object."""
-    return replace(policy, kinds=kinds.COLLECTED, owners=(), operators=(), inventory=True, exhaustive=True)
+def explaining(policy: Policy, timing: Timing, *, search_all_kinds: bool = False) -> Request:
+    """The request to read and judge under. What narrows a report must not hide the object."""
+    everything = Selection(kinds=kinds.COLLECTED)
+    return Request(
+        policy,
+        everything,
+        timing,
+        inventory=True,
+        pods=PodReads.CLUSTER_WIDE,
+        search_all_kinds=search_all_kinds,
+    )
 
 
-def explain(obj: Obj, cluster: Cluster, policy: Policy) -> Explanation:
-    policy = replace(explaining(policy), search_all_kinds=kinds.OTHERS in cluster.listings)
-    findings = judge(cluster, policy)
-    it = ownership.trace(obj, Evidence(cluster, policy), every_rule=True)
+def explain(obj: Obj, cluster: Cluster, request: Request) -> Explanation:
+    """`request` is from `explaining`."""
+    findings = judge(cluster, request)
+    it = ownership.trace(obj, Evidence(cluster, request), every_rule=True)
     case = examine(it)
     objections = objections_to(case, {each.obj.ref for each in findings if each.deletable})
     finding = next((each for each in findings if (each.obj.uid, each.obj.ref) == (obj.uid, obj.ref)), None)
@@ -72,7 +81,7 @@ def explain(obj: Obj, cluster: Cluster, policy: Policy) -> Explanation:
     guarded = [each for each in objections if each.reason in GUARD_REASONS]
     idle = _not_applicable(it) - {each.reason for each in guarded}
     return Explanation(
-        obj, _marks(obj, policy), it.claims, guarded, case.unchecked, finding, message, changes, idle
+        obj, _marks(obj, request.policy), it.claims, guarded, case.unchecked, finding, message, changes, idle
     )
 
 

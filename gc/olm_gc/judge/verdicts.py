@@ -15,7 +15,7 @@ from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster, Problem, not_read
 from olm_gc.model.findings import DOUBTS, Claim, Finding, Objection, Owner, Reason, Rule, Verdict
 from olm_gc.model.objects import Ref
-from olm_gc.model.policy import Policy
+from olm_gc.model.request import Request
 from olm_gc.model.text import sentence, series
 
 _GRACE = Objection(Reason.GRACE, "grace", "it is still within grace")
@@ -52,17 +52,17 @@ class Case:
 
 
 def is_selected(it: Candidate) -> bool:
-    policy = it.evidence.policy
-    if policy.owners and not any(each.matches_owner(owner) for each in policy.owners for owner in it.owners):
+    selection = it.evidence.request.selection
+    if selection.owners and not any(p.matches_owner(owner) for p in selection.owners for owner in it.owners):
         return False
-    found = attribute(it) if policy.operators else None
-    return not policy.operators or (
-        found is not None and not set(found.packages).isdisjoint(policy.operators)
+    found = attribute(it) if selection.operators else None
+    return not selection.operators or (
+        found is not None and not set(found.packages).isdisjoint(selection.operators)
     )
 
 
 def examine(it: Candidate) -> Case:
-    case = Case(it, it.evidence.policy.young(it.obj), set(it.doubts))
+    case = Case(it, it.evidence.request.timing.grace_ends(it.obj) is not None, set(it.doubts))
     for guard in declarations.guards_of(it):
         try:
             for by, why in guard.check(it):
@@ -117,9 +117,9 @@ def _may_reap(it: Candidate) -> bool:
     return it.kind in it.evidence.policy.reap_kinds or it.kind not in kinds.COLLECTED
 
 
-def judge(cluster: Cluster, policy: Policy) -> list[Finding]:
-    """Every leftover that the policy selects, orphans first. `policy.inventory` adds remains and broken."""
-    evidence = Evidence(cluster, policy)
+def judge(cluster: Cluster, request: Request) -> list[Finding]:
+    """Every leftover that the request selects, orphans first. `request.inventory` adds remains and broken."""
+    evidence = Evidence(cluster, request)
     candidates = ownership.leftovers(ownership.selectable(evidence), evidence)
     candidates += (it for it in inventory.examine(evidence) if it.entry)
     cases = [examine(it) for it in candidates if is_selected(it)]
@@ -215,7 +215,7 @@ def _conclude(case: Case, going: set[Ref], eventually: set[Ref]) -> Finding:
         attribution=attribute(it),
         advice=it.entry.advice if it.entry else None,
         companions=companions(obj, it.evidence) if it.kind in kinds.CASCADING else (),
-        rechecked=declarations.rechecked(it) if deletable and it.evidence.policy.only is not None else (),
+        rechecked=declarations.rechecked(it) if deletable and it.evidence.request.only is not None else (),
     )
 
 

@@ -235,6 +235,8 @@ class Finding:
     deletable: bool
     # Deletable but for grace, its own or that of what holds it.
     waiting: bool
+    # For an account: its token Secrets may not be listed, so the worker gives it a longer grace.
+    tokens_unseen: bool = False
     action: Action = Action.NONE
     # Why a deletion failed or was skipped.
     note: str = ""

@@ -1,13 +1,12 @@
-"""What the judge is told besides the cluster."""
+"""What the user configured, and what a reviewer approved."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from olm_gc.model.adoption import ADOPTIONS, Adoption
 from olm_gc.model.findings import Objection, Reason
 from olm_gc.model.kinds import COLLECTED, AnyKind
-from olm_gc.model.objects import Obj
 from olm_gc.model.patterns import Pattern
 
 OPERATOR_SDK = "operator-sdk"
@@ -43,24 +42,8 @@ class Policy:
     # The API groups of the OLM versions that were removed on purpose.
     removed: frozenset[str] = frozenset()
     excludes: Sequence[Pattern] = ()
-    owners: Sequence[Pattern] = ()
-    operators: Sequence[str] = ()
     marks: Sequence[MarkRule] = ()
     adoptions: Sequence[Adoption] = ADOPTIONS
     catalog_namespaces: Sequence[str] = CATALOG_NAMESPACES
     # Orphans of the other kinds are reported, and survive.
     reap_kinds: Sequence[AnyKind] = COLLECTED
-    # Whether to look for what remains and what is broken, too.
-    inventory: bool = False
-    # Pods and their like are always read for an object that nothing else keeps. For the others, `thorough`
-    # reads them in the namespaces concerned, and `exhaustive` also cluster-wide, as a PriorityClass needs.
-    thorough: bool = True
-    exhaustive: bool = False
-    # Whether to search all served kinds for dependents. That is one list a kind, so reports do not.
-    search_all_kinds: bool = False
-    # The caller owns the clock: this says whether an object is still within grace.
-    young: Callable[[Obj], bool] = lambda _: False
-    # A token that was last used on or after this day, as YYYY-MM-DD, is in use. Empty means any day.
-    tokens_idle_since: str = ""
-    # When set, only these UIDs are judged, and everything else survives.
-    only: Mapping[str, Approval] | None = None

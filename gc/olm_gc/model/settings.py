@@ -24,6 +24,7 @@ from olm_gc.model.findings import Rule
 from olm_gc.model.objects import Obj, is_namespace_name
 from olm_gc.model.patterns import parse_pattern
 from olm_gc.model.policy import CATALOG_NAMESPACES, OPERATOR_SDK, MarkRule, Policy
+from olm_gc.model.request import PodReads, Request, Selection, Timing
 
 STATE_NAMESPACE = "olm-gc"
 TOKEN_IDLE = timedelta(days=90)
@@ -227,6 +228,9 @@ class Settings(_Keys):
     listen: Annotated[str, _checked(parse_address)] = Field(
         "127.0.0.1:8080", description="Address of /metrics, /healthz and /readyz."
     )
+    unseen_token_grace: Duration = Field(
+        30 * 86400.0, description="Grace for an account whose token Secrets the worker may not list."
+    )
     resync: Period = Field(600.0, description="Time between full passes.")
     lease_duration: Period = Field(15.0, ge=3, description="How long a standby waits for a silent leader.")
     backup_retention: Period = Field(30 * 86400.0, description="How long the worker keeps backups.")
@@ -253,24 +257,33 @@ class Settings(_Keys):
 
     @property
     def policy(self) -> Policy:
-        """A sweep's policy, in which grace counts from an object's creation."""
         return Policy(
             kinds=tuple(dict.fromkeys(map(kinds.parse_kind, self.kinds))) or kinds.COLLECTED,
             removed=frozenset(group for group, v in kinds.OLM_VERSIONS.items() if v in self.olm_removed),
             excludes=tuple(map(parse_pattern, self.exclude)),
-            owners=tuple(map(parse_pattern, self.owner)),
             marks=tuple(mark.rule for mark in self.marks),
-            operators=self.operator,
             adoptions=(*ADOPTIONS, *(each.adoption for each in self.protect)),
             catalog_namespaces=self.catalog_namespaces,
             reap_kinds=tuple(map(kinds.parse_kind, self.reap_kinds)) or kinds.COLLECTED,
-            exhaustive=self.interactive,
-            tokens_idle_since=(datetime.now(UTC) - TOKEN_IDLE).date().isoformat(),
-            young=self._created_within_grace,
         )
 
-    def _created_within_grace(self, obj: Obj) -> bool:
+    @property
+    def selection(self) -> Selection:
+        return Selection(tuple(map(parse_pattern, self.owner)), self.operator)
+
+    @property
+    def timing(self) -> Timing:
+        """A sweep's, in which grace counts from an object's creation."""
+        idle_since = (datetime.now(UTC) - TOKEN_IDLE).date().isoformat()
+        return Timing(self._grace_ends, tokens_idle_since=idle_since)
+
+    @property
+    def request(self) -> Request:
+        """That of a sweep's report."""
+        pods = PodReads.CLUSTER_WIDE if self.interactive else PodReads.IN_NAMESPACES
+        return Request(self.policy, self.selection, self.timing, inventory=True, pods=pods)
+
+    def _grace_ends(self, obj: Obj) -> datetime | None:
         created = obj.metadata.creation_timestamp
-        if not (self.grace and created):
-            return False
-        return (datetime.now(UTC) - created).total_seconds() < self.grace
+        ends = created + timedelta(seconds=self.grace) if self.grace and created else None
+        return ends if ends and ends > datetime.now(UTC) else None

@@ -9,7 +9,7 @@ from olm_gc.judge.reads.plan import ReadPlan
 from olm_gc.model import kinds
 from olm_gc.model.cluster import EVERYWHERE, Cluster, Listing, Problem, Scopes
 from olm_gc.model.kinds import AnyKind
-from olm_gc.model.policy import Policy
+from olm_gc.model.request import Request
 
 
 class Source(Protocol):
@@ -61,13 +61,13 @@ def distrust_unserved(cluster: Cluster) -> None:
 
 async def read_cluster(
     source: Source,
-    policy: Policy,
+    request: Request,
     *,
     every_workload: bool = False,
     nominees: Mapping[AnyKind, Scopes] | None = None,
 ) -> Cluster:
     """With `nominees`, it reads only what judging those objects takes."""
-    cluster, plan = await source.begin(), ReadPlan(policy, nominees)
+    cluster, plan = await source.begin(), ReadPlan(request, nominees)
     wanted = plan.first() | {kind: {EVERYWHERE} for kind in kinds.WORKLOADS if every_workload}
     while wanted:
         await _add(cluster, source, wanted)

@@ -15,7 +15,9 @@ from olm_gc.judge.verdicts import judge
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster, Problem
 from olm_gc.model.findings import INVENTORY, Action, Finding, Reason, Verdict, problems_of
-from olm_gc.model.policy import Approval, Policy
+from olm_gc.model.objects import Obj
+from olm_gc.model.policy import Approval
+from olm_gc.model.request import Request
 from olm_gc.reports.report import idle_excludes
 from olm_gc.sources.base import read_cluster
 from olm_gc.sources.wakeup import Throttle, Wakeup
@@ -68,7 +70,7 @@ class Controller:
         parts, backlog = self.parts, self.backlog
         # Most events change no finding. The cache shows that without a request.
         cached = parts.informer.view(parts.ledger.state)
-        changed = backlog.nominate(judge(cached, parts.policy))
+        changed = backlog.nominate(judge(cached, parts.request()))
         unwatched = bool(cached.problems)
         del cached
         due = [*changed, *backlog.take_due(self._times(), parts.clock()), *self.reaper.next_turn(backlog)]
@@ -104,8 +106,8 @@ class Controller:
         began, pass_id = anyio.current_time(), secrets.token_hex(4)
         with structlog.contextvars.bound_contextvars(pass_id=pass_id):
             only = dict.fromkeys(scope, Approval()) if scope else None
-            policy = replace(self.parts.policy, only=only, inventory=only is None)
-            orphans = self._judge(await read_cluster(self.parts.informer, policy), policy)
+            request = self.parts.request(only, inventory=only is None)
+            orphans = self._judge(await read_cluster(self.parts.informer, request), request)
             outcomes = await self.reaper.reap(orphans)
             deleted = {uid for uid, each in outcomes.items() if each.action is Action.DELETED}
             self.backlog.deleted(deleted)
@@ -115,25 +117,29 @@ class Controller:
         self.parts.metrics.pass_duration.labels("full" if scope is None else "partial").observe(seconds)
         self.last_pass = LastPass(pass_id, datetime.fromtimestamp(int(self.parts.clock()), UTC), seconds)
 
-    def _judge(self, cluster: Cluster, policy: Policy) -> list[Finding]:
+    def _judge(self, cluster: Cluster, request: Request) -> list[Finding]:
         """Returns the orphans whose grace is over."""
         parts, backlog, now = self.parts, self.backlog, self.parts.clock()
-        parts.ledger.learn(Evidence(cluster, policy))
+        parts.ledger.learn(Evidence(cluster, request))
         if parts.informer.problems:
             parts.breaker.rules.see(cluster)
         # The first judgement ignores grace, to learn which objects are orphans and so in grace.
-        findings = judge(cluster, policy)
-        if policy.inventory:
+        findings = judge(cluster, request)
+        if request.inventory:
             parts.metrics.show_inventory(findings)
             findings = [each for each in findings if each.verdict not in INVENTORY]
-        others = (each for each in self._orphans() if policy.only and each.obj.uid not in policy.only)
+        others = (each for each in self._orphans() if request.only and each.obj.uid not in request.only)
         orphans = [*others, *(each for each in findings if each.deletable)]
         self._set_aside(orphans, now)
         parts.grace.track([each for each in orphans if each.obj.uid not in self.set_aside], now)
-        if young := {e.obj.uid for e in orphans if parts.grace.young(e.obj)} | self.set_aside.keys():
+        if waiting := {uid: at for uid, at in self._times().items() if at > now}:
             # What is set aside holds others as if it were in grace, but is still shown as an orphan.
             aside = {each.obj.uid: each for each in findings if each.obj.uid in self.set_aside}
-            again = judge(cluster, replace(policy, inventory=False, young=lambda obj: obj.uid in young))
+
+            def ends(obj: Obj) -> datetime | None:
+                return datetime.fromtimestamp(waiting[obj.uid], UTC) if obj.uid in waiting else None
+
+            again = judge(cluster, parts.request(request.only, timing=parts.timing(ends, ends)))
             findings = [aside.get(each.obj.uid, each) for each in again]
         # What could not be listed is not gone: a failure must never look like zero leftovers.
         unlisted = [
@@ -141,10 +147,10 @@ class Controller:
             for e in backlog.findings.values()
             if cluster.listing(kinds.BY_NAME[e.obj.kind]).problem
         ]
-        for each in backlog.record([*unlisted, *findings], policy.only, now):
+        for each in backlog.record([*unlisted, *findings], request.only, now):
             said = {"verdict": each.verdict, "reason": each.reason, "message": each.message}
             log.info("judged", object=str(each.obj.ref), **said)
-        self._publish(cluster, policy)
+        self._publish(cluster, request)
         return [each for each in findings if each.deletable and each.obj.uid not in self.set_aside]
 
     def _set_aside(self, orphans: list[Finding], now: float) -> None:
@@ -154,7 +160,7 @@ class Controller:
             if each.obj.uid in self.set_aside and each.obj.uid not in before:
                 log.warning("set aside", object=str(each.obj.ref), owner=each.group)
 
-    def _publish(self, cluster: Cluster, policy: Policy) -> None:
+    def _publish(self, cluster: Cluster, request: Request) -> None:
         metrics, findings = self.parts.metrics, list(self.backlog.findings.values())
         metrics.show_findings(self.backlog.findings, self.set_aside)
         # A tenant can label an account with an owner that cannot be checked. Only that account is unknown.
@@ -163,9 +169,9 @@ class Controller:
             log.warning("pass incomplete", resource=problem.resource, error=problem.message)
         self.problems, self._reads_failed = problems, bool(cluster.problems)
         metrics.complete.set(not problems)
-        if policy.only is None and not problems:
+        if request.only is None and not problems:
             metrics.last_success.set(self.parts.clock())
         if not (cluster.problems or self._excludes_checked):
             self._excludes_checked = True
-            for text in idle_excludes(cluster, findings, policy):
+            for text in idle_excludes(cluster, findings, request.policy):
                 log.warning("exclude matches nothing", exclude=text)

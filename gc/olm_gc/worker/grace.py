@@ -1,6 +1,7 @@
 """How long each orphan has been one."""
 
 from collections.abc import Callable, Iterable, Sequence
+from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
@@ -8,20 +9,26 @@ from olm_gc.model import kinds
 from olm_gc.model.findings import Finding, Owner
 from olm_gc.model.objects import Obj
 from olm_gc.model.olm import is_copy
+from olm_gc.model.settings import Settings
 from olm_gc.state.ledger import Entries, Entry
 
 # Seconds since the epoch. Tests pass their own.
 Clock = Callable[[], float]
 
+# The next pass writes an event into the ledger, so it need not be kept for a long grace.
+_EVENT_LIFE = 3600
 _OWNER_KINDS = {kind.name for kind in (*kinds.OWNERS, kinds.CRD)}
 
 
 class GraceTracker:
     """Keeps each orphan's start in the ledger's entries, so that a restart does not shorten its grace."""
 
-    def __init__(self, entries: Entries, grace: float, clock: Clock) -> None:
+    def __init__(self, entries: Entries, settings: Settings, clock: Clock) -> None:
         self._entries = entries
-        self._grace = grace
+        self._grace = settings.grace
+        self._unseen_token_grace = max(settings.grace, settings.unseen_token_grace)
+        # The accounts whose token Secrets could not be listed.
+        self._tokens_unseen: set[str] = set()
         self._clock = clock
         self._owners: dict[str, list[Owner]] = {}
         self._named: set[tuple[str, str]] = set()
@@ -33,12 +40,14 @@ class GraceTracker:
         key, now = (obj.kind, obj.name), self._clock()
         # Tenants can create any number of Services, so other kinds count only if an orphan names them.
         if (obj.kind in _OWNER_KINDS and not is_copy(obj)) or key in self._named:
-            self._changed = {k: at for k, at in self._changed.items() if max(at.values()) > now - self._grace}
+            oldest = now - max(self._grace, _EVENT_LIFE)
+            self._changed = {k: at for k, at in self._changed.items() if max(at.values()) > oldest}
             self._changed.setdefault(key, {})[obj.namespace] = now
 
     def track(self, orphans: Sequence[Finding], now: float) -> None:
         """Start or continue these orphans' grace, and end that of all others."""
         self._owners = {finding.obj.uid: finding.owners for finding in orphans}
+        self._tokens_unseen = {finding.obj.uid for finding in orphans if finding.tokens_unseen}
         self._named = {(owner.kind.name, owner.name) for each in self._owners.values() for owner in each}
         self.reset([uid for uid, each in self._entries.items() if each.since and uid not in self._owners])
         for finding in orphans:
@@ -64,8 +73,21 @@ class GraceTracker:
     def due(self) -> dict[str, float]:
         """When each orphan's grace ends, by UID."""
         now = self._clock()
-        return {uid: self.since(uid, now) + self._grace for uid in self._owners}
+        return {uid: self.since(uid, now) + self._length(uid) for uid in self._owners}
+
+    def _length(self, uid: str) -> float:
+        return self._unseen_token_grace if uid in self._tokens_unseen else self._grace
+
+    def _ends(self, obj: Obj, length: float) -> datetime | None:
+        now = self._clock()
+        ends = self.since(obj.uid, now) + length
+        return datetime.fromtimestamp(ends, UTC) if length and ends > now else None
+
+    def ends(self, obj: Obj) -> datetime | None:
+        return self._ends(obj, self._grace)
+
+    def ends_with_unseen_tokens(self, obj: Obj) -> datetime | None:
+        return self._ends(obj, self._unseen_token_grace)
 
     def young(self, obj: Obj) -> bool:
-        now = self._clock()
-        return self._grace > 0 and self.since(obj.uid, now) + self._grace > now
+        return self._ends(obj, self._length(obj.uid)) is not None

@@ -57,9 +57,9 @@ class Worker:
             settings,
             clock,
             configmaps,
-            Informer(api, watched_kinds(settings.policy), ledger.cached_state, self._on_event),
+            Informer(api, watched_kinds(settings.policy.kinds), ledger.cached_state, self._on_event),
             ledger,
-            GraceTracker(ledger.entries, settings.grace, clock),
+            GraceTracker(ledger.entries, settings, clock),
             Breaker(breaker.BreakerStore(configmaps), settings, clock, self._judge_everything),
             Reflector(api, kinds.CONFIG_MAP, query, self._on_breaker_event, lambda: None),
             Elector(settings.lease_duration, clock, self._resync_now.set, dry=settings.dry_run),
@@ -168,7 +168,7 @@ class Worker:
         parts = self.parts
         cluster = parts.informer.view(parts.ledger.state)
         parts.ledger.prune(cluster)
-        parts.ledger.learn(Evidence(cluster, parts.policy))
+        parts.ledger.learn(Evidence(cluster, parts.request()))
         parts.breaker.rules.see(cluster)
 
     async def _follow_events(self) -> None:

@@ -1,8 +1,10 @@
 """What a worker keeps whether or not it leads, and what each term as leader works with."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 
-from olm_gc.model.policy import Policy
+from olm_gc.model.policy import Approval
+from olm_gc.model.request import GraceEnds, PodReads, Request, Selection, Timing, no_grace
 from olm_gc.model.settings import Settings
 from olm_gc.sources.cache import Informer
 from olm_gc.sources.reflector import Reflector
@@ -29,7 +31,16 @@ class Parts:
     metrics: Metrics
     watchdog: Watchdog
 
-    @property
-    def policy(self) -> Policy:
-        """Made anew each time, since it holds a date. It has no grace: the controller applies that."""
-        return replace(self.settings.policy, young=lambda _: False, owners=(), operators=(), thorough=False)
+    def request(
+        self,
+        only: Mapping[str, Approval] | None = None,
+        *,
+        timing: Timing | None = None,
+        inventory: bool = False,
+    ) -> Request:
+        """Without `timing` there is no grace, which shows the controller what is in grace."""
+        timing = timing or self.timing(no_grace, no_grace)
+        return Request(self.settings.policy, Selection(only=only), timing, inventory, PodReads.NEVER)
+
+    def timing(self, grace_ends: GraceEnds, unseen_token_grace_ends: GraceEnds) -> Timing:
+        return Timing(grace_ends, unseen_token_grace_ends, self.settings.timing.tokens_idle_since)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import anyio
 import structlog
@@ -71,9 +70,13 @@ class Reaper:
         if not orphans:
             return {}
         parts, failure = self._parts, ""
-        policy = replace(parts.policy, young=parts.grace.young)
+        timing = parts.timing(parts.grace.ends, parts.grace.ends_with_unseen_tokens)
         verifier = Verifier(
-            parts.configmaps.api, policy, parts.ledger.live_state, cached=parts.informer.cached
+            parts.configmaps.api,
+            parts.settings.policy,
+            timing,
+            parts.ledger.live_state,
+            cached=parts.informer.cached,
         )
         deleter, self._due = Deleter(verifier, self, parts.settings.qps), parts.grace.due()
         try:

@@ -74,7 +74,7 @@ def _token_uses(owner: Ref, evidence: Evidence) -> Iterator[tuple[Ref, str]]:
             yield user, f"{user} uses {secret}, a token of {owner}"
         if is_marked_to_keep(token):
             yield secret, f"{secret}, a token of {owner}, is marked {marks.KEEP}=true"
-        elif last_used and last_used >= evidence.policy.tokens_idle_since:
+        elif last_used and last_used >= evidence.request.timing.tokens_idle_since:
             yield secret, f"{secret}, a token of {owner}, was used on {last_used}"
         elif not _is_generated(token, owner, evidence):
             yield secret, f"{secret} is a token that someone made by hand for {owner}"

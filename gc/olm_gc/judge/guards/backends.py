@@ -18,7 +18,7 @@ _SENDERS: tuple[AnyKind, ...] = (*kinds.WEBHOOKS, kinds.API_SERVICE, kinds.CONSO
 SEARCHED: tuple[AnyKind, ...] = (*kinds.COLLECTED, *kinds.OLM, kinds.CRD, kinds.SERVICE, *kinds.TOP_LEVEL)
 SEARCH = (
     Reads(SEARCHED, rare=True),
-    Reads((kinds.OTHERS,), when(lambda it: it.evidence.policy.search_all_kinds)),
+    Reads((kinds.OTHERS,), when(lambda it: it.evidence.request.search_all_kinds)),
 )
 
 
@@ -56,7 +56,7 @@ def is_backend(it: Candidate) -> Causes:
 
 def everything_read(evidence: Evidence) -> Iterator[Obj]:
     evidence.require(*SEARCHED)
-    if evidence.policy.search_all_kinds:
+    if evidence.request.search_all_kinds:
         evidence.readable(kinds.OTHERS)
     for kind in evidence.cluster.listings:
         yield from () if kind.view_of else evidence.seen(kind)

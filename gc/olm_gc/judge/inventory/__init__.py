@@ -13,21 +13,21 @@ from olm_gc.model import kinds
 from olm_gc.model.findings import Reason
 from olm_gc.model.kinds import AnyKind
 from olm_gc.model.objects import Obj
-from olm_gc.model.policy import Policy
+from olm_gc.model.request import Request
 from olm_gc.model.text import series
 
 FINDERS = (*remains.FINDERS, *broken.FINDERS)
 
 
-def examined_kinds(policy: Policy) -> list[AnyKind]:
+def examined_kinds(request: Request) -> list[AnyKind]:
     """--kinds can name only collected kinds, so the others are examined unless it narrows the report."""
-    narrowed = not set(kinds.COLLECTED) <= set(policy.kinds)
+    narrowed = not set(kinds.COLLECTED) <= set(request.kinds)
     among = dict.fromkeys(kind for each in FINDERS for kind in each.among)
-    return [kind for kind in among if policy.inventory and (kind in policy.kinds or not narrowed)]
+    return [kind for kind in among if request.inventory and (kind in request.kinds or not narrowed)]
 
 
 def _worth_a_look(finder: Finder, evidence: Evidence) -> Iterator[Obj]:
-    only, examined = evidence.policy.only, examined_kinds(evidence.policy)
+    only, examined = evidence.request.only, examined_kinds(evidence.request)
     with suppress(UncheckedError):
         for kind in (kind for kind in finder.among if kind in examined):
             for obj in evidence.seen(kind):
@@ -52,7 +52,7 @@ def examine(evidence: Evidence) -> list[Candidate]:
 
 def _stuck_resources(crd: Candidate) -> list[Candidate]:
     with suppress(UncheckedError):
-        if not any(sharers(crd.obj, crd.evidence)) and crd.evidence.policy.only is None:
+        if not any(sharers(crd.obj, crd.evidence)) and crd.evidence.request.only is None:
             found = (broken.stuck_on_finalizer(each, crd) for each in instances(crd.obj, crd.evidence))
             return list(filter(None, found))
     return []

@@ -40,7 +40,7 @@ def lookups(evidence: Evidence) -> Iterator[Lookup]:
         for scope in in_namespaces(_vacated(evidence)):
             yield (kinds.NAMESPACE,), EVERYWHERE
             yield kinds.WORKLOADS, scope
-    if evidence.policy.operators:
+    if evidence.request.selection.operators:
         # A package may have no trace but its bundle.
         yield from (((kinds.BUNDLE,), scope) for scope in bundles.catalog_scopes(evidence))
 

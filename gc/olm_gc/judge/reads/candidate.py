@@ -52,7 +52,7 @@ class Candidate:
 
     @property
     def approval(self) -> Approval:
-        return (self.evidence.policy.only or {}).get(self.obj.uid, _NO_APPROVAL)
+        return (self.evidence.request.only or {}).get(self.obj.uid, _NO_APPROVAL)
 
     @property
     def owners(self) -> list[Owner]:

@@ -14,7 +14,7 @@ from olm_gc.model.cluster import EVERYWHERE, Cluster, Problem, not_read
 from olm_gc.model.kinds import AnyKind, Kind, T_co
 from olm_gc.model.objects import Binding, Obj, Ref, Role
 from olm_gc.model.olm import is_copy
-from olm_gc.model.policy import Policy
+from olm_gc.model.request import Request
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -45,9 +45,10 @@ def indexed(build: Callable[["Evidence"], V]) -> Callable[["Evidence"], V]:
 
 
 class Evidence:
-    def __init__(self, cluster: Cluster, policy: Policy) -> None:
+    def __init__(self, cluster: Cluster, request: Request) -> None:
         self.cluster = cluster
-        self.policy = policy
+        self.request = request
+        self.policy = request.policy
         self.indexes: dict[object, Any] = {}
         # The declarations whose kinds were all read cluster-wide, and so need no check for each candidate.
         self.read_whole: set[object] = set()

@@ -48,7 +48,7 @@ def needs(policy: Policy, *, reap: bool) -> tuple[Need, ...]:
             (kind for kind in listed if kind.optional), "list", "find catalogs, remains and broken objects"
         ),
         Need(kinds.NAMESPACE, "get", "tell clusters apart", name=CLUSTER_IDENTITY),
-        *_needs(plan.watched_kinds(policy), "watch", "run the worker"),
+        *_needs(plan.watched_kinds(policy.kinds), "watch", "run the worker"),
         *_needs((kinds.CONFIG_MAP,), "get list watch create update delete", "keep state", Where.STATE),
         *_needs((kinds.LEASE,), "get create update", "elect a leader", Where.STATE),
         *_needs((kinds.EVENT,), "create patch", "record Events", Where.STATE),

@@ -1,8 +1,7 @@
 """What to read of a cluster, derived from what the rules, guards and checks declare."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from olm_gc.judge import inventory, marks, verdicts
 from olm_gc.judge.guards import GUARDS
@@ -18,6 +17,7 @@ from olm_gc.model.findings import Reason
 from olm_gc.model.kinds import AnyKind
 from olm_gc.model.objects import Obj
 from olm_gc.model.policy import Policy
+from olm_gc.model.request import PodReads, Request
 
 Wanted = dict[AnyKind, set[Scope]]
 
@@ -31,18 +31,18 @@ def _kinds_in(declared: Iterable[Reads]) -> tuple[AnyKind, ...]:
 
 def every_kind(policy: Policy) -> tuple[AnyKind, ...]:
     """All that a report may read, but for the kinds that only the cluster's own objects name."""
-    examined = inventory.examined_kinds(replace(policy, inventory=True))
+    examined = inventory.examined_kinds(Request(policy, inventory=True))
     checks = (e for finder in inventory.FINDERS if set(finder.among) & set(examined) for e in finder.reads)
     judging = (each for kind in (*policy.kinds, *examined) for each in declarations.reads_of(kind))
     declared = (*policy.kinds, *examined, *_kinds_in((*judging, *checks)))
     return tuple(kind for kind in kinds.JUDGED if kind in declared)
 
 
-def watched_kinds(policy: Policy) -> tuple[AnyKind, ...]:
+def watched_kinds(judged: Sequence[AnyKind]) -> tuple[AnyKind, ...]:
     """The kinds that are listed whole before anything is judged. The worker keeps them in its cache."""
-    declared = _kinds_in(e for kind in policy.kinds for e in declarations.reads_of(kind) if not e.rare)
+    declared = _kinds_in(e for kind in judged for e in declarations.reads_of(kind) if not e.rare)
     needed = (kind for kind in declared if not (kind.optional or kind in kinds.WORKLOADS))
-    return tuple(kind for kind in dict.fromkeys((*needed, *policy.kinds)) if not kind.optional)
+    return tuple(kind for kind in dict.fromkeys((*needed, *judged)) if not kind.optional)
 
 
 def weakened_by() -> dict[AnyKind, list[Reason]]:
@@ -60,16 +60,16 @@ def weakened_by() -> dict[AnyKind, list[Reason]]:
 class ReadPlan:
     """What to read next. What one read shows can call for another, so it is asked until it wants nothing."""
 
-    def __init__(self, policy: Policy, nominees: Mapping[AnyKind, Scopes] | None = None) -> None:
+    def __init__(self, request: Request, nominees: Mapping[AnyKind, Scopes] | None = None) -> None:
         """With `nominees`, only those objects are to be judged."""
-        self._policy = policy
+        self._request = request
         self._nominees = nominees
         self._leftovers: list[Obj] | None = None
 
     def first(self) -> Wanted:
-        examined = inventory.examined_kinds(self._policy)
+        examined = inventory.examined_kinds(self._request)
         whole = (
-            *watched_kinds(self._policy),
+            *watched_kinds(self._request.kinds),
             *examined,
             *([kinds.CRD_SPEC] if kinds.CRD in examined else []),
         )
@@ -79,7 +79,7 @@ class ReadPlan:
         return wanted
 
     def next(self, cluster: Cluster) -> Wanted:
-        evidence, wanted = Evidence(cluster, self._policy), defaultdict[AnyKind, set[Scope]](set)
+        evidence, wanted = Evidence(cluster, self._request), defaultdict[AnyKind, set[Scope]](set)
         if self._leftovers is None:
             # Workloads are asked for even with no scope, so that a missing right shows on a clean cluster.
             wanted |= {
@@ -110,18 +110,18 @@ class ReadPlan:
 
     def _is_costly(self, kind: AnyKind, scope: Scope) -> bool:
         """Whether to read it only for objects that nothing else keeps."""
-        if not self._policy.thorough:
+        if self._request.pods is PodReads.NEVER:
             return kind in kinds.NUMEROUS or kind == kinds.TOKEN
-        return kind in kinds.NUMEROUS and scope == EVERYWHERE and not self._policy.exhaustive
+        return kind in kinds.NUMEROUS and scope == EVERYWHERE and self._request.pods is PodReads.IN_NAMESPACES
 
     def _for_the_whole_report(self, evidence: Evidence) -> Iterator[tuple[AnyKind, Scope]]:
-        policy = self._policy
+        request, by_worker = self._request, self._request.pods is PodReads.NEVER
         lookups = (
             list(operators.lookups(evidence))
-            if policy.inventory and policy.thorough and policy.only is None
+            if request.inventory and not by_worker and request.only is None
             else []
         )
-        if not policy.thorough and any(map(_may_be_in_a_bundle, ownership.selectable(evidence))):
+        if by_worker and any(map(_may_be_in_a_bundle, ownership.selectable(evidence))):
             # The worker records what running operators ship, while their bundles are still there.
             lookups.append(((kinds.CATALOG_SOURCE,), EVERYWHERE))
             lookups += (((kinds.BUNDLE,), scope) for scope in bundles.catalog_scopes(evidence))

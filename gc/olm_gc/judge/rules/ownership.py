@@ -80,10 +80,10 @@ def leftover(obj: Obj, evidence: Evidence) -> Candidate | None:
 
 
 def selectable(evidence: Evidence) -> Iterator[Obj]:
-    """The objects that the policy's kinds and UIDs select."""
-    policy = evidence.policy
-    for kind in (kind for kind in kinds.COLLECTED if kind in policy.kinds):
-        yield from (obj for obj in evidence.seen(kind) if policy.only is None or obj.uid in policy.only)
+    """The objects that the request's kinds and UIDs select."""
+    request = evidence.request
+    for kind in (kind for kind in kinds.COLLECTED if kind in request.kinds):
+        yield from (obj for obj in evidence.seen(kind) if request.only is None or obj.uid in request.only)
 
 
 def leftovers(objects: Iterable[Obj], evidence: Evidence) -> list[Candidate]:
