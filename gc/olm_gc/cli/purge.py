@@ -14,6 +14,7 @@ from olm_gc.model.settings import Settings
     "purge",
     epilog=examples(
         "olm-gc purge widget --dry-run",
+        "olm-gc purge widget --dry-run --from-file must-gather/",
         "olm-gc purge widget gauge",
         "olm-gc purge --all-uninstalled --include-likely",
         then="A CRD is deleted only if it holds no resource, no installed operator owns, requires or ships "
@@ -24,6 +25,7 @@ from olm_gc.model.settings import Settings
 @click.argument("packages", metavar="PACKAGE...", nargs=-1)
 @options(
     *("all_uninstalled", "include_likely", "dry_run", "yes", "output", "max_deletes", "backup_dir"),
+    "from_file",
     formats=REPORT_FORMATS,
 )
 def command(packages: tuple[str, ...], **_: object) -> Exit:
@@ -31,7 +33,7 @@ def command(packages: tuple[str, ...], **_: object) -> Exit:
 
     Like a sweep, it shows the plan, asks, checks again and backs up. olm-gc restore undoes it.
     """
-    settings = one_cluster(load())
+    settings = one_cluster(load(), dumps=True)
     if bool(packages) == settings.all_uninstalled:
         raise InputError("name the packages to purge, or pass --all-uninstalled; olm-gc operators lists them")
     if settings.owner or not set(settings.operator) >= set(packages if settings.operator else ()):
@@ -45,6 +47,12 @@ def command(packages: tuple[str, ...], **_: object) -> Exit:
 async def purge(settings: Settings) -> Exit:
 
     words = ("purge", *(["--all-uninstalled"] if settings.all_uninstalled else settings.operator))
+    if settings.from_file:
+        if not settings.dry_run:
+            raise InputError("a dump is only ever reported on; add --dry-run, or drop --from-file")
+        with terminal.progress("Reading the dump"):
+            report, _ = await prepare(None, settings)
+        return deleting.finish(report, words=words)
     async with connect(settings) as api:
         with terminal.progress("Reading the cluster"):
             report, approvals = await prepare(api, settings)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from olm_gc.commands import plan
-from olm_gc.commands.scan import scan
+from olm_gc.commands.scan import read_dump, scan
 from olm_gc.judge.inventory.finder import delete_command
 from olm_gc.kube.api import Api
 from olm_gc.model import kinds
@@ -67,13 +67,13 @@ def _check_uninstalled(report: Report, cluster: Cluster, packages: Sequence[str]
     for operator in (each for each in report.operators if each.installed and each.package in packages):
         where = f" in {series(operator.namespaces, 3)}" if operator.namespaces else ""
         raise UserError(
-            f"package {operator.package} is installed{where}, so nothing was deleted; delete its "
-            "Subscription and CSV, or its ClusterExtension, first. olm-gc preview shows what would stay"
+            f"package {operator.package} is installed{where}, so nothing was deleted; to remove it "
+            f"and all that it leaves, run olm-gc uninstall {operator.package}"
         )
 
 
-async def prepare(api: Api, settings: Settings) -> tuple[Report, dict[str, Approval]]:
-    """For the packages in `settings.operator`, or with none for every uninstalled one."""
+async def prepare(api: Api | None, settings: Settings) -> tuple[Report, dict[str, Approval]]:
+    """For the packages in `settings.operator`, or else every uninstalled one. No `api` means a dump."""
     request = Request(
         settings.policy,
         Selection(operators=settings.operator),
@@ -82,7 +82,7 @@ async def prepare(api: Api, settings: Settings) -> tuple[Report, dict[str, Appro
         pods=PodReads.CLUSTER_WIDE,
         search_all_kinds=True,
     )
-    report, cluster = await scan(api, settings, request)
+    report, cluster = await (scan(api, settings, request) if api else read_dump(settings, request))
     _check_uninstalled(report, cluster, settings.operator)
     report.operators = [each for each in report.operators if not each.installed]
     packages = {each.package for each in report.operators}

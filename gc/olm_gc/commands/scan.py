@@ -160,12 +160,17 @@ async def reading(settings: Settings) -> AsyncIterator[tuple[Source, Report]]:
         report.origin = await origin_of(api, report)
 
 
-async def scan_dump(settings: Settings) -> Report:
-    source, request = DumpSource(settings.from_file), settings.request
+async def read_dump(settings: Settings, request: Request) -> tuple[Report, Cluster]:
+    source = DumpSource(settings.from_file)
     report = Report(settings, None, warnings=source.warnings)
-    fill(report, await read_cluster(source, request), request)
+    cluster = await read_cluster(source, request)
+    fill(report, cluster, request)
     check_packages(request.selection.operators, report)
-    return report
+    return report, cluster
+
+
+async def scan_dump(settings: Settings) -> Report:
+    return (await read_dump(settings, settings.request))[0]
 
 
 async def scan_fleet(settings: Settings, contexts: Sequence[str]) -> list[Report]:
