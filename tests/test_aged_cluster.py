@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import anyio
+import msgspec
 import pytest
 
 from olm_gc.commands.preview import preview
@@ -35,7 +36,7 @@ def staying(report):
 def test_a_sweep_with_no_ledger_finds_the_orphans_and_names_their_packages():
     answers = read("expected")
     settings = Settings.model_validate({"from_file": str(FOLDER / "after.json"), "grace": "0s"})
-    report = anyio.run(scan_dump, settings).to_json()
+    report = msgspec.to_builtins(anyio.run(scan_dump, settings).document())
     assert cases.orphans(report) - set(answers["either"]) == set(answers["orphans"])
     assert set(answers["remains"]) <= set(cases.findings(report, "remains"))
     wrong = [
@@ -54,7 +55,7 @@ def test_previews_agree_with_the_clean_uninstalls():
     for package in (each for each, fate in answers["fates"].items() if fate == "uninstalled"):
         report = Report(settings, None)
         anyio.run(preview, source, report, package)
-        foretold = report.to_json()
+        foretold = msgspec.to_builtins(report.document())
         stays, removed = set(staying(foretold)), set(cases.findings(foretold, "removed"))
         left = {name for name, installers in answers["installers"].items() if package in installers}
         compared |= stays | removed | left

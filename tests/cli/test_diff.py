@@ -6,8 +6,8 @@ import pytest
 
 from olm_gc.model.errors import InputError
 from olm_gc.reports.diff import compare
-from olm_gc.reports.document import clusters_of, decode
-from tests.cli.reporting import READ, entry, fleet, report, unreached
+from olm_gc.reports.schema import clusters_of, decode
+from tests.cli.reporting import entry, fleet, report, unreached
 from tests.support import build
 
 ROLE = entry("a", owners=[{"kind": "ClusterServiceVersion", "namespace": "ops", "name": "widget.v1"}])
@@ -38,7 +38,7 @@ def test_it_lists_what_is_new_changed_and_resolved(cli):
 @pytest.mark.parametrize(
     ("old", "new"),
     [
-        (ROLE, report(problems=["clusterroles"], read=None)),
+        (ROLE, report(problems=["clusterroles"])),
         (ROLE, report(read=["Service"])),
         (ROLE, report(settings={"kinds": ["sa"]})),
         (ROLE, report(settings={"owner": ["gauge.*"]})),
@@ -46,8 +46,8 @@ def test_it_lists_what_is_new_changed_and_resolved(cli):
         (ROLE, report(command="apply", toDelete=[])),
         (ROLE, unreached("prod")),
         (BINDING, report(problems=["serviceaccounts"])),
-        (BINDING, report(read=READ[:-1], warnings=["cannot list serviceaccounts"])),
-        (BINDING, report(read=None, version=None)),
+        (BINDING, report(notSeen=[{"resource": "namespaces", "right": "list namespaces"}])),
+        (BINDING, report(read=[])),
     ],
 )
 def test_what_the_later_report_could_not_list_is_not_resolved(old, new):

@@ -16,7 +16,7 @@ from markdown_it import MarkdownIt
 from olm_gc.cli.main import cli as commands
 from olm_gc.model.errors import InputError
 from olm_gc.reports import formats, summary
-from olm_gc.reports.document import decode
+from olm_gc.reports.schema import decode
 from tests.cli.reporting import entry, fleet, report, unreached
 from tests.support import cases
 
@@ -33,7 +33,7 @@ CRD = entry(
 
 
 def render(name, data):
-    return click.unstyle(formats.render(name, data))
+    return click.unstyle(formats.render(name, decode(data)))
 
 
 def run(*words):
@@ -111,7 +111,7 @@ def test_names_stay_text_in_markdown():
 def test_names_stay_text_in_a_spreadsheet_a_terminal_and_junit():
     row, problem = csv.DictReader(io.StringIO(render("csv", odd_report())))
     assert (row["name"], row["verdict"], problem["verdict"]) == (f"'{SHOWN}", "broken", "problem")
-    assert "\x1b[2J" not in formats.render("table", odd_report())
+    assert "\x1b[2J" not in formats.render("table", decode(odd_report()))
     suite = ElementTree.fromstring(render("junit", odd_report() | {"removed": [entry("gone")]}))[0]
     assert [suite.get(count) for count in ("tests", "failures", "errors")] == ["3", "1", "1"]
     assert suite[0].get("name").endswith(SHOWN)
@@ -132,7 +132,7 @@ def test_the_table_shows_each_operator_once_and_a_running_one_last():
 @pytest.mark.parametrize("name", ["table", "html", "markdown"])
 def test_no_leftovers_is_said_only_of_a_whole_and_empty_report(name):
     assert "No leftovers" in render(name, report())
-    thin = report(warnings=["the dump holds hardly any RBAC"])
+    thin = report(notSeen=[{"resource": "clusterroles"}])
     for data in (report(CRD), report(entry("a", "broken")), report(problems=["roles"]), thin):
         assert "No leftovers" not in render(name, data)
 

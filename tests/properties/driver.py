@@ -5,11 +5,13 @@ import json
 import tempfile
 from dataclasses import replace
 
+import msgspec
+
 from olm_gc.judge.verdicts import judge
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Installer, Listing, Problem, StoredState
-from olm_gc.model.findings_json import finding_to_json
 from olm_gc.model.request import Request
+from olm_gc.reports.schema import Entry
 from olm_gc.sources.base import read_cluster
 from olm_gc.sources.dump.source import DumpSource
 from tests.support import build
@@ -60,7 +62,7 @@ def findings(world, request=None, nominees=None, **how):
     """The report's findings, in its order."""
     request = request or Request()
     cluster = asyncio.run(read_cluster(Source(world, **how), request, nominees=nominees))
-    return [finding_to_json(each) for each in judge(cluster, request)]
+    return [msgspec.to_builtins(Entry.of(each)) for each in judge(cluster, request)]
 
 
 def orphans(world, **how):

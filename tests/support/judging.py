@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import anyio
+import msgspec
 
 from olm_gc.commands.scan import scan_dump
 from olm_gc.model.settings import Settings
@@ -19,7 +20,7 @@ def report(*objects, base=None, **settings):
         dump = Path(folder, "dump.json")
         dump.write_text(json.dumps([*(BASE if base is None else base), *objects]))
         chosen = Settings.model_validate({"from_file": str(dump), "grace": "0s"} | settings)
-        return anyio.run(scan_dump, chosen).to_json()
+        return msgspec.to_builtins(anyio.run(scan_dump, chosen).document())
 
 
 def finding(subject, *others, **settings):

@@ -10,7 +10,7 @@ from olm_gc.model.errors import Exit
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import counted
 from olm_gc.reports import lines
-from olm_gc.reports.report import SCHEMA
+from olm_gc.reports.schema import SCHEMA
 from olm_gc.state.configmaps import ConfigMaps
 
 

@@ -11,19 +11,17 @@ from olm_gc.model.errors import Exit, UserError
 from olm_gc.model.findings import Finding
 from olm_gc.model.policy import Approval
 from olm_gc.model.text import counted
-from olm_gc.reports.describe import describe
-from olm_gc.reports.document import decode_one
 from olm_gc.reports.formats import table
 from olm_gc.reports.report import Report
 
 
 def finish(report: Report, *, words: Sequence[str] = ("sweep",), plan_shown: bool = False) -> Exit:
     """Write the report, and give its exit status. `words` are the command and its arguments."""
-    data, output = describe(report, words), report.settings.output
+    document, output = report.document(words), report.settings.output
     if plan_shown and output == "table":
-        terminal.show(table.outcome(decode_one(data)))
+        terminal.show(table.outcome(document))
     else:
-        terminal.show_data(data, output)
+        terminal.show_data(document, output)
     if output == "csv":
         # A spreadsheet has no place for them.
         for warning in report.warnings:
@@ -40,7 +38,7 @@ async def carry_out(
     if settings.dry_run or not count:
         return finish(report, words=words)
 
-    document, chosen = decode_one(describe(report, words)), {each.obj.uid for each in report.deletable}
+    document, chosen = report.document(words), {each.obj.uid for each in report.deletable}
     shown = table.brief(document, chosen) if settings.interactive else table.body(document)
     # A script that asked for data gets it in the report, and keeps stderr for logs.
     if settings.output == "table" or sys.stderr.isatty() or not settings.yes:

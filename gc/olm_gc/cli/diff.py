@@ -6,12 +6,13 @@ import click
 
 from olm_gc.cli import terminal
 from olm_gc.cli.options import CONNECTION, JUDGING, examples, load, options
+from olm_gc.files import documents
 from olm_gc.model.errors import Exit
 from olm_gc.model.text import sentence
 from olm_gc.reports import lines
 from olm_gc.reports.diff import Change, Diff, compare
-from olm_gc.reports.document import clusters_of, decode, read_saved
 from olm_gc.reports.formats import table
+from olm_gc.reports.schema import Document, clusters_of, parse
 
 _CLAUSES = {"uid": "it was recreated", "instances": "its number of instances was {}"}
 
@@ -35,10 +36,14 @@ def command(old: str, new: str, **_: object) -> Exit:
     unverified and not resolved.
     """
     output = load().output
-    before, after = (clusters_of(decode(read_saved(path))) for path in (old, new))
+    before, after = _read(old), _read(new)
     diff = compare(before, after)
     terminal.answer(output, diff.to_json(), _table(diff, fleet=len(before) > 1 or len(after) > 1))
     return Exit.INCOMPLETE if diff.problems else Exit.COMPLETE
+
+
+def _read(path: str) -> list[Document]:
+    return clusters_of(parse(documents.read_mapping(path, "a report"), documents.display_name(path)))
 
 
 def _table(diff: Diff, *, fleet: bool) -> Iterator[str]:

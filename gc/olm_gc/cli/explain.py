@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import click
+from msgspec.structs import asdict
 
 from olm_gc.cli import terminal
 from olm_gc.cli.options import examples, load, one_cluster, options
@@ -15,12 +16,11 @@ from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster
 from olm_gc.model.errors import Exit, InputError, UserError, nearest
 from olm_gc.model.findings import GUARD_REASONS, INVENTORY, Claim, Finding, Presence, Reason, problems_of
-from olm_gc.model.findings_json import finding_to_json, ref_to_json
 from olm_gc.model.objects import Obj, Ref
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import sentence, series
 from olm_gc.reports import lines
-from olm_gc.reports.report import SCHEMA
+from olm_gc.reports.schema import SCHEMA, Entry, Named
 from olm_gc.sources.dump.source import DumpSource
 from olm_gc.sources.reachable import ReachableSource
 
@@ -141,13 +141,13 @@ def _tree(branches: Sequence[Branch], indent: str = "") -> Iterator[str]:
 def _to_json(it: Explanation) -> dict[str, Any]:
     return {
         "schema": SCHEMA,
-        **ref_to_json(it.obj.ref),
+        **asdict(Named.at(it.obj.ref)),
         "verdict": it.finding and str(it.finding.verdict),
         "message": it.message,
         "package": it.finding and it.finding.package,
         "marks": it.marks,
         "owners": [
-            ref_to_json(c.owner.ref) | {"state": str(c.presence), "rule": str(c.rule)} for c in it.claims
+            asdict(Named.at(c.owner.ref)) | {"state": str(c.presence), "rule": str(c.rule)} for c in it.claims
         ],
         "guards": [
             {"reason": str(each.reason), "by": each.by, "message": sentence(each.message)}
@@ -155,7 +155,7 @@ def _to_json(it: Explanation) -> dict[str, Any]:
         ],
         "notApplicable": sorted(map(str, it.not_applicable)),
         "changes": it.changes,
-        "finding": it.finding and finding_to_json(it.finding),
+        "finding": it.finding and Entry.of(it.finding),
     }
 
 

@@ -17,7 +17,7 @@ from olm_gc.model.patterns import Pattern, parse_pattern
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import counted, printable
 from olm_gc.reports import lines
-from olm_gc.reports.report import SCHEMA
+from olm_gc.reports.schema import SCHEMA
 
 _APPROVALS = {
     "automatic": "automatic, after grace",

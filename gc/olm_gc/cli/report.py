@@ -4,8 +4,9 @@ import click
 
 from olm_gc.cli import terminal
 from olm_gc.cli.options import CONNECTION, JUDGING, REPORT_FORMATS, examples, load, options
+from olm_gc.files import documents
 from olm_gc.model.errors import Exit
-from olm_gc.reports.document import read_saved
+from olm_gc.reports import formats, schema
 
 
 @click.command(
@@ -25,5 +26,8 @@ def command(saved: str, **_: object) -> Exit:
     contacted.
     """
     output = load().output
-    terminal.show_data(read_saved(saved), output)
+    data = documents.read_mapping(saved, "a report")
+    report = schema.parse(data, documents.display_name(saved))
+    # Keys that the schema lacks are kept: one may be a reviewer's veto, which `apply` must get to see.
+    terminal.show_data(data if output in formats.DATA else report, output)
     return Exit.COMPLETE

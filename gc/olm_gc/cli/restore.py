@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import click
+from msgspec.structs import asdict
 
 from olm_gc.backup import file_store
 from olm_gc.backup.configmap_parts import BackupMaps
@@ -17,11 +18,10 @@ from olm_gc.judge.marks import KEEP
 from olm_gc.kube.api import connect
 from olm_gc.model import kinds
 from olm_gc.model.errors import Exit
-from olm_gc.model.findings_json import ref_to_json
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import counted
 from olm_gc.reports import lines
-from olm_gc.reports.report import SCHEMA
+from olm_gc.reports.schema import SCHEMA, Named
 from olm_gc.state.configmaps import ConfigMaps
 
 
@@ -107,7 +107,7 @@ async def _restore(settings: Settings, backup: str) -> Exit:
             terminal.show([*outcomes, *_summary(plan, dry_run=settings.dry_run)], err=not table)
     if not table:
         objects = [
-            ref_to_json(each.item.obj.ref)
+            asdict(Named.at(each.item.obj.ref))
             | {"action": str(each.step), "note": each.note or None, "warnings": each.warnings}
             for each in plan
         ]

@@ -8,8 +8,8 @@ from olm_gc.model.findings import DOUBTS, Reason, Verdict
 from olm_gc.model.policy import Approval
 from olm_gc.model.text import counted
 from olm_gc.reports import summary
-from olm_gc.reports.document import Document, Entry
 from olm_gc.reports.formats import table
+from olm_gc.reports.schema import Document, Entry
 
 
 def review(document: Document) -> dict[str, Approval]:

@@ -20,9 +20,7 @@ from olm_gc.kube.kubeconfig import Kubeconfig
 from olm_gc.model.errors import Exit, InputError
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import counted
-from olm_gc.reports.describe import describe, describe_fleet
-from olm_gc.reports.document import decode_one
-from olm_gc.reports.report import fleet_status
+from olm_gc.reports.report import fleet_document, fleet_status
 
 OPTIONS = (*DELETING, "from_file", "interactive", "operator", "owner", "all_contexts", "fail_on_orphans")
 
@@ -72,7 +70,7 @@ async def sweep(settings: Settings, *, words: Sequence[str] = ("sweep",)) -> Exi
             report, cluster = await scan.scan(api, settings, settings.request)
         approvals = None
         if settings.interactive and not settings.dry_run:
-            approvals = review(decode_one(describe(report)))
+            approvals = review(report.document())
             plan.narrowed(report, cluster, settings.request, approvals)
         del cluster
         return await carry_out(api, report, approvals, words=words)
@@ -88,5 +86,5 @@ async def _fleet(settings: Settings, words: Sequence[str]) -> Exit:
         raise InputError("the kubeconfig has no contexts; pass --kubeconfig or set KUBECONFIG")
     with terminal.progress(f"Reading {counted(len(contexts), 'cluster')}"):
         reports = await scan.scan_fleet(settings, contexts)
-    terminal.show_data(describe_fleet(reports, words), settings.output)
+    terminal.show_data(fleet_document(reports, words), settings.output)
     return fleet_status(reports)

@@ -28,17 +28,17 @@ def note(text: str) -> None:
     show(wrapped(text), err=True)
 
 
-def show_data(data: dict[str, Any], output: str) -> None:
+def show_data(data: object, output: str) -> None:
     """Write a report in any format, or other data as JSON or YAML."""
     text = formats.render(output, data)
-    if output == "table":
+    if output in formats.TERMINAL:
         show([text.removesuffix("\n")])
     else:
         # As bytes, since a page or a spreadsheet is UTF-8 whatever the locale is.
         click.echo(text.encode(), nl=False)
 
 
-def answer(output: str, data: dict[str, Any], table: Iterable[str]) -> None:
+def answer(output: str, data: object, table: Iterable[str]) -> None:
     """The result of a command that has only a table, JSON and YAML."""
     if output == "table":
         show(table)

@@ -19,7 +19,8 @@ from olm_gc.model.policy import Approval
 from olm_gc.model.request import PodReads, Request
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import series
-from olm_gc.reports.report import SCHEMA, Report
+from olm_gc.reports.report import Report
+from olm_gc.reports.schema import SCHEMA
 
 _REVIEW_KEYS = ("approved", "approvedReasons")
 _MAKE_ONE = "save one with olm-gc sweep --dry-run -o json"

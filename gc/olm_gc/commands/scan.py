@@ -21,6 +21,7 @@ from olm_gc.model.request import Request
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import counted, series
 from olm_gc.reports.report import Origin, Report, idle_excludes
+from olm_gc.reports.schema import NotSeen
 from olm_gc.sources.base import Source, read_cluster
 from olm_gc.sources.dump.source import DumpSource
 from olm_gc.sources.reachable import ReachableSource
@@ -58,6 +59,15 @@ def _warnings(evidence: Evidence, report: Report) -> Iterator[str]:
         yield f"--fail-on-orphans ignores {counted(waiting, 'leftover')} within grace; pass --grace 0s"
     if not cluster.from_dump:
         yield from _stalled_deletions(cluster, report.generated_at)
+
+
+def _not_seen(cluster: Cluster) -> Iterator[NotSeen]:
+    # Every cluster has this role, so a dump without it was taken without RBAC.
+    if cluster.from_dump and all(role.name != "cluster-admin" for role in cluster.items(kinds.CLUSTER_ROLE)):
+        yield NotSeen(kinds.CLUSTER_ROLE.resource)
+    for kind, listing in cluster.listings.items():
+        if kind.informational and (listing.denied or listing.problem):
+            yield NotSeen(kind.resource, f"list {kind.resource}" if listing.denied else None)
 
 
 def _stalled_deletions(cluster: Cluster, now: datetime) -> Iterator[str]:
@@ -118,6 +128,7 @@ def fill(report: Report, cluster: Cluster, request: Request) -> None:
     )
     failed = {kind for kind, each in cluster.listings.items() if each.problem or each.denied}
     report.read = sorted(kind.name for kind in whole if kind not in failed and not kind.view_of)
+    report.not_seen = list(_not_seen(cluster))
     evidence = Evidence(cluster, request)
     report.warnings += _warnings(evidence, report)
     if request.only is None:

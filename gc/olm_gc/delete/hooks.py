@@ -7,16 +7,26 @@ import structlog
 
 from olm_gc.backup.backup_format import Saved
 from olm_gc.model.findings import Action, Finding
-from olm_gc.model.findings_json import finding_to_json
+from olm_gc.model.objects import Ref
 
 log = structlog.get_logger()
 
-_AUDITED = ("kind", "namespace", "name", "uid", "verdict", "rule", "reason", "owners", "message")
+
+def _address(ref: Ref) -> dict[str, str | None]:
+    return {"kind": ref.kind, "namespace": ref.namespace or None, "name": ref.name}
 
 
 def audit(finding: Finding, backup: str) -> None:
     """The one line that a deletion, or its failure, leaves in the log."""
-    fields = {key: value for key, value in finding_to_json(finding).items() if key in _AUDITED}
+    fields = {
+        **_address(finding.obj.ref),
+        "uid": finding.obj.uid,
+        "verdict": str(finding.verdict),
+        "rule": finding.rule and str(finding.rule),
+        "reason": str(finding.reason),
+        "message": finding.message,
+        "owners": [_address(owner.ref) for owner in finding.owners],
+    }
     if finding.action is Action.DELETED:
         log.info("deleted", **fields, backup=backup)
     else:

@@ -26,7 +26,7 @@ from olm_gc.model.kinds import AnyKind
 from olm_gc.model.request import Request
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import sentence, series
-from olm_gc.reports.report import SCHEMA
+from olm_gc.reports.schema import SCHEMA
 from olm_gc.sources.base import read_into
 from olm_gc.sources.reachable import ReachableSource
 

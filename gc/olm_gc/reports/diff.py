@@ -5,17 +5,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
+from msgspec import UNSET
 
 from olm_gc.model import kinds
-from olm_gc.model.cluster import Problem
 from olm_gc.model.errors import InputError
 from olm_gc.model.findings import Action
 from olm_gc.model.objects import Ref
 from olm_gc.model.patterns import parse_pattern
-from olm_gc.reports.document import Document, Entry
-from olm_gc.reports.report import SCHEMA
+from olm_gc.reports.schema import SCHEMA, Document, Entry, Problem
 
-_COMPARED = ("verdict", "reason", "risk", "instances", "uid")
+_COMPARED = ("verdict", "reason", "risk", "instances", "uid", "package")
 _SPELLINGS = kinds.spellings(kinds.BY_NAME.values())
 
 
@@ -55,7 +54,7 @@ class Diff:
             "complete": not self.problems,
             **{name: [each.to_json() for each in changes] for name, changes in self.lists.items()},
             "unchanged": self.unchanged,
-            "problems": [problem._asdict() for problem in self.problems],
+            "problems": self.problems,
             "warnings": self.warnings,
         }
 
@@ -108,7 +107,7 @@ def _pairs(
 
 
 def _key(entry: Entry) -> tuple[str, Ref]:
-    return entry.api_version.rpartition("/")[0], entry.ref
+    return entry.group, entry.ref
 
 
 def _standing(document: Document) -> dict[tuple[str, Ref], Entry]:
@@ -119,12 +118,10 @@ def _compare(before: Document, after: Document, diff: Diff) -> None:
     context = after.context or before.context
     was, now = _standing(before), _standing(after)
     deleted = {_key(each) for each in after.entries if each.action is Action.DELETED}
-    # A report with no version is from before packages were named.
-    compared = (*_COMPARED, "package") if before.version and after.version else _COMPARED
     for key, entry in now.items():
         if key not in was:
             diff.new.append(Change(context, entry))
-        elif fields := _differences(was[key], entry, compared):
+        elif fields := _differences(was[key], entry):
             diff.changed.append(Change(context, entry, fields))
         else:
             diff.unchanged += 1
@@ -136,16 +133,12 @@ def _compare(before: Document, after: Document, diff: Diff) -> None:
         diff.warnings.append("the second report is older than the first; give OLD, then NEW")
     if before.reached and after.reached and bool(before.cluster) != bool(after.cluster):
         diff.warnings.append("only one report is of a dump; check that both are of the same cluster")
-    if after.reached and not after.version:
-        diff.warnings.append(
-            "the later report does not record --kinds or --owner, so both are taken as unset"
-        )
 
 
-def _differences(old: Entry, new: Entry, compared: Sequence[str]) -> dict[str, Any]:
-    found = {name: getattr(old, name) for name in compared if getattr(old, name) != getattr(new, name)}
+def _differences(old: Entry, new: Entry) -> dict[str, Any]:
+    found = {name: getattr(old, name) for name in _COMPARED if getattr(old, name) != getattr(new, name)}
     # A count that could not be taken, as in a dump, says nothing about a change.
-    if None in (old.instances, new.instances):
+    if not (isinstance(old.instances, int) and isinstance(new.instances, int)):
         found.pop("instances", None)
     return found
 
@@ -153,7 +146,7 @@ def _differences(old: Entry, new: Entry, compared: Sequence[str]) -> dict[str, A
 def _left_out(entry: Entry, before: Document, after: Document) -> str:
     """Why the later report's scope does not cover the object."""
     scope = after.settings
-    if after.command not in ("sweep", "operators", before.command) or after.to_delete is not None:
+    if after.command not in ("sweep", "operators", before.command) or after.to_delete is not UNSET:
         return f"the later report covers only what {after.command} looked at"
     if scope.kinds and kinds.BY_NAME.get(entry.kind) not in [
         _SPELLINGS.get(k.lower(), k) for k in scope.kinds
@@ -184,19 +177,16 @@ def _unread(entry: Entry, before: Document, after: Document) -> str:
     kind = kinds.BY_NAME.get(entry.kind)
     if not after.reached:
         return "its cluster was not reached"
-    if kind and any(each.resource == kind.plural for each in after.unread):
+    if kind and any(each.resource == kind.plural for each in after.problems):
         return f"{kind.plural} could not be read"
-    if after.read is not None and entry.kind not in after.read and not _lost_its_crd(entry, before, after):
+    if entry.kind not in after.read and not _lost_its_crd(entry, before, after):
         return (
             f"no {entry.kind} was read" if after.cluster else f"the dump may have left out every {entry.kind}"
         )
     # A finding that cannot be checked is still listed, as unknown. These are left out instead.
-    if entry.is_inventory:
-        if after.read is None:
-            return "the later report is from an olm-gc that did not look for it"
-        lost = set(before.read or ()) - set(after.read)
-        if not after.complete or (lost and set(after.warnings) - set(before.warnings)):
-            return "something that its check needs may not have been read"
+    saw_less = not after.complete or any(kind not in before.not_seen for kind in after.not_seen)
+    if entry.is_inventory and saw_less:
+        return "something that its check needs may not have been read"
     return ""
 
 
@@ -205,6 +195,6 @@ def _lost_its_crd(entry: Entry, before: Document, after: Document) -> bool:
 
     def has_crd(document: Document) -> bool:
         crds = (each for each in _standing(document).values() if each.kind == kinds.CRD.name)
-        return any(each.name.partition(".")[2] == _key(entry)[0] for each in crds)
+        return any(each.name.partition(".")[2] == entry.group for each in crds)
 
-    return kinds.CRD.name in (after.read or ()) and has_crd(before) and not has_crd(after)
+    return kinds.CRD.name in after.read and has_crd(before) and not has_crd(after)

@@ -13,6 +13,7 @@ from olm_gc.model.cluster import Problem
 from olm_gc.model.objects import Ref
 from olm_gc.model.settings import Mark, Protection, Settings, format_duration, key_of
 from olm_gc.model.text import printable
+from olm_gc.reports import schema
 
 _NARROWEST, _WIDEST = 40, 140
 _TARGET = ("kubeconfig", "context", "as_", "as_group", "state_namespace")
@@ -54,7 +55,7 @@ def place(context: str, server: str) -> list[str]:
     return [*heading(f"Context {context}" + (f", server {server}" if server else "")), ""]
 
 
-def gaps(problems: Sequence[Problem], warnings: Sequence[str] = ()) -> Iterator[str]:
+def gaps(problems: Sequence[Problem | schema.Problem], warnings: Sequence[str] = ()) -> Iterator[str]:
     for problem in problems:
         yield from tagged("Problem:", "red", problem.message, "")
     for warning in warnings:

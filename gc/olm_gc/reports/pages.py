@@ -1,4 +1,4 @@
-"""Filling a template with a report. Every value passes through the format's escape function."""
+"""Filling a template. Every value passes through the format's escape function."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,12 +6,12 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from olm_gc.model.text import printable
-from olm_gc.reports import summary
-from olm_gc.reports.document import Fleet, clusters_of, decode
+from olm_gc.model.text import counted, printable
+from olm_gc.reports import summary, words
+from olm_gc.reports.schema import Document, Fleet, clusters_of
 
 
-def fill(template: str, data: dict[str, Any], escape: Callable[[str], str]) -> str:
+def fill(template: str, escape: Callable[[str], str], **values: object) -> str:
     def finalize(value: object) -> Markup:
         return value if isinstance(value, Markup) else Markup(escape(printable(str(value))))
 
@@ -25,11 +25,15 @@ def fill(template: str, data: dict[str, Any], escape: Callable[[str], str]) -> s
         keep_trailing_newline=True,
     )
     environment.filters["printable"] = printable
-    report = decode(data)
+    environment.globals |= {"summary": summary, "words": words, "counted": counted}
+    return environment.get_template(template).render(values)
+
+
+def of_report(report: Document | Fleet) -> dict[str, Any]:
+    """The values that a report's templates take."""
     documents = clusters_of(report)
-    return environment.get_template(template).render(
-        summary=summary,
-        fleet=report if isinstance(report, Fleet) else None,
-        documents=documents,
-        entries=[entry for document in documents for entry in document.entries],
-    )
+    return {
+        "fleet": report if isinstance(report, Fleet) else None,
+        "documents": documents,
+        "entries": [entry for document in documents for entry in document.entries],
+    }

@@ -1,9 +1,10 @@
-"""A sweep's result, and its JSON. Scripts depend on these field names."""
+"""What one run has found and done so far. `Report.document` writes that down in the report's schema."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any
+
+from msgspec import UNSET
 
 from olm_gc import __version__
 from olm_gc.judge.inventory.finder import delete_command
@@ -11,13 +12,16 @@ from olm_gc.judge.inventory.operators import Operator
 from olm_gc.model.cluster import Cluster, Problem
 from olm_gc.model.errors import Exit
 from olm_gc.model.findings import INVENTORY, Action, Finding, Verdict
-from olm_gc.model.findings_json import finding_to_json, ref_to_json
 from olm_gc.model.objects import Ref
 from olm_gc.model.policy import Policy
 from olm_gc.model.settings import Settings, format_duration
 from olm_gc.model.text import series
+from olm_gc.reports import schema
+from olm_gc.reports.schema import Document, Entry, Fleet
+from olm_gc.reports.suggestions import suggestions
 
-SCHEMA = 1
+# These delete a chosen set of objects, which the verdicts alone do not show.
+_CHOOSING = ("apply", "purge", "uninstall")
 
 
 @dataclass(frozen=True)
@@ -35,14 +39,14 @@ class Report:
     settings: Settings
     # None for a dump.
     origin: Origin | None
-    findings: list[Finding] = field(default_factory=list)
-    remains: list[Finding] = field(default_factory=list)
-    broken: list[Finding] = field(default_factory=list)
+    # The findings, what remains and what is broken.
+    entries: list[Finding] = field(default_factory=list)
     operators: list[Operator] = field(default_factory=list)
     # Every package that the cluster has a trace of, whatever narrows the report.
     packages: list[str] = field(default_factory=list)
     # The kinds that were listed without a failure.
     read: list[str] = field(default_factory=list)
+    not_seen: list[schema.NotSeen] = field(default_factory=list)
     # For a preview: its package, and what would be deleted without olm-gc.
     previewed: str = ""
     removed: list[Finding] = field(default_factory=list)
@@ -66,19 +70,16 @@ class Report:
         return not self.problems
 
     @property
-    def entries(self) -> list[Finding]:
-        """The findings, what remains and what is broken, in one list."""
-        return [*self.findings, *self.remains, *self.broken]
+    def findings(self) -> list[Finding]:
+        return [entry for entry in self.entries if entry.verdict not in INVENTORY]
 
-    @entries.setter
-    def entries(self, entries: Sequence[Finding]) -> None:
-        self.findings = [each for each in entries if each.verdict not in INVENTORY]
-        self.remains = [each for each in entries if each.verdict is Verdict.REMAINS]
-        self.broken = [each for each in entries if each.verdict is Verdict.BROKEN]
+    @property
+    def remains(self) -> list[Finding]:
+        return [entry for entry in self.entries if entry.verdict is Verdict.REMAINS]
 
     def record(self, outcomes: Mapping[str, Finding]) -> None:
         """Put the deleter's outcomes, by UID, in place of the entries that it was given."""
-        self.entries = [outcomes.get(each.obj.uid, each) if each.deletable else each for each in self.entries]
+        self.entries = [outcomes.get(e.obj.uid, e) if e.deletable else e for e in self.entries]
 
     @property
     def deletable(self) -> list[Finding]:
@@ -93,58 +94,68 @@ class Report:
         found = any(finding.verdict is Verdict.ORPHAN for finding in self.findings)
         return Exit.ORPHANS if found and self.settings.fail_on_orphans else Exit.COMPLETE
 
-    def to_json(self) -> dict[str, Any]:
-        origin = self.origin
-        previewed = {
-            "preview": {"package": self.previewed},
-            "removed": list(map(finding_to_json, self.removed)),
-        }
-        return {
-            "schema": SCHEMA,
-            "generatedAt": f"{self.generated_at:%Y-%m-%dT%H:%M:%SZ}",
-            "version": __version__,
-            "user": origin and origin.user,
-            "dryRun": self.dry_run,
-            "complete": self.complete,
-            "source": "cluster" if origin else "dump",
-            "cluster": origin
-            and {"context": origin.context, "server": origin.server, "uid": origin.uid or None},
-            "settings": {
-                "grace": format_duration(self.settings.grace),
-                "olmRemoved": list(self.settings.olm_removed),
-                "exclude": list(self.settings.exclude),
-                "marks": self.settings.marks_as_written,
-                "protect": [each.as_written for each in self.settings.protect],
-                "kinds": list(self.settings.kinds),
-                "owner": list(self.settings.owner),
-                "operator": list(self.settings.operator),
-                "catalogNamespaces": list(self.settings.catalog_namespaces),
-            },
-            "read": self.read,
-            "operators": list(map(_operator_to_json, self.operators)),
-            "findings": [finding_to_json(finding) for finding in self.findings],
-            "remains": [finding_to_json(each) for each in self.remains],
-            "broken": [finding_to_json(each) for each in self.broken],
-            **(previewed if self.previewed else {}),
-            "problems": [problem._asdict() for problem in self.problems],
-            "warnings": self.warnings,
-            "skipped": [ref_to_json(ref) | {"note": note} for ref, note in self.skipped],
-            "backups": self.backups,
-            "error": self.error or None,
-        }
+    def document(self, words: Sequence[str] = ("sweep",)) -> Document:
+        """`words` are the command and its arguments."""
+        origin, entries = self.origin, list(map(Entry.of, self.entries))
+        document = Document(
+            generated_at=_stamp(self.generated_at),
+            version=__version__,
+            user=origin.user if origin else None,
+            command=words[0],
+            dry_run=self.dry_run,
+            complete=self.complete,
+            source="cluster" if origin else "dump",
+            cluster=schema.Origin(origin.context, origin.server, origin.uid or None) if origin else None,
+            files=list(self.settings.from_file),
+            settings=_scope(self.settings),
+            read=self.read,
+            not_seen=self.not_seen,
+            operators=list(map(_operator, self.operators)),
+            findings=[entry for entry in entries if not entry.is_inventory],
+            remains=[entry for entry in entries if entry.verdict is Verdict.REMAINS],
+            broken=[entry for entry in entries if entry.verdict is Verdict.BROKEN],
+            preview=schema.Preview(self.previewed) if self.previewed else UNSET,
+            removed=list(map(Entry.of, self.removed)) if self.previewed else UNSET,
+            problems=[schema.Problem(problem.resource, problem.message) for problem in self.problems],
+            warnings=self.warnings,
+            skipped=[schema.Skipped.at(ref, note=note) for ref, note in self.skipped],
+            backups=self.backups,
+            error=self.error or None,
+            to_delete=[entry.obj.uid for entry in self.deletable] if words[0] in _CHOOSING else UNSET,
+        )
+        document.suggestions = list(suggestions(document, self.settings, words))
+        return document
 
 
-def _operator_to_json(operator: Operator) -> dict[str, Any]:
-    return {
-        "package": operator.package,
-        "state": "installed" if operator.installed else "uninstalled",
-        "namespaces": operator.namespaces,
-        "csvs": operator.csvs,
-        "counts": {
+def _stamp(moment: datetime) -> str:
+    return f"{moment:%Y-%m-%dT%H:%M:%SZ}"
+
+
+def _scope(settings: Settings) -> schema.Scope:
+    return schema.Scope(
+        grace=format_duration(settings.grace),
+        olm_removed=list(settings.olm_removed),
+        exclude=list(settings.exclude),
+        marks=[mark.as_written for mark in settings.marks],
+        protect=[protection.as_written for protection in settings.protect],
+        kinds=list(settings.kinds),
+        owner=list(settings.owner),
+        operator=list(settings.operator),
+        catalog_namespaces=list(settings.catalog_namespaces),
+    )
+
+
+def _operator(operator: Operator) -> schema.Operator:
+    return schema.Operator(
+        package=operator.package,
+        state="installed" if operator.installed else "uninstalled",
+        namespaces=operator.namespaces,
+        csvs=operator.csvs,
+        counts={
             str(verdict): operator.counts[verdict] for verdict in Verdict if verdict is not Verdict.REMOVED
         },
-        "unused": [ref_to_json(ref) | delete_command(ref)._asdict() for ref in operator.unused],
-    }
+        unused=[schema.Unused.at(ref, **delete_command(ref)._asdict()) for ref in operator.unused],
+    )
 
 
 def idle_excludes(cluster: Cluster, findings: Sequence[Finding], policy: Policy) -> Iterator[str]:
@@ -156,20 +167,20 @@ def idle_excludes(cluster: Cluster, findings: Sequence[Finding], policy: Policy)
             yield pattern.text
 
 
-def fleet_to_json(reports: Sequence[Report]) -> dict[str, Any]:
-    return {
-        "schema": SCHEMA,
-        "generatedAt": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
-        "version": __version__,
-        "user": series(dict.fromkeys(e.origin.user for e in reports if e.origin and e.origin.user)) or None,
-        "dryRun": True,
-        "complete": all(report.complete for report in reports),
-        "clusters": [
-            {"context": report.origin and report.origin.context} | report.to_json() for report in reports
-        ],
-    }
+def fleet_document(reports: Sequence[Report], words: Sequence[str] = ("sweep",)) -> Fleet:
+    clusters = [report.document(words) for report in reports]
+    for document in clusters:
+        document.listed_as = document.context
+    return Fleet(
+        generated_at=_stamp(datetime.now(UTC)),
+        version=__version__,
+        user=series(dict.fromkeys(document.user for document in clusters if document.user)) or None,
+        dry_run=all(document.dry_run for document in clusters),
+        complete=all(document.complete for document in clusters),
+        clusters=clusters,
+    )
 
 
 def fleet_status(reports: Sequence[Report]) -> Exit:
     statuses = {report.status for report in reports}
-    return next((each for each in (Exit.INCOMPLETE, Exit.ORPHANS) if each in statuses), Exit.COMPLETE)
+    return next((s for s in (Exit.FAILED, Exit.INCOMPLETE, Exit.ORPHANS) if s in statuses), Exit.COMPLETE)

@@ -5,10 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from msgspec import UNSET, structs
+
 from olm_gc.model.findings import Action, Level, Reason, Verdict
 from olm_gc.model.objects import Ref
 from olm_gc.model.text import counted, sentence, series
-from olm_gc.reports.document import Document, Entry, Fleet, Operator, Unused
+from olm_gc.reports.schema import Document, Entry, Fleet, Operator, Unused
 
 NO_OPERATOR = "no known operator"
 UNUSED = "No longer used by any operator. olm-gc never deletes these"
@@ -20,7 +22,6 @@ VERDICTS = {
     "remains": "OLM left it, and a sweep never deletes it. Its entry gives the next step.",
     "broken": "It points at something that is gone. It is kept unless a reviewer approves it.",
 }
-_THIN_DUMP = "the dump holds hardly any RBAC"
 _STATES = {state: rank for rank, state in enumerate(("deleted", "failed", *VERDICTS))}
 _LEVELS = {level: rank for rank, level in enumerate(Level)}
 
@@ -39,6 +40,14 @@ def tally(entries: Iterable[Entry]) -> str:
     counts = Counter(each.state for each in entries)
     states = sorted(counts, key=lambda state: _STATES.get(state, len(_STATES)))
     return ", ".join(_count(counts[state], state) for state in states)
+
+
+def selected(document: Document) -> list[Entry]:
+    """What the command deletes, or in a dry run would delete."""
+    if document.to_delete is UNSET:
+        return [entry for entry in document.findings if entry.verdict is Verdict.ORPHAN and not entry.note]
+    chosen = set(document.to_delete)
+    return [entry for entry in document.entries if entry.uid in chosen]
 
 
 def by_risk(entries: Sequence[Entry]) -> dict[Level, list[Entry]]:
@@ -78,7 +87,11 @@ def groups(document: Document, entries: Iterable[Entry] | None = None) -> list[G
     """Operators with orphans come first, and within that the riskiest. Running operators come last."""
     operators = {each.package: each for each in document.operators}
     found: dict[str, Group] = {}
+    chosen = set(document.to_delete or ())
     for entry in sorted(document.entries if entries is None else entries, key=_rank):
+        # Advice on how to get rid of an object would confuse where this very command deletes it.
+        if entry.action is Action.DELETED or (entry.uid in chosen and entry.action is Action.NONE):
+            entry = structs.replace(entry, next_step=UNSET, commands=UNSET)
         title = entry.package or (str(entry.owners[0].ref) if entry.owners else NO_OPERATOR)
         found.setdefault(title, Group(title, operators.get(title), [])).entries.append(entry)
 
@@ -186,8 +199,8 @@ def headline(documents: Sequence[Document]) -> str:
     if not entries:
         if not all(document.complete for document in documents):
             return "Nothing could be proved."
-        if any(warning.startswith(_THIN_DUMP) for document in documents for warning in document.warnings):
-            return "Nothing found in what the dump holds."
+        if any(document.not_seen for document in documents):
+            return f"Nothing found in what {'could be seen' if documents[0].cluster else 'the dump holds'}."
         return "Nothing to delete." if documents[0].command == "apply" else "No leftovers."
     packages = {each.package for each in entries if each.package}
     unowned = sum(not each.package for each in entries)
@@ -236,7 +249,7 @@ def appendices(document: Document) -> dict[str, list[tuple[Ref, str]]]:
     """Further lists of objects, by title, each object with a note."""
     skipped = [(each.ref, sentence(each.note)) for each in document.skipped]
     lists = {
-        "Removed by the uninstall itself": [(each.ref, each.message) for each in document.removed],
+        "Removed by the uninstall itself": [(each.ref, each.message) for each in document.removed or ()],
         "Gone" if document.command == "verify" else "Skipped": skipped,
     }
     return {title: things for title, things in lists.items() if things}

@@ -1,12 +1,23 @@
-"""One renderer for each format. A file here with `render(data) -> str` is the `-o` value of its name."""
+"""The values of `-o`. A renderer is imported only when it is used, since some take long to load."""
 
-import importlib
-import pkgutil
-from typing import Any
+from importlib import import_module
 
-NAMES = tuple(module.name for module in pkgutil.iter_modules(__path__))
+# The module here whose `render(report) -> str` writes each format.
+_RENDERERS = {
+    "table": "table",
+    "json": "json",
+    "yaml": "yaml",
+    "csv": "csv",
+    "html": "html",
+    "markdown": "markdown",
+    "junit": "junit",
+}
+NAMES = tuple(_RENDERERS)
+# These are for a person at a terminal, so they may be coloured.
+TERMINAL = ("table",)
+# These write any data. The others take a report's `Document` or `Fleet`.
+DATA = ("json", "yaml")
 
 
-def render(name: str, data: dict[str, Any]) -> str:
-    """`data` is the JSON of a report, on one cluster or on a fleet."""
-    return str(importlib.import_module(f"{__name__}.{name}").render(data))
+def render(name: str, report: object) -> str:
+    return str(import_module(f"{__name__}.{_RENDERERS[name]}").render(report))

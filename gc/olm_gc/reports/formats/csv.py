@@ -5,11 +5,12 @@ import io
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+
+from msgspec import UNSET
 
 from olm_gc.model.text import printable
 from olm_gc.reports import summary
-from olm_gc.reports.document import Document, Entry, clusters_of, decode
+from olm_gc.reports.schema import Document, Entry, Fleet, clusters_of
 
 _OBJECT_COLUMNS = (
     *("context", "package", "attribution", "verdict", "risk", "kind", "namespace", "name", "reason"),
@@ -29,8 +30,8 @@ _OPERATOR_COLUMNS = (
 )
 
 
-def render(data: dict[str, Any]) -> str:
-    documents = clusters_of(decode(data))
+def render(report: Document | Fleet) -> str:
+    documents = clusters_of(report)
     by_operator = documents[0].lists_operators
     out = io.StringIO()
     # Quoted throughout, so that a spreadsheet that splits at semicolons cannot start a cell inside a name.
@@ -51,7 +52,7 @@ def render(data: dict[str, Any]) -> str:
 
 def _cell(value: object) -> str:
     """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
-    text = "" if value is None else printable(str(value))
+    text = "" if value is None or value is UNSET else printable(str(value))
     return (
         f"'{text}" if unicodedata.normalize("NFKC", text).lstrip().startswith(("=", "+", "-", "@")) else text
     )
@@ -59,7 +60,7 @@ def _cell(value: object) -> str:
 
 def _operators(document: Document) -> Iterator[dict[str, object]]:
     for group in summary.every_operator(document):
-        counts, operator = Counter(each.verdict for each in group.entries), group.operator
+        counts, operator = Counter(str(each.verdict) for each in group.entries), group.operator
         yield {
             "package": group.title,
             "state": group.state,
@@ -74,7 +75,7 @@ def _objects(document: Document) -> Iterator[dict[str, object]]:
     for group in summary.groups(document):
         for entry in group.entries:
             yield _object(entry) | {"action": summary.action(document, entry)}
-    yield from map(_object, document.removed)
+    yield from map(_object, document.removed or ())
     for each in document.skipped:
         yield {
             **each.ref._asdict(),

@@ -1,11 +1,14 @@
 """One self-contained page, with no scripts, that prints well."""
 
-from typing import Any
-
 from markupsafe import escape
 
-from olm_gc.reports.pages import fill
+from olm_gc.reports import pages
+from olm_gc.reports.schema import Document, Fleet
 
 
-def render(data: dict[str, Any]) -> str:
-    return fill("report.html.j2", data, escape)
+def page(template: str, **values: object) -> str:
+    return pages.fill(template, escape, **values)
+
+
+def render(report: Document | Fleet) -> str:
+    return page("report.html.j2", **pages.of_report(report))

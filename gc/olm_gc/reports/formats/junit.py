@@ -1,18 +1,17 @@
 """JUnit XML for a CI system: an object that is still there fails, and one that is gone passes."""
 
-from typing import Any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from olm_gc.model.text import printable
 from olm_gc.reports import summary
-from olm_gc.reports.document import Document, clusters_of, decode
+from olm_gc.reports.schema import Document, Fleet, clusters_of
 
 _COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error"}
 
 
-def render(data: dict[str, Any]) -> str:
+def render(report: Document | Fleet) -> str:
     root = Element("testsuites", name="olm-gc")
-    root.extend([_suite(document) for document in clusters_of(decode(data))])
+    root.extend([_suite(document) for document in clusters_of(report)])
     for element in (root, *root):
         element.attrib |= {name: str(len(element.findall(f".//{tag}"))) for name, tag in _COUNTS.items()}
     indent(root)
@@ -34,7 +33,7 @@ def _suite(document: Document) -> Element:
                 element, "failure", type=printable(entry.verdict), message=printable(entry.message)
             )
             failure.text = "\n".join(printable(str(detail)) for detail in summary.details(entry))
-    for gone in (*document.removed, *document.skipped):
+    for gone in (*(document.removed or ()), *document.skipped):
         case(gone.ref)
     for problem in document.problems:
         SubElement(case(f"read {problem.resource}"), "error", message=printable(problem.message))

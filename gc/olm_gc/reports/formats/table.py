@@ -2,14 +2,15 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby
-from typing import Any
+
+from msgspec import UNSET
 
 from olm_gc.judge.reads.evidence import grouped
 from olm_gc.model.findings import Action
 from olm_gc.model.text import counted, printable
 from olm_gc.reports import summary
-from olm_gc.reports.document import Document, Entry, Fleet, decode
 from olm_gc.reports.lines import columns, gaps, heading, shell_line, tagged, to_copy, wrapped
+from olm_gc.reports.schema import Document, Entry, Fleet
 from olm_gc.reports.summary import Detail, Group
 
 _COLOURS = {
@@ -23,8 +24,7 @@ _COLOURS = {
 _DETAIL = " " * 6
 
 
-def render(data: dict[str, Any]) -> str:
-    report = decode(data)
+def render(report: Document | Fleet) -> str:
     return "\n".join(_fleet(report) if isinstance(report, Fleet) else _whole(report)) + "\n"
 
 
@@ -37,7 +37,7 @@ def body(document: Document) -> Iterator[str]:
     yield from (*heading(summary.subject(document)), "", *_by_risk([document]))
     if document.lists_operators:
         yield from _operators(document)
-    elif document.to_delete is not None:
+    elif document.to_delete is not UNSET:
         chosen = set(document.to_delete)
         for title, going in (("To keep", False), ("To delete" if document.dry_run else "The plan", True)):
             if entries := [each for each in document.entries if (each.uid in chosen) is going]:
@@ -101,7 +101,7 @@ def group(own: Group, *, full: bool = False) -> Iterator[str]:
         for entry, said in zip(entries, details, strict=True):
             yield from row(entry, [detail for detail in said if detail not in shared])
             if full:
-                for each in entry.commands:
+                for each in entry.commands or ():
                     yield from to_copy(each.command, each.destroys, _DETAIL + "  ")
         if shared:
             which = "Both" if len(entries) == 2 else f"All {len(entries)}"

@@ -1,9 +1,9 @@
 """The JSON's fields, as YAML."""
 
-from typing import Any
+import msgspec
 
 from olm_gc.files.documents import to_yaml
 
 
-def render(data: dict[str, Any]) -> str:
-    return to_yaml([data])
+def render(data: object) -> str:
+    return to_yaml([msgspec.to_builtins(data)])

@@ -1,0 +1,295 @@
+"""The one shape of a report, which is written, read back, diffed and rendered.
+
+Scripts depend on these field names, and plans and previews are stored in this shape. So a field may be
+added, with a default, but never renamed or removed. A field that may be UNSET is written only where it
+applies, and UNSET counts as false.
+"""
+
+from typing import Annotated, Any, Literal, Self
+
+import msgspec
+from msgspec import UNSET, UnsetType
+
+from olm_gc.model import kinds
+from olm_gc.model.errors import InputError
+from olm_gc.model.findings import INVENTORY, Action, Finding, Level, Reason, Verdict
+from olm_gc.model.objects import Ref
+from olm_gc.model.text import sentence
+
+SCHEMA = 1
+
+
+class Struct(msgspec.Struct, rename="camel", gc=False):
+    pass
+
+
+class Named(Struct, kw_only=True):
+    kind: str
+    namespace: str | None = None
+    name: str
+
+    @classmethod
+    def at(cls, ref: Ref, **fields: Any) -> Self:
+        return cls(kind=ref.kind, namespace=ref.namespace or None, name=ref.name, **fields)
+
+    @property
+    def ref(self) -> Ref:
+        return Ref(self.kind, self.namespace or "", self.name)
+
+
+class Skipped(Named, kw_only=True):
+    note: str
+
+
+class Objection(Struct):
+    reason: str
+    by: str
+    message: str = ""
+
+
+class Command(Struct):
+    command: str
+    destroys: str | None = None
+
+
+class Entry(Named, kw_only=True):
+    """One object of `findings`, `remains`, `broken` or `removed`."""
+
+    api_version: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    verdict: Verdict
+    rule: str | None = None
+    # Not an enum, since a later olm-gc may know more reasons.
+    reason: str
+    message: str = ""
+    action: Action = Action.NONE
+    note: str | None = None
+    owners: list[Named] = []
+    package: str | None = None
+    attribution: Literal["proven", "likely"] | None = None
+    package_evidence: str | None = None
+    risk: Level = Level.LOW
+    risk_message: str = ""
+    objections: list[Objection] = []
+    next_step: str | UnsetType | None = UNSET
+    commands: list[Command] | UnsetType = UNSET
+    # Of a CRD: how many custom resources it holds, or None if they could not be listed.
+    instances: int | UnsetType | None = UNSET
+    # How many roles go along when it is deleted.
+    roles: int | UnsetType = UNSET
+    # What a reviewer writes in a plan.
+    approved: bool | UnsetType | None = UNSET
+    approved_reasons: list[Reason] | UnsetType = UNSET
+
+    @classmethod
+    def of(cls, finding: Finding) -> Self:
+        obj, attribution, advice = finding.obj, finding.attribution, finding.advice
+        is_crd = obj.kind == kinds.CRD.name
+        return cls.at(
+            obj.ref,
+            api_version=obj.api_version,
+            uid=obj.uid,
+            resource_version=obj.version,
+            verdict=finding.verdict,
+            rule=finding.rule,
+            reason=finding.reason,
+            message=finding.message,
+            action=finding.action,
+            note=finding.note or None,
+            owners=[Named.at(owner.ref) for owner in finding.owners],
+            package=finding.package,
+            attribution=attribution and ("proven" if attribution.proven else "likely"),
+            package_evidence=attribution and sentence(attribution.evidence),
+            risk=finding.risk.level,
+            risk_message=finding.risk.message,
+            objections=[Objection(cause.reason, cause.by, cause.message) for cause in finding.objections],
+            next_step=advice.next_step if advice else UNSET,
+            commands=[Command(step.command, step.destroys) for step in advice.commands] if advice else UNSET,
+            instances=advice.instances if advice and is_crd else UNSET,
+            roles=len(finding.companions) if finding.companions or (advice and is_crd) else UNSET,
+        )
+
+    @property
+    def group(self) -> str:
+        """Its API group."""
+        return self.api_version.rpartition("/")[0]
+
+    @property
+    def state(self) -> str:
+        """What became of it, or else its verdict."""
+        return self.verdict if self.action is Action.NONE else self.action
+
+    @property
+    def is_inventory(self) -> bool:
+        return self.verdict in INVENTORY
+
+    def objects_with(self, reason: Reason) -> bool:
+        return any(objection.reason == reason for objection in self.objections)
+
+
+class Unused(Named, kw_only=True):
+    command: str = ""
+    destroys: str | None = None
+
+
+class Operator(Struct):
+    package: str
+    state: Literal["installed", "uninstalled"]
+    namespaces: list[str] = []
+    csvs: list[str] = []
+    counts: dict[str, int] = {}
+    unused: list[Unused] = []
+
+
+class Origin(Struct):
+    context: str = ""
+    server: str = ""
+    # The UID of kube-system, which tells clusters apart.
+    uid: str | None = None
+
+
+class Scope(Struct):
+    """The settings that the report was made with. None stands for one that it did not record."""
+
+    grace: str | None = None
+    olm_removed: list[str] = []
+    exclude: list[str] = []
+    marks: list[dict[str, Any]] = []
+    protect: list[dict[str, Any]] = []
+    kinds: list[str] = []
+    owner: list[str] = []
+    operator: list[str] = []
+    catalog_namespaces: list[str] | None = None
+
+
+class Problem(Struct):
+    resource: str
+    message: str
+
+
+class NotSeen(Struct):
+    """A kind that may hold more leftovers, although the verdicts that were given do not rest on it."""
+
+    resource: str
+    # The right that is missing, or None where the cause is another, such as a dump that lacks the kind.
+    right: str | None = None
+
+
+class Preview(Struct):
+    package: str
+
+
+class Suggestion(Struct):
+    purpose: str
+    arguments: list[str]
+
+
+class Totals(Struct):
+    """`reports/words.py` defines these words."""
+
+    leftovers: int = 0
+    deleted: int = 0
+    went_along: int = 0
+    failed: int = 0
+    skipped: int = 0
+
+
+class Document(Struct, kw_only=True):
+    """The report on one cluster or dump."""
+
+    # Its name in a fleet's report.
+    listed_as: str | UnsetType | None = msgspec.field(name="context", default=UNSET)
+    schema: int = SCHEMA
+    generated_at: str | None = None
+    version: str | None = None
+    user: str | None = None
+    command: str = "sweep"
+    dry_run: bool = True
+    complete: bool
+    source: Literal["cluster", "dump"] = "cluster"
+    cluster: Origin | None = None
+    files: list[str] = []
+    settings: Scope = msgspec.field(default_factory=Scope)
+    totals: Totals = msgspec.field(default_factory=Totals)
+    read: list[str] = []
+    not_seen: list[NotSeen] = []
+    operators: list[Operator] = []
+    findings: list[Entry]
+    remains: list[Entry] = []
+    broken: list[Entry] = []
+    preview: Preview | UnsetType = UNSET
+    removed: list[Entry] | UnsetType = UNSET
+    problems: list[Problem] = []
+    warnings: list[str] = []
+    skipped: list[Skipped] = []
+    backups: list[str] = []
+    error: str | None = None
+    to_delete: list[str] | UnsetType = UNSET
+    suggestions: list[Suggestion] = []
+
+    def __post_init__(self) -> None:
+        # Counted again when it is read, so that they agree with the entries of an edited file.
+        deleted = [entry for entry in self.entries if entry.action is Action.DELETED]
+        self.totals = Totals(
+            leftovers=len(self.entries) - len(deleted),
+            deleted=len(deleted),
+            went_along=sum(entry.roles or 0 for entry in deleted),
+            failed=sum(entry.action is Action.FAILED for entry in self.entries),
+            skipped=len(self.skipped),
+        )
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [*self.findings, *self.remains, *self.broken]
+
+    @property
+    def context(self) -> str:
+        return self.cluster.context if self.cluster else ""
+
+    @property
+    def reached(self) -> bool:
+        return self.cluster is None or bool(self.cluster.server)
+
+    @property
+    def lists_operators(self) -> bool:
+        """Whether its subject is the packages, and not their objects."""
+        return self.command == "operators" and not self.settings.operator
+
+
+class Fleet(Struct, kw_only=True):
+    schema: int = SCHEMA
+    generated_at: str | None = None
+    version: str | None = None
+    user: str | None = None
+    dry_run: bool = True
+    complete: bool = False
+    clusters: Annotated[list[Document], msgspec.Meta(min_length=1)]
+
+
+def clusters_of(report: Document | Fleet) -> list[Document]:
+    return report.clusters if isinstance(report, Fleet) else [report]
+
+
+def decode(data: dict[str, Any]) -> Document | Fleet:
+    if "clusters" in data:
+        return msgspec.convert(data, Fleet)
+    return msgspec.convert(data, Document)
+
+
+def parse(
+    data: dict[str, Any],
+    name: str,
+    what: str = "report",
+    fix: str = "save one with olm-gc sweep --dry-run -o json",
+) -> Document | Fleet:
+    """The data of the file with this name, which is meant to be a report, a plan or a preview."""
+    if not isinstance(data.get("schema"), int):
+        cause = f"is not an olm-gc {what}" if data else "is empty"
+        raise InputError(f"{name}: {cause}; {fix}")
+    if data["schema"] > SCHEMA:
+        raise InputError(f"{name}: was written by a later olm-gc; upgrade this one")
+    try:
+        return decode(data)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{name}: is not a {what}: {error}; fix it, or {fix}") from None

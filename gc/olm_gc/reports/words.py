@@ -1,0 +1,43 @@
+"""The words in which every command, metric and page counts. Each has one meaning.
+
+leftover     an object that a report lists and that still exists, whatever its verdict
+orphan       a leftover with that verdict, and no other
+deleted      olm-gc's own DELETE removed it; what somebody else removed first is skipped
+went along   Kubernetes removed it with a deleted object, as it does a CRD's roles; never counted as deleted
+failed       the DELETE was refused, or a finalizer keeps the object
+skipped      it was to be deleted, and olm-gc did not, because it had changed or was already gone
+"""
+
+from collections.abc import Mapping
+
+from olm_gc.model import kinds
+from olm_gc.model.findings import Verdict
+from olm_gc.model.text import counted
+
+_NOUNS = {kinds.CRD.name: "CRD", kinds.OPERATOR.name: "Operator object"}
+
+
+def of_kind(number: int, kind: str) -> str:
+    """As in `2 CRDs`."""
+    noun = _NOUNS.get(kind, kind)
+    if number != 1 and noun.endswith("s"):
+        return f"{number} {noun}{'es' if noun.endswith('ss') else ''}"
+    return counted(number, noun)
+
+
+def of_state(number: int, state: str) -> str:
+    """As in `2 orphans` or `2 held`."""
+    if state == Verdict.ORPHAN:
+        return counted(number, state)
+    return f"{number} {'remaining' if state == Verdict.REMAINS else state}"
+
+
+def leftovers(by_verdict: Mapping[str, int]) -> str:
+    """As in `5: 1 orphan, 4 remaining`."""
+    parts = [of_state(by_verdict[verdict], verdict) for verdict in Verdict if by_verdict.get(verdict)]
+    return f"{sum(by_verdict.values())}: {', '.join(parts)}" if parts else "none"
+
+
+def deleted(number: int, went_along: int) -> str:
+    """As in `165 deleted, 212 went along`."""
+    return f"{number} deleted" + (f", {went_along} went along" if went_along else "")
