@@ -3,10 +3,13 @@
 from collections.abc import Iterator, Sequence
 
 from olm_gc.model.objects import Conditions, Named, Obj, Ref, Struct, account, condition
+from olm_gc.model.requirements import CsvMeta
 from olm_gc.model.workloads import AccountConsumer, PodSpec
 
 COPIED_FROM = "olm.copiedFrom"
 OPERATOR_NAMESPACE = "olm.operatorNamespace"
+# On a Subscription that OLM made for a dependency.
+GENERATED_BY = "olm.generated-by"
 
 
 class Permission(Struct):
@@ -28,9 +31,17 @@ class Install(Struct):
     spec: Strategy | None = None
 
 
+class Definition(Struct):
+    """A CRD, whose name holds its group, or an aggregated API."""
+
+    name: str | None = None
+    group: str | None = None
+    kind: str | None = None
+
+
 class Definitions(Struct):
-    owned: tuple[Named, ...] | None = None
-    required: tuple[Named, ...] | None = None
+    owned: tuple[Definition, ...] | None = None
+    required: tuple[Definition, ...] | None = None
 
 
 class NativeApi(Struct):
@@ -44,6 +55,7 @@ class CsvSpec(Struct, rename={"native_apis": "nativeAPIs"}):
     replaces: str | None = None
     skips: tuple[str, ...] | None = None
     customresourcedefinitions: Definitions | None = None
+    apiservicedefinitions: Definitions | None = None
 
 
 class CsvStatus(Struct):
@@ -52,6 +64,7 @@ class CsvStatus(Struct):
 
 
 class Csv(AccountConsumer):
+    metadata: CsvMeta
     spec: CsvSpec | None = None
     status: CsvStatus | None = None
 

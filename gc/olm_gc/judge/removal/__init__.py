@@ -1,0 +1,1 @@
+"""What `uninstall` and `preview` decide about removing an installed operator."""

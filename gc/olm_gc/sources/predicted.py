@@ -1,0 +1,42 @@
+"""The cluster as it would be after an uninstall."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+from msgspec import structs
+
+from olm_gc.judge.removal.cascade import identity
+from olm_gc.model.backends import Crd
+from olm_gc.model.cluster import Cluster, Listing, Scopes
+from olm_gc.model.kinds import AnyKind
+from olm_gc.model.objects import Obj
+from olm_gc.model.olm import Csv
+from olm_gc.sources.base import Source
+
+
+class PredictedSource:
+    """A source without the `removed` objects. It answers from the first reading where it can."""
+
+    def __init__(self, source: Source, before: Cluster, removed: Collection[Obj]) -> None:
+        self._source = source
+        self._before = before
+        self._gone = set(map(identity, removed))
+        self._crds = {name for obj in removed if isinstance(obj, Csv) for name in obj.owned_crds}
+
+    async def begin(self) -> Cluster:
+        return replace(self._before, listings={})
+
+    async def read(self, kind: AnyKind, scopes: Scopes | None) -> Listing[Any]:
+        listing = self._before.listing(kind)
+        if listing.scopes is not None and (scopes is None or not all(map(listing.covers, scopes))):
+            listing = await self._source.read(kind, scopes)
+        return replace(
+            listing, items=[self._after(obj) for obj in listing.items if identity(obj) not in self._gone]
+        )
+
+    def _after(self, obj: Obj) -> Obj:
+        """OLM turns off the conversion webhook of a CRD whose CSV it sees deleted."""
+        if isinstance(obj, Crd) and obj.spec and obj.name in self._crds:
+            return structs.replace(obj, spec=structs.replace(obj.spec, conversion=None))
+        return obj
