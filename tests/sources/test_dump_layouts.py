@@ -171,6 +171,12 @@ def test_an_owner_that_was_not_read_is_unknown_and_not_gone(report, how):
     assert cases.findings(found)["ClusterRole/live"]["verdict"] == "unknown"
 
 
+def test_a_crds_label_shows_which_namespace_a_partial_dump_lacks(report):
+    crd = build.package_crd("Widget", "widget", namespace="apps")
+    found = report(velero_backup([*build.base(), *GONE, crd, build.role("cluster-admin")]))
+    assert "lacks apps," in found["problems"][0]["message"]
+
+
 def test_a_failed_list_of_workloads_leaves_no_orphan(report):
     found = report(support_bundle() | {"b/cluster-resources/deployments-errors.json": '{"ops": "hunter2"}'})
     assert (cases.orphans(found), [each["resource"] for each in found["problems"]]) == (
