@@ -3,25 +3,34 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
-from olm_gc.cli.main import cli as commands
+from olm_gc.cli import main
 from tests.support import cases
 from tests.support.process import OLM_GC
 
 DUMP = f"--from-file={cases.path('still-in-use')}"
 
 
-def test_help_has_examples_and_does_not_load_the_client():
+def test_every_command_is_in_the_table_and_has_examples():
+    files = Path(main.__file__).parent.glob("*.py")
+    defined = {path.stem for path in files if "\n@click.command(" in path.read_text()}
+    assert defined == {*main.COMMANDS, "default"}
+    for name in main.COMMANDS:
+        assert "Examples:" in CliRunner().invoke(main.cli, [name, "--help"]).stdout
+
+
+def test_the_version_and_the_list_of_commands_load_no_settings():
     script = (
         "import sys; from olm_gc.cli.main import cli\n"
-        "for words in ([], *([name] for name in cli.list_commands(None))):\n"
-        "    cli.main([*words, '--help'], standalone_mode=False)\n"
-        "assert 'kubernetes_asyncio' not in sys.modules"
+        "for word in ('--help', '--version'): cli.main([word], standalone_mode=False)\n"
+        "assert not {'pydantic', 'aiohttp', 'structlog', 'olm_gc.model.settings'} & set(sys.modules)"
     )
     shown = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
-    assert shown.count("Examples:") == len(commands.list_commands(None)) + 1
+    assert all(f"\n  {name} " in shown for name in main.COMMANDS)
 
 
 def test_flags_outrank_variables_which_outrank_the_file(cli):

@@ -12,7 +12,9 @@ import click
 
 from olm_gc.cli import operators, purge, sweep, terminal
 from olm_gc.cli.options import CONNECTION, JUDGING, examples, load, options
-from olm_gc.model.errors import Exit, UserError
+from olm_gc.demo import cluster, loader, programs
+from olm_gc.demo.control_plane import ControlPlane
+from olm_gc.model.errors import Exit
 from olm_gc.model.settings import Settings
 from olm_gc.reports import lines
 
@@ -39,13 +41,6 @@ def _act(title: str, step: Callable[[Settings], Awaitable[Exit]], settings: Sett
 
 
 def _demo(*, keep: bool) -> Exit:
-    try:
-        from olm_gc.demo import cluster, loader, programs
-        from olm_gc.demo.control_plane import ControlPlane
-    except ModuleNotFoundError as error:
-        raise UserError(
-            f"the demo needs {error.name}; in olm-gc's checkout, run pip install '.[demo]'"
-        ) from None
     _clean_up_on_signals()
     with terminal.progress("Fetching a Kubernetes control plane, the first time only"):
         folder = programs.find(programs.CONTROL_PLANE)

@@ -1,38 +1,103 @@
-"""The entry point, which finds each command in the file of its name."""
+"""The entry point, and the table of commands."""
 
 import gc
 import importlib
 import os
-import pkgutil
 import sys
-from pathlib import Path
 
 import click
+from click.shell_completion import CompletionItem
 
 from olm_gc import __version__
-from olm_gc.cli import sweep, terminal
-from olm_gc.cli.options import JUDGING, REPORT_FORMATS, examples, load, options
 from olm_gc.model.errors import Exit, InputError, UserError, suggest
 from olm_gc.model.text import printable
 
-_MODULES = sorted(module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)]))
+# Each is the `command` in the file of its name. That file is imported only when it is run, which keeps
+# --help quick, and keeps the worker's libraries out of a sweep.
+COMMANDS = {
+    "apply": "Delete exactly what a reviewed plan names.",
+    "backups": "List the worker's backups.",
+    "completion": "Print the completion script for bash, zsh or fish.",
+    "demo": "Clean up after invented operators, on a throw-away cluster.",
+    "diff": "Compare two saved reports of a cluster or a fleet.",
+    "doctor": "Check OLM's APIs, olm-gc's permissions and stuck operators.",
+    "explain": "Show why one object is deleted or kept.",
+    "history": "Show what olm-gc deleted, when, why and as whom.",
+    "operators": "List the operators, installed or not, and what each left.",
+    "pause": "Stop the worker and unattended sweeps until resume.",
+    "preview": "Show what uninstalling an operator would leave.",
+    "purge": "Delete what uninstalled operators left, empty CRDs too.",
+    "report": "Show a saved report, in any format.",
+    "restore": "Create again what a backup holds.",
+    "resume": "Say why the breaker tripped, and let deletions continue.",
+    "run": "Watch the cluster, and delete leftovers as they appear.",
+    "snapshot": "Write a dump to stdout, fit for a bug report.",
+    "status": "Show what the worker is doing.",
+    "sweep": "Find leftovers once, and delete the orphans.",
+    "verify": "Exit 4 while any object of a saved preview exists.",
+}
+
+_EPILOG = """\b
+Examples:
+  olm-gc --dry-run                 see what operators left behind
+  olm-gc explain sa/ops/builder    see why one object is deleted or kept
+  olm-gc sweep                     show the plan, ask, back up, delete
+  olm-gc demo                      try it on a throw-away cluster
+
+olm-gc COMMAND --help lists a command's options, such as --context and --kubeconfig. They are also
+OLM_GC_* variables, and keys in the --config file.
+
+Exit status: 0 complete; 1 failed or refused; 2 wrong usage or unreadable input; 3 incomplete;
+4 leftovers found by verify or --fail-on-orphans."""
+
+
+def _import(name: str) -> click.Command:
+    try:
+        command: click.Command = importlib.import_module(f"olm_gc.cli.{name}").command
+    except ModuleNotFoundError as error:
+        if name != "demo":
+            raise
+        raise UserError(
+            f"the demo needs {error.name}; in olm-gc's checkout, run pip install '.[demo]'"
+        ) from None
+    return command
 
 
 class _Commands(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # Options before the command's name need the settings, which take longer to load than all else here.
+        if not args or (args[0].startswith("-") and not set(args) <= {"-h", "--help", "--version"}):
+            ctx.meta["options"] = _import("default").params
+        return super().parse_args(ctx, args)
+
+    def get_params(self, ctx: click.Context) -> list[click.Parameter]:
+        return [*ctx.meta.get("options", ()), *super().get_params(ctx)]
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        ctx.meta.pop("options", None)
+        super().format_options(ctx, formatter)
+
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _MODULES:
-            return None
-        found = getattr(importlib.import_module(f"olm_gc.cli.{cmd_name}"), "command", None)
-        return found if isinstance(found, click.Command) else None
+        return _import(cmd_name) if cmd_name in COMMANDS else None
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [name for name in _MODULES if self.get_command(ctx, name)]
+        return list(COMMANDS)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        names = [
+            CompletionItem(name, help=COMMANDS[name]) for name in COMMANDS if name.startswith(incomplete)
+        ]
+        return [*names, *click.Command.shell_complete(self, ctx, incomplete)]
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
-        if not (ctx.resilient_parsing or self.get_command(ctx, args[0])):
-            raise InputError(f"unknown command {args[0]!r}; {suggest(args[0], self.list_commands(ctx))}")
+        if not (ctx.resilient_parsing or args[0] in COMMANDS):
+            raise InputError(f"unknown command {args[0]!r}; {suggest(args[0], COMMANDS)}")
         return super().resolve_command(ctx, args)
 
 
@@ -40,20 +105,11 @@ class _Commands(click.Group):
     cls=_Commands,
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"]},
-    epilog=examples(
-        "olm-gc --dry-run                 see what operators left behind",
-        "olm-gc explain sa/ops/builder    see why one object is deleted or kept",
-        "olm-gc sweep                     show the plan, ask, back up, delete",
-        "olm-gc demo                      try it on a throw-away cluster",
-        then="Every option is also an OLM_GC_* variable and a key in the --config file.\n\n"
-        "Exit status: 0 complete; 1 failed or refused; 2 wrong usage or unreadable input; 3 incomplete; "
-        "4 leftovers found by verify or --fail-on-orphans.",
-    ),
+    epilog=_EPILOG,
 )
-@options("dry_run", hidden=(*sweep.OPTIONS, *JUDGING), formats=REPORT_FORMATS)
 @click.version_option(__version__, message="olm-gc %(version)s")
 @click.pass_context
-def cli(context: click.Context, /, **_: object) -> Exit | None:
+def cli(context: click.Context, /, **_: object) -> object:
     """Find and delete what OLM leaves behind once an operator is gone.
 
     It never deletes what is in use, and what it cannot verify it keeps. With no command, --dry-run is the
@@ -61,11 +117,8 @@ def cli(context: click.Context, /, **_: object) -> Exit | None:
     """
     if context.invoked_subcommand:
         return None
-    settings = load()
-    if not settings.dry_run:
-        click.echo(context.get_help(), err=True)
-        return Exit.USAGE
-    return terminal.run(lambda: sweep.sweep(settings))
+    run = _import("default").callback
+    return run and run()
 
 
 def main() -> None:

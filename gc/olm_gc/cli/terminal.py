@@ -9,7 +9,11 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, MutableMapp
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+import anyio
 import click
+import structlog
+from rich.console import Console
+from rich.text import Text
 
 from olm_gc.model.errors import UserError
 from olm_gc.model.text import printable
@@ -52,8 +56,6 @@ def progress(label: str) -> Iterator[Callable[[str], None]]:
     if not sys.stderr.isatty():
         yield lambda _: None
         return
-    from rich.console import Console
-    from rich.text import Text
 
     with Console(stderr=True).status(Text(printable(label)), spinner="line") as status:
         yield lambda text: status.update(Text(printable(text)))
@@ -92,7 +94,6 @@ class _AsyncioErrors(logging.Handler):
     """Logs what failed and where. The exception's text and asyncio's further lines may quote a request."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        import structlog
 
         kind, _, trace = record.exc_info or (None, None, None)
         structlog.get_logger().error(
@@ -104,7 +105,6 @@ class _AsyncioErrors(logging.Handler):
 
 
 def configure_logs(log_format: str) -> None:
-    import structlog
 
     readable = log_format == "console" or (log_format == "auto" and sys.stderr.isatty())
     colours = sys.stderr.isatty() and not os.environ.get("NO_COLOR")
@@ -130,7 +130,6 @@ def configure_logs(log_format: str) -> None:
 
 def run(work: Callable[[], Awaitable[T]]) -> T:
     """Run async work, and unwrap the first error for the user from any task group."""
-    import anyio
 
     try:
         return anyio.run(work)

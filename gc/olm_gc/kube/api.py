@@ -15,6 +15,7 @@ import msgspec
 from olm_gc.judge.reads import keys
 from olm_gc.judge.reads.permissions import CLUSTER_IDENTITY, Need, Where
 from olm_gc.kube import wire
+from olm_gc.kube.client import open_client
 from olm_gc.kube.credentials import Credentials
 from olm_gc.kube.discovery import Discovery, Endpoint, discover
 from olm_gc.kube.errors import ApiError, TooLargeError
@@ -261,10 +262,15 @@ class Api:
 
 
 @asynccontextmanager
-async def connect(settings: Settings, observe: Observer = lambda *_: None) -> AsyncIterator[Api]:
-    context = Kubeconfig(settings.kubeconfig).select(next(iter(settings.context), None))
+async def connect(
+    settings: Settings, observe: Observer = lambda *_: None, kubeconfig: Kubeconfig | None = None
+) -> AsyncIterator[Api]:
+    context = (kubeconfig or Kubeconfig(settings.kubeconfig)).select(next(iter(settings.context), None))
     credentials = Credentials(context)
-    client = await credentials.client(settings.as_, settings.as_group)
+    # Sign in now, so that a plugin's prompt comes before any other output.
+    await credentials.current()
+    acting = {"as": settings.as_, "as-groups": settings.as_group} if settings.as_ else context.user
+    client = await open_client(context, acting)
     try:
         api = Api(Transport(client, credentials, settings.request_timeout, observe), context)
         api.trim = partial(keys.trim, policy=settings.policy)

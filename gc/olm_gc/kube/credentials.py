@@ -3,9 +3,7 @@
 import math
 import time
 from base64 import b64encode
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import anyio
 
@@ -13,9 +11,6 @@ from olm_gc.kube.errors import ConnectError
 from olm_gc.kube.kubeconfig import Context
 from olm_gc.kube.plugin import run_plugin
 from olm_gc.model.errors import InputError
-
-if TYPE_CHECKING:
-    from olm_gc.kube.client import Client
 
 _TOKEN_FILE_LIFE = 60
 _EXPIRY_MARGIN = 10
@@ -43,15 +38,6 @@ class Credentials:
     def withheld(self) -> bool:
         """Like kubectl, olm-gc sends no credentials over plain HTTP, where others could read them."""
         return not self._context.cluster["server"].startswith("https://")
-
-    async def client(self, as_user: str | None, as_groups: Sequence[str]) -> "Client":
-        # Importing the client library takes a third of a second, which a dump should not cost.
-        from olm_gc.kube.client import open_client
-
-        # Sign in now, so that a plugin's prompt comes before any other output.
-        await self.current()
-        acting = {"as": as_user, "as-groups": as_groups} if as_user else self._context.user
-        return await open_client(self._context, acting)
 
     async def current(self) -> Identity:
         # Checked before the lock too, since taking it costs every request a turn of the event loop.

@@ -3,12 +3,13 @@
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import aiohttp
 import anyio
 import msgspec
 
+from olm_gc.kube.client import Client
 from olm_gc.kube.credentials import Credentials
 from olm_gc.kube.errors import (
     PROXY_REFUSED,
@@ -22,9 +23,6 @@ from olm_gc.kube.errors import (
 )
 from olm_gc.model.objects import Named
 from olm_gc.model.text import printable
-
-if TYPE_CHECKING:
-    from olm_gc.kube.client import Client
 
 T = TypeVar("T")
 
@@ -67,7 +65,7 @@ class Status(msgspec.Struct):
 
 
 class Transport:
-    def __init__(self, client: "Client", credentials: Credentials, timeout: float, observe: Observer) -> None:
+    def __init__(self, client: Client, credentials: Credentials, timeout: float, observe: Observer) -> None:
         self._client = client
         self._credentials = credentials
         self._observe = observe
