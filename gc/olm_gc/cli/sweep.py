@@ -14,13 +14,11 @@ from olm_gc.cli.options import (
     options,
 )
 from olm_gc.cli.review import review
-from olm_gc.commands import plan, scan
+from olm_gc.commands import fleet, plan, scan
 from olm_gc.kube.api import connect
-from olm_gc.kube.kubeconfig import Kubeconfig
 from olm_gc.model.errors import Exit, InputError
 from olm_gc.model.settings import Settings
-from olm_gc.model.text import counted
-from olm_gc.reports.report import fleet_document, fleet_status
+from olm_gc.reports.report import fleet_document
 
 OPTIONS = (*DELETING, "from_file", "interactive", "operator", "owner", "all_contexts", "fail_on_orphans")
 
@@ -61,7 +59,7 @@ async def sweep(settings: Settings, *, words: Sequence[str] = ("sweep",)) -> Exi
         with terminal.progress("Reading the dump"):
             report = await scan.scan_dump(settings)
         return finish(report, words=words)
-    if settings.all_contexts or len(set(settings.context)) > 1:
+    if fleet.is_fleet(settings):
         return await _fleet(settings, words)
     if settings.interactive and not settings.dry_run:
         terminal.require_terminal("review", "save a plan with --dry-run -o json and use olm-gc apply")
@@ -80,11 +78,7 @@ async def _fleet(settings: Settings, words: Sequence[str]) -> Exit:
 
     if not settings.dry_run:
         raise InputError("deleting works on one cluster at a time; add --dry-run, or give one --context")
-    kubeconfig = Kubeconfig(settings.kubeconfig)
-    contexts = kubeconfig.contexts if settings.all_contexts else list(dict.fromkeys(settings.context))
-    if not contexts:
-        raise InputError("the kubeconfig has no contexts; pass --kubeconfig or set KUBECONFIG")
-    with terminal.progress(f"Reading {counted(len(contexts), 'cluster')}"):
-        reports = await scan.scan_fleet(settings, contexts)
+    with terminal.progress("Reading the clusters"):
+        reports = await scan.scan_fleet(settings)
     terminal.show_data(fleet_document(reports, words), settings.output)
-    return fleet_status(reports)
+    return fleet.worst(report.status for report in reports)

@@ -4,8 +4,7 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
 from datetime import datetime, timedelta
 
-import anyio
-
+from olm_gc.commands import fleet
 from olm_gc.judge import inventory
 from olm_gc.judge.inventory.operators import operators
 from olm_gc.judge.packages import bundles
@@ -15,7 +14,7 @@ from olm_gc.kube.api import Api, connect
 from olm_gc.kube.errors import ApiError
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster, Problem
-from olm_gc.model.errors import InputError, UserError, nearest
+from olm_gc.model.errors import InputError, nearest
 from olm_gc.model.findings import Reason, problems_of
 from olm_gc.model.request import Request
 from olm_gc.model.settings import Settings
@@ -26,7 +25,6 @@ from olm_gc.sources.base import Source, read_cluster
 from olm_gc.sources.dump.source import DumpSource
 from olm_gc.sources.reachable import ReachableSource
 
-_CONCURRENT_CLUSTERS = 16
 _STALLED_AFTER = timedelta(minutes=1)
 
 
@@ -184,20 +182,19 @@ async def scan_dump(settings: Settings) -> Report:
     return (await read_dump(settings, settings.request))[0]
 
 
-async def scan_fleet(settings: Settings, contexts: Sequence[str]) -> list[Report]:
-    reports: dict[str, Report] = {}
-    limiter = anyio.CapacityLimiter(_CONCURRENT_CLUSTERS)
+async def scan_fleet(settings: Settings) -> list[Report]:
+    async def scan_one(api: Api, own: Settings) -> Report:
+        return (await _scan(api, own, own.request))[0]
 
-    async def one(context: str) -> None:
-        own = settings.model_copy(update={"context": (context,), "all_contexts": False})
-        try:
-            async with limiter, connect(own) as api:
-                reports[context], _ = await _scan(api, own, own.request)
-        except UserError as error:
-            reports[context] = Report(own, Origin(context), problems=[Problem("cluster", str(error))])
+    reports = reports_of(await fleet.visit(settings, scan_one))
+    check_packages(settings.operator, *reports)
+    return reports
 
-    async with anyio.create_task_group() as group:
-        for context in contexts:
-            group.start_soon(one, context)
-    check_packages(settings.operator, *reports.values())
-    return [reports[context] for context in contexts]
+
+def reports_of(visits: Sequence[fleet.Visit[Report]]) -> list[Report]:
+    """A cluster that failed gets an incomplete report, which says why."""
+    return [
+        visit.result
+        or Report(visit.settings, Origin(visit.context), problems=[Problem("cluster", visit.error)])
+        for visit in visits
+    ]

@@ -181,7 +181,7 @@ class Protection(_Keys):
 
 class Settings(_Keys):
     kubeconfig: Text | None = Field(None, description="Kubeconfig to use instead of kubectl's choice.")
-    context: Texts = Field((), description="Kubeconfig context. Repeat it to dry-run several.")
+    context: Texts = Field((), description="Kubeconfig context. Repeat it where --all-contexts is offered.")
     as_: Text | None = Field(None, description="User to impersonate.")
     as_group: Texts = Field((), description="Group to impersonate, with --as. Repeatable.")
     state_namespace: Annotated[str, _checked(_namespace)] = Field(
@@ -212,7 +212,7 @@ class Settings(_Keys):
     yes: bool = Field(False, description="Do not ask.")
     output: Text = Field("table", description="Format on stdout.")
     from_file: Texts = Field((), description="Read a dump: a file, folder, archive or -. Repeatable.")
-    all_contexts: bool = Field(False, description="Dry-run every context of the kubeconfig.")
+    all_contexts: bool = Field(False, description="Every context of the kubeconfig, in parallel.")
     owner: Patterns = Field((), description="Only these owners' objects: [NAMESPACE/]NAME, with *.")
     operator: Names = Field((), description="Only these packages' objects. Repeatable.")
     interactive: bool = Field(False, description="Review operator by operator, held and suspect objects too.")

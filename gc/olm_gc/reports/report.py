@@ -179,8 +179,3 @@ def fleet_document(reports: Sequence[Report], words: Sequence[str] = ("sweep",))
         complete=all(document.complete for document in clusters),
         clusters=clusters,
     )
-
-
-def fleet_status(reports: Sequence[Report]) -> Exit:
-    statuses = {report.status for report in reports}
-    return next((s for s in (Exit.FAILED, Exit.INCOMPLETE, Exit.ORPHANS) if s in statuses), Exit.COMPLETE)

@@ -1,0 +1,60 @@
+"""Printing the answer of a command that works on one cluster or on a fleet."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import click
+
+from olm_gc.cli import terminal
+from olm_gc.commands.fleet import Visit, Work, is_fleet, visit, worst
+from olm_gc.kube.api import connect
+from olm_gc.model.errors import Exit, InputError
+from olm_gc.model.settings import Settings
+from olm_gc.model.text import counted, series
+from olm_gc.reports import lines
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What a command has to say of one cluster: `data` for JSON and YAML, and `table` for a person."""
+
+    data: Mapping[str, object]
+    table: Sequence[str]
+    status: Exit = Exit.COMPLETE
+
+
+async def answer(settings: Settings, work: Work[Answer], *, on_error: Exit = Exit.INCOMPLETE) -> Exit:
+    """Run `work` on the chosen clusters, and print. `on_error` is the status of a fleet's failed cluster."""
+    if settings.from_file:
+        command = click.get_current_context().info_name
+        raise InputError(
+            f"{command} works on a live cluster, and a dump is only reported on; drop --from-file"
+        )
+    if not is_fleet(settings):
+        async with connect(settings) as api:
+            only = await work(api, settings)
+        terminal.answer(settings.output, only.data, only.table)
+        return only.status
+    with terminal.progress("Asking the clusters"):
+        visits = await visit(settings, work)
+    clusters = [
+        {
+            "context": cluster.context,
+            "error": cluster.error or None,
+            **(cluster.result.data if cluster.result else {}),
+        }
+        for cluster in visits
+    ]
+    failed = [cluster.context for cluster in visits if cluster.error]
+    terminal.answer(settings.output, {"complete": not failed, "clusters": clusters}, _sections(visits))
+    if failed:
+        terminal.note(f"Failed on {len(failed)} of {counted(len(visits), 'cluster')}: {series(failed)}.")
+    return worst(cluster.result.status if cluster.result else on_error for cluster in visits)
+
+
+def _sections(visits: Sequence[Visit[Answer]]) -> Iterator[str]:
+    for number, cluster in enumerate(visits):
+        if number:
+            yield ""
+        yield from lines.heading(f"Context {cluster.context}")
+        yield from cluster.result.table if cluster.result else lines.wrapped(f"Failed: {cluster.error}")
