@@ -204,7 +204,7 @@ def test_what_is_not_stuck_is_not_named(objects):
 def test_a_stuck_state_is_named_once_with_its_fix(objects, verdict, words):
     [found] = examine(objects)
     assert f"{found.severity} {found.check}" == verdict
-    assert words in f"{found.message} {found.mend}"
+    assert words in f"{found.message} {found.fix}"
 
 
 def test_an_owner_counts_as_stuck_after_five_minutes():

@@ -8,8 +8,8 @@ from dataclasses import replace
 import msgspec
 
 from olm_gc.judge.verdicts import judge
-from olm_gc.model import kinds
-from olm_gc.model.cluster import Installer, Listing, Problem, StoredState
+from olm_gc.model import kinds, ledger
+from olm_gc.model.cluster import Listing, Problem, StoredState
 from olm_gc.model.request import Request
 from olm_gc.reports.schema import Entry
 from olm_gc.sources.base import read_cluster
@@ -37,13 +37,16 @@ class Source:
             )
             file.flush()
             self._dump = DumpSource([file.name])
-        self._installers = {uid: [Installer(*csv) for csv in csvs] for uid, csvs in world.ledger.items()}
+        self._installers = {
+            uid: ledger.Entry("", tuple(ledger.Installer(*csv) for csv in csvs))
+            for uid, csvs in world.ledger.items()
+        }
         self._problems = {read: Problem(read, "injected") for read in failing}
         self._narrow = narrow
 
     async def begin(self):
         cluster, problem = await self._dump.begin(), self._problems.get("ledger")
-        cluster.ledger = StoredState({} if problem else self._installers, problem)
+        cluster.ledger = StoredState({} if problem else self._installers, problem=problem)
         cluster.groups = self._problems.get("discovery", cluster.groups)
         return cluster
 

@@ -8,12 +8,12 @@ from olm_gc.kube.api import Query, connect
 from olm_gc.kube.discovery import Endpoint
 from olm_gc.kube.errors import ApiError
 from olm_gc.model import kinds
-from olm_gc.model.cluster import Installer
 from olm_gc.model.errors import UserError
+from olm_gc.model.ledger import Entry, Installer
 from olm_gc.model.objects import Meta, Obj
 from olm_gc.model.settings import Settings
 from olm_gc.state.configmaps import ConfigMaps
-from olm_gc.state.ledger import Entry, LedgerStore
+from olm_gc.state.ledger import LedgerStore
 from olm_gc.state.stored import load_state
 from tests.support import build
 from tests.support.cluster import STATE
@@ -33,11 +33,11 @@ async def test_a_large_ledger_is_sharded_and_one_change_writes_one_shard(proxy):
     entries = {str(uuid.UUID(int=number)): Entry("ClusterRole", installers) for number in range(12_000)}
     async with connect(settings_for(proxy)) as api:
         store = LedgerStore(ConfigMaps(api, STATE))
-        await store.save(entries)
+        await store.save(entries, {})
         assert len(proxy.sent("create")) > 4
         entries.popitem()
-        await store.save(entries)
-        await store.save(entries)
+        await store.save(entries, {})
+        await store.save(entries, {})
         assert len(proxy.sent("update")) == 1
         assert (await LedgerStore(ConfigMaps(api, STATE)).load()).entries == entries
 
@@ -51,7 +51,7 @@ async def test_a_later_ledger_is_neither_read_nor_overwritten(cluster, proxy):
         store = LedgerStore(ConfigMaps(api, STATE))
         assert "later olm-gc" in (await load_state(api, STATE)).problem.message
         with pytest.raises(UserError, match="later olm-gc"):
-            await store.save({})
+            await store.save({}, {})
     assert cluster.client.get(later)["data"] == {"format": "2"}
 
 

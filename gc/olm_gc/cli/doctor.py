@@ -37,7 +37,7 @@ def _table(result: Diagnosis) -> Iterator[str]:
         yield from lines.tagged(
             f"{check.severity:7}", _COLOURS[check.severity], f"{check.subject}: {check.message}", ""
         )
-        yield from lines.wrapped(check.mend, "    ")
+        yield from lines.wrapped(check.fix, "    ")
     yield from ("", *lines.gaps(result.problems))
     counts = Counter(check.severity for check in result.checks)
     total = f"{counted(counts[Severity.ERROR], 'error')}, {counted(counts[Severity.WARNING], 'warning')}."

@@ -47,10 +47,9 @@ async def warn_of_no_worker(api: Api, settings: Settings) -> None:
 
 async def _resume(settings: Settings) -> Exit:
 
-    effects = {
+    effects: dict[str, str] = {
         Cause.DELETIONS: "The count starts over. The orphans now waiting will be deleted, and not counted.",
         Cause.VANISHED: "Those owners' loss is accepted, and the orphans now waiting will be deleted.",
-        Cause.RETURNS: "The names reaped so far are forgotten; stop what recreates them, or exclude them.",
     }
 
     def accept(state: BreakerState) -> tuple[list[Trip], Trip | None]:

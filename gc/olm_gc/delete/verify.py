@@ -94,8 +94,7 @@ class Verifier:
 
     async def verify(self, nominees: Mapping[str, Finding]) -> Verified:
         async def load_state() -> StoredState:
-            made_with = {uid: each.made_with for uid, each in nominees.items()}
-            return replace(await self.load_state(), made_with=made_with)
+            return (await self.load_state()).with_made_with({uid: e.made_with for uid, e in nominees.items()})
 
         by_kind = _by_kind(each.obj for each in nominees.values())
         saved = _by_kind(obj for each in nominees.values() for obj in (each.obj, *each.companions))

@@ -41,8 +41,11 @@ class Check(NamedTuple):
     severity: Severity
     subject: str
     message: str
-    # How to fix it. The JSON has always called this field `mend`.
-    mend: str = ""
+    fix: str = ""
+
+    def to_json(self) -> dict[str, str]:
+        said = {"subject": self.subject, "message": self.message, "mend": self.fix}
+        return {"check": self.check, "severity": str(self.severity)} | said
 
 
 def error_if(certain: object) -> Severity:

@@ -53,7 +53,7 @@ class Diagnosis:
         return {
             "schema": SCHEMA,
             "complete": not self.problems,
-            "findings": [check._asdict() | {"severity": str(check.severity)} for check in self.checks],
+            "findings": [check.to_json() for check in self.checks],
             "problems": [problem._asdict() for problem in self.problems],
         }
 

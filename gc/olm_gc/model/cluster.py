@@ -1,11 +1,14 @@
 """What was read of a cluster, with every gap in it."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Generic, NamedTuple
+
+from msgspec import structs
 
 from olm_gc.model.adoption import Adoption
 from olm_gc.model.kinds import AnyKind, Kind, T_co
+from olm_gc.model.ledger import NO_ENTRY, Entries, Entry, Programs
 from olm_gc.model.objects import Obj, Ref
 
 
@@ -79,58 +82,34 @@ class Listing(Generic[T_co]):
         )
 
 
-class Installer(NamedTuple):
-    """A CSV whose InstallPlan wrote an object."""
-
-    namespace: str
-    name: str
-    packages: tuple[str, ...] = ()
-
-
-class Shipment(NamedTuple):
-    """An unpacked bundle that ships an object's kind and name."""
-
-    package: str
-    csv: str
-    # Of the manifest; see `Manifest`.
-    digest: str = ""
-    marks: tuple[str, ...] = ()
-    # Whether the bundle is in one of --catalog-namespaces, and whether the object is no older than it.
-    trusted: bool = False
-    came_first: bool = False
-    # Whether all of the bundle could be read.
-    whole: bool = True
-
-
-class Installation(NamedTuple):
-    """A ClusterExtension that used an account to install its package."""
-
-    extension: str
-    package: str
-
-
 @dataclass(frozen=True)
 class StoredState:
-    """The part that the worker's stored state plays in judging. Objects are keyed by UID."""
+    """The part that the worker's stored state plays in judging."""
 
-    installers: Mapping[str, Sequence[Installer]] = field(default_factory=dict)
+    entries: Entries = field(default_factory=dict)
+    programs: Programs = field(default_factory=dict)
     problem: Problem | None = None
     warnings: Sequence[str] = ()
-    # The owners of bindings that unmarked accounts were made with. The binding is deleted first.
-    made_with: Mapping[str, Sequence[Ref]] = field(default_factory=dict)
     # When entries were last found to be lost, in seconds since the epoch.
     lost_at: float | None = None
     # Why a sweep may not delete unattended: the breaker is tripped, or cannot be read.
     halt: str = ""
     # Whether a worker has stored anything in the state namespace.
     found: bool = False
-    shipments: Mapping[str, Sequence[Shipment]] = field(default_factory=dict)
-    # The objects that an InstallPlan created, rather than found.
-    created: Collection[str] = frozenset()
-    installer_accounts: Mapping[str, Sequence[Installation]] = field(default_factory=dict)
     # What the worker is set to protect, which sweeps honour too.
     excludes: Sequence[str] = ()
     protect: Sequence[Adoption] = ()
+
+    def entry(self, obj: Obj) -> Entry:
+        return self.entries.get(obj.uid, NO_ENTRY)
+
+    def with_made_with(self, owners: Mapping[str, tuple[Ref, ...]]) -> "StoredState":
+        """A deletion carries this fact itself, since it deletes the binding that shows it first."""
+        known = self.entries
+        told = {
+            uid: structs.replace(known.get(uid, NO_ENTRY), made_with=refs) for uid, refs in owners.items()
+        }
+        return replace(self, entries=known | told)
 
 
 # By API group, whether each served `version/kind`, in lower case, is namespaced. A group's value is None if

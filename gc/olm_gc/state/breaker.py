@@ -24,14 +24,13 @@ _CONFLICTS = 8
 class Cause(StrEnum):
     DELETIONS = "too-many-deletions"
     VANISHED = "owners-vanished"
-    # Only earlier versions trip for this. A name that keeps returning is now set aside.
-    RETURNS = "name-keeps-returning"
     PAUSED = "paused"
     DAMAGED = "damaged"
 
 
 class Trip(Struct):
-    cause: Cause
+    # A stored trip may have a cause that `Cause` does not know. It stops deletions like any other.
+    cause: str
     message: str
     at: float
 
@@ -66,6 +65,13 @@ class BreakerState(Struct):
     # When owners were deleted: those that count toward a trip, and all recent ones.
     vanished: dict[str, float] = {}
     departed: dict[str, float] = {}
+    # The owners that `olm-gc uninstall` removes, each with the time until which that may be at work.
+    uninstalls: dict[str, float] = {}
+
+    @property
+    def uninstalling_until(self) -> float:
+        """The worker deletes nothing before this time."""
+        return max(self.uninstalls.values(), default=0)
 
     def trip(self, cause: Cause, message: str, now: float) -> None:
         if self.tripped is None:
@@ -76,7 +82,7 @@ class BreakerState(Struct):
     def resume(self, now: float) -> list[Trip]:
         """Accept and return the causes. Whoever ends a pause has not seen what tripped it meanwhile."""
         trips = [self.tripped, *self.later] if self.tripped else []
-        count = 1 if trips and trips[0].cause is Cause.PAUSED else len(trips)
+        count = 1 if trips and trips[0].cause == Cause.PAUSED else len(trips)
         self.tripped, self.later = next(iter(trips[count:]), None), trips[count + 1 :]
         causes = {trip.cause for trip in trips[:count]}
         if causes & {Cause.DELETIONS, Cause.VANISHED}:
@@ -84,10 +90,9 @@ class BreakerState(Struct):
             self.accepted_at = now
         if Cause.VANISHED in causes:
             self.vanished = {}
-        for each in self.deletions.values():
-            if Cause.DELETIONS in causes:
-                each.counted, each.namespace = False, ""
-            each.name = "" if Cause.RETURNS in causes else each.name
+        if Cause.DELETIONS in causes:
+            for deletion in self.deletions.values():
+                deletion.counted, deletion.namespace = False, ""
         return trips[:count]
 
 

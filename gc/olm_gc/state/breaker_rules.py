@@ -118,12 +118,15 @@ class Rules:
         deleted = dict.fromkeys(sorted(before - alive), now)
         departed = sorted((state.departed | deleted).items(), key=lambda item: item[1])
         state.departed = {owner: at for owner, at in departed[-_MOST_DEPARTED:] if owner not in alive}
+        accounted_for = alive | self._replaced | state.uninstalls.keys()
+        window = settings.breaker_vanish_window
         state.vanished = {
             owner: at
             for owner, at in (deleted | state.vanished).items()
-            # An upgraded CSV has not vanished.
-            if now - at < settings.breaker_vanish_window and not (owner in alive or owner in self._replaced)
+            if now - at < window and owner not in accounted_for
         }
+        # An uninstall is remembered past its end, as our watch may show the deletion later.
+        state.uninstalls = {owner: until for owner, until in state.uninstalls.items() if now - until < window}
         gone, total = len(state.vanished), len(state.vanished) + len(alive)
         if total >= settings.breaker_vanish_min_owners and gone > total * settings.breaker_vanish_fraction:
             within = f"within {format_duration(settings.breaker_vanish_window)}"
@@ -158,7 +161,7 @@ class Rules:
     def admit(self, state: BreakerState, batch: Sequence[Nominee], now: float) -> int:
         """Count deletions before they are sent, so that a crash loses none. Returns how many may be sent."""
         limit, window = self._settings.breaker_max_deletes, self._settings.breaker_delete_window
-        if state.tripped:
+        if state.tripped or now < state.uninstalling_until:
             return 0
         for admitted, (finding, since) in enumerate(batch):
             uid, owner = _digest(finding.obj.uid), finding.claims[0].owner.name if finding.claims else ""
@@ -196,6 +199,10 @@ class Breaker:
     def trip(self) -> Trip | None:
         return self._seen.trip if self._seen else None
 
+    @property
+    def uninstalling(self) -> bool:
+        return self._clock() < self.state.uninstalling_until
+
     def observe(self, stored: ConfigMap) -> None:
         """Take a version that a watch delivered. One from before the trip is late or restored, no resume."""
         state = parse(stored)
@@ -205,9 +212,11 @@ class Breaker:
     def _note(self, state: BreakerState, version: str) -> None:
         trip = state.tripped
         if trip and trip != self.trip:
-            log.error("breaker tripped", cause=trip.cause, detail=trip.message, mend="olm-gc resume")
+            log.error("breaker tripped", cause=trip.cause, detail=trip.message, fix="olm-gc resume")
         elif self.trip and not trip:
             log.info("breaker resumed")
+            self._resumed()
+        if state.uninstalling_until < self.state.uninstalling_until:
             self._resumed()
         self.state, self._seen = state, Seen(trip, version) if trip else None
 
@@ -223,4 +232,6 @@ class Breaker:
         self._note(state, self._store.version)
         if batch and state.tripped:
             raise TrippedError(f"the breaker is tripped: {state.tripped.message}")
+        if batch and not admitted and self.uninstalling:
+            raise TrippedError("olm-gc uninstall is at work")
         return admitted

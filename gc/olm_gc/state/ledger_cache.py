@@ -1,5 +1,6 @@
 """The ledger in memory: who installed each object. Standbys keep one too, so a takeover loses no install."""
 
+import dataclasses
 from typing import Protocol
 
 import structlog
@@ -9,9 +10,11 @@ from olm_gc.judge.reads.evidence import Evidence
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster, Problem, StoredState
 from olm_gc.model.errors import UserError
+from olm_gc.model.ledger import Entries, Programs
 from olm_gc.state import ledger
 from olm_gc.state.configmaps import ConfigMaps
-from olm_gc.state.ledger import Entries, LedgerStore
+from olm_gc.state.learning import learn, merged_programs
+from olm_gc.state.ledger import LedgerStore
 
 log = structlog.get_logger()
 
@@ -28,13 +31,19 @@ class Ledger:
         self._store = LedgerStore(configmaps)
         self._lost_at: float | None = None
         self._problem: Problem | None = None
+        self._programs: Programs = {}
+        self._saved_programs: Programs = {}
         self.entries: Entries = {}
         # What is stored, as far as this leader knows. None until it has loaded that.
         self.saved: Entries | None = None
 
     @property
     def state(self) -> StoredState:
-        return ledger.stored_state(self.entries, self._lost_at, self._problem)
+        return StoredState(dict(self.entries), self._programs, self._problem, lost_at=self._lost_at)
+
+    @property
+    def unsaved(self) -> bool:
+        return self.entries != self.saved or self._programs != self._saved_programs
 
     async def cached_state(self) -> StoredState:
         return self.state
@@ -44,8 +53,8 @@ class Ledger:
         try:
             stored = await LedgerStore(self._configmaps).load()
         except UserError as error:
-            return ledger.stored_state(self.entries, self._lost_at, self._unreadable(error))
-        return ledger.stored_state(self.entries | self._merged(stored.entries), self._lost_at, self._problem)
+            return dataclasses.replace(self.state, problem=self._unreadable(error))
+        return dataclasses.replace(self.state, entries=self.entries | self._merged(stored.entries))
 
     def _unreadable(self, error: UserError) -> Problem:
         return ledger.unreadable(error, self._configmaps.namespace)
@@ -57,7 +66,7 @@ class Ledger:
             if self.saved is None or entry != self.saved.get(uid):
                 # Only a new leader takes over the stored grace. Later, our own is the newer one.
                 theirs = entry if self.saved is None else replace(entry, since=None)
-                merged[uid] = ledger.merge(theirs, self.entries.get(uid, theirs))
+                merged[uid] = theirs.merged(self.entries.get(uid, theirs))
         return merged
 
     async def load(self, cache: Cache) -> bool:
@@ -80,17 +89,18 @@ class Ledger:
             self.prune(cache.view(self.state))
         if self.saved is None:
             self._lost_at = stored.lost_at
-        self.saved, self._problem = stored.entries, None
+        self._programs = merged_programs(stored.programs, self._programs)
+        self.saved, self._saved_programs, self._problem = stored.entries, stored.programs, None
         return stored.found
 
     async def save(self) -> None:
         """Write the shards that differ from what was last loaded."""
-        entries = dict(self.entries)
-        await self._store.save(entries, self._lost_at)
-        self.saved = entries
+        entries, programs = dict(self.entries), self._programs
+        await self._store.save(entries, programs, self._lost_at)
+        self.saved, self._saved_programs = entries, programs
 
     def learn(self, evidence: Evidence) -> None:
-        self.entries.update(ledger.learn(self.entries, evidence))
+        self.entries.update(learn(self.entries, evidence))
 
     def prune(self, cluster: Cluster) -> None:
         for uid in _deleted(self.entries, cluster):

@@ -11,7 +11,7 @@ from olm_gc.model.text import series
 from olm_gc.state import breaker, status
 from olm_gc.state.configmaps import ConfigMaps
 from olm_gc.state.installs import find_installs
-from olm_gc.state.ledger import LedgerStore, Loaded, stored_state, unreadable
+from olm_gc.state.ledger import LedgerStore, Loaded, unreadable
 
 
 async def load_state(api: Api, namespace: str, *, search: bool = True) -> StoredState:
@@ -32,8 +32,9 @@ async def load_state(api: Api, namespace: str, *, search: bool = True) -> Stored
             halt = halt or f"olm-gc's breaker could not be checked: {problem.message}"
     if not (loaded.found or problem or namespace == STATE_NAMESPACE):
         warnings.append(f"no worker has run in namespace {namespace}, so there is no ledger")
-    state = stored_state(loaded.entries, loaded.lost_at, problem)
-    state = replace(state, warnings=warnings, halt=halt, found=loaded.found)
+    state = StoredState(
+        loaded.entries, loaded.programs, problem, warnings, loaded.lost_at, halt, loaded.found
+    )
     return await _with_protections(state, configmaps) if readable else state
 
 

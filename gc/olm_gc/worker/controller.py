@@ -89,6 +89,8 @@ class Controller:
             self._full_pass_at = min(self._full_pass_at, now + min(_POLL, parts.settings.resync))
         if self.reaper.next_turn(backlog):
             return now
+        if (uninstall_ends := parts.breaker.state.uninstalling_until) > now:
+            self._full_pass_at = min(self._full_pass_at, uninstall_ends)
         return min(self._full_pass_at, backlog.next_due(self._times(), now))
 
     def _times(self) -> dict[str, float]:

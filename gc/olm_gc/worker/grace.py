@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from olm_gc.model import kinds
 from olm_gc.model.findings import Finding, Owner
+from olm_gc.model.ledger import Entries, Entry
 from olm_gc.model.objects import Obj
 from olm_gc.model.olm import is_copy
 from olm_gc.model.settings import Settings
-from olm_gc.state.ledger import Entries, Entry
 
 # Seconds since the epoch. Tests pass their own.
 Clock = Callable[[], float]

@@ -111,9 +111,7 @@ class Metrics:
         self._requests.labels(verb, str(code)).inc()
         key = (resource.partition(".")[0], verb)
         if code == 403 and key not in self.refused:
-            log.error(
-                "permission missing", verb=verb, resource=resource, mend="olm-gc doctor prints the rule"
-            )
+            log.error("permission missing", verb=verb, resource=resource, fix="olm-gc doctor prints the rule")
             self.refused.add(key)
             self._missing.labels(*key).set(1)
         elif (200 <= code < 300 or code in (404, 409)) and key in self.refused:

@@ -52,7 +52,8 @@ class Reaper:
         """Returns the outcome of each that was tried, by UID."""
         parts = self._parts
         # Without its watch, only an attempt to delete shows that the breaker was resumed.
-        if parts.settings.dry_run or (parts.breaker.trip and not parts.breaker_watch.problem):
+        stopped = (parts.breaker.trip or parts.breaker.uninstalling) and not parts.breaker_watch.problem
+        if parts.settings.dry_run or stopped:
             self._turns = {}
             return {}
         bound = {ref for each in orphans if isinstance(each.obj, Binding) for ref in each.obj.accounts}

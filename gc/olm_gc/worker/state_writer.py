@@ -13,7 +13,7 @@ from olm_gc import __version__
 from olm_gc.backup.configmap_store import BackupStore
 from olm_gc.model.errors import UserError
 from olm_gc.sources.wakeup import Backoff, Wakeup
-from olm_gc.state import ledger, status
+from olm_gc.state import status
 from olm_gc.state.breaker_rules import is_tenants
 from olm_gc.worker.controller import Controller
 from olm_gc.worker.parts import Parts
@@ -67,14 +67,14 @@ class StateWriter:
 
     async def _store(self, *, review: bool) -> None:
         parts, own, breaker = self._parts, self._parts.ledger, self._parts.breaker
-        if review or own.entries != own.saved:
+        if review or own.unsaved:
             # Loading first keeps us from overwriting a ledger that etcd's restore has brought back.
             before = own.saved
             await own.load(parts.informer)
             if own.saved != before:
                 self._controller.mark_dirty(everything=before is None)
             await own.save()
-            parts.metrics.tracked.set(len(ledger.installers_in(own.saved or {})))
+            parts.metrics.tracked.set(sum(bool(entry.installers) for entry in (own.saved or {}).values()))
         if review or not breaker.rules.known_owners.items() <= breaker.state.owners.items():
             await breaker.admit()
         await self._status.publish(self._current_status(), again=review)

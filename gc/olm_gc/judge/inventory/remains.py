@@ -12,8 +12,8 @@ from olm_gc.judge.reads.candidate import Candidate, Entry, Reads
 from olm_gc.judge.reads.evidence import Evidence, UncheckedError, indexed
 from olm_gc.judge.rules import claims, references
 from olm_gc.model import kinds
-from olm_gc.model.cluster import Installation
 from olm_gc.model.findings import Advice, Command, Level, Owner, Presence, Reason, Risk, Rule, Verdict
+from olm_gc.model.ledger import Installation
 from olm_gc.model.objects import Binding, Obj
 from olm_gc.model.olm import Revision
 from olm_gc.model.text import counted, series
@@ -193,11 +193,11 @@ def _service(it: Candidate) -> Entry | None:
 
 def _installations(obj: Obj, evidence: Evidence) -> list[Installation]:
     """The extensions that installed as this account, or as every subject of this binding."""
-    remembered = evidence.cluster.ledger.installer_accounts
-    if not (remembered and isinstance(obj, Binding)):
-        return list(remembered.get(obj.uid, ()))
+    ledger = evidence.cluster.ledger
+    if not (ledger.entries and isinstance(obj, Binding)):
+        return list(ledger.entry(obj).installations)
     accounts = [evidence.get(kinds.SERVICE_ACCOUNT, each) for each in obj.accounts]
-    found = [remembered.get(each.uid, ()) if each else () for each in accounts]
+    found = [ledger.entry(each).installations if each else () for each in accounts]
     return [one for each in found for one in each] if all(found) and not obj.people else []
 
 

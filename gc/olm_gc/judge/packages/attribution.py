@@ -146,7 +146,7 @@ def _from_records(it: Candidate) -> dict[str, str]:
     found = dict.fromkeys(sorted(marks.packages_in_labels(obj)), "OLM labelled it with that package")
     if it.kind == kinds.OPERATOR:
         found[marks.split_operator_name(obj.name)[0]] = "OLM named it after that package"
-    for each in it.evidence.cluster.ledger.installer_accounts.get(obj.uid, ()):
+    for each in it.evidence.cluster.ledger.entry(obj).installations:
         found.setdefault(
             each.package, f"the ledger has it as the installer of ClusterExtension {each.extension}"
         )

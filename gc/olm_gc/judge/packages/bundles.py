@@ -10,7 +10,8 @@ from olm_gc.judge.packages import plans
 from olm_gc.judge.reads.candidate import Candidate, Reads, in_namespaces, when
 from olm_gc.judge.reads.evidence import Evidence, grouped, indexed
 from olm_gc.model import kinds
-from olm_gc.model.cluster import Scope, Shipment
+from olm_gc.model.cluster import Scope
+from olm_gc.model.ledger import Shipment
 from olm_gc.model.objects import Binding, Obj, Ref, Role
 from olm_gc.model.olm import Bundle, Manifest
 from olm_gc.model.text import series
@@ -107,15 +108,15 @@ def unpacked(obj: Obj, evidence: Evidence) -> list[Shipment]:
 
 def shipments(obj: Obj, evidence: Evidence) -> list[Shipment]:
     """With those that only the ledger remembers."""
-    return sorted({*unpacked(obj, evidence), *evidence.cluster.ledger.shipments.get(obj.uid, ())})
+    return sorted({*unpacked(obj, evidence), *evidence.cluster.ledger.entry(obj).shipments})
 
 
 @indexed
 def unaccounted_csvs(evidence: Evidence) -> list[Ref]:
     """The running CSVs of which nothing says what they ship."""
-    ledger = evidence.cluster.ledger
-    known = {each[:2] for installers in ledger.installers.values() for each in installers}
-    known |= {("", each.csv) for shipped in ledger.shipments.values() for each in shipped if each.whole}
+    entries = evidence.cluster.ledger.entries.values()
+    known = {each[:2] for entry in entries for each in entry.installers}
+    known |= {("", each.csv) for entry in entries for each in entry.shipments if each.whole}
     for bundle in (each for each in evidence.seen(kinds.BUNDLE) if not each.damage):
         known.add(("" if is_trusted(bundle, evidence) else bundle.namespace, bundle.csv))
     planless = plans.planless_csvs(evidence)

@@ -58,14 +58,16 @@ class Packages:
         remembered = (
             *(
                 (e.name, package)
-                for each in ledger.installers.values()
-                for e in each
+                for entry in ledger.entries.values()
+                for e in entry.installers
                 for package in e.packages
             ),
-            *((e.csv, e.package) for each in ledger.shipments.values() for e in each),
+            *((e.csv, e.package) for entry in ledger.entries.values() for e in entry.shipments),
         )
         yield from ((name, Record(package, "the ledger")) for name, package in set(remembered))
-        for name, package in {e for each in ledger.installer_accounts.values() for e in each if e.package}:
+        for name, package in {
+            e for entry in ledger.entries.values() for e in entry.installations if e.package
+        }:
             yield name, Record(package, "the ledger", of_csv=False)
 
     def _on_crds(self) -> Iterator[tuple[str, Record]]:

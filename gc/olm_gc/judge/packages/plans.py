@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from olm_gc.judge.reads.evidence import Evidence, grouped, indexed
 from olm_gc.model import kinds
-from olm_gc.model.cluster import Installer
+from olm_gc.model.ledger import Installer
 from olm_gc.model.objects import Obj, Ref
 from olm_gc.model.olm import InstallPlan, Step
 
@@ -48,7 +48,7 @@ def installers(obj: Obj, evidence: Evidence) -> dict[tuple[str, str], bool]:
 
     A plan that still exists outranks the ledger, because the first release recorded steps that never ran.
     """
-    remembered = {each[:2]: True for each in evidence.cluster.ledger.installers.get(obj.uid, ())}
+    remembered = {each[:2]: True for each in evidence.cluster.ledger.entry(obj).installers}
     listed = grouped(
         (each.installer[:2], each.ran) for each in steps(evidence).get(obj.ref, ()) if each.step.resolving
     )
@@ -57,7 +57,7 @@ def installers(obj: Obj, evidence: Evidence) -> dict[tuple[str, str], bool]:
 
 def was_created(obj: Obj, evidence: Evidence) -> bool:
     """Whether a plan created it. A step that is `Present` found an object that someone else may have made."""
-    return obj.uid in evidence.cluster.ledger.created or any(
+    return evidence.cluster.ledger.entry(obj).created or any(
         each.step.status == "Created" and not _is_later(obj, each.plan)
         for each in steps(evidence).get(obj.ref, ())
     )

@@ -175,7 +175,7 @@ def _binding_subject(obj: Obj, evidence: Evidence) -> Iterator[Claim]:
         and (bound := binding.metadata.creation_timestamp)
         and abs(bound - created) <= _SAME_INSTALL
     }
-    remembered = evidence.cluster.ledger.made_with.get(obj.uid, ())
+    remembered = evidence.cluster.ledger.entry(obj).made_with
     owners.update(Owner(kinds.kind_of(ref.kind, kinds.OLM_V0), ref.namespace, ref.name) for ref in remembered)
     for owner in sorted(owners, key=str):
         yield claim(Rule.BINDING_SUBJECT, owner, evidence)

@@ -6,7 +6,7 @@ from olm_gc.judge.packages import bundles
 from olm_gc.judge.packages.index import homes, packages
 from olm_gc.judge.reads.evidence import Evidence
 from olm_gc.model import kinds
-from olm_gc.model.cluster import Shipment
+from olm_gc.model.ledger import Shipment
 from olm_gc.model.objects import Obj
 from olm_gc.model.text import series
 

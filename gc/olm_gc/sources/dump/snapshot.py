@@ -5,13 +5,13 @@ from typing import Any
 
 import msgspec
 
-from olm_gc.judge.reads.evidence import grouped
 from olm_gc.judge.reads.keys import is_mark
 from olm_gc.model import kinds
 from olm_gc.model.adoption import Adoption
-from olm_gc.model.cluster import Cluster, Installation, Installer, Problem, Resources, Shipment, StoredState
+from olm_gc.model.cluster import Cluster, Problem, Resources, StoredState
 from olm_gc.model.errors import InputError
-from olm_gc.model.objects import LAST_APPLIED, Obj, Ref, Struct
+from olm_gc.model.ledger import Entries, Programs
+from olm_gc.model.objects import LAST_APPLIED, Obj, Struct
 from olm_gc.model.olm import is_copy
 from olm_gc.model.patterns import parse_pattern
 from olm_gc.model.policy import Policy
@@ -27,13 +27,10 @@ class Header(Struct):
     unread: dict[str, Problem] = {}
     groups: list[str] = []
     groups_problem: Problem | None = None
-    ledger: dict[str, tuple[Installer, ...]] = {}
+    entries: Entries = {}
+    programs: Programs = {}
     ledger_problem: Problem | None = None
     ledger_lost_at: float | None = None
-    made_with: dict[str, tuple[Ref, ...]] = {}
-    shipments: dict[str, tuple[Shipment, ...]] = {}
-    created: list[str] = []
-    installer_accounts: dict[str, tuple[Installation, ...]] = {}
     excludes: list[str] = []
     protect: list[Adoption] = []
     resources: dict[str, dict[str, bool] | None] | None = None
@@ -44,15 +41,14 @@ def resources(headers: Sequence[Header]) -> Resources | None:
 
 
 def stored_state(headers: Sequence[Header]) -> StoredState:
-    installers = grouped((uid, each) for h in headers for uid, listed in h.ledger.items() for each in listed)
+    entries: Entries = {}
+    for uid, entry in (item for header in headers for item in header.entries.items()):
+        entries[uid] = entries.get(uid, entry).merged(entry)
     return StoredState(
-        installers,
+        entries,
+        {package: program for header in headers for package, program in header.programs.items()},
         next((header.ledger_problem for header in headers if header.ledger_problem), None),
-        made_with={uid: owners for header in headers for uid, owners in header.made_with.items()},
         lost_at=max((header.ledger_lost_at for header in headers if header.ledger_lost_at), default=None),
-        shipments={uid: each for header in headers for uid, each in header.shipments.items()},
-        created={uid for header in headers for uid in header.created},
-        installer_accounts={uid: e for header in headers for uid, e in header.installer_accounts.items()},
         excludes=[each for header in headers for each in header.excludes],
         protect=[each for header in headers for each in header.protect],
     )
@@ -62,11 +58,22 @@ def key_of(kind: kinds.AnyKind) -> str:
     return f"{kind.name}.{kind.group}"
 
 
+def _entries_stored_apart(value: dict[str, Any]) -> Entries:
+    """A header may hold each of the ledger's facts in a key of its own, and no `entries`."""
+    keys = {"ledger": "installers", "madeWith": "madeWith", "shipments": "shipments"}
+    entries = {uid: {"created": True} for uid in msgspec.convert(value.get("created", []), list[str])}
+    for key, fact in (keys | {"installerAccounts": "installations"}).items():
+        for uid, stored in msgspec.convert(value.get(key, {}), dict[str, Any]).items():
+            entries.setdefault(uid, {})[fact] = stored
+    return msgspec.convert({uid: facts | {"kind": ""} for uid, facts in entries.items()}, Entries)
+
+
 def parse_header(value: Any, name: str) -> Header:
     if isinstance(value, dict) and isinstance(value.get("format"), int) and value["format"] > FORMAT_VERSION:
         raise InputError(f"{name}: was written by a later olm-gc; upgrade this one")
     try:
         header = msgspec.convert(value, Header)
+        header.entries = header.entries or _entries_stored_apart(value)
         for text in header.excludes:
             parse_pattern(text)
     except (msgspec.ValidationError, ValueError) as error:
@@ -101,13 +108,10 @@ def render(cluster: Cluster, policy: Policy) -> dict[str, Any]:
         unread={key_of(kind): each.problem for kind, each in cluster.listings.items() if each.problem},
         groups=[] if isinstance(groups, Problem) else sorted(groups),
         groups_problem=groups if isinstance(groups, Problem) else None,
-        ledger={uid: tuple(installers) for uid, installers in cluster.ledger.installers.items()},
+        entries=cluster.ledger.entries,
+        programs=cluster.ledger.programs,
         ledger_problem=cluster.ledger.problem,
         ledger_lost_at=cluster.ledger.lost_at,
-        made_with={uid: tuple(owners) for uid, owners in cluster.ledger.made_with.items()},
-        shipments={uid: tuple(each) for uid, each in cluster.ledger.shipments.items()},
-        created=sorted(cluster.ledger.created),
-        installer_accounts={uid: tuple(each) for uid, each in cluster.ledger.installer_accounts.items()},
         excludes=list(cluster.ledger.excludes),
         protect=list(cluster.ledger.protect),
         resources=_plain(cluster.resources),
