@@ -8,8 +8,9 @@ import pytest
 from olm_gc.backup.backup_format import Saved
 from olm_gc.delete import deleter as module
 from olm_gc.delete.deleter import Deleter
-from olm_gc.delete.verify import GONE
+from olm_gc.delete.reading import GONE, Dropped
 from olm_gc.kube.errors import ApiError
+from olm_gc.model import kinds
 from olm_gc.model.errors import UserError
 from olm_gc.model.findings import Finding, Level, Reason, Risk, Verdict
 from olm_gc.model.objects import Meta, Obj
@@ -32,7 +33,7 @@ class Script:
 
     def __init__(self, *, dropped=(), rechecks=(), answers=(), refused=None, delays=()):
         self.dropped, self.rechecks, self.answers = list(dropped), list(rechecks), list(answers)
-        self.refused, self.delays = refused or {}, list(delays)
+        self.unsaved, self.delays = refused or {}, list(delays)
         self.log = []
 
     async def verify(self, nominees):
@@ -43,10 +44,12 @@ class Script:
             confirmed=confirmed,
             saved={each.obj.uid: [Saved(each, b"")] for each in confirmed},
             dropped=dropped,
-            rejudged={},
             problems=[],
             good_until=float("inf"),
-            recheck=SimpleNamespace(passes=self.passes, error="it was refused"),
+            recheck=self.passes,
+            recheck_error="it was refused",
+            wave=lambda finding: kinds.WAVE[finding.obj.kind],
+            prepare=lambda _: anyio.lowlevel.checkpoint(),
             delete=self.delete,
         )
 
@@ -64,7 +67,7 @@ class Script:
 
     async def back_up(self, saved):
         self.log.append(f"back up {len(saved)}")
-        return self.refused
+        return self.unsaved
 
     async def admit(self, batch):
         return len(batch)
@@ -75,13 +78,16 @@ class Script:
     def record(self, finding, failure):
         pass
 
+    def refused(self, finding):
+        pass
+
     async def run(self, nominees=GRANT):
         deleter = Deleter(self, self, qps=0)
         await deleter.delete(nominees)
         return {uid: str(each.action) for uid, each in deleter.outcomes.items()}
 
 
-STAYS = dict.fromkeys(("role", "account"), "judged again, it stays")
+STAYS = dict.fromkeys(("role", "account"), Dropped("judged again, it stays"))
 
 
 async def test_one_backup_comes_first_and_each_wave_follows_its_own_recheck():
@@ -120,12 +126,19 @@ async def test_rechecks_that_keep_failing_end_in_an_error_and_no_deletion():
     assert "binding" not in script.log
 
 
-@pytest.mark.parametrize(("why", "action"), [(GONE, "deleted"), ("its owner exists", "failed")])
+@pytest.mark.parametrize(("why", "action"), [(GONE, "deleted"), (Dropped("its owner exists"), "failed")])
 async def test_a_lost_answer_counts_as_a_deletion_only_if_the_object_is_gone(why, action):
     script = Script(
         answers=[ApiError("delete", "x", "reset", retry_after=0.001)], dropped=[{}, {"binding": why}]
     )
     assert await script.run(GRANT[2:]) == {"binding": action}
+
+
+@pytest.mark.parametrize("code", [404, 409, 429])
+async def test_what_someone_else_deleted_first_is_not_counted_and_holds_nothing_up(code):
+    refusal = ApiError("delete", "x", "no", code, about="binding", retry_after=0.001)
+    script = Script(answers=[refusal], dropped=[{}, {"binding": GONE}])
+    assert await script.run() == {"binding": "none", "role": "deleted", "account": "deleted"}
 
 
 async def test_a_stalled_recheck_is_made_again_but_a_slow_link_still_deletes(monkeypatch):

@@ -16,26 +16,26 @@ def owned_by(owner, obj):
     return obj
 
 
-def test_dependents_of_any_kind_survive(cluster, cli, proxy):
-    role, _, _ = left = build.grant("gone")
-    free, owning = (build.webhook(name, labels=build.owned()) for name in ("free", "owning"))
+def test_dependents_of_any_kind_survive_even_where_they_cannot_be_seen(cluster, cli):
+    role, _, _ = grant = build.grant("gone")
+    webhook = build.webhook("owning", labels=build.owned())
+    service = {"namespace": "ops", "name": "gone"}
+    spec = {"group": "y.io", "version": "v1", "service": service, "groupPriorityMinimum": 1, "versionPriority": 1}
+    api = build.obj("apiregistration.k8s.io/v1", "APIService", "v1.y.io", labels=build.owned(), spec=spec)
     dependents = [
         owned_by(role, build.obj("x.io/v1", "Thing", "live", "ops")),
         owned_by(role, build.webhook("live", "other")),
-        owned_by(owning, build.obj("x.io/v1", "Thing", "of-a-webhook", "ops")),
+        owned_by(webhook, build.obj("x.io/v1", "Thing", "of-a-webhook", "ops")),
+        owned_by(api, build.obj("v1", "ConfigMap", "of-an-api", "ops")),
     ]
-    cluster.load([*build.base(), build.crd("Thing", "x.io"), *left, free, owning])
+    cluster.load([*build.base(), build.crd("Thing", "x.io"), *grant, webhook, api])
     cluster.add(*dependents)
     cluster.start_controllers()
 
-    report = cli.sweep(kubeconfig=proxy.kubeconfig).json
+    assert cli.sweep(kubeconfig=cluster.restricted()).returncode == 0
 
-    wait_for(lambda: not build.names([*left, free]) & cluster.names())
-    assert all(cluster.client.get(each) for each in (*dependents, owning))
-    assert "delete Thing ops/of-a-webhook" in cases.findings(report)[cases.name_of(owning)]["message"]
-    sent = {each.resource: json.loads(each.body)["propagationPolicy"] for each in proxy.sent("delete")}
-    assert sent.pop("validatingwebhookconfigurations") == "Background", "it may be what stalls the collector"
-    assert set(sent.values()) == {"Orphan"}
+    wait_for(lambda: not build.names([grant[0], grant[1], webhook, api]) & cluster.names())
+    assert [cluster.client.get(each)["metadata"].get("ownerReferences") for each in dependents] == [None] * 4
 
 
 def test_tokens_in_use_survive_with_or_without_the_right_to_list_them(cluster, cli, proxy):

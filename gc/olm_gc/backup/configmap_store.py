@@ -22,6 +22,7 @@ from olm_gc.backup.open_backup import OpenBackup
 from olm_gc.judge.reads.evidence import grouped
 from olm_gc.kube.errors import ApiError
 from olm_gc.model.errors import UserError
+from olm_gc.model.failures import Failure
 from olm_gc.model.findings import Finding
 from olm_gc.model.objects import ConfigMap, Obj
 from olm_gc.state.configmaps import ConfigMaps
@@ -107,11 +108,15 @@ class BackupStore:
             for uid, backup in self._copies(finding):
                 backup.sending(uid)
 
-    def record(self, finding: Finding, failure: str) -> str:
+    def record(self, finding: Finding, failure: Failure | None) -> str:
         """Note an outcome, and return the name of the object's backup."""
         for uid, backup in self._copies(finding):
-            backup.answered(uid, history.outcome_of(finding, failure), refused=failure == "forbidden")
+            backup.answered(uid, history.outcome_of(finding, failure))
         return self._current.get(finding.obj.uid, "")
+
+    def refused(self, finding: Finding) -> None:
+        for uid, backup in self._copies(finding):
+            backup.refused(uid)
 
     def _copies(self, finding: Finding) -> Iterator[tuple[str, OpenBackup]]:
         """The object, and the roles that Kubernetes deletes with it, each with its backup."""

@@ -12,6 +12,7 @@ from olm_gc.kube.api import Api, Query
 from olm_gc.kube.discovery import Endpoint
 from olm_gc.kube.errors import ApiError
 from olm_gc.model import kinds
+from olm_gc.model.failures import Failure
 from olm_gc.model.findings import Action, Finding
 from olm_gc.model.objects import Obj, OwnerReference, Ref, Timestamp
 
@@ -114,11 +115,11 @@ def of_finding(finding: Finding, **who: str | None) -> Record:
     return msgspec.structs.replace(record, overruled=overruled, deleted_with=deleted_with)
 
 
-def outcome_of(finding: Finding, failure: str) -> Outcome:
+def outcome_of(finding: Finding, failure: Failure | None) -> Outcome:
     """From the arguments of `DeleteHooks.record`. Any other failure leaves the outcome in doubt."""
     if finding.action is Action.DELETED:
         return Outcome.DELETED
-    return Outcome.TERMINATING if failure == "finalizer" else Outcome.UNCONFIRMED
+    return Outcome.TERMINATING if failure is Failure.FINALIZER else Outcome.UNCONFIRMED
 
 
 def render(records: Iterable[Record]) -> str:

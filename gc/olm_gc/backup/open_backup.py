@@ -53,11 +53,13 @@ class OpenBackup:
         entry.unanswered += 1
         entry.sent_at = anyio.current_time()
 
-    def answered(self, uid: str, outcome: Outcome, *, refused: bool) -> None:
+    def answered(self, uid: str, outcome: Outcome) -> None:
         entry = self._entries[uid]
         entry.record = entry.record.ended(outcome)
-        if refused:
-            entry.unanswered = max(0, entry.unanswered - 1)
+
+    def refused(self, uid: str) -> None:
+        entry = self._entries[uid]
+        entry.unanswered = max(0, entry.unanswered - 1)
 
     def supersede(self, older: "OpenBackup") -> None:
         """Keep one copy of each object: this one, which takes over any doubt about the older one."""

@@ -1,7 +1,10 @@
 """What `sweep`, `apply` and `purge` share: show the plan, ask, delete, and say what happened."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from olm_gc.commands.journal import Tell
+from olm_gc.model.settings import Settings
 
 from olm_gc.cli import terminal
 from olm_gc.commands import deletion
@@ -51,6 +54,19 @@ async def carry_out(
     except UserError as error:
         report.error = str(error)
         return finish(report, words=words, plan_shown=True)
+    warned = len(report.warnings)
+    with progress(settings, count) as tell:
+        plan = words[1] if words[0] == "apply" else ""
+        async with deletion.begin(api, report, tell, command=words[0], plan=plan) as run:
+            await run.delete_leftovers(report, approvals)
+    for warning in report.warnings[warned:] if settings.output == "table" else ():
+        terminal.note(f"Warning: {warning}")
+    return finish(report, words=words, plan_shown=True)
+
+
+@contextmanager
+def progress(settings: Settings, count: int) -> Iterator[Tell]:
+    """Count the deletions on a terminal, and log them elsewhere."""
     with terminal.progress("Checking again and backing up") as update:
         done = 0
 
@@ -62,6 +78,4 @@ async def carry_out(
             if settings.log_format != "auto" or not sys.stderr.isatty():
                 audit(finding, backup)
 
-        plan = words[1] if words[0] == "apply" else ""
-        await deletion.delete(api, report, approvals, tell, command=words[0], plan=plan)
-    return finish(report, words=words, plan_shown=True)
+        yield tell

@@ -1,116 +1,33 @@
-"""Deleting what a report nominates, with backups on disk."""
+"""How every command deletes: the limits, one `Deletion`, and stopping in good order."""
 
-import signal
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from functools import partial
 
 import anyio
 
-from olm_gc.backup import file_store, history
-from olm_gc.backup.backup_format import Saved
-from olm_gc.backup.history import Outcome
-from olm_gc.delete.deleter import FORBIDDEN, Deleter
+from olm_gc.commands.journal import Journal, Tell, heed_breaker
+from olm_gc.delete.crd_watch import CrdWatches, crd_watches
+from olm_gc.delete.deleter import Deleter
+from olm_gc.delete.requested import BeforeBatch, Objection, Requested, Target, read_targets
+from olm_gc.delete.signals import on_interrupt
 from olm_gc.delete.verify import Verifier
+from olm_gc.judge.reads.evidence import grouped
+from olm_gc.judge.reads.permissions import Need, Where
 from olm_gc.kube.api import Api
-from olm_gc.kube.errors import ApiError
-from olm_gc.model.cluster import StoredState
 from olm_gc.model.errors import UserError
-from olm_gc.model.findings import Finding
+from olm_gc.model.findings import Action, Finding
+from olm_gc.model.kinds import AnyKind
+from olm_gc.model.objects import Obj
 from olm_gc.model.policy import Approval
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import counted
 from olm_gc.reports.report import Report
-from olm_gc.state.stored import current_halt, load_state
-
-
-@dataclass
-class _SweepHooks:
-    api: Api
-    report: Report
-    tell: Callable[[Finding, str], None]
-    # The fields that every history record of this command shares.
-    who: Mapping[str, str | None]
-
-    def __post_init__(self) -> None:
-        self._backups: dict[str, Path] = {}
-        # What the history shows as unconfirmed, by UID, until its outcome is known.
-        self._unanswered: dict[str, Finding] = {}
-        self._history_error = ""
-        self._state = StoredState()
-
-    async def load_state(self) -> StoredState:
-        settings = self.report.settings
-        search = not settings.ignore_other_installs
-        self._state = await load_state(self.api, settings.state_namespace, search=search)
-        return self._state
-
-    async def back_up(self, saved: Sequence[Saved]) -> Mapping[str, str]:
-        path = file_store.write(file_store.folder_of(self.report.settings), saved, self.who["cluster"] or "")
-        self.report.backups.append(str(path))
-        # These have changed since their last backup, so no DELETE of that version can land any more.
-        self._withdraw([each.finding.obj.uid for each in saved])
-        self._backups |= dict.fromkeys((each.finding.obj.uid for each in saved), path)
-        return {}
-
-    async def admit(self, batch: Sequence[Finding]) -> int:
-        _heed(self._state.halt, self.report)
-        try:
-            _heed(await current_halt(self.api, self.report.settings.state_namespace), self.report)
-        except ApiError:
-            # A new reading decides what an unreadable breaker means, unless this one already has.
-            if not self._state.problem:
-                return 0
-        # Written first, so that a sweep that is killed leaves a trace of what it may have deleted.
-        for finding in batch:
-            self._write_history(finding, Outcome.UNCONFIRMED)
-            self._unanswered[finding.obj.uid] = finding
-        return len(batch)
-
-    def check(self) -> None:
-        if self._history_error:
-            raise UserError(self._history_error)
-
-    def record(self, finding: Finding, failure: str) -> None:
-        self._unanswered.pop(finding.obj.uid, None)
-        refused = failure in (FORBIDDEN, "conflict")
-        self._write_history(finding, Outcome.NOT_DELETED if refused else history.outcome_of(finding, failure))
-        self.tell(finding, str(self._backups[finding.obj.uid]))
-
-    def finish(self) -> None:
-        """The deleter records every object that it may have deleted, so the others were not."""
-        self._withdraw(list(self._unanswered))
-        self.report.error = self.report.error or self._history_error
-
-    def _withdraw(self, uids: Sequence[str]) -> None:
-        for uid in uids:
-            if finding := self._unanswered.pop(uid, None):
-                self._write_history(finding, Outcome.NOT_DELETED)
-
-    def _write_history(self, finding: Finding, outcome: Outcome) -> None:
-        """A failure stops the next batch. Raising here would cut off the DELETEs that are under way."""
-        try:
-            for obj in (finding.obj, *finding.companions):
-                record = history.of_finding(replace(finding, obj=obj), **self.who).ended(outcome)
-                file_store.append_history(self._backups[obj.uid], record)
-        except UserError as error:
-            self._history_error = str(error)
-
-
-def _approval(settings: Settings, plan: str) -> str:
-    if plan:
-        return "plan"
-    return "review" if settings.interactive else "yes" if settings.yes else "prompt"
-
-
-def _heed(halt: str, report: Report) -> None:
-    """A person may overrule a halt, but only the one that they were shown."""
-    if halt and (report.settings.yes or halt != report.halt):
-        raise UserError(f"{halt}; to delete all the same, confirm on a terminal, without --yes")
+from olm_gc.sources.optional import concurrently
 
 
 def check_allowed(report: Report) -> None:
-    _heed(report.halt, report)
+    heed_breaker(report.halt, report)
     count, limit = len(report.deletable), report.settings.max_deletes
     if count > limit:
         raise UserError(
@@ -119,16 +36,91 @@ def check_allowed(report: Report) -> None:
         )
 
 
-async def delete(
-    api: Api,
-    report: Report,
-    approvals: Mapping[str, Approval] | None,
-    tell: Callable[[Finding, str], None],
-    *,
-    command: str = "sweep",
-    plan: str = "",
-) -> None:
-    """Delete the report's deletable findings and write the outcomes into it, also after Ctrl-C.
+async def missing_rights(api: Api, objects: Iterable[tuple[AnyKind, Obj]], verb: str = "delete") -> list[str]:
+    """The rights that these credentials lack on these objects, as in `delete roles in namespace ops`."""
+
+    async def may(kind: AnyKind, namespace: str = "", name: str = "") -> bool:
+        return await api.may(Need(kind, verb, "", Where.CATALOGS if namespace else Where.CLUSTER, name), namespace)
+
+    async def lacking(kind: AnyKind, own: list[Obj]) -> list[str]:
+        # Most rights are cluster-wide. Others hold in one namespace, or for one name.
+        missing = []
+        for namespace, names in () if await may(kind) else grouped(obj.ref[1:] for obj in own).items():
+            for name in () if namespace and await may(kind, namespace) else names:
+                if not await may(kind, namespace, name):
+                    missing.append(f"{verb} {kind.resource}{namespace and f' in namespace {namespace}'}")
+                    break
+        return missing
+
+    found = await concurrently([partial(lacking, kind, own) for kind, own in grouped(objects).items()])
+    return [right for rights in found for right in rights]
+
+
+class Deletion:
+    """The deletions of one command, which share its backups and its history."""
+
+    def __init__(self, api: Api, settings: Settings, journal: Journal, crds: CrdWatches) -> None:
+        self._api = api
+        self._settings = settings
+        self._journal = journal
+        self._crds = crds
+
+    async def delete_leftovers(self, report: Report, approvals: Mapping[str, Approval] | None) -> None:
+        """Delete the report's deletable entries and write the outcomes into it, also after Ctrl-C."""
+        verifier = Verifier(
+            self._api,
+            report.settings.policy,
+            report.settings.timing,
+            self._journal.load_state,
+            approvals or {},
+            exact=approvals is not None,
+            crds=self._crds,
+        )
+        deleter = Deleter(verifier, self._journal, self._settings.qps)
+        try:
+            await deleter.delete(report.deletable)
+        finally:
+            report.record(deleter.outcomes)
+            spared = (outcome for outcome in deleter.outcomes.values() if outcome.action is Action.NONE)
+            report.skipped += ((outcome.obj.ref, outcome.note) for outcome in spared)
+            gone = {uid for uid, dropped in deleter.dropped.items() if dropped.gone}
+            report.entries = [e for e in report.entries if e.action is not Action.NONE or e.obj.uid not in gone]
+            report.problems = list(dict.fromkeys([*report.problems, *deleter.problems]))
+
+    async def back_up(self, targets: Iterable[Target]) -> None:
+        """Save them in one file now. Only those that change before their deletion are saved again."""
+        await self._journal.back_up(list((await read_targets(self._api, targets)).values()))
+
+    async def delete_requested(
+        self,
+        targets: Sequence[Target],
+        objection: Objection = lambda _: None,
+        before_batch: BeforeBatch | None = None,
+        outcomes: dict[str, Finding] | None = None,
+    ) -> dict[str, Finding]:
+        """Delete these with a cascade. The outcomes are by UID; pass the dict to have them after an error."""
+        outcomes = {} if outcomes is None else outcomes
+        await self._journal.load_state()
+        reader = Requested(self._api, targets, objection, before_batch)
+        deleter = Deleter(reader, self._journal, self._settings.qps)
+        try:
+            await deleter.delete([target.finding for target in targets])
+        finally:
+            outcomes |= deleter.outcomes
+        return outcomes
+
+
+def _approval(settings: Settings, plan: str) -> str:
+    if plan:
+        return "plan"
+    return "review" if settings.interactive else "yes" if settings.yes else "prompt"
+
+
+@asynccontextmanager
+async def begin(
+    api: Api, report: Report, tell: Tell, *, command: str = "sweep", plan: str = ""
+) -> AsyncIterator[Deletion]:
+    """Ctrl-C, SIGTERM or a `UserError` ends the block, and becomes the report's error.
 
     `command`, and the path of the `plan` that is being applied, are for the history.
     """
@@ -140,30 +132,14 @@ async def delete(
         "approval": _approval(report.settings, plan),
         "plan": plan or None,
     }
-    hooks = _SweepHooks(api, report, tell, who)
-    verifier = Verifier(
-        api,
-        report.settings.policy,
-        report.settings.timing,
-        hooks.load_state,
-        approvals or {},
-        exact=approvals is not None,
-    )
-    deleter = Deleter(verifier, hooks, report.settings.qps)
-
-    async def stop_on_signal() -> None:
-        async for _ in signals:
-            report.error = "interrupted; run it again to continue"
-            group.cancel_scope.cancel()
-
-    with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
-        async with anyio.create_task_group() as group:
-            group.start_soon(stop_on_signal)
+    journal, scope = Journal(api, report, tell, who), anyio.CancelScope()
+    with on_interrupt(scope.cancel):
+        async with crd_watches(api, journal) as crds:
             try:
-                await deleter.delete(report.deletable)
+                with scope:
+                    yield Deletion(api, report.settings, journal, crds)
             except UserError as error:
                 report.error = str(error)
-            group.cancel_scope.cancel()
-    hooks.finish()
-    report.record(deleter.outcomes)
-    report.problems = list(dict.fromkeys([*report.problems, *deleter.problems]))
+    if scope.cancelled_caught:
+        report.error = "interrupted; run it again to continue"
+    journal.finish()

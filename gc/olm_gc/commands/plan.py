@@ -6,7 +6,7 @@ from dataclasses import replace
 import msgspec
 
 from olm_gc.commands.scan import scan
-from olm_gc.delete.verify import GONE, why_not_found
+from olm_gc.delete.verify import why_not_found
 from olm_gc.files import documents
 from olm_gc.judge.verdicts import judge
 from olm_gc.kube.api import Api
@@ -189,8 +189,8 @@ def _outdated(planned: _Planned, now: Finding | None, cluster: Cluster, request:
     kind = kinds.BY_NAME[planned.kind]
     if now is None:
         why = why_not_found(planned.uid, kind, cluster, request)
-        recreated = why == GONE and any(obj.ref == planned.ref for obj in cluster.items(kind))
-        return "it has been recreated since it was reviewed" if recreated else why
+        recreated = why.gone and any(obj.ref == planned.ref for obj in cluster.items(kind))
+        return "it has been recreated since it was reviewed" if recreated else why.note
     if now.obj.ref != planned.ref:
         return "its UID is another object's"
     if INVENTORY.count(now.verdict) != INVENTORY.count(planned.verdict):

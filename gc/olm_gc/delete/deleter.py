@@ -8,11 +8,12 @@ from itertools import groupby
 import anyio
 
 from olm_gc.delete.hooks import DeleteHooks
-from olm_gc.delete.verify import GONE, Verified, Verifier
+from olm_gc.delete.reading import GONE, Dropped, Reader, Reading
 from olm_gc.kube.errors import ApiError, SilenceError
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Problem
 from olm_gc.model.errors import UserError
+from olm_gc.model.failures import Failure
 from olm_gc.model.findings import Action, Finding
 from olm_gc.model.text import series
 
@@ -25,16 +26,15 @@ _SLOW_RECHECK = 5.0
 # Once cancelled, requests under way get this long to finish, so that their outcome is known.
 LINGER = 1.0
 
-FORBIDDEN, BACKUP_FAILURE = "forbidden", "backup"
-FAILURES = (FORBIDDEN, BACKUP_FAILURE, "conflict", "finalizer", "error")
-_FAILURES = {401: FORBIDDEN, 403: FORBIDDEN, 409: "conflict"}
+_FAILURES = {401: Failure.FORBIDDEN, 403: Failure.FORBIDDEN, 409: Failure.CONFLICT}
+_STOPPED = Dropped("deleting stopped before its turn")
 
 
 class Deleter:
     """Works in rounds. A round ends when its reading is old, a recheck fails, or something stays."""
 
-    def __init__(self, verifier: Verifier, hooks: DeleteHooks, qps: float) -> None:
-        self._verifier = verifier
+    def __init__(self, reader: Reader, hooks: DeleteHooks, qps: float) -> None:
+        self._reader = reader
         self._hooks = hooks
         self._qps = qps
         self._size = max(1, min(_LARGEST_BATCH, int(qps / 5))) if qps else _LARGEST_BATCH
@@ -46,12 +46,13 @@ class Deleter:
         self._in_doubt: dict[str, str] = {}
         self._silent_batches = 0
         self._last_recheck = 0.0
-        self._deleted: set[str] = set()
+        # The UIDs that we deleted, or found that someone else had.
+        self._gone: set[str] = set()
         # By UID. These are whole however `delete` ends, cancellation included.
         self.outcomes: dict[str, Finding] = {}
         self.problems: list[Problem] = []
-        # The UIDs that a live reading showed to be no orphans.
-        self.no_longer_orphans: set[str] = set()
+        # What a live reading took from the nominees, by UID.
+        self.dropped: dict[str, Dropped] = {}
 
     async def delete(self, nominees: Sequence[Finding]) -> None:
         self._pending = {finding.obj.uid: finding for finding in nominees}
@@ -66,68 +67,64 @@ class Deleter:
                     raise UserError(f"owners and users could not be checked just before deleting: {cause}")
         finally:
             for uid in list(self._pending):
-                self._drop(uid, "deleting stopped before its turn")
+                self._drop(uid, _STOPPED)
 
-    async def _verify(self) -> Verified:
+    async def _verify(self) -> Reading:
         await anyio.sleep_until(self._next_turn)
-        verified = await self._verifier.verify(self._pending)
-        self.no_longer_orphans.update(verified.dropped)
-        self.problems += verified.problems
-        for uid, why in verified.dropped.items():
-            self._drop(uid, why, verified.rejudged.get(uid))
-        return verified
+        reading = await self._reader.verify(self._pending)
+        self.dropped |= reading.dropped
+        self.problems += reading.problems
+        for uid, dropped in reading.dropped.items():
+            self._drop(uid, dropped)
+        return reading
 
     async def _round(self) -> str:
         """Returns why a recheck failed. The reading ends with the round, so two are never in memory."""
-        verified = await self._verify()
-        if not await self._back_up(verified):
+        reading = await self._verify()
+        if not await self._back_up(reading):
             return ""
-        ordered = sorted(verified.confirmed, key=lambda finding: (_wave(finding), finding.group))
-        for _, wave in groupby(ordered, _wave):
-            if not await self._wave(list(wave), verified):
+        ordered = sorted(reading.confirmed, key=lambda finding: (reading.wave(finding), finding.group))
+        for _, wave in groupby(ordered, reading.wave):
+            if not await self._wave(list(wave), reading):
                 break
-        return verified.recheck.error
+        return reading.recheck_error
 
-    async def _back_up(self, verified: Verified) -> bool:
+    async def _back_up(self, reading: Reading) -> bool:
         """Returns whether everything has a backup. What has none stays, and may hold other objects."""
-        unsaved = [
-            e
-            for saved in verified.saved.values()
-            for e in saved
-            if _version(e.finding) not in self._backed_up
-        ]
+        copies = (copy for saved in reading.saved.values() for copy in saved)
+        unsaved = [copy for copy in copies if _version(copy.finding) not in self._backed_up]
         refused = await self._hooks.back_up(unsaved) if unsaved else {}
         self._backed_up.update(
-            _version(each.finding) for each in unsaved if each.finding.obj.uid not in refused
+            _version(copy.finding) for copy in unsaved if copy.finding.obj.uid not in refused
         )
-        for uid, saved in verified.saved.items():
-            if why := next(filter(None, (refused.get(each.finding.obj.uid) for each in saved)), None):
-                self._close(self._pending[uid], Action.FAILED, why, BACKUP_FAILURE)
+        for uid, saved in reading.saved.items():
+            if why := next(filter(None, (refused.get(copy.finding.obj.uid) for copy in saved)), None):
+                self._close(self._pending[uid], Action.FAILED, why, Failure.BACKUP)
         return not refused
 
-    async def _wave(self, waiting: list[Finding], verified: Verified) -> bool:
-        """Returns whether all of it was deleted. If not, what stays may hold something in a later wave."""
+    async def _wave(self, waiting: list[Finding], reading: Reading) -> bool:
+        """Returns whether all of it is gone. If not, what stays may hold something in a later wave."""
         uids = [finding.obj.uid for finding in waiting]
         # Deleting a CRD deletes its resources, so each is sent straight after its own recheck.
         size = 1 if waiting[0].obj.kind == kinds.CRD.name else self._size
         while waiting:
             await anyio.sleep_until(self._next_turn)
-            batch = await self._clear(waiting[:size], verified)
+            batch = await self._clear(waiting[:size], reading)
             if not batch:
                 return False
             if self._qps:
                 earliest = anyio.current_time() - (self._size - 1) / self._qps
                 self._next_turn = max(self._next_turn, earliest) + len(batch) / self._qps
-            await self._send(batch, verified)
+            await self._send(batch, reading)
             waiting = waiting[len(batch) :]
-        return self._deleted.issuperset(uids)
+        return self._gone.issuperset(uids)
 
-    async def _clear(self, batch: list[Finding], verified: Verified) -> list[Finding]:
+    async def _clear(self, batch: list[Finding], reading: Reading) -> list[Finding]:
         """The part of a batch that may be deleted at this very moment."""
         for _ in range(_ATTEMPTS):
             began = anyio.current_time()
-            if began > verified.good_until or not await verified.recheck.passes(
-                batch, self._pending, self._deleted
+            if began > reading.good_until or not await reading.recheck(
+                batch, self._pending, self._gone
             ):
                 break
             admitted = await self._hooks.admit(batch)
@@ -139,12 +136,12 @@ class Deleter:
                 return batch[:admitted]
         return []
 
-    async def _send(self, batch: list[Finding], verified: Verified) -> None:
+    async def _send(self, batch: list[Finding], reading: Reading) -> None:
         shield, done = anyio.CancelScope(shield=True), anyio.Event()
         errors: list[ApiError | None] = []
 
         async def one(finding: Finding) -> None:
-            errors.append(await self._delete(finding, verified))
+            errors.append(await self._delete(finding, reading))
 
         async def shielded() -> None:
             with shield:
@@ -166,57 +163,61 @@ class Deleter:
         if pauses := [error.retry_after or 0.2 for error in errors if error and _may_pass(error)]:
             self._next_turn = max(self._next_turn, anyio.current_time() + max(pauses))
 
-    async def _delete(self, finding: Finding, verified: Verified) -> ApiError | None:
-        obj = finding.obj
+    async def _delete(self, finding: Finding, reading: Reading) -> ApiError | None:
+        obj, earlier_doubt = finding.obj, self._in_doubt.get(finding.obj.uid)
         self._attempts[obj.uid] += 1
-        self._in_doubt[obj.uid] = "stopped while waiting for the answer; it may have been deleted"
+        sent = False
         try:
-            finalizers = await verified.delete(obj)
+            await reading.prepare(finding)
+            sent = True
+            self._in_doubt[obj.uid] = "stopped while waiting for the answer; it may have been deleted"
+            finalizers = await reading.delete(obj)
         except ApiError as error:
-            self._in_doubt[obj.uid] = str(error)
-            # The HTTP library repeats a request whose connection dropped, so this may be our own doing.
+            if earlier_doubt or (sent and error.may_have_landed):
+                self._in_doubt[obj.uid] = earlier_doubt or str(error)
+            else:
+                self._in_doubt.pop(obj.uid, None)
+                self._hooks.refused(finding)
             if error.is_absent(obj.name):
-                self._close(finding, Action.DELETED)
-            elif error.code == 409 and self._attempts[obj.uid] < _ATTEMPTS:
-                del self._in_doubt[obj.uid]
-            elif not _may_pass(error) or self._attempts[obj.uid] >= _ATTEMPTS:
-                self._close(finding, Action.FAILED, str(error), _FAILURES.get(error.code, "error"))
+                self._drop(obj.uid, GONE)
+            elif self._attempts[obj.uid] >= _ATTEMPTS or not (error.code == 409 or _may_pass(error)):
+                self._close(finding, Action.FAILED, str(error), _FAILURES.get(error.code, Failure.ERROR))
             return error
         if finalizers:
-            self._close(
-                finding, Action.FAILED, f"it is terminating, kept by {series(finalizers)}", "finalizer"
-            )
+            note = f"it is terminating, kept by {series(finalizers)}"
+            self._close(finding, Action.FAILED, note, Failure.FINALIZER)
         else:
             self._close(finding, Action.DELETED)
         return None
 
-    def _drop(self, uid: str, why: str, rejudged: Finding | None = None) -> None:
-        finding = rejudged or self._pending[uid]
+    def _drop(self, uid: str, dropped: Dropped) -> None:
+        """What is gone counts as our deletion only if a DELETE of ours may have landed."""
+        finding = dropped.rejudged or self._pending[uid]
         if uid not in self._in_doubt:
-            self._close(finding, Action.NONE, why)
-        elif why == GONE:
+            self._close(finding, Action.NONE, dropped.note)
+        elif dropped.gone:
             self._close(finding, Action.DELETED)
         else:
-            self._close(finding, Action.FAILED, self._in_doubt[uid], "error")
+            self._close(finding, Action.FAILED, self._in_doubt[uid], Failure.ERROR)
+        if dropped.gone:
+            self._gone.add(uid)
 
-    def _close(self, finding: Finding, action: Action, note: str = "", failure: str = "") -> None:
+    def _close(
+        self, finding: Finding, action: Action, note: str = "", failure: Failure | None = None
+    ) -> None:
         nominee = self._pending.pop(finding.obj.uid)
         # The risk is the one that was shown, not what is left of it halfway through.
         outcome = self.outcomes[finding.obj.uid] = replace(
             finding, action=action, note=note, risk=nominee.risk
         )
         if action is Action.DELETED:
-            self._deleted.add(finding.obj.uid)
+            self._gone.add(finding.obj.uid)
         if action is not Action.NONE:
             self._hooks.record(outcome, failure)
 
 
 def _may_pass(error: ApiError) -> bool:
     return error.code in (0, 401, 404, 410, 429) or error.code >= 500
-
-
-def _wave(finding: Finding) -> int:
-    return kinds.WAVE[finding.obj.kind]
 
 
 def _version(finding: Finding) -> tuple[str, str]:

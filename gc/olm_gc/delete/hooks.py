@@ -6,6 +6,7 @@ from typing import Protocol
 import structlog
 
 from olm_gc.backup.backup_format import Saved
+from olm_gc.model.failures import Failure
 from olm_gc.model.findings import Action, Finding
 from olm_gc.model.objects import Ref
 
@@ -45,5 +46,8 @@ class DeleteHooks(Protocol):
     def check(self) -> None:
         """The last word, with no wait between it and the requests."""
 
-    def record(self, finding: Finding, failure: str) -> None:
-        """Told of each deletion, and of each failure with a short cause fit for a metric's label."""
+    def record(self, finding: Finding, failure: Failure | None) -> None:
+        """Told of each deletion and of each failure."""
+
+    def refused(self, finding: Finding) -> None:
+        """Told of each admitted DELETE that surely had no effect. It may be tried again."""

@@ -1,12 +1,14 @@
 """Reading the cluster again, live, and judging just the nominees before any is deleted."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import anyio
 
 from olm_gc.backup.backup_format import Saved
+from olm_gc.delete.crd_watch import CrdWatches
+from olm_gc.delete.reading import CHANGED, GONE, Dropped, Reading
 from olm_gc.delete.recheck import Cached, Recheck
 from olm_gc.judge.reads.evidence import Evidence, grouped
 from olm_gc.judge.rules import ownership
@@ -23,62 +25,61 @@ from olm_gc.model.request import PodReads, Request, Selection, Timing
 from olm_gc.sources.base import read_cluster
 from olm_gc.sources.live import LiveSource, LoadState
 
-GONE = "it is already gone"
 # The recheck leaves out the ledger and other records of the past. They are read again after this many
 # seconds, or this many times as long as the reading took.
 _READING_LIFE = 60.0
 _READING_LIFE_READS = 10
-_CRD_FINALIZER = "customresourcecleanup.apiextensions.k8s.io"
-_CRD_WAIT = 10
 
 
-@dataclass
-class Verified:
-    """One reading's verdicts on the nominees, and the requests that act on them."""
+class _Judged(Reading):
+    def __init__(self, source: LiveSource, recheck: Recheck, good_until: float, crds: CrdWatches | None) -> None:
+        super().__init__(good_until)
+        self._source = source
+        self._recheck = recheck
+        self._crds = crds
 
-    source: LiveSource
-    recheck: Recheck
-    good_until: float
-    confirmed: list[Finding] = field(default_factory=list)
-    # What must be in a backup before each is deleted, by UID.
-    saved: dict[str, list[Saved]] = field(default_factory=dict)
-    # Why each of the others stays, by UID, and its new finding if it still has one.
-    dropped: dict[str, str] = field(default_factory=dict)
-    rejudged: dict[str, Finding] = field(default_factory=dict)
-    problems: list[Problem] = field(default_factory=list)
+    def wave(self, finding: Finding) -> int:
+        return kinds.WAVE[finding.obj.kind]
+
+    async def recheck(
+        self, batch: Sequence[Finding], pending: Collection[str], deleted: Collection[str]
+    ) -> bool:
+        passed = await self._recheck.passes(batch, pending, deleted)
+        self.recheck_error = self._recheck.error
+        return passed
+
+    async def prepare(self, finding: Finding) -> None:
+        if finding.obj.kind == kinds.CRD.name:
+            await self._crd_watches.count_and_watch(self.saved[finding.obj.uid][0])
+
+    @property
+    def _crd_watches(self) -> CrdWatches:
+        assert self._crds, "only a command that watches their resources may delete CRDs"
+        return self._crds
 
     async def delete(self, obj: Obj) -> Sequence[str]:
-        """Returns the finalizers that keep it, but for those that Kubernetes removes by itself."""
-        kind, api = kinds.BY_NAME[obj.kind], self.source.api
-        endpoint = self.source.discovery.find(kind)
+        kind = kinds.BY_NAME[obj.kind]
+        if kind == kinds.CRD:
+            return await self._crd_watches.delete(obj)
+        endpoint = self._source.discovery.find(kind)
         assert isinstance(endpoint, Endpoint), "it was just listed from there"
-        # Orphan propagation deletes nothing else, whatever refers to the object. See `kinds.CASCADING`.
-        finalizers = await api.delete(endpoint, obj, "Background" if kind in kinds.CASCADING else "Orphan")
-        if _CRD_FINALIZER in finalizers and await self._disappears(endpoint, obj):
-            return []
-        return [each for each in finalizers if each != ORPHAN_FINALIZER]
-
-    async def _disappears(self, endpoint: Endpoint, crd: Obj) -> bool:
-        """The API server removes a CRD a moment later, once it has found no resource to delete."""
-        with anyio.move_on_after(_CRD_WAIT), suppress(ApiError):
-            while (await self.source.api.list(endpoint, Query(name=crd.name))).items:  # noqa: ASYNC110
-                await anyio.sleep(0.05)
-            return True
-        return False
+        # Orphan propagation deletes nothing else, whatever refers to the object.
+        finalizers = await self._source.api.delete(endpoint, obj, "Orphan")
+        return [finalizer for finalizer in finalizers if finalizer != ORPHAN_FINALIZER]
 
 
-def why_not_found(uid: str, kind: kinds.AnyKind, cluster: Cluster, request: Request) -> str:
+def why_not_found(uid: str, kind: kinds.AnyKind, cluster: Cluster, request: Request) -> Dropped:
     """Why an object that was nominated has no finding any more."""
     listing = cluster.listing(kind)
-    obj = next((each for each in listing.items if each.uid == uid), None)
+    obj = next((listed for listed in listing.items if listed.uid == uid), None)
     if listing.problem:
-        return f"it could not be read again: {listing.problem.message}"
+        return Dropped(f"it could not be read again: {listing.problem.message}")
     if obj is None or obj.deleted:
         return GONE
-    why = ownership.why_unlisted(ownership.trace(obj, Evidence(cluster, request)))
     if (request.only or {}).get(uid, Approval()).listed:
-        return "it is no longer left over or broken"
-    return why or "it is not selected"
+        return Dropped("it is no longer left over or broken")
+    why = ownership.why_unlisted(ownership.trace(obj, Evidence(cluster, request)))
+    return Dropped(why or "it is not selected")
 
 
 @dataclass
@@ -91,8 +92,9 @@ class Verifier:
     # Whether any change at all to an object voids its nomination, as after a review.
     exact: bool = False
     cached: Cached = lambda _: None
+    crds: CrdWatches | None = None
 
-    async def verify(self, nominees: Mapping[str, Finding]) -> Verified:
+    async def verify(self, nominees: Mapping[str, Finding]) -> Reading:
         async def load_state() -> StoredState:
             return (await self.load_state()).with_made_with({uid: e.made_with for uid, e in nominees.items()})
 
@@ -115,23 +117,23 @@ class Verifier:
         cluster = await read_cluster(source, request, nominees=places)
         took = anyio.current_time() - began
         good_until = began + max(_READING_LIFE, _READING_LIFE_READS * took)
-        verified = Verified(source, Recheck(source, cluster, request, took, self.cached), good_until)
-        findings = self._judge_unchanged(nominees, cluster, request, only, verified)
+        recheck = Recheck(source, cluster, request, took, self.cached)
+        reading = _Judged(source, recheck, good_until, self.crds)
+        findings = self._judge_unchanged(nominees, cluster, request, only, reading)
+        unchecked: list[Problem] = []
         for uid in only:
             if uid not in findings:
-                verified.dropped[uid] = why_not_found(
-                    uid, kinds.BY_NAME[nominees[uid].obj.kind], cluster, request
-                )
+                kind = kinds.BY_NAME[nominees[uid].obj.kind]
+                reading.dropped[uid] = why_not_found(uid, kind, cluster, request)
             elif findings[uid].deletable:
-                verified.confirmed.append(findings[uid])
-                verified.saved[uid] = _saved(findings[uid], cluster)
+                reading.confirmed.append(findings[uid])
+                reading.saved[uid] = _saved(findings[uid], cluster)
             else:
-                verified.dropped[uid] = "judged again, it stays"
-                verified.rejudged[uid] = findings[uid]
-        if verified.dropped:
-            unchecked = (problem for each in verified.rejudged.values() for problem in each.problems)
-            verified.problems = list(dict.fromkeys([*problems_of(cluster, []), *unchecked]))
-        return verified
+                reading.dropped[uid] = Dropped("judged again, it stays", rejudged=findings[uid])
+                unchecked += findings[uid].problems
+        if reading.dropped:
+            reading.problems = list(dict.fromkeys([*problems_of(cluster, []), *unchecked]))
+        return reading
 
     def _judge_unchanged(
         self,
@@ -139,7 +141,7 @@ class Verifier:
         cluster: Cluster,
         request: Request,
         only: dict[str, Approval],
-        verified: Verified,
+        reading: Reading,
     ) -> dict[str, Finding]:
         """Take what has changed out of `only`. It stays, so what it holds must be judged again."""
         while True:
@@ -152,19 +154,19 @@ class Verifier:
                 return findings
             for uid in changed:
                 del only[uid]
-            verified.dropped |= changed
+            reading.dropped |= changed
 
-    def _change(self, before: Finding, now: Finding) -> str | None:
+    def _change(self, before: Finding, now: Finding) -> Dropped | None:
         if not now.deletable:
             return None
         # A purge approves a package, not a version of each object: OLM keeps updating an Operator object.
         purged = self.approvals.get(now.obj.uid, Approval()).package
         if self.exact and not purged and before.obj.version != now.obj.version:
-            return "it has changed since it was reviewed"
+            return CHANGED
         if not {claim.owner for claim in now.claims} <= {claim.owner for claim in before.claims}:
-            return "it now names another owner"
+            return Dropped("it now names another owner")
         if not {each.uid for each in now.companions} <= {each.uid for each in before.companions}:
-            return "it has gained a role that would be deleted with it"
+            return Dropped("it has gained a role that would be deleted with it")
         return None
 
 

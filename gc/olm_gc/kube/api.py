@@ -145,9 +145,17 @@ class Api:
         return self.share(obj)
 
     async def watch(
-        self, endpoint: Endpoint, query: Query, version: str, tell: Callable[[str, Any, str], None]
+        self,
+        endpoint: Endpoint,
+        query: Query,
+        version: str,
+        tell: Callable[[str, Any, str], None],
+        keep: Callable[[Any, bytes], None] | None = None,
     ) -> None:
-        """Call `tell(type, object, version)` for each event, with OPENED first, until the server ends it."""
+        """Call `tell(type, object, version)` for each event, with OPENED first, until the server ends it.
+
+        With `keep`, whole objects are fetched, and it is given each with its JSON.
+        """
         kind, timeout = endpoint.kind, self._transport.timeout
         life = max(1, round(timeout * _WATCH_LIFE))
         options = {"watch": "true", "allowWatchBookmarks": "true", "resourceVersion": version}
@@ -156,7 +164,7 @@ class Api:
             kind.resource,
             endpoint.path(query.namespace),
             query.parameters(kind) | options | {"timeoutSeconds": life},
-            _METADATA.format("") if kind.metadata_only else "application/json",
+            _METADATA.format("") if kind.metadata_only and not keep else "application/json",
         )
         async with self._transport.open(request, life + timeout, life + timeout) as response:
             if response.content_type != "application/json":
@@ -167,6 +175,8 @@ class Api:
                 event, obj, seen = wire.event(line, endpoint, request)
                 if obj:
                     self.trim(obj)
+                if obj and keep:
+                    keep(obj, wire.event_body(line))
                 tell(event, obj, seen)
 
             pending = b""

@@ -103,6 +103,7 @@ class Client:
             headers=self._headers,
             cookie_jar=aiohttp.DummyCookieJar(),
             read_bufsize=_READ_BUFFER,
+            middlewares=[_delete_only_once],
         )
 
     async def _present(self, certificate: str) -> None:
@@ -174,6 +175,18 @@ class Client:
     async def close(self) -> None:
         await self._retired.close()
         await self._rest.close()
+
+
+async def _delete_only_once(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """aiohttp repeats a DELETE whose connection dropped. A 404 could then be our own doing or another's."""
+    try:
+        return await send(request)
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        if request.method != "DELETE" or isinstance(error, aiohttp.ClientConnectorError):
+            raise
+        raise aiohttp.ClientConnectionError from None
 
 
 async def open_client(context: Context, acting: Mapping[str, Any]) -> Client:

@@ -60,6 +60,11 @@ class ApiError(UserError):
     def problem(self) -> Problem:
         return Problem(self.resource.partition(".")[0], str(self))
 
+    @property
+    def may_have_landed(self) -> bool:
+        """Whether the server may have carried the request out all the same."""
+        return self.code == 0 or self.code >= 500
+
     def is_absent(self, name: str) -> bool:
         return self.code == 404 and self.about == name
 

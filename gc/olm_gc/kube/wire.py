@@ -83,6 +83,10 @@ def item(raw: msgspec.Raw, endpoint: Endpoint) -> Any:
     return obj
 
 
+def event_body(line: bytes) -> bytes:
+    return bytes(msgspec.json.decode(line, type=_Event).object)
+
+
 def event(line: bytes, endpoint: Endpoint, request: Request) -> tuple[str, Any, str]:
     seen = msgspec.json.decode(line, type=_Event)
     if seen.type == "ERROR":

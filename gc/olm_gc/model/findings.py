@@ -242,7 +242,7 @@ class Finding:
     note: str = ""
     attribution: Attribution | None = None
     advice: Advice | None = None
-    # OLM's roles for a CRD or an APIService, which Kubernetes deletes with it.
+    # OLM's roles for a CRD, which Kubernetes deletes with it.
     companions: Sequence[Obj] = ()
     # What must be listed again just before it is deleted.
     rechecked: Sequence[Lookup] = ()

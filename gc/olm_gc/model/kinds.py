@@ -209,9 +209,8 @@ WAVES = (*_COLLECTED_WAVES, *_PURGED_WAVES)
 WAVE = {kind.name: number for number, wave in enumerate(WAVES) for kind in wave}
 # A reviewer may approve deleting a broken object of these kinds.
 APPROVABLE: tuple[AnyKind, ...] = (*WEBHOOKS, API_SERVICE, CONSOLE_PLUGIN, *ROLES, *BINDINGS)
-# Orphan propagation waits for Kubernetes' garbage collector, which a dead one of these can stall. So they
-# are deleted with background propagation, which takes their dependents along.
-CASCADING: tuple[AnyKind, ...] = (*WEBHOOKS, API_SERVICE, CRD)
+# A CRD takes the roles along that OLM made for it. Every other leftover is deleted without a cascade.
+CASCADING: tuple[AnyKind, ...] = (CRD,)
 
 # The kinds that the judge knows the shape of. Which of them it reads is declared by its rules and guards.
 JUDGED: tuple[AnyKind, ...] = (

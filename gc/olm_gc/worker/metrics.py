@@ -9,7 +9,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 
 from olm_gc import __version__
 from olm_gc.backup import configmap_store
-from olm_gc.delete.deleter import FAILURES
+from olm_gc.model.failures import Failure
 from olm_gc.judge.reads import permissions
 from olm_gc.model import kinds
 from olm_gc.model.findings import INVENTORY_REASONS, REASONS, Finding, Level, Rule
@@ -90,7 +90,7 @@ class Metrics:
         for kind in kinds.COLLECTED:
             for rule in (*Rule, *(mark.name for mark in settings.marks)):
                 self.reaped.labels(kind.name, rule)
-            for reason in (*FAILURES, UNVERIFIED):
+            for reason in (*Failure, UNVERIFIED):
                 self.failures.labels(kind.name, reason)
         for need in permissions.TO_REAP:
             self._missing.labels(need.kind.plural, need.verb)

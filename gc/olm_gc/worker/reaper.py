@@ -8,9 +8,10 @@ import structlog
 
 from olm_gc.backup.backup_format import Saved
 from olm_gc.backup.configmap_store import BackupError, BackupStore
-from olm_gc.delete.deleter import BACKUP_FAILURE, FORBIDDEN, Deleter
+from olm_gc.delete.deleter import Deleter
+from olm_gc.model.failures import Failure
 from olm_gc.delete.hooks import audit
-from olm_gc.delete.verify import GONE, Verifier
+from olm_gc.delete.verify import Verifier
 from olm_gc.model import kinds
 from olm_gc.model.errors import UserError
 from olm_gc.model.findings import Action, Finding
@@ -86,10 +87,10 @@ class Reaper:
             pass  # The breaker has logged it.
         except UserError as error:
             log.error("deleting stopped", error=str(error))
-            failure = BACKUP_FAILURE if isinstance(error, BackupError) else UNVERIFIED
+            failure = Failure.BACKUP if isinstance(error, BackupError) else UNVERIFIED
         finally:
             await self._finish()
-        parts.grace.reset(deleter.no_longer_orphans)
+        parts.grace.reset(deleter.dropped)
         for each in deleter.outcomes.values():
             if each.action is Action.NONE and (cause := failure or (deleter.problems and UNVERIFIED)):
                 parts.metrics.failures.labels(each.obj.kind, cause).inc()
@@ -99,8 +100,8 @@ class Reaper:
         failed = {problem.resource for problem in deleter.problems}
         # If the server contradicts the cache, a watch may have missed a reinstall. Grace would then run
         # while the owner exists. A tenant can cause a contradiction at will, so its accounts do not count.
-        spared = (deleter.outcomes[uid] for uid in deleter.no_longer_orphans)
-        stale = not failed and any(each.note != GONE and not is_tenants(each) for each in spared)
+        spared = (deleter.outcomes[uid] for uid, dropped in deleter.dropped.items() if not dropped.gone)
+        stale = not failed and not all(map(is_tenants, spared))
         parts.informer.relist(kind for kind in kinds.JUDGED if stale or kind.plural in failed)
         return deleter.outcomes
 
@@ -129,7 +130,7 @@ class Reaper:
     def check(self) -> None:
         self._parts.elector.check()
 
-    def record(self, finding: Finding, failure: str) -> None:
+    def record(self, finding: Finding, failure: Failure | None) -> None:
         metrics, backup = self._parts.metrics, self._backups.record(finding, failure)
         audit(finding, backup)
         if finding.action is Action.DELETED:
@@ -138,5 +139,8 @@ class Reaper:
             self._events.add(finding.group, backup)
         else:
             metrics.failures.labels(finding.obj.kind, failure).inc()
-        if failure == FORBIDDEN:
+        if failure is Failure.FORBIDDEN:
             self._parts.breaker.rules.uncount(finding)
+
+    def refused(self, finding: Finding) -> None:
+        self._backups.refused(finding)

@@ -23,7 +23,7 @@ _ANY_LEFTOVER = (
 )
 _BINDING = (*_ANY_LEFTOVER, grants.subjects_need_it, grants.old_pair_needed, accounts.token_used)
 _ROLE = (*_ANY_LEFTOVER, grants.old_pair_needed, grants.bound)
-_CASCADING_PROXY = (*_ANY_LEFTOVER, backends.backend_alive, backends.has_dependents)
+_PROXY = (*_ANY_LEFTOVER, backends.backend_alive)
 
 GUARDS: Mapping[AnyKind, tuple[Guard, ...]] = {
     kinds.CLUSTER_ROLE_BINDING: (*_BINDING, installs.only_record),
@@ -32,9 +32,9 @@ GUARDS: Mapping[AnyKind, tuple[Guard, ...]] = {
     kinds.ROLE: _ROLE,
     kinds.SERVICE_ACCOUNT: (*_ANY_LEFTOVER, accounts.account_used, accounts.token_used, grants.bound),
     kinds.PRIORITY_CLASS: (*_ANY_LEFTOVER, accounts.class_used),
-    **dict.fromkeys(kinds.WEBHOOKS, _CASCADING_PROXY),
-    kinds.API_SERVICE: _CASCADING_PROXY,
-    kinds.CONSOLE_PLUGIN: (*_ANY_LEFTOVER, backends.backend_alive),
+    **dict.fromkeys(kinds.WEBHOOKS, _PROXY),
+    kinds.API_SERVICE: _PROXY,
+    kinds.CONSOLE_PLUGIN: _PROXY,
     # Nothing on a cluster refers to a link, a download, a quick start or a sample.
     **dict.fromkeys(kinds.CONSOLE_CONTENT, _ANY_LEFTOVER),
     kinds.SERVICE: (*_ANY_LEFTOVER, backends.selects_workload, backends.is_backend),

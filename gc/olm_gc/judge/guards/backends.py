@@ -71,11 +71,7 @@ def _dependents(evidence: Evidence) -> dict[str | None, list[Obj]]:
 def _is_companion(obj: Obj, owner: Obj) -> bool:
     """OLM makes these roles for each API, and means them to be deleted with it."""
     by_olm = marks.is_api_role(obj) or (marks.is_managed(obj) and obj.name.startswith(f"{owner.name}-"))
-    return (
-        by_olm
-        and obj.kind == kinds.CLUSTER_ROLE.name
-        and owner.kind in (kinds.CRD.name, kinds.API_SERVICE.name)
-    )
+    return by_olm and obj.kind == kinds.CLUSTER_ROLE.name and owner.kind == kinds.CRD.name
 
 
 @indexed
@@ -89,7 +85,7 @@ def _referring_roles(evidence: Evidence) -> dict[str | None, list[Obj]]:
 
 
 def companions(owner: Obj, evidence: Evidence) -> list[Obj]:
-    """The roles that Kubernetes deletes with a CRD or an APIService. The backup holds them too."""
+    """The roles that Kubernetes deletes with a CRD. The backup holds them too."""
     referring = _referring_roles(evidence).get(owner.uid, ())
     return sorted((role for role in referring if _is_companion(role, owner)), key=lambda role: role.name)
 

@@ -1,0 +1,60 @@
+"""What the deleter needs from a live reading of the objects that it is given."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from olm_gc.backup.backup_format import Saved
+from olm_gc.model.cluster import Problem
+from olm_gc.model.findings import Finding
+from olm_gc.model.objects import Obj
+
+
+class Dropped(NamedTuple):
+    """Why a nominee gets no DELETE."""
+
+    note: str
+    # It no longer exists, or its deletion has begun.
+    gone: bool = False
+    # Its new finding, if it still has one.
+    rejudged: Finding | None = None
+
+
+GONE = Dropped("it is already gone", gone=True)
+CHANGED = Dropped("it has changed since it was reviewed")
+
+
+class Reading(ABC):
+    """One reading's verdicts on the nominees, and the requests that act on them."""
+
+    def __init__(self, good_until: float) -> None:
+        self.good_until = good_until
+        self.confirmed: list[Finding] = []
+        # By UID: what must be in a backup before each is deleted, and why each of the others is not.
+        self.saved: dict[str, list[Saved]] = {}
+        self.dropped: dict[str, Dropped] = {}
+        self.problems: list[Problem] = []
+        # Why the last recheck could not be made.
+        self.recheck_error = ""
+
+    def wave(self, finding: Finding) -> int:
+        """Each wave is deleted before the next begins."""
+        return 0
+
+    @abstractmethod
+    async def recheck(
+        self, batch: Sequence[Finding], pending: Collection[str], deleted: Collection[str]
+    ) -> bool:
+        """Whether all of the `pending` UIDs may still be deleted. If not, the cluster is read again."""
+
+    async def prepare(self, finding: Finding) -> None:  # noqa: B027
+        """Runs straight before its DELETE, which an `ApiError` prevents."""
+
+    @abstractmethod
+    async def delete(self, obj: Obj) -> Sequence[str]:
+        """Returns the finalizers that keep it against our wishes."""
+
+
+class Reader(Protocol):
+    async def verify(self, nominees: Mapping[str, Finding]) -> Reading:
+        """Read live, and judge just the nominees, which are given by UID."""
