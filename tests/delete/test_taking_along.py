@@ -1,6 +1,5 @@
 """With Kubernetes' controllers running, a deletion takes nothing with it."""
 
-import json
 from datetime import UTC, datetime
 
 import pytest
@@ -20,7 +19,13 @@ def test_dependents_of_any_kind_survive_even_where_they_cannot_be_seen(cluster, 
     role, _, _ = grant = build.grant("gone")
     webhook = build.webhook("owning", labels=build.owned())
     service = {"namespace": "ops", "name": "gone"}
-    spec = {"group": "y.io", "version": "v1", "service": service, "groupPriorityMinimum": 1, "versionPriority": 1}
+    spec = {
+        "group": "y.io",
+        "version": "v1",
+        "service": service,
+        "groupPriorityMinimum": 1,
+        "versionPriority": 1,
+    }
     api = build.obj("apiregistration.k8s.io/v1", "APIService", "v1.y.io", labels=build.owned(), spec=spec)
     dependents = [
         owned_by(role, build.obj("x.io/v1", "Thing", "live", "ops")),

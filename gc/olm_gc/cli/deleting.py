@@ -3,16 +3,16 @@
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from olm_gc.commands.journal import Tell
-from olm_gc.model.settings import Settings
 
 from olm_gc.cli import terminal
 from olm_gc.commands import deletion
+from olm_gc.commands.journal import Tell
 from olm_gc.delete.hooks import audit
 from olm_gc.kube.api import Api
 from olm_gc.model.errors import Exit, UserError
 from olm_gc.model.findings import Finding
 from olm_gc.model.policy import Approval
+from olm_gc.model.settings import Settings
 from olm_gc.model.text import counted
 from olm_gc.reports.formats import table
 from olm_gc.reports.report import Report

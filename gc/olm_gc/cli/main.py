@@ -9,6 +9,7 @@ import click
 from click.shell_completion import CompletionItem
 
 from olm_gc import __version__
+from olm_gc.cli.pipes import outlive_closed_pipes
 from olm_gc.model.errors import Exit, InputError, UserError, suggest
 from olm_gc.model.text import printable
 
@@ -124,6 +125,7 @@ def cli(context: click.Context, /, **_: object) -> object:
 def main() -> None:
     # A cluster is many small objects that live long, which the default threshold would scan over and over.
     gc.set_threshold(20_000)
+    outlive_closed_pipes()
     message = ""
     try:
         status = cli.main(prog_name="olm-gc", standalone_mode=False)

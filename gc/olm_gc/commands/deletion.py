@@ -40,7 +40,9 @@ async def missing_rights(api: Api, objects: Iterable[tuple[AnyKind, Obj]], verb:
     """The rights that these credentials lack on these objects, as in `delete roles in namespace ops`."""
 
     async def may(kind: AnyKind, namespace: str = "", name: str = "") -> bool:
-        return await api.may(Need(kind, verb, "", Where.CATALOGS if namespace else Where.CLUSTER, name), namespace)
+        return await api.may(
+            Need(kind, verb, "", Where.CATALOGS if namespace else Where.CLUSTER, name), namespace
+        )
 
     async def lacking(kind: AnyKind, own: list[Obj]) -> list[str]:
         # Most rights are cluster-wide. Others hold in one namespace, or for one name.
@@ -84,12 +86,23 @@ class Deletion:
             spared = (outcome for outcome in deleter.outcomes.values() if outcome.action is Action.NONE)
             report.skipped += ((outcome.obj.ref, outcome.note) for outcome in spared)
             gone = {uid for uid, dropped in deleter.dropped.items() if dropped.gone}
-            report.entries = [e for e in report.entries if e.action is not Action.NONE or e.obj.uid not in gone]
+            report.entries = [
+                e for e in report.entries if e.action is not Action.NONE or e.obj.uid not in gone
+            ]
             report.problems = list(dict.fromkeys([*report.problems, *deleter.problems]))
 
     async def back_up(self, targets: Iterable[Target]) -> None:
         """Save them in one file now. Only those that change before their deletion are saved again."""
         await self._journal.back_up(list((await read_targets(self._api, targets)).values()))
+
+    async def watch_crds(self, crds: Iterable[Target]) -> None:
+        """Before deleting what takes these CRDs along. Raises unless they are empty.
+
+        From now until this deletion ends, any new resource of theirs is saved in a backup.
+        """
+        for crd in (await read_targets(self._api, crds)).values():
+            await self._crds.count_and_watch(crd)
+            self._crds.expect_deletion(crd.finding.obj)
 
     async def delete_requested(
         self,

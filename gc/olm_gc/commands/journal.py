@@ -10,13 +10,14 @@ import msgspec
 from olm_gc.backup import backup_format, file_store, history
 from olm_gc.backup.backup_format import Saved
 from olm_gc.backup.history import Outcome, Record
+from olm_gc.delete.crd_watch import LateResource
 from olm_gc.kube.api import Api
 from olm_gc.kube.errors import ApiError
 from olm_gc.model.cluster import StoredState
 from olm_gc.model.errors import UserError
 from olm_gc.model.failures import Failure
 from olm_gc.model.findings import Finding
-from olm_gc.model.objects import Obj, OwnerReference
+from olm_gc.model.objects import OwnerReference
 from olm_gc.model.text import series
 from olm_gc.reports.report import Report
 from olm_gc.state.stored import current_halt, load_state
@@ -95,21 +96,23 @@ class Journal:
     def refused(self, finding: Finding) -> None:
         self._withdraw([finding.obj.uid])
 
-    def save_late(self, crd: Finding, resources: Sequence[tuple[Obj, bytes]], *, deleted: bool) -> None:
-        names = series((str(resource.ref) for resource, _ in resources), 3)
-        saved = [Saved(replace(crd, obj=resource, companions=()), body) for resource, body in resources]
+    def save_late(self, crd: Finding, resources: Sequence[LateResource]) -> None:
+        names = series((str(resource.obj.ref) for resource in resources), 3)
+        saved = [Saved(replace(crd, obj=late.obj, companions=()), late.body) for late in resources]
         try:
             path = self._write_backup(saved)
         except UserError as error:
             self._write_error = f"{names} appeared while {crd.obj.ref} was being deleted: {error}"
             return
         owner = OwnerReference(crd.obj.api_version, crd.obj.kind, crd.obj.name, crd.obj.uid)
-        for copy in saved:
-            record = msgspec.structs.replace(history.of_finding(copy.finding, **self._who), deleted_with=owner)
-            self._append(record.ended(Outcome.DELETED if deleted else Outcome.UNCONFIRMED))
+        for late, copy in zip(resources, saved, strict=True):
+            record = msgspec.structs.replace(
+                history.of_finding(copy.finding, **self._who), deleted_with=owner
+            )
+            self._append(record.ended(Outcome.DELETED if late.deleted else Outcome.UNCONFIRMED))
         self.warn(
             f"{names} appeared while {crd.obj.ref} was being deleted, and Kubernetes deletes a CRD's "
-            f"resources with it. To undo that, restore {self._backups[crd.obj.uid]} and then {path}"
+            f"resources with it. To undo that, restore the CRD, and then run olm-gc restore {path}"
         )
 
     def warn(self, warning: str) -> None:
@@ -121,7 +124,9 @@ class Journal:
         self._report.error = self._report.error or self._write_error
 
     def _write_backup(self, saved: Sequence[Saved]) -> Path:
-        path = file_store.write(file_store.folder_of(self._report.settings), saved, self._who["cluster"] or "")
+        path = file_store.write(
+            file_store.folder_of(self._report.settings), saved, self._who["cluster"] or ""
+        )
         self._report.backups.append(str(path))
         self._backups |= dict.fromkeys((copy.finding.obj.uid for copy in saved), path)
         return path

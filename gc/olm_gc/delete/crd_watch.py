@@ -7,7 +7,7 @@ the API server has noticed that the CRD is terminating. It then goes with the CR
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import anyio
 import msgspec
@@ -27,11 +27,20 @@ _REMOVAL = 10
 # The server ends a watch a second after its CRD is gone. This is how long we wait for that.
 _DRAIN = 3
 _RECONNECTS = 3
+_PAUSE = 0.1
+
+
+class LateResource(NamedTuple):
+    """A resource that was created while its CRD was being deleted."""
+
+    obj: Obj
+    body: bytes
+    # Whether the watch saw it go.
+    deleted: bool = False
 
 
 class LateResources(Protocol):
-    def save_late(self, crd: Finding, resources: Sequence[tuple[Obj, bytes]], *, deleted: bool) -> None:
-        """Told of the resources that were created while this CRD was being deleted, with their JSON."""
+    def save_late(self, crd: Finding, resources: Sequence[LateResource]) -> None: ...
 
     def warn(self, warning: str) -> None: ...
 
@@ -44,18 +53,20 @@ class _Watch:
     scope: anyio.CancelScope = field(default_factory=lambda: anyio.CancelScope(shield=True))
     opened: anyio.Event = field(default_factory=anyio.Event)
     error: ApiError | None = None
-    resources: dict[str, tuple[Obj, bytes]] = field(default_factory=dict)
+    resources: dict[str, LateResource] = field(default_factory=dict)
     # Whether a DELETE may have reached the server, and whether the server is known to have accepted it.
     sent: bool = False
     accepted: bool = False
 
-    def see(self, event: str, _: Obj | None, version: str) -> None:
-        self.version, self.error = version, None
-        self.opened.set()
-
     def keep(self, resource: Obj, body: bytes) -> None:
         if not (resource.terminating and resource.uid in self.resources):
-            self.resources[resource.uid] = resource, body
+            self.resources[resource.uid] = LateResource(resource, body)
+
+    def see(self, event: str, resource: Obj | None, version: str) -> None:
+        self.version, self.error = version, None
+        self.opened.set()
+        if resource and (event == "DELETED" or resource.terminating):
+            self.resources[resource.uid] = self.resources[resource.uid]._replace(deleted=True)
 
 
 def _endpoint_of(crd: Saved) -> Endpoint:
@@ -63,7 +74,9 @@ def _endpoint_of(crd: Saved) -> Endpoint:
     spec: dict[str, Any] = msgspec.json.decode(crd.body)["spec"]
     version = max(spec["versions"], key=lambda version: (version["served"], version["storage"]))
     names, namespaced = spec["names"], spec["scope"] == "Namespaced"
-    return Endpoint(kinds.Kind(names["kind"], spec["group"], names["plural"], Obj, namespaced), version["name"])
+    return Endpoint(
+        kinds.Kind(names["kind"], spec["group"], names["plural"], Obj, namespaced), version["name"]
+    )
 
 
 class CrdWatches:
@@ -86,7 +99,12 @@ class CrdWatches:
             await watch.opened.wait()
         if listed.items or watch.resources or watch.error:
             watch.scope.cancel()
-            raise watch.error or ApiError("delete", kinds.CRD.resource, "it has gained a resource", 409)
+            gained = f"{crd.finding.obj.name} has gained a resource"
+            raise watch.error or ApiError("delete", kinds.CRD.resource, gained, 409)
+
+    def expect_deletion(self, crd: Obj) -> None:
+        """For a watched CRD that goes along with another object."""
+        self._watches[crd.uid].sent = True
 
     async def delete(self, crd: Obj) -> Sequence[str]:
         """Returns the finalizers that keep it. Its roles go with it, so this deletion cascades."""
@@ -121,7 +139,7 @@ class CrdWatches:
         finally:
             watch.opened.set()
             if watch.sent and watch.resources:
-                self._late.save_late(watch.crd, list(watch.resources.values()), deleted=watch.accepted)
+                self._late.save_late(watch.crd, list(watch.resources.values()))
             if watch.sent and watch.error:
                 self._late.warn(
                     f"{watch.crd.obj.ref} was empty, but the watch on it broke while it was being deleted. "
@@ -129,7 +147,8 @@ class CrdWatches:
                 )
 
     async def _stream(self, watch: _Watch) -> None:
-        for _ in range(_RECONNECTS):
+        failures = 0
+        while failures < _RECONNECTS:
             try:
                 await self._api.watch(watch.endpoint, Query(), watch.version, watch.see, keep=watch.keep)
             except ApiError as error:
@@ -138,9 +157,11 @@ class CrdWatches:
                     watch.error = error
                 if error.code == 404 or not watch.opened.is_set():
                     return
+                failures += 1
             else:
                 if watch.accepted:
                     return
+            await anyio.sleep(_PAUSE)
 
 
 @asynccontextmanager

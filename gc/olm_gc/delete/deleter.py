@@ -123,9 +123,7 @@ class Deleter:
         """The part of a batch that may be deleted at this very moment."""
         for _ in range(_ATTEMPTS):
             began = anyio.current_time()
-            if began > reading.good_until or not await reading.recheck(
-                batch, self._pending, self._gone
-            ):
+            if began > reading.good_until or not await reading.recheck(batch, self._pending, self._gone):
                 break
             admitted = await self._hooks.admit(batch)
             self._hooks.check()

@@ -1,7 +1,6 @@
 """Reading the cluster again, live, and judging just the nominees before any is deleted."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import anyio
@@ -13,9 +12,8 @@ from olm_gc.delete.recheck import Cached, Recheck
 from olm_gc.judge.reads.evidence import Evidence, grouped
 from olm_gc.judge.rules import ownership
 from olm_gc.judge.verdicts import judge
-from olm_gc.kube.api import Api, Query
+from olm_gc.kube.api import Api
 from olm_gc.kube.discovery import Endpoint
-from olm_gc.kube.errors import ApiError
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster, Problem, Scope, StoredState
 from olm_gc.model.findings import INVENTORY, Finding, problems_of
@@ -32,7 +30,9 @@ _READING_LIFE_READS = 10
 
 
 class _Judged(Reading):
-    def __init__(self, source: LiveSource, recheck: Recheck, good_until: float, crds: CrdWatches | None) -> None:
+    def __init__(
+        self, source: LiveSource, recheck: Recheck, good_until: float, crds: CrdWatches | None
+    ) -> None:
         super().__init__(good_until)
         self._source = source
         self._recheck = recheck

@@ -9,11 +9,11 @@ import structlog
 from olm_gc.backup.backup_format import Saved
 from olm_gc.backup.configmap_store import BackupError, BackupStore
 from olm_gc.delete.deleter import Deleter
-from olm_gc.model.failures import Failure
 from olm_gc.delete.hooks import audit
 from olm_gc.delete.verify import Verifier
 from olm_gc.model import kinds
 from olm_gc.model.errors import UserError
+from olm_gc.model.failures import Failure
 from olm_gc.model.findings import Action, Finding
 from olm_gc.model.objects import Binding
 from olm_gc.state.breaker_rules import Nominee, TrippedError, is_tenants
