@@ -64,12 +64,11 @@ def test_a_right_that_is_lost_halfway_is_a_failed_read(cluster, cli, proxy):
     assert cluster.client.get(ACCOUNT)
 
 
-def test_a_kind_that_cannot_be_searched_for_dependents_keeps_a_webhook(cluster, cli, proxy):
-    hook = build.webhook("w", labels=build.owned())
-    cluster.load([*build.base(), build.crd("Thing", "x.io"), hook])
-    cluster.add(build.obj("x.io/v1", "Thing", "live", "ops", ownerReferences=[build.reference(hook)]))
-    assert (
-        "Kubernetes would delete Thing ops/live" in cli("explain", f"{hook['kind']}/w", "-o", "json").stdout
-    )
+def test_a_kind_that_cannot_be_searched_for_dependents_keeps_a_crd(cluster, cli, proxy):
+    crd = build.package_crd("Owner", "gone")
+    cluster.load([*build.base(), build.crd("Thing", "x.io"), crd])
+    cluster.add(build.obj("x.io/v1", "Thing", "live", "ops", ownerReferences=[build.reference(crd)]))
+    assert "Kubernetes would delete Thing ops/live" in cli("purge", "gone", "--dry-run", "-o", "json").stdout
     proxy.on(lambda exchange: exchange.status(500), "list", "things")
-    assert (cli.sweep(kubeconfig=proxy.kubeconfig).returncode, proxy.sent("delete")) == (3, [])
+    purged = cli("purge", "gone", "--yes", kubeconfig=proxy.kubeconfig)
+    assert (purged.returncode, proxy.sent("delete")) == (3, [])

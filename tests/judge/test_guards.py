@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import build, cases
 from tests.support.build import account, binding, csv, grant, owned, role
-from tests.support.judging import ORPHAN, finding, report, verdict
+from tests.support.judging import ORPHAN, report, verdict
 
 ROLE, BINDING, ACCOUNT = grant("gone")
 SHIPPED = build.priority_class("shipped", labels=owned())
@@ -182,7 +182,6 @@ def test_a_priority_class_stays_while_it_is_named_or_the_default():
     assert verdict(SHIPPED, user) == verdict(SHIPPED | {"globalDefault": True}) == "held in-use"
 
 
-@pytest.mark.parametrize("narrowing", [{}, {"kinds": "validatingwebhookconfigurations"}])
 @pytest.mark.parametrize(
     "dependent",
     [
@@ -194,10 +193,11 @@ def test_a_priority_class_stays_while_it_is_named_or_the_default():
     ],
     ids=lambda each: each["kind"],
 )
-def test_a_cascading_deletion_takes_nothing_along(dependent, narrowing):
-    hook = build.webhook("w", labels=owned())
-    dependent["metadata"]["ownerReferences"] = [build.reference(hook)]
-    assert "Kubernetes would delete" in finding(hook, dependent, **narrowing)["message"]
+def test_a_cascading_deletion_takes_nothing_along(dependent):
+    crd = build.package_crd("Owner", "gone")
+    dependent["metadata"]["ownerReferences"] = [build.reference(crd)]
+    left = cases.findings(report(crd, dependent), "remains")[cases.name_of(crd)]
+    assert any("Kubernetes would delete" in objection["message"] for objection in left["objections"])
 
 
 def test_an_exclude_that_can_be_read_in_two_ways_protects_both_and_one_that_misses_is_reported():
