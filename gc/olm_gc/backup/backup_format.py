@@ -1,29 +1,36 @@
 """A backup: a comment that names the format, then YAML documents that `kubectl create -f` accepts."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from datetime import datetime
 from typing import NamedTuple
 
 import msgspec
 
+from olm_gc.backup import notes
 from olm_gc.files import documents, manifests
 from olm_gc.kube.wire import Document
 from olm_gc.model import kinds
 from olm_gc.model.errors import InputError
 from olm_gc.model.findings import Finding
-from olm_gc.model.objects import Obj
+from olm_gc.model.kinds import AnyKind
+from olm_gc.model.objects import Obj, PolicyRule, Ref
 
 FORMAT_VERSION = 1
 _HEADER = re.compile(r"# olm-gc backup, format (\d{1,9})(?:, cluster (\S+))?")
+_CHECKED = "# Each object has a checksum. Restore one that you edit with --allow-changed."
 _END = "# end of backup"
 _SERVER_SET = ("resourceVersion", "managedFields", "generation", "selfLink")
+_INSTALLS = (kinds.CSV, kinds.SUBSCRIPTION, kinds.EXTENSION)
 
 
 class Saved(NamedTuple):
-    """An object about to be deleted, and its JSON as it was judged."""
+    """An object about to be deleted, and its whole JSON as it was judged."""
 
     finding: Finding
     body: bytes
+    # For a binding: the rules of its role, if they were read. A role that does not exist has none.
+    role_rules: Sequence[PolicyRule] | None = None
 
 
 class Restorable(NamedTuple):
@@ -31,6 +38,23 @@ class Restorable(NamedTuple):
     document: Document
     # The UID of the kube-system that it came from, if the backup says.
     cluster: str | None
+    # The file or ConfigMap that holds it, and when that was written, if known.
+    backup: str
+    saved_at: datetime | None
+    # It no longer fits its checksum.
+    changed: bool
+
+    @property
+    def kind(self) -> AnyKind:
+        return kinds.of(self.obj)
+
+    @property
+    def address(self) -> tuple[AnyKind, Ref]:
+        """Custom resources of two API groups can have the same kind and name."""
+        return self.kind, self.obj.ref
+
+    def note(self, key: str) -> str | None:
+        return notes.annotations_of(self.document).get(key)
 
 
 def creatable(document: Document, *also: str) -> Document:
@@ -40,33 +64,71 @@ def creatable(document: Document, *also: str) -> Document:
 
 def document_of(saved: Saved) -> Document:
     obj = saved.finding.obj
-    return creatable({"apiVersion": obj.api_version, "kind": obj.kind} | msgspec.json.decode(saved.body))
+    live = {"apiVersion": obj.api_version, "kind": obj.kind} | msgspec.json.decode(saved.body)
+    # An object that kubectl made from a backup still has that backup's notes.
+    document = notes.without_notes(creatable(live))
+    noted = notes.annotations_of(document) | notes.of_live(obj, live, saved.role_rules)
+    checksum = notes.checksum(notes.with_annotations(document, noted))
+    return notes.with_annotations(document, noted | {notes.CHECKSUM: checksum})
+
+
+def creation_order(document: Document) -> tuple[int, int]:
+    """CRDs first. Then the reverse of the order of deletion, so that each object finds what it names.
+
+    Webhooks come last, since they would refuse the custom resources until their operator runs.
+    """
+    kind = kinds.kind_of(document["kind"], document["apiVersion"].rpartition("/")[0])
+    if kind == kinds.CRD:
+        return 0, 0
+    if kind in (*kinds.WEBHOOKS, kinds.API_SERVICE):
+        return 4, 0
+    if kinds.is_leftover_kind(kind):
+        return 1, -kinds.WAVE[kind.name]
+    if kind in _INSTALLS:
+        return 2, _INSTALLS.index(kind)
+    return 3, "namespace" in document["metadata"]
 
 
 def render(objects: Iterable[Document], cluster: str = "") -> str:
-    """In the reverse of the order of deletion, so that each object finds what it names."""
-    text = documents.to_yaml(sorted(objects, key=lambda each: -kinds.WAVE[each["kind"]]))
-    return f"# olm-gc backup, format {FORMAT_VERSION}{cluster and f', cluster {cluster}'}\n{text}{_END}\n"
+    ordered = sorted(objects, key=creation_order)
+    header = [f"# olm-gc backup, format {FORMAT_VERSION}{cluster and f', cluster {cluster}'}"]
+    if any(map(_has_checksum, ordered)):
+        header.append(_CHECKED)
+    return "\n".join([*header, f"{documents.to_yaml(ordered)}{_END}", ""])
 
 
-def parse(text: str, name: str) -> list[Restorable]:
+def _has_checksum(document: Document) -> bool:
+    return notes.CHECKSUM in notes.annotations_of(document)
+
+
+def parse(text: str, name: str, saved_at: datetime | None = None) -> list[Restorable]:
     if (header := _HEADER.search(text)) and int(header[1]) > FORMAT_VERSION:
         raise InputError(f"{name}: was written by a later olm-gc (format {header[1]}); upgrade this one")
     # A role that is cut before its resourceNames is still valid, and grants more.
     if header and _END not in text:
         raise InputError(f"{name}: is cut off, as it lacks the line {_END!r}; find a whole copy")
-    found = []
-    for document in manifests.objects_in(documents.parse(text, name), name):
-        obj = manifests.shaped(document, Obj, name)
-        kind = kinds.kind_of(obj.kind, obj.api_version.rpartition("/")[0])
-        if kind.name not in kinds.WAVE or kind != kinds.BY_NAME[kind.name]:
-            raise InputError(
-                f"{name}: holds {obj.ref}, which olm-gc never deletes; check that it is a backup"
-            )
+    found = [
+        (manifests.shaped(document, Obj, name), document)
+        for document in manifests.objects_in(documents.parse(text, name), name)
+    ]
+    if not found:
+        raise InputError(f"{name}: holds no objects; check that it is a backup")
+    # Either sign is enough, so that losing one line never turns the check off.
+    checked = _CHECKED in text or any(_has_checksum(document) for _, document in found)
+    items = []
+    for obj, document in found:
+        _check_kind(obj, document, name, checked=checked)
+        changed = checked and notes.annotations_of(document).get(notes.CHECKSUM) != notes.checksum(document)
+        items.append(Restorable(obj, document, header[2] if header else None, name, saved_at, changed))
+    return items
+
+
+def _check_kind(obj: Obj, document: Document, name: str, *, checked: bool) -> None:
+    kind = kinds.of(obj)
+    if kinds.is_leftover_kind(kind):
         if kind.namespaced != bool(obj.namespace):
             raise InputError(f"{name}: {obj.ref} {'needs a' if kind.namespaced else 'can have no'} namespace")
         manifests.shaped(document, kind.shape, name)
-        found.append(Restorable(obj, document, header[2] if header else None))
-    if not found:
-        raise InputError(f"{name}: holds no objects; check that it is a backup")
-    return found
+    # Any other is a custom resource, whose group has a dot. Every backup that holds one has checksums.
+    elif "." not in kind.group or not checked:
+        raise InputError(f"{name}: holds {obj.ref}, which olm-gc never deletes; check that it is a backup")

@@ -74,9 +74,7 @@ def of_sweeps(folder: Path) -> list[Backup]:
 
 
 def _of_file(path: Path) -> Backup | None:
-    try:
-        created = datetime.strptime(path.name.split("-")[2], file_store.STAMP).replace(tzinfo=UTC)
-    except (IndexError, ValueError):
+    if not (created := file_store.created_at(path)):
         # Some other file of the user's.
         return None
     backup = Backup(str(path.with_suffix(".yaml")), created)

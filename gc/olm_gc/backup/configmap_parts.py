@@ -17,8 +17,8 @@ from olm_gc.kube.api import Query
 from olm_gc.kube.discovery import Endpoint
 from olm_gc.kube.errors import ApiError
 from olm_gc.kube.wire import Document
-from olm_gc.model.errors import InputError
-from olm_gc.model.kinds import CONFIG_MAP, Kind
+from olm_gc.model.errors import InputError, UserError
+from olm_gc.model.kinds import COLLECTED, CONFIG_MAP, Kind, kind_of
 from olm_gc.model.objects import ConfigMap, Obj
 from olm_gc.state.configmaps import FORMAT, ROLE_LABEL, ConfigMaps, refuse_later_format
 
@@ -36,7 +36,12 @@ _LARGEST_UNZIPPED = 2**30
 _METADATA = Endpoint.of(Kind(CONFIG_MAP.name, "", CONFIG_MAP.plural, Obj, namespaced=True))
 
 
-def pack(objects: Iterable[Document]) -> bytes:
+def pack(documents: Iterable[Document]) -> bytes:
+    objects = list(documents)
+    # Others can read a ConfigMap, and any other kind can hold credentials.
+    for document in objects:
+        if kind_of(document["kind"], document["apiVersion"].rpartition("/")[0]) not in COLLECTED:
+            raise UserError(f"a {document['kind']} is backed up only to a file; use olm-gc purge")
     return gzip.compress(backup_format.render(objects).encode(), mtime=0)
 
 
@@ -54,7 +59,7 @@ def objects_of(stored: ConfigMap) -> list[Restorable]:
     except (ValueError, zlib.error):
         cause = f"the backup {stored.name} is damaged; look for another with olm-gc backups"
         raise InputError(cause) from None
-    return backup_format.parse(text, stored.name)
+    return backup_format.parse(text, stored.name, stored.metadata.creation_timestamp)
 
 
 def history_of(stored: ConfigMap) -> str | None:

@@ -1,6 +1,7 @@
-"""A sweep's backups, as files. Beside each is the history of its objects, under the same name."""
+"""A command's backups, as files. Beside each is the history of its objects, under the same name."""
 
 import os
+import secrets
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -17,9 +18,11 @@ from olm_gc.model.errors import InputError, UserError
 from olm_gc.model.settings import Settings
 
 PREFIX = "olm-gc-"
-STAMP = "%Y%m%dT%H%M%S.%fZ"
+_STAMP = "%Y%m%dT%H%M%S.%fZ"
 # Neither `restore` nor `kubectl create -f FOLDER` reads a file with this suffix.
 HISTORY_SUFFIX = ".jsonl"
+# The subfolder in which `uninstall` notes how far it has come.
+UNINSTALLS = "uninstalls"
 
 
 def folder_of(settings: Settings) -> Path:
@@ -35,29 +38,50 @@ def _writing(what: str, folder: Path) -> Iterator[None]:
 
 
 def write(folder: Path, saved: Sequence[Saved], cluster: str) -> Path:
-    """Returns only once the whole file is on disk. A crash leaves no half backup under a .yaml name."""
-    with _writing("a backup", folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        prefix = f"{PREFIX}{datetime.now(UTC):{STAMP}}-"
-        handle, name = tempfile.mkstemp(prefix=prefix, suffix=".part", dir=folder)
-        part = Path(name)
+    path = new_path(folder, ".yaml")
+    write_whole(path, backup_format.render(map(backup_format.document_of, saved), cluster))
+    write_whole(path.with_suffix(HISTORY_SUFFIX), "")
+    return path
+
+
+def path_of(folder: Path, created: datetime, tag: str, suffix: str) -> Path:
+    return folder / f"{PREFIX}{created.astimezone(UTC):{_STAMP}}-{tag}{suffix}"
+
+
+def new_path(folder: Path, suffix: str) -> Path:
+    return path_of(folder, datetime.now(UTC), secrets.token_hex(4), suffix)
+
+
+def created_at(path: Path) -> datetime | None:
+    """None for a file that olm-gc did not name."""
+    try:
+        return datetime.strptime(path.name.split("-")[2], _STAMP).replace(tzinfo=UTC)
+    except (IndexError, ValueError):
+        return None
+
+
+def write_whole(path: Path, text: str) -> None:
+    """Returns only once the whole file is on disk. A crash leaves no half file under its name.
+
+    Only its owner can read it, since a custom resource can hold credentials.
+    """
+    with _writing("a backup", path.parent):
+        path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        handle, name = tempfile.mkstemp(prefix=path.stem, suffix=".part", dir=path.parent)
         try:
             with os.fdopen(handle, "w", encoding="utf-8") as file:
-                file.write(backup_format.render(map(backup_format.document_of, saved), cluster))
+                file.write(text)
                 file.flush()
                 os.fsync(file.fileno())
-            path = part.rename(part.with_suffix(".yaml"))
+            Path(name).replace(path)
         finally:
-            part.unlink(missing_ok=True)
-        # A backup with no history beside it is taken for one of a release that kept none.
-        path.with_suffix(HISTORY_SUFFIX).touch(0o600)
+            Path(name).unlink(missing_ok=True)
         if os.name == "posix":
-            directory = os.open(folder, os.O_RDONLY)
+            directory = os.open(path.parent, os.O_RDONLY)
             try:
                 os.fsync(directory)
             finally:
                 os.close(directory)
-    return path
 
 
 def append_history(backup: Path, record: Record) -> None:
@@ -71,8 +95,13 @@ def read(path: Path) -> list[Restorable]:
     """A file, or every backup in a folder, oldest first."""
     if path.suffix.lower() == HISTORY_SUFFIX:
         raise InputError(f"{path}: is a history, not a backup; name {path.with_suffix('.yaml')}")
-    found = documents.files_in(path) if path.is_dir() else [path]
-    files = [each for each in found if each.suffix.lower() != HISTORY_SUFFIX]
+    files = [path]
+    if path.is_dir():
+        files = [file for file in documents.files_in(path) if file.parent != path / UNINSTALLS]
     if not files:
         raise InputError(f"{path}: holds no YAML or JSON files; name a backup or a folder of them")
-    return [each for file in files for each in backup_format.parse(documents.read_text(file), str(file))]
+    return [
+        item
+        for file in files
+        for item in backup_format.parse(documents.read_text(file), str(file), created_at(file))
+    ]

@@ -227,6 +227,15 @@ def kind_of(name: str, group: str) -> AnyKind:
     return known if known and known.group == group else Kind(name, group, name.lower(), Obj)
 
 
+def of(obj: Obj) -> AnyKind:
+    return kind_of(obj.kind, obj.api_version.rpartition("/")[0])
+
+
+def is_leftover_kind(kind: AnyKind) -> bool:
+    """Whether a sweep or a purge may delete it. A custom resource of the same name is another kind."""
+    return kind.name in WAVE and kind == BY_NAME[kind.name]
+
+
 def spellings(kinds: Iterable[AnyKind]) -> dict[str, AnyKind]:
     """Every lower-case way in which kubectl lets one name these kinds."""
     return {
