@@ -198,8 +198,11 @@ class Api:
                 return None
             raise
 
-    async def create(self, endpoint: Endpoint, namespace: str, body: Document) -> Document:
-        request = Request("create", endpoint.kind.resource, endpoint.path(namespace), body=body)
+    async def create(
+        self, endpoint: Endpoint, namespace: str, body: Document, *, field_manager: str | None = None
+    ) -> Document:
+        query = {"fieldManager": field_manager} if field_manager else {}
+        request = Request("create", endpoint.kind.resource, endpoint.path(namespace), query, body=body)
         return await self._transport.send(request, wire.document)
 
     async def write(self, endpoint: Endpoint, namespace: str, body: Document) -> Document:

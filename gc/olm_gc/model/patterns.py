@@ -1,5 +1,6 @@
 """The patterns of `--exclude` and `--owner`."""
 
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -38,14 +39,15 @@ class Pattern(NamedTuple):
         return self.matches(owner.ref, any_namespace=owner.kind.namespaced and not owner.namespace)
 
 
-def parse_pattern(text: str) -> Pattern:
+def parse_pattern(text: str, other_kinds: Iterable[kinds.AnyKind] = ()) -> Pattern:
     """Read NAME, KIND/NAME, NAMESPACE/NAME or KIND/NAMESPACE/NAME, with shell wildcards."""
     *front, name = parts = text.split("/")
     if len(parts) > 3 or not all(parts):
         raise ValueError(f"{text!r} is not a pattern; write [KIND/][NAMESPACE/]NAME, with * for any text")
     first, namespace = [*front, "*", "*"][:2]
     readings = [_Reading("*", first, name)] if len(front) < 2 and first == first.lower() else []
-    kind = _KINDS.get(first.lower())
+    known = kinds.spellings(other_kinds) | _KINDS
+    kind = known.get(first.lower())
     if kind and not kind.namespaced and namespace != "*":
         raise ValueError(f"a {kind.name} has no namespace; write {kind.name}/{name}")
     if kind == kinds.NAMESPACE:
@@ -54,6 +56,6 @@ def parse_pattern(text: str) -> Pattern:
         readings.append(_Reading(kind.name if kind else "*", namespace, name))
     # A mistyped kind must not pass for a namespace.
     elif len(front) > 1 or first != first.lower() or nearest(first, _TYPO_PRONE, cutoff=0.85):
-        names = dict.fromkeys(kind.name.lower() for kind in _KINDS.values())
+        names = dict.fromkeys(kind.name.lower() for kind in known.values())
         raise ValueError(f"{first!r} in {text!r} is not a kind; {suggest(first.lower(), names)}")
     return Pattern(text, tuple(readings))

@@ -221,8 +221,11 @@ class Settings(_Keys):
     fail_on_orphans: bool = Field(False, description="Exit 4 when orphans are found.")
     all_uninstalled: bool = Field(False, description="Every package that is no longer installed.")
     include_likely: bool = Field(False, description="Also the suspects that are likely that package's.")
-    since: Period = Field(0.0, description="Only deletions newer than this.")
-    only: Patterns = Field((), description="Only these objects: [KIND/][NAMESPACE/]NAME, with *.")
+    since: Period = Field(0.0, description="Only records newer than this.")
+    # Checked once the backup is read, since it may hold any kind.
+    only: Annotated[tuple[str, ...], BeforeValidator(_commas)] = Field(
+        (), description="Only these objects: [KIND/][NAMESPACE/]NAME, with *."
+    )
     keep: bool = Field(False, description="Leave the cluster running until Ctrl-C, to try things on.")
 
     listen: Annotated[str, _checked(parse_address)] = Field(
