@@ -12,49 +12,19 @@ from click.shell_completion import CompletionItem
 from olm_gc.cli import terminal
 from olm_gc.files import documents
 from olm_gc.model.errors import InputError, nearest, suggest
-from olm_gc.model.settings import Settings, format_duration, key_of
+from olm_gc.model.settings import DURATION, YAML, Judging, Settings, Target, format_duration, key_of
 from olm_gc.reports.formats import NAMES
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 PREFIX = "OLM_GC_"
-CONNECTION = ("kubeconfig", "context", "as_", "as_group", "state_namespace", "request_timeout", "log_format")
-JUDGING = (
-    "grace",
-    "kinds",
-    "exclude",
-    "protect",
-    "marks",
-    "catalog_namespaces",
-    "olm_removed",
-    "ignore_other_installs",
-    "qps",
-)
+CONNECTION = (*Target.model_fields, "request_timeout", "log_format")
+JUDGING = (*Judging.model_fields, "qps")
 DELETING = ("dry_run", "yes", "output", "max_deletes", "backup_dir")
 DATA_FORMATS = ("table", "json", "yaml")
 REPORT_FORMATS = (*DATA_FORMATS, *(name for name in NAMES if name not in (*DATA_FORMATS, "junit")))
-_YAML_LISTS = ("marks", "protect")
 # Kubernetes sets these in every Pod for a Service named olm-gc.
 _SERVICE_LINK = re.compile(r"(^|_)(SERVICE_HOST|PORT)(_|$)")
-_SHORT = {"output": "-o", "yes": "-y", "from_file": "-f", "interactive": "-i"}
-_METAVARS = {
-    "kubeconfig": "PATH",
-    "from_file": "PATH",
-    "backup_dir": "DIR",
-    "listen": "HOST:PORT",
-    "kinds": "KIND,...",
-    "exclude": "PATTERN",
-    "owner": "PATTERN",
-    "marks": "YAML",
-    "protect": "YAML",
-    "operator": "PACKAGE",
-    "only": "PATTERN",
-    "reap_kinds": "KIND,...",
-    "catalog_namespaces": "NAME,...",
-    "olm_removed": "v0|v1",
-    "qps": "N",
-    "breaker_vanish_fraction": "SHARE",
-}
 
 
 class _Choices(click.Option):
@@ -73,22 +43,25 @@ def examples(*lines: str, then: str = "") -> str:
     return "\b\nExamples:\n" + "\n".join(f"  {line}" for line in lines) + f"\n\n{then}"
 
 
+def _is_repeatable(name: str) -> bool:
+    return isinstance(Settings.model_fields[name].default, tuple) and Settings.flag(name).metavar != YAML
+
+
 def _option(name: str, hidden: bool, formats: Sequence[str]) -> Callable[[F], F]:
-    field = Settings.model_fields[name]
-    flags = [*([_SHORT[name]] if name in _SHORT else []), f"--{key_of(name)}", name]
-    described, default = field.description or "", field.default
+    field, flag = Settings.model_fields[name], Settings.flag(name)
+    flags = [*filter(None, [flag.short]), f"--{key_of(name)}", name]
+    described, default, metavar = field.description or "", field.default, flag.metavar
     if field.annotation is bool:
         return click.option(*flags, is_flag=True, default=None, help=described, hidden=hidden)
-    metavar = _METAVARS.get(name) or {float: "DURATION", int: "N"}.get(field.annotation, "NAME")  # type: ignore[arg-type]
-    many = isinstance(default, tuple) and name not in _YAML_LISTS
-    more: dict[str, Any] = {"is_flag": False, "flag_value": "v0,v1"} if name == "olm_removed" else {}
+    many = _is_repeatable(name)
+    more: dict[str, Any] = {"is_flag": False, "flag_value": flag.bare} if flag.bare else {}
     if name == "output" or get_origin(field.annotation) is Literal:
         words = formats if name == "output" else get_args(field.annotation)
         metavar, default, more = "|".join(words), words[0], {"cls": _Choices}
     elif metavar in ("PATH", "DIR"):
         more = {"shell_complete": click.Path().shell_complete}
     if default:
-        shown = format_duration(default) if metavar == "DURATION" else ",".join(default) if many else default
+        shown = format_duration(default) if metavar == DURATION else ",".join(default) if many else default
         described += f"  [default: {shown}]"
     return click.option(*flags, metavar=metavar, multiple=many, help=described, hidden=hidden, **more)
 
@@ -130,11 +103,11 @@ def _from_environment() -> dict[str, Any]:
     values: dict[str, Any] = {}
     for variable, value in os.environ.items():
         if variable in known and value:
-            listed = known[variable] in ("context", "as_group", "from_file")
+            listed = known[variable] != "config" and _is_repeatable(known[variable])
             values[known[variable]] = value.split(",") if listed else value
         elif variable.startswith(PREFIX) and variable not in known and not _SERVICE_LINK.search(variable):
             # A mistyped OLM_GC_DRY_RUN must not turn a report into a deletion.
-            suffixes = (each.removeprefix(PREFIX) for each in known)
+            suffixes = (name.removeprefix(PREFIX) for name in known)
             if near := nearest(variable.removeprefix(PREFIX), suffixes, cutoff=0.75):
                 raise InputError(f"unknown variable {variable}; did you mean {PREFIX}{near}?")
             terminal.note(f"Ignoring {variable}, which is no setting.")
@@ -155,9 +128,9 @@ def _validated(values: Mapping[str, Any], where: Callable[[str], str]) -> dict[s
     """One source's settings, with errors that name the source."""
     try:
         given = Settings.by_field(dict(values))
-        for name in _YAML_LISTS:
-            if isinstance(given.get(name), str):
-                given[name] = next(iter(documents.parse(given[name], where(name))), ())
+        for name, value in given.items():
+            if Settings.flag(name).metavar == YAML and isinstance(value, str):
+                given[name] = next(iter(documents.parse(value, where(name))), ())
         if given.get("output", "table") not in NAMES:
             _check_format(given["output"])
         checked = Settings.model_validate(given)
@@ -184,11 +157,11 @@ def load(defaults: Mapping[str, Any] = {}) -> Settings:
         _validated(defaults, lambda name: f"the plan's {key_of(name)}"),
         _validated(stored, lambda name: f"{config}: {key_of(name)}"),
         _validated(variables, _variable),
-        *(_validated(each, lambda name: f"--{key_of(name)}") for each in flags),
+        *(_validated(given, lambda name: f"--{key_of(name)}") for given in flags),
     ]
     merged = {name: value for layer in layers for name, value in layer.items()}
-    for name in ("exclude", "protect"):
-        merged[name] = tuple(dict.fromkeys(each for layer in layers for each in layer.get(name, ())))
+    for name in (name for name in merged if Settings.flag(name).adds_up):
+        merged[name] = tuple(dict.fromkeys(entry for layer in layers for entry in layer.get(name, ())))
     settings = Settings.model_validate({}).model_copy(update=merged)
     _check_format(settings.output)
     if settings.as_group and not settings.as_:

@@ -5,23 +5,12 @@ import click
 from olm_gc.cli import terminal
 from olm_gc.cli.options import examples, load, one_cluster, options
 from olm_gc.model.errors import Exit
-from olm_gc.model.settings import Settings
+from olm_gc.model.settings import Worker
 from olm_gc.worker import main as worker
-
-_WORKER = (
-    "dry_run",
-    "reap_kinds",
-    "unseen_token_grace",
-    "listen",
-    "resync",
-    "lease_duration",
-    "backup_retention",
-    *(name for name in Settings.model_fields if name.startswith("breaker_")),
-)
 
 
 @click.command("run", epilog=examples("olm-gc run --dry-run", "olm-gc run --grace 1h --listen :8080"))
-@options(*_WORKER)
+@options("dry_run", *Worker.model_fields)
 def command(**_: object) -> Exit:
     """Watch the cluster, and delete leftovers as they appear.
 

@@ -20,7 +20,7 @@ from olm_gc.model.errors import Exit, InputError
 from olm_gc.model.settings import Settings
 from olm_gc.reports.report import fleet_document
 
-OPTIONS = (*DELETING, "from_file", "interactive", "operator", "owner", "all_contexts", "fail_on_orphans")
+_OPTIONS = (*DELETING, "from_file", "interactive", "operator", "owner", "all_contexts", "fail_on_orphans")
 
 
 @click.command(
@@ -40,7 +40,7 @@ OPTIONS = (*DELETING, "from_file", "interactive", "operator", "owner", "all_cont
         "deletes held, suspect and broken objects. What remains, such as CRDs, is for olm-gc purge.",
     ),
 )
-@options(*OPTIONS, formats=REPORT_FORMATS)
+@options(*_OPTIONS, formats=REPORT_FORMATS)
 def command(**_: object) -> Exit:
     """Find leftovers once, and delete the orphans.
 

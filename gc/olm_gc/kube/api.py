@@ -20,6 +20,7 @@ from olm_gc.kube.credentials import Credentials
 from olm_gc.kube.discovery import Discovery, Endpoint, discover
 from olm_gc.kube.errors import ApiError, TooLargeError
 from olm_gc.kube.kubeconfig import Context, Kubeconfig
+from olm_gc.kube.memo import Memo
 from olm_gc.kube.transport import Observer, Request, Transport
 from olm_gc.kube.wire import Document
 from olm_gc.model import kinds
@@ -85,8 +86,7 @@ class Api:
         self.trim: Callable[[Obj], None] = lambda _: None
         # Whether to ask before an optional read, as a long-running process should, rather than be refused.
         self.ask_first = False
-        # What the sources remember between readings.
-        self.memo: dict[object, Any] = {}
+        self.memo = Memo()
         self.context = context.name
         url = urlsplit(context.cluster["server"])
         self.server = url._replace(netloc=url.netloc.rpartition("@")[2]).geturl()

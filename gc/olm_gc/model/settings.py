@@ -1,7 +1,8 @@
 """Every setting, once. Each field is a flag, an OLM_GC_* variable and a key of the --config file."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -61,8 +62,8 @@ def _commas(value: Any) -> Any:
 def _olm_versions(value: Any) -> Any:
     both = list(kinds.OLM_VERSIONS.values())
     switch = {"true": both, "1": both, "false": [], "0": []}
-    words = _commas(value if isinstance(value, list | tuple) else str(value).lower())
-    return [version for word in words for version in switch.get(word, [word])]
+    words = _commas(value if isinstance(value, list | tuple) else str(value))
+    return [version for word in map(str.lower, words) for version in switch.get(word, [word])]
 
 
 def _checked(parser: Callable[[str], object]) -> AfterValidator:
@@ -92,14 +93,37 @@ def parse_group_kind(text: str) -> kinds.AnyKind:
     return kinds.kind_of(name, group.rstrip("."))
 
 
-Duration = Annotated[float, BeforeValidator(parse_duration)]
+@dataclass(frozen=True)
+class Flag:
+    """How a setting is given, where its type does not say. The last in a field's annotation counts."""
+
+    metavar: str = "NAME"
+    short: str = ""
+    # The value of the flag when it is given without one.
+    bare: str = ""
+    # The file, the variable and the flag all count, instead of the last outranking the others.
+    adds_up: bool = False
+
+
+DURATION, YAML = "DURATION", "YAML"
+
+Duration = Annotated[float, BeforeValidator(parse_duration), Flag(DURATION)]
 Period = Annotated[Duration, AfterValidator(_positive)]
 Text = Annotated[str, Field(min_length=1)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(_listed)]
-Patterns = Annotated[tuple[Annotated[str, _checked(parse_pattern)], ...], BeforeValidator(_commas)]
-Kinds = Annotated[tuple[Annotated[str, _checked(kinds.parse_kind)], ...], BeforeValidator(_commas)]
+Patterns = Annotated[
+    tuple[Annotated[str, _checked(parse_pattern)], ...], BeforeValidator(_commas), Flag("PATTERN")
+]
+Kinds = Annotated[
+    tuple[Annotated[str, _checked(kinds.parse_kind)], ...], BeforeValidator(_commas), Flag("KIND,...")
+]
 Names = Annotated[tuple[Text, ...], BeforeValidator(_commas)]
-Namespaces = Annotated[tuple[Annotated[str, _checked(_namespace)], ...], BeforeValidator(_commas)]
+Namespaces = Annotated[
+    tuple[Annotated[str, _checked(_namespace)], ...], BeforeValidator(_commas), Flag("NAME,...")
+]
+OlmVersions = Annotated[
+    tuple[Literal["v0", "v1"], ...], BeforeValidator(_olm_versions), Flag("v0|v1", bare="v0,v1")
+]
 
 
 def key_of(field: str) -> str:
@@ -109,7 +133,7 @@ def key_of(field: str) -> str:
 class _Keys(BaseModel):
     """Takes keys with dashes or underscores, and names the near one for any other."""
 
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
 
     @model_validator(mode="before")
     @classmethod
@@ -179,56 +203,50 @@ class Protection(_Keys):
         return Adoption(self.name, self.key, self.value, self.field_manager)
 
 
-class Settings(_Keys):
-    kubeconfig: Text | None = Field(None, description="Kubeconfig to use instead of kubectl's choice.")
+class Target(_Keys):
+    """Which cluster, and as whom. A suggested command repeats these."""
+
+    kubeconfig: Annotated[Text | None, Flag("PATH")] = Field(
+        None, description="Kubeconfig to use instead of kubectl's choice."
+    )
     context: Texts = Field((), description="Kubeconfig context. Repeat it where --all-contexts is offered.")
     as_: Text | None = Field(None, description="User to impersonate.")
     as_group: Texts = Field((), description="Group to impersonate, with --as. Repeatable.")
     state_namespace: Annotated[str, _checked(_namespace)] = Field(
         STATE_NAMESPACE, description="Namespace of the ledger, breaker and worker's backups."
     )
+
+
+class Judging(_Keys):
+    """What decides the verdicts. A suggested command repeats these too."""
+
     grace: Duration = Field(300.0, description="Keep what is newer (in the worker: orphaned for less).")
     kinds: Kinds = Field((), description="Collect only these kinds, in kubectl's spellings.")
-    exclude: Patterns = Field((), description="Protect objects or owners: [KIND/][NAMESPACE/]NAME, with *.")
-    qps: float = Field(50, ge=0, description="Deletions per second; 0 lifts the limit.")
-    olm_removed: Annotated[tuple[Literal["v0", "v1"], ...], BeforeValidator(_olm_versions)] = Field(
+    exclude: Annotated[Patterns, Flag("PATTERN", adds_up=True)] = Field(
+        (), description="Protect objects or owners: [KIND/][NAMESPACE/]NAME, with *."
+    )
+    protect: Annotated[tuple[Protection, ...], Flag(YAML, adds_up=True)] = Field(
+        (), description="More tools' marks that protect, as a YAML list."
+    )
+    olm_removed: OlmVersions = Field(
         (), description="OLM v0, v1 or (with no value) both were removed on purpose."
     )
-    request_timeout: Period = Field(20.0, description="Give up on a server that is silent for this long.")
-    log_format: Literal["auto", "console", "json"] = Field(
-        "auto", description="Logs on stderr; auto is readable on a terminal and JSON otherwise."
+    marks: Annotated[tuple[Mark, ...], Flag(YAML)] = Field(
+        (), description="Other ownership marks to follow, as a YAML list."
     )
-    marks: tuple[Mark, ...] = Field((), description="Other ownership marks to follow, as a YAML list.")
-    protect: tuple[Protection, ...] = Field((), description="More tools' marks that protect, as a YAML list.")
     catalog_namespaces: Namespaces = Field(
         CATALOG_NAMESPACES, description="Namespaces whose unpacked bundles prove who installed an object."
     )
-    reap_kinds: Kinds = Field((), description="Delete only these kinds; the others are still reported.")
     ignore_other_installs: bool = Field(
         False, description="Use only --state-namespace, and do not search for other olm-gc installs."
     )
 
-    dry_run: bool = Field(False, description="Only show what it would do.")
-    yes: bool = Field(False, description="Do not ask.")
-    output: Text = Field("table", description="Format on stdout.")
-    from_file: Texts = Field((), description="Read a dump: a file, folder, archive or -. Repeatable.")
-    all_contexts: bool = Field(False, description="Every context of the kubeconfig, in parallel.")
-    owner: Patterns = Field((), description="Only these owners' objects: [NAMESPACE/]NAME, with *.")
-    operator: Names = Field((), description="Only these packages' objects. Repeatable.")
-    interactive: bool = Field(False, description="Review operator by operator, held and suspect objects too.")
-    max_deletes: int = Field(200, ge=0, description="Refuse to start when more would be deleted.")
-    backup_dir: Path | None = Field(None, description="Folder for backups, instead of your state folder.")
-    fail_on_orphans: bool = Field(False, description="Exit 4 when orphans are found.")
-    all_uninstalled: bool = Field(False, description="Every package that is no longer installed.")
-    include_likely: bool = Field(False, description="Also the suspects that are likely that package's.")
-    since: Period = Field(0.0, description="Only records newer than this.")
-    # Checked once the backup is read, since it may hold any kind.
-    only: Annotated[tuple[str, ...], BeforeValidator(_commas)] = Field(
-        (), description="Only these objects: [KIND/][NAMESPACE/]NAME, with *."
-    )
-    keep: bool = Field(False, description="Leave the cluster running until Ctrl-C, to try things on.")
 
-    listen: Annotated[str, _checked(parse_address)] = Field(
+class Worker(_Keys):
+    """What only `run` uses."""
+
+    reap_kinds: Kinds = Field((), description="Delete only these kinds; the others are still reported.")
+    listen: Annotated[str, _checked(parse_address), Flag("HOST:PORT")] = Field(
         "127.0.0.1:8080", description="Address of /metrics, /healthz and /readyz."
     )
     unseen_token_grace: Duration = Field(
@@ -239,13 +257,49 @@ class Settings(_Keys):
     backup_retention: Period = Field(30 * 86400.0, description="How long the worker keeps backups.")
     breaker_max_deletes: int = Field(200, ge=0, description="Trip past this many deletions in the window.")
     breaker_delete_window: Period = Field(3600.0, description="The window for counting deletions.")
-    breaker_vanish_fraction: float = Field(
+    breaker_vanish_fraction: Annotated[float, Flag("SHARE")] = Field(
         0.5, ge=0, le=1, description="Trip when more than this share of owners vanish in the window."
     )
     breaker_vanish_min_owners: int = Field(10, ge=1, description="Fewer owners never trip it by vanishing.")
     breaker_vanish_window: Period = Field(600.0, description="The window for counting vanished owners.")
     breaker_max_returns: int = Field(3, ge=1, description="Set aside a reaped name that is back this often.")
     breaker_return_window: Period = Field(86400.0, description="The window for counting returns.")
+
+
+class Settings(Target, Judging, Worker):
+    request_timeout: Period = Field(20.0, description="Give up on a server that is silent for this long.")
+    log_format: Literal["auto", "console", "json"] = Field(
+        "auto", description="Logs on stderr; auto is readable on a terminal and JSON otherwise."
+    )
+    qps: Annotated[float, Flag("N")] = Field(50, ge=0, description="Deletions per second; 0 lifts the limit.")
+
+    dry_run: bool = Field(False, description="Only show what it would do.")
+    yes: Annotated[bool, Flag(short="-y")] = Field(False, description="Do not ask.")
+    output: Annotated[Text, Flag(short="-o")] = Field("table", description="Format on stdout.")
+    from_file: Annotated[Texts, Flag("PATH", short="-f")] = Field(
+        (), description="Read a dump: a file, folder, archive or -. Repeatable."
+    )
+    all_contexts: bool = Field(False, description="Every context of the kubeconfig, in parallel.")
+    owner: Patterns = Field((), description="Only these owners' objects: [NAMESPACE/]NAME, with *.")
+    operator: Annotated[Names, Flag("PACKAGE")] = Field(
+        (), description="Only these packages' objects. Repeatable."
+    )
+    interactive: Annotated[bool, Flag(short="-i")] = Field(
+        False, description="Review operator by operator, held and suspect objects too."
+    )
+    max_deletes: int = Field(200, ge=0, description="Refuse to start when more would be deleted.")
+    backup_dir: Annotated[Path | None, Flag("DIR")] = Field(
+        None, description="Folder for backups, instead of your state folder."
+    )
+    fail_on_orphans: bool = Field(False, description="Exit 4 when orphans are found.")
+    all_uninstalled: bool = Field(False, description="Every package that is no longer installed.")
+    include_likely: bool = Field(False, description="Also the suspects that are likely that package's.")
+    since: Period = Field(0.0, description="Only records newer than this.")
+    # Checked once the backup is read, since it may hold any kind.
+    only: Annotated[tuple[str, ...], BeforeValidator(_commas), Flag("PATTERN")] = Field(
+        (), description="Only these objects: [KIND/][NAMESPACE/]NAME, with *."
+    )
+    keep: bool = Field(False, description="Leave the cluster running until Ctrl-C, to try things on.")
 
     @field_validator("marks")
     @classmethod
@@ -254,9 +308,23 @@ class Settings(_Keys):
             raise ValueError("two marks share a name; rename one")
         return marks
 
-    @property
-    def marks_as_written(self) -> list[dict[str, Any]]:
-        return [mark.as_written for mark in self.marks]
+    @classmethod
+    def flag(cls, name: str) -> Flag:
+        field = cls.model_fields[name]
+        flags = [Flag("N") if field.annotation is int else Flag(), *field.metadata]
+        return next(flag for flag in reversed(flags) if isinstance(flag, Flag))
+
+    def written(self, names: Iterable[str]) -> dict[str, Any]:
+        """These settings, with the keys and values of a configuration file."""
+        return {key_of(name): self._written(name) for name in names}
+
+    def _written(self, name: str) -> Any:
+        value, metavar = getattr(self, name), self.flag(name).metavar
+        if metavar == YAML:
+            return [rule.as_written for rule in value]
+        if metavar == DURATION:
+            return format_duration(value)
+        return list(value) if isinstance(value, tuple) else value
 
     @property
     def policy(self) -> Policy:
@@ -265,7 +333,7 @@ class Settings(_Keys):
             removed=frozenset(group for group, v in kinds.OLM_VERSIONS.items() if v in self.olm_removed),
             excludes=tuple(map(parse_pattern, self.exclude)),
             marks=tuple(mark.rule for mark in self.marks),
-            adoptions=(*ADOPTIONS, *(each.adoption for each in self.protect)),
+            adoptions=(*ADOPTIONS, *(protection.adoption for protection in self.protect)),
             catalog_namespaces=self.catalog_namespaces,
             reap_kinds=tuple(map(kinds.parse_kind, self.reap_kinds)) or kinds.COLLECTED,
         )

@@ -11,22 +11,11 @@ import click
 
 from olm_gc.model.cluster import Problem
 from olm_gc.model.objects import Ref
-from olm_gc.model.settings import Mark, Protection, Settings, format_duration, key_of
+from olm_gc.model.settings import Judging, Mark, Protection, Settings, Target, format_duration, key_of
 from olm_gc.model.text import printable
 from olm_gc.reports import schema
 
 _NARROWEST, _WIDEST = 40, 140
-_TARGET = ("kubeconfig", "context", "as_", "as_group", "state_namespace")
-_JUDGING = (
-    "grace",
-    "kinds",
-    "exclude",
-    "protect",
-    "olm_removed",
-    "marks",
-    "catalog_namespaces",
-    "ignore_other_installs",
-)
 _NARROWING = {"sweep": ("owner", "operator"), "apply": ("owner", "operator"), "purge": ("include_likely",)}
 _WIDEST_COLUMN = 30
 
@@ -99,7 +88,10 @@ def _flags(name: str, value: object) -> list[str]:
 
 def arguments(settings: Settings, *words: str, judging: bool = True) -> list[str]:
     """These words, and the flags that aim them at the same cluster and make them judge in the same way."""
-    names = (*_TARGET, *((*_JUDGING, *_NARROWING.get(words[0], ())) if judging else ()))
+    names = (
+        *Target.model_fields,
+        *((*Judging.model_fields, *_NARROWING.get(words[0], ())) if judging else ()),
+    )
     changed = [name for name in names if getattr(settings, name) != Settings.model_fields[name].default]
     flags = [flag for name in changed for flag in _flags(name, getattr(settings, name))]
     return [*words, *(flag for flag in flags if flag not in words)]

@@ -48,8 +48,7 @@ class LiveSource:
         self.discovery = Discovery()
         self._load_state = load_state
         self._keep = keep
-        # How many objects each kind had when it was last counted.
-        self._sizes: dict[AnyKind, float] = api.memo.setdefault(LiveSource, {})
+        self._sizes = api.memo.sizes
 
     async def begin(self) -> Cluster:
         found = self.discovery = await self.api.discover(kinds.JUDGED)

@@ -60,7 +60,7 @@ async def _may_list(api: Api, kind: AnyKind, namespace: str) -> bool:
     # Of all optional rights, only that to read bundles is granted namespace by namespace.
     if namespace and kind != kinds.BUNDLE:
         return False
-    answers: dict[tuple[AnyKind, str], tuple[float, bool]] = api.memo.setdefault(_may_list, {})
+    answers = api.memo.reviews
     now = anyio.current_time()
     for key in [key for key, (at, _) in answers.items() if now - at > _REVIEW_LIFE]:
         del answers[key]
@@ -74,7 +74,7 @@ async def list_if_allowed(api: Api, endpoint: Endpoint, query: Query) -> Listed 
     """None where there is no right to."""
     if not await _may_list(api, endpoint.kind, query.namespace):
         return None
-    allowed: set[tuple[AnyKind, str]] = api.memo.setdefault(list_if_allowed, set())
+    allowed = api.memo.listed
     try:
         is_bundle = endpoint.kind == kinds.BUNDLE
         listed = (
@@ -92,7 +92,7 @@ async def list_if_allowed(api: Api, endpoint: Endpoint, query: Query) -> Listed 
 
 async def _bundles_in(api: Api, namespace: str) -> list[Bundle]:
     """Each version of a ConfigMap is fetched and decoded once, however often this is asked."""
-    by_namespace: dict[str, dict[tuple[str, str], Bundle]] = api.memo.setdefault(_bundles_in, {})
+    by_namespace = api.memo.bundles
     known = by_namespace.get(namespace, {})
 
     def unpack(configmap: ConfigMap) -> Bundle | None:

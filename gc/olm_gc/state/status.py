@@ -5,12 +5,11 @@ from datetime import datetime
 from typing import Any
 
 import msgspec
-from pydantic import BeforeValidator
 
 from olm_gc.kube.errors import ApiError
 from olm_gc.model.errors import UserError
 from olm_gc.model.objects import ConfigMap, Struct
-from olm_gc.model.settings import Settings, format_duration, key_of, parse_duration
+from olm_gc.model.settings import Judging, Settings, Worker
 from olm_gc.state.configmaps import FORMAT, ConfigMaps, refuse_later_format
 
 ROLE = "status"
@@ -20,13 +19,12 @@ FORMAT_VERSION = 1
 _LIST_BYTES = 300 * 1024
 _MOST_PROBLEMS = 20
 _LONGEST_PROBLEM = 1000
-# Only these are published. The others say how to connect, or belong to other commands.
-_PUBLISHED = (
-    *("grace", "kinds", "reap_kinds", "exclude", "protect", "marks", "olm_removed", "catalog_namespaces"),
-    *("qps", "resync", "lease_duration"),
-    *(name for name in Settings.model_fields if name.startswith(("breaker_", "backup_retention"))),
-)
-_AS_DURATION = BeforeValidator(parse_duration)
+# The other settings say how to connect, or belong to other commands.
+_PUBLISHED = [
+    name
+    for name in (*Judging.model_fields, "qps", *Worker.model_fields)
+    if name not in ("ignore_other_installs", "listen")
+]
 
 
 class Item(Struct):
@@ -64,21 +62,6 @@ class Status(Struct):
     not_deleted_total: int = 0
 
 
-def _keyed(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key_of(key): each for key, each in value.items() if each}
-    return [_keyed(each) for each in value] if isinstance(value, tuple) else value
-
-
-def _as_written(settings: Settings) -> dict[str, Any]:
-    """With the keys and values of a configuration file."""
-    written = {}
-    for name, value in settings.model_dump(include=set(_PUBLISHED)).items():
-        is_duration = _AS_DURATION in Settings.model_fields[name].metadata
-        written[key_of(name)] = format_duration(value) if is_duration else _keyed(value)
-    return written
-
-
 def _soonest(items: list[Item]) -> list[Item]:
     kept, size = [], 0
     for item in sorted(items, key=lambda each: (each.due, each.kind, each.namespace, each.name)):
@@ -101,7 +84,7 @@ def render(status: Status, settings: Settings) -> dict[str, str]:
         not_deleted=[each[:_LONGEST_PROBLEM] for each in status.not_deleted[:_MOST_PROBLEMS]],
         not_deleted_total=len(status.not_deleted),
     )
-    parts = {"status": bounded, "settings": _as_written(settings)}
+    parts = {"status": bounded, "settings": settings.written(_PUBLISHED)}
     return {FORMAT: str(FORMAT_VERSION)} | {key: msgspec.json.encode(v).decode() for key, v in parts.items()}
 
 
