@@ -2,6 +2,7 @@ import pytest
 
 from olm_gc.demo import programs
 from tests.support.cluster import audited_cluster
+from tests.support.operators.site import Operators
 from tests.support.process import Cli
 from tests.support.proxy import Proxy
 
@@ -66,3 +67,11 @@ def proxy(new_proxy):
 @pytest.fixture(scope="session")
 def kubectl():
     return programs.find({"kubectl": "kubernetes-client=1.34"}) / "kubectl"
+
+
+@pytest.fixture
+def operators(cluster):
+    """For a test marked `controllers`: installs packages, and runs their operator and a stand-in for OLM."""
+    running = Operators(cluster)
+    yield running
+    running.close()
