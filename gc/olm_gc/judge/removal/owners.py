@@ -1,0 +1,84 @@
+"""Who else has a say over an install, its CRDs and their resources."""
+
+from collections.abc import Iterator
+
+from olm_gc.judge import marks
+from olm_gc.judge.guards import protection
+from olm_gc.judge.reads.candidate import Candidate
+from olm_gc.judge.reads.evidence import Evidence, grouped, indexed
+from olm_gc.judge.removal.installs import Install, installs
+from olm_gc.model import kinds
+from olm_gc.model.adoption import HELM_RELEASE
+from olm_gc.model.backends import Crd
+from olm_gc.model.objects import Obj
+from olm_gc.model.olm import Csv
+
+_OLM_PACKAGES = ("packageserver",)
+_OLM_NAMESPACES = ("openshift-operator-lifecycle-manager",)
+_FROM_GIT = "remove it there, from Git, or it comes back"
+_LIFT = "lift that protection first"
+
+
+def _protections(obj: Obj, evidence: Evidence) -> dict[str, str]:
+    """By mark, field manager or exclude. Only in RBAC is a name such as `admin` reserved."""
+    found = {str(by): why for by, why in protection.protected.check(Candidate(obj, evidence))}
+    found.pop("name", None)
+    return found
+
+
+def _is_tools(by: str, obj: Obj) -> bool:
+    """Whether a tool claims it, rather than the admin's mark or exclude."""
+    return by != marks.KEEP and by in (*obj.labels, *obj.annotations, *obj.field_managers)
+
+
+def kept_by_admin(obj: Obj, evidence: Evidence) -> str:
+    """For what would only go along with something else: a tool's mark is often inherited from the owner."""
+    return next((why for by, why in _protections(obj, evidence).items() if not _is_tools(by, obj)), "")
+
+
+def claim_on(obj: Obj, evidence: Evidence) -> str:
+    """Why the object may not be deleted, and what to do instead."""
+    for by, why in _protections(obj, evidence).items():
+        # A CSV's labels and annotations are whatever its author put in the bundle.
+        if not (isinstance(obj, Csv) and _is_tools(by, obj) and by not in obj.field_managers):
+            return f"{obj.ref} stays, because {why}; {_FROM_GIT if _is_tools(by, obj) else _LIFT}"
+    return ""
+
+
+def _is_platforms(obj: Obj, evidence: Evidence) -> bool:
+    """A release's annotation that a bundle has copied does not count."""
+    return protection.is_platforms_own(obj, evidence) and any(
+        _is_tools(by, obj) for by in _protections(obj, evidence)
+    )
+
+
+def claims_on_install(install: Install, evidence: Evidence) -> Iterator[str]:
+    if (
+        install.package in _OLM_PACKAGES
+        or install.namespace in _OLM_NAMESPACES
+        or any(crd.group in kinds.OLM_VERSIONS for crd in install.crds)
+    ):
+        yield f"{install} is part of OLM, which every other operator needs; it goes only with OLM itself"
+    for obj in install.objects:
+        claim = claim_on(obj, evidence)
+        if claim and _is_platforms(obj, evidence):
+            yield f"{obj.ref} is part of the platform, which would put it back; turn it off in the platform"
+        elif claim:
+            yield claim
+        for owner in obj.references:
+            yield f"{owner.kind} {owner.name} manages {obj.ref}, and would make it again; remove it there"
+
+
+@indexed
+def _owning_installs(evidence: Evidence) -> dict[str, list[Install]]:
+    return grouped((crd.name, install) for install in installs(evidence) for crd in install.crds)
+
+
+def other_owner(crd: Crd, install: Install, evidence: Evidence) -> str:
+    """Whoever else owns the CRD, and so may need its resources."""
+    if _is_platforms(crd, evidence):
+        return "the platform"
+    if HELM_RELEASE in _protections(crd, evidence):
+        return f"the Helm release {crd.mark(HELM_RELEASE)}"
+    others = (other for other in _owning_installs(evidence).get(crd.name, ()) if other is not install)
+    return next(map(str, others), "")

@@ -1,0 +1,150 @@
+"""What one uninstall removes before its purge, and the data that is at stake."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+from olm_gc.judge.guards.definitions import instances
+from olm_gc.judge.reads.evidence import Evidence, grouped
+from olm_gc.judge.removal import cascade, dependencies, owners
+from olm_gc.judge.removal.cascade import Removed
+from olm_gc.judge.removal.installs import Install
+from olm_gc.model import kinds
+from olm_gc.model.backends import Crd
+from olm_gc.model.objects import Obj
+from olm_gc.model.text import counted
+
+
+class Operands(StrEnum):
+    KEEP = "keep"
+    DELETE = "delete"
+
+
+class Choices(NamedTuple):
+    """What the admin asked for. No variable or configuration file can set any of it."""
+
+    package: str
+    namespace: str = ""
+    operands: Operands | None = None
+    with_dependencies: bool = False
+    # For each wait, in seconds.
+    timeout: float = 300
+
+
+class Operand(NamedTuple):
+    """A custom resource of one of the package's CRDs."""
+
+    obj: Obj
+    crd: Crd
+    deleted: bool
+    # Who else owns its CRD, if anyone.
+    shared_with: str = ""
+    # What Kubernetes deletes with it.
+    owns: Sequence[Obj] = ()
+
+
+@dataclass
+class Removal:
+    install: Install
+    crds: Sequence[Crd]
+    # By CRD, who else owns it.
+    shared: Mapping[str, str]
+    operands: Sequence[Operand] = ()
+    # Those that are uninstalled too, each after all that requires it.
+    dependencies: list[Install] = field(default_factory=list)
+    # Those that nothing will require, each with why it stays although --with-dependencies is given.
+    spared: dict[Install, str] = field(default_factory=dict)
+    # The installs' own objects, and what follows them or the operands.
+    removed: Sequence[Removed] = ()
+
+    @property
+    def installs(self) -> list[Install]:
+        return [self.install, *self.dependencies]
+
+    @property
+    def deleted_operands(self) -> list[Operand]:
+        return [operand for operand in self.operands if operand.deleted]
+
+    @property
+    def objects(self) -> list[Obj]:
+        """All that is gone before the purge begins."""
+        return [*(operand.obj for operand in self.deleted_operands), *(entry.obj for entry in self.removed)]
+
+
+def crds_of(install: Install, evidence: Evidence) -> Iterator[Crd]:
+    """With those that its resources own, whose own resources would go with them.
+
+    Each CRD's resources must be read before the next is asked for.
+    """
+    by_owner = grouped((owner.uid, crd) for crd in evidence.all(kinds.CRD) for owner in crd.references)
+    found = {crd.name: crd for crd in install.crds}
+    waiting = list(found.values())
+    while waiting:
+        yield (crd := waiting.pop(0))
+        owned = [made for obj in instances(crd, evidence) for made in by_owner.get(obj.uid, ())]
+        waiting += [found.setdefault(made.name, made) for made in owned if made.name not in found]
+
+
+def _owned_by(obj: Obj, by_owner: Mapping[str | None, list[Obj]]) -> list[Obj]:
+    found: dict[str, Obj] = {}
+    waiting = [obj]
+    while waiting:
+        new = [dependent for dependent in by_owner.get(waiting.pop().uid, ()) if dependent.uid not in found]
+        found |= {dependent.uid: dependent for dependent in new}
+        waiting += new
+    return sorted(found.values(), key=lambda dependent: dependent.ref)
+
+
+def _why_spared(dependency: Install, gone: Collection[str], evidence: Evidence) -> str:
+    left = [obj for crd in dependency.crds for obj in instances(crd, evidence) if obj.uid not in gone]
+    if left:
+        return f"its CRDs hold {counted(len(left), 'resource')}"
+    return next(owners.claims_on_install(dependency, evidence), "")
+
+
+def _add_dependencies(removal: Removal, gone: Collection[str], choices: Choices, evidence: Evidence) -> None:
+    while freed := [d for d in dependencies.freed_by(removal.installs, evidence) if d not in removal.spared]:
+        for dependency in freed:
+            if not choices.with_dependencies:
+                removal.spared[dependency] = ""
+            elif why := _why_spared(dependency, gone, evidence):
+                removal.spared[dependency] = why
+            else:
+                removal.dependencies.append(dependency)
+
+
+def plan_removal(
+    install: Install,
+    choices: Choices,
+    objects: Sequence[Obj],
+    evidence: Evidence,
+    begun: Sequence[Install] = (),
+    gone: Collection[str] = (),
+) -> Removal:
+    """`objects` are all that may depend on something.
+
+    An interrupted run had `begun` with those dependencies, and has caused the UIDs in `gone` to go.
+    """
+    crds = list(crds_of(install, evidence))
+    shared = {crd.name: other for crd in crds if (other := owners.other_owner(crd, install, evidence))}
+    removal = Removal(install, crds, shared)
+    resources = [(obj, crd) for crd in crds for obj in instances(crd, evidence)]
+    deleting = choices.operands is Operands.DELETE
+    deleted = {obj.uid for obj, crd in resources if deleting and crd.name not in shared}
+    along = [entry.obj for entry in cascade.dependents(deleted, objects, evidence)]
+    # A resource that another owns is deleted by name, and is still part of what its owner takes along.
+    going = [*along, *(obj for obj, _ in resources if obj.uid in deleted)]
+    by_owner = grouped((owner.uid, obj) for obj in going for owner in obj.references)
+    removal.operands = [
+        Operand(obj, crd, obj.uid in deleted, shared.get(crd.name, ""), _owned_by(obj, by_owner))
+        for obj, crd in sorted(resources, key=lambda pair: (not pair[0].namespace, pair[0].ref))
+    ]
+    emptied = {obj.uid for obj in going}
+    for dependency in begun:
+        required = dependencies.requirements_on(dependency, evidence, removal.installs)
+        if not (required or _why_spared(dependency, emptied, evidence)):
+            removal.dependencies.append(dependency)
+    _add_dependencies(removal, emptied, choices, evidence)
+    removal.removed = cascade.removed_by(removal.installs, objects, evidence, {*deleted, *gone})
+    return removal
