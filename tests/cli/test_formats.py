@@ -60,7 +60,7 @@ class Page(HTMLParser):
         self.texts.append(data)
 
 
-@pytest.mark.parametrize("name", ["table", "html", "markdown", "csv"])
+@pytest.mark.parametrize("name", ["table", "wide", "html", "markdown", "csv"])
 def test_a_saved_report_gives_what_the_live_command_gave(tmp_path, name):
     live = ("sweep", "--dry-run", f"--from-file={cases.path('finalizer-removed')}", "-o")
     saved = tmp_path / "saved.YML"
@@ -120,12 +120,12 @@ def test_names_stay_text_in_a_spreadsheet_a_terminal_and_junit():
 def test_the_table_shows_each_operator_once_and_a_running_one_last():
     running = entry("a", "suspect", "alive", objections=["no-owner", "package-installed"], risk="high")
     table = render("table", report(running, entry("b"), entry("c", package=None), CRD, installed=["alive"]))
-    assert re.findall(r"^(\w[\w ]*)(?: \(\w+\))?: \d", table, re.MULTILINE) == [
+    assert re.findall(r"^([a-z][\w ]*)(?: \(\w+\))?: \d", table, re.MULTILINE) == [
         "widget",
         "no known operator",
         "alive",
     ]
-    for part in ("high risk       1   1 suspect", "X is package-installed.", "Next: Purge it.", "1 remains."):
+    for part in ("high risk       1   1 suspect", "X is package-installed.", "Next: Purge it.", "1 CRD."):
         assert part in table
 
 
@@ -163,7 +163,7 @@ def test_verify_counts_what_it_found_and_lists_what_is_gone():
 def test_operators_lists_packages_that_left_nothing_too():
     data = report(entry("a"), CRD, installed=["alive"], command="operators")
     rows = [" ".join(line.split()) for line in render("table", data).splitlines()]
-    assert {"widget uninstalled low 1 orphan, 1 remains", "alive installed - -"} <= set(rows)
+    assert {"widget uninstalled low 1 orphan, 1 CRD", "alive installed - no leftovers"} <= set(rows)
     sheet = csv.DictReader(io.StringIO(render("csv", data)))
     assert [(row["package"], row["remains"]) for row in sheet] == [("widget", "1"), ("alive", "0")]
 
@@ -172,7 +172,7 @@ def test_a_fleet_starts_with_totals_and_a_rollup_by_operator():
     data = fleet(report(entry("a", risk="high")), report(entry("a"), CRD, context="test"), unreached("down"))
     top = " ".join(render("table", data).partition("Context")[0].split())
     assert top.startswith("3 clusters, 1 not reached 3 leftovers of 1 operator.")
-    assert "widget 2 high 2 orphans, 1 remains" in top
+    assert "widget 2 high 2 orphans, 1 CRD" in top
     assert all("not reached" in render(name, data) for name in ("html", "markdown"))
 
 

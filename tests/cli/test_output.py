@@ -35,7 +35,7 @@ def test_the_table_fits_80_columns_in_a_pipe_with_whole_names_and_a_summary_firs
     assert max(map(len, table.splitlines())) <= 80
     assert "\x1b" not in table
     assert all(each["name"] in table for each in cli.report(DUMP)["findings"])
-    order = ["high risk", "  orphan ", "  suspect ", "To check them"]
+    order = ["High risk", "  orphan ", "  suspect ", "To check them"]
     assert sorted(order, key=table.index) == order
 
 

@@ -54,8 +54,8 @@ def test_a_review_deletes_likely_suspects_and_a_broken_object(cluster, cli):
     cluster.add(build.binding("dangling", "cluster-admin", "gone/nobody"))
     terminal = cli.on_terminal("sweep", "--interactive")
     for question, reply in [
-        ("[1/3]", "n"),
-        ("[2/3]", "l"),
+        ("[1/3]", "l"),
+        ("[2/3]", "n"),
         ("[3/3]", "e"),
         ("Delete ClusterRoleBinding dangling (broken, account-gone)", "y"),
         ("objects from demo", "y"),

@@ -40,7 +40,8 @@ FORMS = {
 def test_each_form_reads_as_the_clean_one(tmp_path, form):
     (tmp_path / "dump.txt").write_bytes(FORMS[form])
     found, clean = judging.report(from_file=str(tmp_path / "dump.txt")), judging.report(*OBJECTS, base=[])
-    assert found | {"generatedAt": None} == clean | {"generatedAt": None}
+    differing = dict.fromkeys(("generatedAt", "files", "suggestions"))
+    assert found | differing == clean | differing
 
 
 def test_files_folders_and_stdin_add_up_and_other_files_are_skipped(cli):

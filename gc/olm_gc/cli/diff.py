@@ -11,7 +11,7 @@ from olm_gc.model.errors import Exit
 from olm_gc.model.text import sentence
 from olm_gc.reports import lines
 from olm_gc.reports.diff import Change, Diff, compare
-from olm_gc.reports.formats import table
+from olm_gc.reports.formats import wide
 from olm_gc.reports.schema import Document, clusters_of, parse
 
 _CLAUSES = {"uid": "it was recreated", "instances": "its number of instances was {}"}
@@ -53,7 +53,7 @@ def _table(diff: Diff, *, fleet: bool) -> Iterator[str]:
             own = name.capitalize() + (f" in {change.context}" if fleet else "")
             if own != title:
                 yield from (*([""] if title else []), *lines.heading(title := own))
-            yield from table.row(change.entry, [] if name == "resolved" else [_what(change)])
+            yield from wide.row(change.entry, [] if name == "resolved" else [_what(change)])
         if changes:
             yield ""
     yield from lines.gaps(diff.problems, diff.warnings)

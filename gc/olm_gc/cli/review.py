@@ -8,18 +8,18 @@ from olm_gc.model.findings import DOUBTS, Reason, Verdict
 from olm_gc.model.policy import Approval
 from olm_gc.model.text import counted
 from olm_gc.reports import summary
-from olm_gc.reports.formats import table
+from olm_gc.reports.formats import table, wide
 from olm_gc.reports.schema import Document, Entry
 
 
 def review(document: Document) -> dict[str, Approval]:
     """What the reviewer wants deleted, by UID, with the objections that they overruled."""
     approvals: dict[str, Approval] = {}
-    terminal.show(table.brief(document, ()), err=True)
+    terminal.show(table.screen(document), err=True)
     shown = summary.groups(document, [*document.findings, *document.broken])
     groups = [group for group in shown if any(map(_is_open, group.entries))]
     for number, group in enumerate(groups, 1):
-        terminal.show(table.group(group, full=True), err=True)
+        terminal.show(wide.group(document, group, full=True), err=True)
         if (chosen := _choose(group, f"[{number}/{len(groups)}]")) is None:
             break
         approvals |= chosen

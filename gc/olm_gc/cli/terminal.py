@@ -44,7 +44,7 @@ def show_data(data: object, output: str) -> None:
 
 def answer(output: str, data: object, table: Iterable[str]) -> None:
     """The result of a command that has only a table, JSON and YAML."""
-    if output == "table":
+    if output in formats.TERMINAL:
         show(table)
     else:
         show_data(data, output)

@@ -17,7 +17,8 @@ from olm_gc.reports import schema
 
 _NARROWEST, _WIDEST = 40, 140
 _NARROWING = {"sweep": ("owner", "operator"), "apply": ("owner", "operator"), "purge": ("include_likely",)}
-_WIDEST_COLUMN = 30
+_WIDEST_COLUMN = 32
+_COMMAND_LINES = 4
 
 
 def wrapped(text: str, indent: str = "", hanging: str | None = None, *, least: int = _NARROWEST) -> list[str]:
@@ -58,19 +59,21 @@ def to_copy(text: str, destroys: str | None, indent: str) -> list[str]:
     return [indent + printable(text), *wrapped(f"Destroys: {destroys}" if destroys else "", indent + "  ")]
 
 
-def columns(titles: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    """A table whose last column wraps. A long first cell takes a line of its own."""
-    cells = [titles, *([printable(cell) for cell in row] for row in rows)]
+def columns(titles: Sequence[str], table: Sequence[Sequence[str]]) -> Iterator[str]:
+    return (line for row in rows(titles, table) for line in row)
+
+
+def rows(titles: Sequence[str], table: Sequence[Sequence[str]]) -> Iterator[list[str]]:
+    """The lines of each row, the titles first. The last column wraps, and a long first cell has own lines."""
+    cells = [titles, *([printable(cell) for cell in row] for row in table)]
     widths = [
         max(len(cell) for cell in column if len(cell) <= _WIDEST_COLUMN)
         for column in zip(*cells, strict=True)
     ]
     for first, *middle, last in cells:
-        if len(first) > widths[0]:
-            yield first
-            first = ""
+        above, first = (wrapped(first), "") if len(first) > widths[0] else ([], first)
         start = "".join(f"{cell:{width}}  " for cell, width in zip((first, *middle), widths, strict=False))
-        yield from wrapped(last, start, " " * len(start), least=len(start) + 12)
+        yield [*above, *wrapped(last, start, " " * len(start), least=len(start) + 12)]
 
 
 def _flags(name: str, value: object) -> list[str]:
@@ -81,9 +84,9 @@ def _flags(name: str, value: object) -> list[str]:
         return [f"{flag}={format_duration(value)}"]
     values = value if isinstance(value, tuple) else (value,)
     if values and isinstance(values[0], Mark | Protection):
-        written = [each.as_written for each in values]
+        written = [rule.as_written for rule in values]
         return [f"{flag}={json.dumps(written)}"]
-    return [f"{flag}={each}" for each in values]
+    return [f"{flag}={text}" for text in values]
 
 
 def arguments(settings: Settings, *words: str, judging: bool = True) -> list[str]:
@@ -107,7 +110,7 @@ def shell_line(words: Sequence[str]) -> str:
     """An olm-gc command to copy. It breaks only between words, with a backslash."""
     lines = ["  olm-gc"]
     for part in map(shlex.quote, map(printable, words)):
-        if len(lines[-1]) + len(part) > 77:
+        if len(lines[-1]) + len(part) > 77 and len(lines) < _COMMAND_LINES:
             lines[-1] += " \\"
             lines.append("   ")
         lines[-1] += f" {part}"

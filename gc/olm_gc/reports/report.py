@@ -1,6 +1,6 @@
 """What one run has found and done so far. `Report.document` writes that down in the report's schema."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -21,7 +21,7 @@ from olm_gc.reports.schema import Document, Entry, Fleet
 from olm_gc.reports.suggestions import suggestions
 
 # These delete a chosen set of objects, which the verdicts alone do not show.
-_CHOOSING = ("apply", "purge", "uninstall")
+_CHOOSING = ("apply", "plan", "purge", "uninstall")
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,10 @@ class Report:
     # For a preview: its package, and what would be deleted without olm-gc.
     previewed: str = ""
     removed: list[Finding] = field(default_factory=list)
+    # For an uninstall: the package's custom resources.
+    operands: list[schema.Operand] | None = None
+    # The packages that OLM installed as dependencies, and that nothing requires any more.
+    unrequired: Collection[str] = ()
     generated_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     problems: list[Problem] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -110,12 +114,13 @@ class Report:
             settings=_scope(self.settings),
             read=self.read,
             not_seen=self.not_seen,
-            operators=list(map(_operator, self.operators)),
+            operators=[_operator(operator, self.unrequired) for operator in self.operators],
             findings=[entry for entry in entries if not entry.is_inventory],
             remains=[entry for entry in entries if entry.verdict is Verdict.REMAINS],
             broken=[entry for entry in entries if entry.verdict is Verdict.BROKEN],
             preview=schema.Preview(self.previewed) if self.previewed else UNSET,
             removed=list(map(Entry.of, self.removed)) if self.previewed else UNSET,
+            operands=UNSET if self.operands is None else self.operands,
             problems=[schema.Problem(problem.resource, problem.message) for problem in self.problems],
             warnings=self.warnings,
             skipped=[schema.Skipped.at(ref, note=note) for ref, note in self.skipped],
@@ -145,7 +150,7 @@ def _scope(settings: Settings) -> schema.Scope:
     )
 
 
-def _operator(operator: Operator) -> schema.Operator:
+def _operator(operator: Operator, unrequired: Collection[str]) -> schema.Operator:
     return schema.Operator(
         package=operator.package,
         state="installed" if operator.installed else "uninstalled",
@@ -155,6 +160,7 @@ def _operator(operator: Operator) -> schema.Operator:
             str(verdict): operator.counts[verdict] for verdict in Verdict if verdict is not Verdict.REMOVED
         },
         unused=[schema.Unused.at(ref, **delete_command(ref)._asdict()) for ref in operator.unused],
+        unrequired=operator.package in unrequired,
     )
 
 

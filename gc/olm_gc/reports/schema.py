@@ -5,6 +5,7 @@ added, with a default, but never renamed or removed. A field that may be UNSET i
 applies, and UNSET counts as false.
 """
 
+from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
 import msgspec
@@ -13,10 +14,11 @@ from msgspec import UNSET, UnsetType
 from olm_gc.model import kinds
 from olm_gc.model.errors import InputError
 from olm_gc.model.findings import INVENTORY, Action, Finding, Level, Reason, Verdict
-from olm_gc.model.objects import Ref
+from olm_gc.model.objects import Binding, Obj, Ref
 from olm_gc.model.text import sentence
 
 SCHEMA = 1
+_EVERYONE = {"system:authenticated", "system:unauthenticated", "system:serviceaccounts"}
 
 
 class Struct(msgspec.Struct, rename="camel", gc=False):
@@ -52,6 +54,11 @@ class Command(Struct):
     destroys: str | None = None
 
 
+def _grants_everyone(obj: Obj) -> bool:
+    groups = (ref.name for ref in obj.people if ref.kind == "Group") if isinstance(obj, Binding) else ()
+    return not _EVERYONE.isdisjoint(groups)
+
+
 class Entry(Named, kw_only=True):
     """One object of `findings`, `remains`, `broken` or `removed`."""
 
@@ -71,6 +78,8 @@ class Entry(Named, kw_only=True):
     package_evidence: str | None = None
     risk: Level = Level.LOW
     risk_message: str = ""
+    # Whether it grants its rights to every user or every account.
+    grants_everyone: bool | UnsetType = UNSET
     objections: list[Objection] = []
     next_step: str | UnsetType | None = UNSET
     commands: list[Command] | UnsetType = UNSET
@@ -103,6 +112,7 @@ class Entry(Named, kw_only=True):
             package_evidence=attribution and sentence(attribution.evidence),
             risk=finding.risk.level,
             risk_message=finding.risk.message,
+            grants_everyone=_grants_everyone(obj) or UNSET,
             objections=[Objection(cause.reason, cause.by, cause.message) for cause in finding.objections],
             next_step=advice.next_step if advice else UNSET,
             commands=[Command(step.command, step.destroys) for step in advice.commands] if advice else UNSET,
@@ -124,8 +134,26 @@ class Entry(Named, kw_only=True):
     def is_inventory(self) -> bool:
         return self.verdict in INVENTORY
 
+    @property
+    def was_skipped(self) -> bool:
+        return self.action is Action.NONE and bool(self.note)
+
     def objects_with(self, reason: Reason) -> bool:
         return any(objection.reason == reason for objection in self.objections)
+
+
+class Operand(Named, kw_only=True):
+    """A custom resource of an operator that is to be uninstalled. Its contents never enter a report."""
+
+    api_version: str = ""
+    uid: str = ""
+    created_at: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
+    finalizers: list[str] = []
+    # The workloads, claims and namespaces that go with it.
+    owns: list[Named] = []
+    fate: Literal["delete", "keep"] = "keep"
+    action: Action = Action.NONE
+    note: str | None = None
 
 
 class Unused(Named, kw_only=True):
@@ -140,6 +168,8 @@ class Operator(Struct):
     csvs: list[str] = []
     counts: dict[str, int] = {}
     unused: list[Unused] = []
+    # OLM installed it as a dependency, and nothing requires it any more.
+    unrequired: bool = False
 
 
 class Origin(Struct):
@@ -174,6 +204,10 @@ class NotSeen(Struct):
     resource: str
     # The right that is missing, or None where the cause is another, such as a dump that lacks the kind.
     right: str | None = None
+
+    @property
+    def cause(self) -> str:
+        return f"there is no right to {self.right}" if self.right else f"{self.resource} could not be listed"
 
 
 class Preview(Struct):
@@ -220,6 +254,7 @@ class Document(Struct, kw_only=True):
     broken: list[Entry] = []
     preview: Preview | UnsetType = UNSET
     removed: list[Entry] | UnsetType = UNSET
+    operands: list[Operand] | UnsetType = UNSET
     problems: list[Problem] = []
     warnings: list[str] = []
     skipped: list[Skipped] = []
@@ -231,12 +266,13 @@ class Document(Struct, kw_only=True):
     def __post_init__(self) -> None:
         # Counted again when it is read, so that they agree with the entries of an edited file.
         deleted = [entry for entry in self.entries if entry.action is Action.DELETED]
+        others: list[Entry | Operand] = [*(self.removed or ()), *(self.operands or ())]
         self.totals = Totals(
             leftovers=len(self.entries) - len(deleted),
-            deleted=len(deleted),
+            deleted=len(deleted) + sum(other.action is Action.DELETED for other in others),
             went_along=sum(entry.roles or 0 for entry in deleted),
-            failed=sum(entry.action is Action.FAILED for entry in self.entries),
-            skipped=len(self.skipped),
+            failed=sum(entry.action is Action.FAILED for entry in (*self.entries, *others)),
+            skipped=len(self.skipped) + sum(entry.was_skipped for entry in self.entries),
         )
 
     @property
@@ -250,6 +286,16 @@ class Document(Struct, kw_only=True):
     @property
     def reached(self) -> bool:
         return self.cluster is None or bool(self.cluster.server)
+
+    @property
+    def chooses(self) -> bool:
+        """Whether its command deletes a chosen set of objects, and not just the orphans."""
+        return self.to_delete is not UNSET
+
+    @property
+    def saw_all(self) -> bool:
+        """Only then does an empty list mean that nothing is left."""
+        return self.complete and not self.not_seen
 
     @property
     def lists_operators(self) -> bool:

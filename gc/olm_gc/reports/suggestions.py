@@ -10,36 +10,62 @@ from olm_gc.reports.schema import Document, Suggestion
 
 def suggestions(document: Document, settings: Settings, words: Sequence[str]) -> Iterator[Suggestion]:
     """`words` are the command that made the report, and its arguments."""
-    count, live = len(summary.selected(document)), document.cluster is not None
-    limit = [f"--max-deletes={count}"] if count > settings.max_deletes else []
-    if any(entry.action is not Action.NONE for entry in document.entries):
+    totals = document.totals
+    if totals.deleted or any(entry.action is not Action.NONE for entry in document.entries):
         for path in document.backups:
             yield Suggestion("To undo it", lines.arguments(settings, "restore", path, judging=False))
-    elif document.command in ("preview", "verify"):
-        return
-    elif document.lists_operators and (left := [g for g in summary.groups(document) if g.operator]):
-        yield Suggestion("To see what one left", _looking(settings, "operators", left[0].title))
-    elif document.dry_run and count and not live:
-        check = lines.arguments(settings, "sweep", "--dry-run")
-        yield Suggestion("To check them against the live cluster", check)
-    elif document.dry_run and count and document.to_delete:
-        yield Suggestion("To delete them", lines.arguments(settings, *words, *limit))
-    elif document.dry_run and count:
-        yield Suggestion("To delete the orphans", lines.arguments(settings, "sweep", *limit))
-    elif document.problems and live:
-        yield Suggestion("To see what olm-gc lacks", lines.arguments(settings, "doctor", judging=False))
-    elif staying := [entry.ref for entry in document.entries if entry.verdict is not Verdict.ORPHAN]:
-        target = f"{staying[0].kind}/{staying[0].path}"
-        yield Suggestion("To see why one stays", _looking(settings, "explain", target))
-    if live and document.command in ("sweep", "operators"):
-        yield from _purging(settings, document)
+    elif document.preview:
+        yield from _uninstalling(document, settings, words)
+    elif document.command != "verify" and (
+        step := _deleting(document, settings, words) or _looking(document, settings)
+    ):
+        yield step
+    if document.cluster and document.command in ("sweep", "operators"):
+        yield from _purging(document, settings)
+    for operator in document.operators if document.cluster and document.command == "operators" else ():
+        if operator.unrequired:
+            uninstall = lines.arguments(settings, "uninstall", operator.package)
+            yield Suggestion("To remove a dependency that nothing requires", uninstall)
 
 
-def _looking(settings: Settings, *words: str) -> list[str]:
-    return lines.arguments(settings, *words, *(f"--from-file={path}" for path in settings.from_file))
+def _uninstalling(document: Document, settings: Settings, words: Sequence[str]) -> Iterator[Suggestion]:
+    if document.command == "preview" and document.preview and document.removed:
+        uninstall = lines.arguments(settings, "uninstall", document.preview.package)
+        yield Suggestion("To remove it in the order that leaves the least", uninstall)
+    elif document.command == "uninstall" and document.dry_run and not document.error:
+        yield Suggestion("To uninstall it", lines.arguments(settings, *words))
 
 
-def _purging(settings: Settings, document: Document) -> Iterator[Suggestion]:
+def _deleting(document: Document, settings: Settings, words: Sequence[str]) -> Suggestion | None:
+    count = len(summary.selected(document))
+    if not (count and document.dry_run) or document.lists_operators:
+        return None
+    if not document.cluster:
+        check = lines.arguments(settings, *(words if document.chooses else ["sweep"]), "--dry-run")
+        return Suggestion("To check them against the live cluster", check)
+    limit = [f"--max-deletes={count}"] if count > settings.max_deletes else []
+    if not document.chooses:
+        return Suggestion("To delete the orphans", lines.arguments(settings, "sweep", *limit))
+    command = ("apply", *words[1:]) if document.command == "plan" else words
+    return Suggestion("To delete them", lines.arguments(settings, *command, *limit))
+
+
+def _looking(document: Document, settings: Settings) -> Suggestion | None:
+    files = [f"--from-file={path}" for path in settings.from_file]
+    if document.lists_operators and (left := [group for group in summary.groups(document) if group.operator]):
+        return Suggestion(
+            "To see what one left", lines.arguments(settings, "operators", left[0].title, *files)
+        )
+    if document.cluster and not document.saw_all:
+        return Suggestion("To see what olm-gc lacks", lines.arguments(settings, "doctor", judging=False))
+    if staying := [entry for entry in document.entries if entry.verdict is not Verdict.ORPHAN]:
+        worst = min(staying, key=summary.severity).ref
+        explain = lines.arguments(settings, "explain", f"{worst.kind}/{worst.path}", *files)
+        return Suggestion("To see why one stays", explain)
+    return None
+
+
+def _purging(document: Document, settings: Settings) -> Iterator[Suggestion]:
     uninstalled = {operator.package for operator in document.operators if operator.state == "uninstalled"}
     packages = sorted(uninstalled & {entry.package or "" for entry in document.remains})
     if packages:

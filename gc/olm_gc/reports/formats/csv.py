@@ -43,6 +43,14 @@ def render(report: Document | Fleet) -> str:
             {"state" if by_operator else "verdict": "problem", "message": p.message}
             for p in document.problems
         ]
+        problems += [
+            {
+                "state" if by_operator else "verdict": "not seen",
+                "message": kind.cause,
+            }
+            for kind in document.not_seen
+            if kind.right
+        ]
         rows = _operators(document) if by_operator else _objects(document)
         for row in [*rows, *problems]:
             whole = {"context": document.context, "generatedAt": document.generated_at, **row}
@@ -60,7 +68,7 @@ def _cell(value: object) -> str:
 
 def _operators(document: Document) -> Iterator[dict[str, object]]:
     for group in summary.every_operator(document):
-        counts, operator = Counter(str(each.verdict) for each in group.entries), group.operator
+        counts, operator = Counter(str(entry.verdict) for entry in group.entries), group.operator
         yield {
             "package": group.title,
             "state": group.state,
@@ -68,6 +76,7 @@ def _operators(document: Document) -> Iterator[dict[str, object]]:
             **{verdict: counts[verdict] for verdict in summary.VERDICTS},
             "namespaces": operator and " ".join(operator.namespaces),
             "csvs": operator and " ".join(operator.csvs),
+            "message": group.left(document),
         }
 
 
@@ -76,11 +85,21 @@ def _objects(document: Document) -> Iterator[dict[str, object]]:
         for entry in group.entries:
             yield _object(entry) | {"action": summary.action(document, entry)}
     yield from map(_object, document.removed or ())
-    for each in document.skipped:
+    for operand in document.operands or ():
         yield {
-            **each.ref._asdict(),
+            **operand.ref._asdict(),
+            "package": document.preview and document.preview.package,
+            "verdict": "operand",
+            "message": summary.of_operand(operand, document),
+            "action": summary.fate(operand),
+            "apiVersion": operand.api_version,
+            "uid": operand.uid,
+        }
+    for skip in document.skipped:
+        yield {
+            **skip.ref._asdict(),
             "verdict": "gone" if document.command == "verify" else "skipped",
-            "note": each.note,
+            "note": skip.note,
         }
 
 
@@ -104,6 +123,6 @@ def _object(entry: Entry) -> dict[str, object]:
         "riskMessage": entry.risk_message,
         "packageEvidence": entry.package_evidence,
         "owners": "; ".join(str(owner.ref) for owner in entry.owners),
-        "objections": "; ".join(f"{each.reason}: {each.message}" for each in entry.objections),
+        "objections": "; ".join(f"{cause.reason}: {cause.message}" for cause in entry.objections),
         "nextStep": entry.next_step,
     }

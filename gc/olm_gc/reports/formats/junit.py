@@ -37,6 +37,8 @@ def _suite(document: Document) -> Element:
         case(gone.ref)
     for problem in document.problems:
         SubElement(case(f"read {problem.resource}"), "error", message=printable(problem.message))
+    for kind in document.not_seen:
+        SubElement(case(f"read {kind.resource}"), "skipped", message=printable(f"not seen: {kind.cause}"))
     # Several CI systems fail a suite that has no tests.
     if not len(suite):
         case("nothing is left")

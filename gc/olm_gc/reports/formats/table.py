@@ -1,152 +1,205 @@
-"""A report for a terminal: a summary, then each operator with its objects."""
+"""A report on one screen, however large the cluster. A small one is shown whole."""
 
 from collections.abc import Collection, Iterator, Sequence
-from itertools import groupby
+from itertools import islice
 
-from msgspec import UNSET
+from msgspec import structs
 
-from olm_gc.judge.reads.evidence import grouped
+from olm_gc.model import kinds
 from olm_gc.model.findings import Action
-from olm_gc.model.text import counted, printable
-from olm_gc.reports import summary
-from olm_gc.reports.lines import columns, gaps, heading, shell_line, tagged, to_copy, wrapped
-from olm_gc.reports.schema import Document, Entry, Fleet
-from olm_gc.reports.summary import Detail, Group
+from olm_gc.model.text import counted
+from olm_gc.reports import lines, reasons, summary, words
+from olm_gc.reports.formats import wide
+from olm_gc.reports.schema import Document, Entry, Fleet, Problem
+from olm_gc.reports.screen import LINES, Section, fit
+from olm_gc.reports.summary import Group
 
-_COLOURS = {
-    **dict.fromkeys(("orphan", "failed", "broken", "high", "incomplete"), "red"),
-    **dict.fromkeys(("held", "medium"), "yellow"),
-    **dict.fromkeys(("deleted", "complete"), "green"),
-    "suspect": "cyan",
-    "unknown": "magenta",
-    "remains": "blue",
-}
-_DETAIL = " " * 6
+# These are asked about one package or one preview, or are a list already.
+_NEVER_CUT = ("operators", "preview", "verify")
+_WIDE = "This is a summary. -o wide lists every object."
 
 
 def render(report: Document | Fleet) -> str:
-    return "\n".join(_fleet(report) if isinstance(report, Fleet) else _whole(report)) + "\n"
+    if isinstance(report, Fleet):
+        return "\n".join(_fleet(report)) + "\n"
+    ending = list(wide.ending(report))
+    return "\n".join([*screen(report, LINES - len(ending)), *ending]) + "\n"
 
 
-def _whole(document: Document) -> Iterator[str]:
-    yield from (*body(document), *_ending(document))
-
-
-def body(document: Document) -> Iterator[str]:
+def screen(document: Document, room: int = LINES) -> list[str]:
     """All but the last lines, which say what was done."""
-    yield from (*heading(summary.subject(document)), "", *_by_risk([document]))
-    if document.lists_operators:
-        yield from _operators(document)
-    elif document.to_delete is not UNSET:
-        chosen = set(document.to_delete)
-        for title, going in (("To keep", False), ("To delete" if document.dry_run else "The plan", True)):
-            if entries := [each for each in document.entries if (each.uid in chosen) is going]:
-                yield from (*heading(f"{title}: {counted(len(entries), 'object')}"), "")
-                yield from listing(document, entries, full=not going)
-    else:
-        for each in summary.overview(document):
-            yield from group(each, full=document.command == "operators")
-    yield from _appendices(document)
-    yield from gaps(document.problems, document.warnings)
+    if document.command in _NEVER_CUT:
+        return list(wide.body(document))
+    if len(document.entries) < room and len(whole := list(wide.body(document))) <= room:
+        return whole
+    top, hint = list(wide.top(document)), lines.wrapped(_WIDE)
+    room -= len(top) + len(hint)
+    high, gaps = _high_risk([document]), _gaps([document])
+    operands, removed, skipped = _operands(document), _removed(document), _skipped(document)
+    kept, unused = _kept(document), _unused(document)
+
+    def around(operators: Section) -> list[str]:
+        shown = [high, operands, removed, operators, kept, skipped, unused, gaps]
+        return fit(shown, [operands, high, gaps, kept, operators, skipped, removed, unused], room)
+
+    groups = summary.groups(document)
+    # Where there is room, the objects' names say more than a row for their operator.
+    named = _objects(document, groups) if len(document.entries) < room else None
+    if named and len(middle := around(named)) <= room and named.shown == len(groups):
+        return [*top, *middle, *hint]
+    return [*top, *around(_operators(document, groups)), *hint]
 
 
-def _appendices(document: Document) -> Iterator[str]:
-    for title, things in summary.appendices(document).items():
-        yield from heading(f"{title}: {counted(len(things), 'object')}")
-        for ref, note in things:
-            yield from wrapped(str(ref), "  ", "    ")
-            yield from wrapped(note if title == "Skipped" else "", _DETAIL)
-        yield ""
-    finishing = document.command in ("purge", "operators") and not document.lists_operators
-    if finishing and (unused := summary.unused(document)):
-        yield from heading(f"{summary.UNUSED}:")
-        for each in unused:
-            yield from (*wrapped(str(each.ref), "  "), *to_copy(each.command, each.destroys, _DETAIL))
-        yield ""
+body = screen
 
 
-def _by_risk(documents: Sequence[Document]) -> Iterator[str]:
-    if entries := [entry for document in documents for entry in document.entries]:
-        yield from heading(summary.headline(documents))
-        for level, own in summary.by_risk(entries).items():
-            text = f"{'risk':{11 - len(level)}}{len(own):5}   {summary.tally(own)}"
-            yield from tagged(level, _COLOURS.get(level), text)
-        yield ""
+def brief(document: Document, uids: Collection[str]) -> list[str]:
+    """After a review: only the objects that it approved."""
+    approved = [entry for entry in document.entries if entry.uid in uids]
+    return screen(structs.replace(document, findings=approved, remains=[], broken=[], to_delete=list(uids)))
 
 
-def _operators(document: Document) -> Iterator[str]:
-    rows = [
-        (g.title, g.state or "-", g.risk or "-", summary.tally(g.entries) or "-")
-        for g in summary.overview(document)
-    ]
-    yield from columns(("PACKAGE", "STATE", "RISK", "LEFT"), rows) if rows else ["No trace of any operator."]
-    yield ""
+def _high_risk(documents: Sequence[Document]) -> Section:
+    def block(entry: Entry, document: Document) -> list[str]:
+        where = f"{document.context}: " if documents[1:] else ""
+        harm = f"{entry.risk_message}." if entry.risk_message else entry.message
+        return [*wide.named(entry, f"{where}{entry.ref}"), *lines.wrapped(harm, " " * 6)]
 
-
-def listing(document: Document, entries: Sequence[Entry], *, full: bool = False) -> Iterator[str]:
-    for each in summary.groups(document, entries):
-        yield from group(each, full=full)
-
-
-def group(own: Group, *, full: bool = False) -> Iterator[str]:
-    """One operator. What objects with the same verdict, reason and owner share is said once, below them."""
-    title = f"{own.title} ({own.state})" if own.state else own.title
-    yield from heading(f"{title}: {summary.tally(own.entries) or 'nothing left'}")
-    for note in own.notes if full else ():
-        yield from wrapped(note, "  ", "    ")
-    alike = grouped(((e.state, e.reason, *(owner.ref for owner in e.owners[:1])), e) for e in own.entries)
-    for entries in alike.values():
-        details = [list(summary.details(entry, full=full)) for entry in entries]
-        shared = [d for d in details[0] if len(entries) > 1 and all(d in other for other in details)]
-        for entry, said in zip(entries, details, strict=True):
-            yield from row(entry, [detail for detail in said if detail not in shared])
-            if full:
-                for each in entry.commands or ():
-                    yield from to_copy(each.command, each.destroys, _DETAIL + "  ")
-        if shared:
-            which = "Both" if len(entries) == 2 else f"All {len(entries)}"
-            yield from wrapped(f"{which} above: {shared[0]}", "    ", _DETAIL)
-            yield from (line for detail in shared[1:] for line in wrapped(str(detail), _DETAIL))
-    yield ""
-
-
-def row(entry: Entry, details: Sequence[Detail | str] = ()) -> Iterator[str]:
-    yield from tagged(f"{printable(entry.state):8}", _COLOURS.get(entry.state), f"{entry.risk:7} {entry.ref}")
-    for detail in details:
-        yield from wrapped(str(detail), _DETAIL)
-
-
-def _ending(document: Document) -> Iterator[str]:
-    yield from heading(summary.totals(document))
-    for purpose, steps in groupby(document.suggestions, lambda each: each.purpose):
-        yield from (*wrapped(f"{purpose}:"), *(shell_line(each.arguments) for each in steps))
-
-
-def brief(document: Document, uids: Collection[str]) -> Iterator[str]:
-    """For a review: these objects alone, but every problem and warning."""
-    yield from (*heading(summary.subject(document)), "")
-    yield from (
-        listing(document, [each for each in document.entries if each.uid in uids])
-        if uids
-        else _by_risk([document])
+    high = summary.high_risk(documents)
+    return Section(
+        lines.heading(f"High risk: {len(high)}"),
+        [block(*pair) for pair in high[:LINES]],
+        lambda start: f"and {len(high) - start} more: {summary.tally(entry for entry, _ in high[start:])}",
+        share=24,
+        most=24,
     )
-    yield from gaps(document.problems, document.warnings)
+
+
+def _operators(document: Document, groups: Sequence[Group]) -> Section:
+    chosen = set(document.to_delete or ())
+
+    def cells(entries: Sequence[Entry]) -> tuple[str, ...]:
+        if not document.chooses:
+            return (summary.tally(entries),)
+        kept = [entry for entry in entries if entry.uid not in chosen]
+        return str(len(entries) - len(kept)), summary.tally(kept) or "-"
+
+    def rest(start: int) -> str:
+        entries = [entry for group in groups[start:] for entry in group.entries]
+        found = "{} to delete, to keep: {}" if document.chooses else "{}"
+        return f"and {len(groups) - start} more: {found.format(*cells(entries)).removesuffix(', to keep: -')}"
+
+    titles = ("OPERATOR", "RISK", *(("DELETE", "KEEP") if document.chooses else ("LEFTOVERS",)))
+    rows = [(group.label, group.risk, *cells(group.entries)) for group in groups[:LINES]]
+    title, *blocks = lines.rows(titles, rows)
+    return Section(title, blocks, rest, share=16)
+
+
+def _objects(document: Document, groups: Sequence[Group]) -> Section:
+    chosen = set(document.to_delete or ())
+
+    def block(group: Group) -> Iterator[str]:
+        yield from lines.heading(f"{group.title} ({group.state})" if group.state else group.title)
+        for entry in group.entries:
+            fate = ("delete " if entry.uid in chosen else "keep   ") if document.chooses else ""
+            yield from wide.named(entry, f"{fate}{entry.ref}")
+
+    return Section([], [list(block(group)) for group in groups], lambda _: "and more", share=LINES)
+
+
+def _sentences(title: str, texts: Sequence[str], noun: str, share: int) -> Section:
+    blocks = [lines.wrapped(text, "  ", "    ") for text in texts[:LINES]]
+    return Section(lines.heading(title), blocks, lambda start: _more(len(texts) - start, noun), share)
+
+
+def _more(number: int, noun: str) -> str:
+    return f"and {counted(number, f'more {noun}')}"
+
+
+def _kept(document: Document) -> Section:
+    chosen = set(map(id, summary.selected(document)))
+    kept = [entry for entry in document.entries if id(entry) not in chosen and entry.action is Action.NONE]
+    return _sentences(f"Kept: {len(kept)}", list(reasons.shared(document, kept)), "reason", share=10)
+
+
+def _skipped(document: Document) -> Section:
+    skipped = summary.skipped(document)
+    texts = [f"{words.kinds_of(refs)}. {why}" for why, refs in skipped.items()]
+    return _sentences(f"Skipped: {sum(map(len, skipped.values()))}", texts, "reason", share=8)
+
+
+def _operands(document: Document) -> Section:
+    texts = [f"{operand.ref}: {summary.of_operand(operand, document)}" for operand in document.operands or ()]
+    title = f"{summary.operands_title(document)} {summary.at_stake(document)}"
+    return _sentences(title, texts, "custom resource", share=24)
+
+
+def _removed(document: Document) -> Section:
+    removed = [words.kinds_of(entry.ref for entry in document.removed)] if document.removed else []
+    return _sentences(summary.REMOVED, removed, "line", share=5)
+
+
+def _unused(document: Document) -> Section:
+    unused = [words.kinds_of(refs)] if (refs := [left.ref for left in summary.unused(document)]) else []
+    return _sentences(f"{summary.UNUSED}:", unused if document.chooses else [], "line", share=4)
+
+
+def _problems(document: Document) -> list[Problem]:
+    """Without one for each CRD that a dump does not show to be empty. The reasons say that once."""
+    if document.source != "dump":
+        return document.problems
+    uncounted = {entry.name.partition(".")[0] for entry in document.remains if entry.instances is None}
+    uncounted -= {kind.plural for kind in kinds.JUDGED}
+    return [problem for problem in document.problems if problem.resource not in uncounted]
+
+
+def _gaps(documents: Sequence[Document]) -> Section:
+    def where(document: Document) -> str:
+        return f"{document.context}: " if documents[1:] else ""
+
+    problems = [where(d) + problem.message for d in documents for problem in _problems(d)]
+    warnings = [where(d) + warning for d in documents for warning in d.warnings]
+    blocks = [
+        *(lines.tagged("Problem:", "red", problem, "") for problem in problems),
+        *(lines.tagged("Warning:", "yellow", warning, "") for warning in warnings),
+    ]
+
+    def rest(start: int) -> str:
+        hidden = {"problem": len(problems[start:]), "warning": len(blocks) - max(start, len(problems))}
+        return ", ".join(_more(number, noun) for noun, number in hidden.items() if number)
+
+    return Section([], blocks, rest, share=10)
+
+
+def _fleet(fleet: Fleet) -> list[str]:
+    whole = list(islice(wide.fleet(fleet), None if fleet.clusters[0].command in _NEVER_CUT else LINES + 1))
+    if len(whole) <= LINES or fleet.clusters[0].command in _NEVER_CUT:
+        return whole
+    groups = summary.rollup(fleet)
+    title, *blocks = lines.rows(wide.ROLLUP, list(map(wide.rollup_row, groups[:LINES])))
+    operators = Section(title, blocks, lambda start: _more(len(groups) - start, "operator"), share=14)
+    # A cluster that was not read is always named.
+    whole_ones = [document for document in fleet.clusters if document.complete]
+    others = [line for d in fleet.clusters if not d.complete for line in wide.cluster_row(d)]
+    whole_ones.sort(key=lambda document: -len(document.entries))
+    clusters = Section(
+        others,
+        [wide.cluster_row(document) for document in whole_ones] or [[]],
+        lambda start: _more(len(whole_ones) - start, "cluster"),
+        share=14,
+    )
+    top = [*lines.heading(summary.fleet_totals(fleet)), "", *wide.by_risk(fleet.clusters)]
+    hint = lines.wrapped(f"{_WIDE} --context NAME shows one cluster.")
+    sections = [_high_risk(fleet.clusters), operators, clusters, _gaps(fleet.clusters)]
+    return [*top, *fit(sections, sections, LINES - len(top) - len(hint)), *hint]
 
 
 def outcome(document: Document) -> Iterator[str]:
-    """After the plan was shown: what became of each object that was to be deleted."""
-    yield from listing(document, [e for e in document.entries if e.action is not Action.NONE or e.note])
-    yield from (*gaps(document.problems), *_ending(document))
-
-
-def _fleet(fleet: Fleet) -> Iterator[str]:
-    yield from (*heading(summary.fleet_totals(fleet)), "", *_by_risk(fleet.clusters))
-    if rows := [
-        (g.title, str(len(g.contexts)), g.risk, summary.tally(g.entries)) for g in summary.rollup(fleet)
-    ]:
-        yield from (*columns(("OPERATOR", "CLUSTERS", "RISK", "LEFT"), rows), "")
-    for document in fleet.clusters:
-        state, found = summary.cluster_state(document)
-        yield from tagged(f"{state:10}", _COLOURS[state], f"{document.context}: {found}")
-    for document in fleet.clusters:
-        yield from ("", *_whole(document))
+    """After the plan was shown: what was deleted, and each object that was to be deleted but was not."""
+    deleted = [entry for entry in document.entries if entry.action is Action.DELETED]
+    listed = list(wide.listing(document, deleted)) if len(deleted) < LINES else None
+    if listed is not None and len(listed) < LINES:
+        yield from listed
+    else:
+        yield from (*lines.wrapped(f"Deleted {words.kinds_of(entry.ref for entry in deleted)}."), "")
+    yield from wide.undone(document)

@@ -1,0 +1,74 @@
+"""Why objects stay, in words that fit any number of them, so that a shared reason is said once."""
+
+from collections.abc import Iterable, Iterator
+
+from olm_gc.judge.reads.evidence import grouped
+from olm_gc.model import kinds
+from olm_gc.model.findings import Reason, Verdict
+from olm_gc.model.text import counted
+from olm_gc.reports import summary
+from olm_gc.reports.schema import Document, Entry
+
+_PURGED = "Only a purge deletes such objects."
+_WHY: dict[str, str] = {
+    Reason.PROTECTED: "Protected, or managed by another tool.",
+    Reason.NO_OWNER: "No record proves an owner. Decide with olm-gc sweep --interactive.",
+    Reason.DAMAGED_MARKS: "The owner labels are damaged.",
+    Reason.REPORT_ONLY: "Found by a rule of --marks that only reports.",
+    Reason.LEDGER_LOST: "The worker's ledger was lost, and an installed operator may be the owner.",
+    Reason.UNFOLLOWED_REFERENCE: "Kubernetes does not follow the ownerReference.",
+    Reason.INSTALL_PENDING: "The operator is being installed.",
+    Reason.PACKAGE_INSTALLED: "Needed or shipped by an installed operator.",
+    Reason.WORKLOAD_RUNNING: "A workload of the operator still runs.",
+    Reason.IN_USE: "Used by something that stays.",
+    Reason.AGGREGATED: "Aggregated into a role that stays.",
+    Reason.GRACE: "Still within --grace.",
+    Reason.OWNER_UNKNOWN: "The owner could not be looked up.",
+    Reason.GUARD_UNKNOWN: "A check could not be made.",
+    Reason.CRD_LEFT: f"Empty. {_PURGED}",
+    Reason.OPERATOR_LEFT: _PURGED,
+    Reason.SERVICE_LEFT: _PURGED,
+    Reason.INSTALLER_LEFT: f"The installer of a ClusterExtension that is gone. {_PURGED}",
+    Reason.REVISION_LEFT: "The ClusterExtension is gone.",
+    Reason.ARCHIVED_GRANT: "Owned only by an archived revision.",
+    Reason.ABANDONED_ROLE: "Replaced by a newer role of the OperatorGroup.",
+    Reason.BACKEND_GONE: "The backend is gone.",
+    Reason.ACCOUNT_GONE: "Rights for an account that does not exist.",
+    Reason.STUCK_ON_FINALIZER: "Stuck on a finalizer that no operator will remove.",
+    "operator-made": "Made by the operator itself. A purge takes the proven, or with --include-likely all.",
+}
+_OCCUPIED, _UNCOUNTED, _ORPHAN = "occupied", "uncounted", "orphan"
+
+
+def _cause(entry: Entry, document: Document) -> str:
+    if entry.kind == kinds.CRD.name and entry.verdict is Verdict.REMAINS:
+        if entry.instances:
+            return _OCCUPIED
+        if entry.instances is None:
+            return _UNCOUNTED
+    if entry.verdict is Verdict.ORPHAN:
+        return _ORPHAN
+    # Outside a purge, what objects to an Operator object is mostly what the purge would delete first.
+    telling = document.chooses or entry.kind != kinds.OPERATOR.name
+    if entry.verdict is Verdict.REMAINS and entry.objections and telling:
+        return entry.objections[0].reason
+    return entry.reason
+
+
+def _why(cause: str, entries: list[Entry], document: Document) -> str:
+    if cause == _OCCUPIED:
+        return f"Not empty: {counted(sum(entry.instances or 0 for entry in entries), 'custom resource')}."
+    if cause == _UNCOUNTED and document.source == "dump":
+        return f"A dump does not show whether {'they are' if entries[1:] else 'it is'} empty."
+    if cause == _UNCOUNTED:
+        return "The custom resources could not be listed."
+    if cause == _ORPHAN:
+        return "Not chosen, or needed by a leftover that stays."
+    return _WHY.get(cause, f"The reason is {cause}.")
+
+
+def shared(document: Document, entries: Iterable[Entry]) -> Iterator[str]:
+    """One sentence for each reason, the most common first."""
+    by_cause = grouped((_cause(entry, document), entry) for entry in entries)
+    for cause, alike in sorted(by_cause.items(), key=lambda pair: -len(pair[1])):
+        yield f"{summary.tally(alike)}. {_why(cause, alike, document)}"
