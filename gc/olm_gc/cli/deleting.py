@@ -14,15 +14,16 @@ from olm_gc.model.findings import Finding
 from olm_gc.model.policy import Approval
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import counted
-from olm_gc.reports.formats import table
+from olm_gc.reports import formats
+from olm_gc.reports.formats import table, wide
 from olm_gc.reports.report import Report
 
 
 def finish(report: Report, *, words: Sequence[str] = ("sweep",), plan_shown: bool = False) -> Exit:
     """Write the report, and give its exit status. `words` are the command and its arguments."""
     document, output = report.document(words), report.settings.output
-    if plan_shown and output == "table":
-        terminal.show(table.outcome(document))
+    if plan_shown and output in formats.TERMINAL:
+        terminal.show(wide.outcome(document) if output == "wide" else table.outcome(document))
     else:
         terminal.show_data(document, output)
     if output == "csv":
@@ -41,16 +42,20 @@ async def carry_out(
     if settings.dry_run or not count:
         return finish(report, words=words)
 
-    document, chosen = report.document(words), {each.obj.uid for each in report.deletable}
-    shown = table.brief(document, chosen) if settings.interactive else table.body(document)
+    document, for_people = report.document(words), settings.output in formats.TERMINAL
+    if settings.interactive:
+        document = document.only({finding.obj.uid for finding in report.deletable})
+    full_list = list(wide.body(document))
+    shown = full_list if settings.output == "wide" else table.screen(document)
     # A script that asked for data gets it in the report, and keeps stderr for logs.
-    if settings.output == "table" or sys.stderr.isatty() or not settings.yes:
-        terminal.show(shown, err=settings.output != "table")
+    if for_people or sys.stderr.isatty() or not settings.yes:
+        terminal.show(shown, err=not for_people)
     try:
         deletion.check_allowed(report)
         if not settings.yes:
             terminal.require_terminal("delete")
-            terminal.confirm(f"Delete {counted(count, 'object')} from {api.context} ({api.server})?")
+            question = f"Delete {counted(count, 'object')} from {api.context} ({api.server})?"
+            terminal.confirm(question, full_list if shown != full_list else ())
     except UserError as error:
         report.error = str(error)
         return finish(report, words=words, plan_shown=True)
@@ -59,7 +64,7 @@ async def carry_out(
         plan = words[1] if words[0] == "apply" else ""
         async with deletion.begin(api, report, tell, command=words[0], plan=plan) as run:
             await run.delete_leftovers(report, approvals)
-    for warning in report.warnings[warned:] if settings.output == "table" else ():
+    for warning in report.warnings[warned:] if for_people else ():
         terminal.note(f"Warning: {warning}")
     return finish(report, words=words, plan_shown=True)
 

@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 import traceback
-from collections.abc import Awaitable, Callable, Iterable, Iterator, MutableMapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, MutableMapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -81,8 +81,12 @@ def ask(question: str) -> str:
     raise UserError("stopped at the question; nothing was changed")
 
 
-def confirm(question: str) -> None:
-    if ask(f"{question} [y/N]") not in ("y", "yes"):
+def confirm(question: str, full_list: Sequence[str] = ()) -> None:
+    """`full_list` is shown on request, where only a summary came before the question."""
+    question += " (l lists every object) [y/N]" if full_list else " [y/N]"
+    while (reply := ask(question)) in ("l", "list") and full_list:
+        show(full_list, err=True)
+    if reply not in ("y", "yes"):
         raise UserError("not confirmed; nothing was changed")
 
 

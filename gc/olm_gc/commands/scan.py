@@ -1,7 +1,7 @@
 """Reading and judging a cluster, a fleet or a dump. Nothing here writes."""
 
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import datetime, timedelta
 
 from olm_gc.commands import fleet
@@ -9,6 +9,7 @@ from olm_gc.judge import inventory
 from olm_gc.judge.inventory.operators import operators
 from olm_gc.judge.packages import bundles
 from olm_gc.judge.reads.evidence import Evidence, UncheckedError
+from olm_gc.judge.removal.dependencies import unrequired_dependencies
 from olm_gc.judge.verdicts import judge
 from olm_gc.kube.api import Api, connect
 from olm_gc.kube.errors import ApiError
@@ -131,6 +132,8 @@ def fill(report: Report, cluster: Cluster, request: Request) -> None:
     report.warnings += _warnings(evidence, report)
     if request.only is None:
         _name_operators(report, evidence)
+        with suppress(UncheckedError):
+            report.unrequired = unrequired_dependencies(evidence)
 
 
 async def origin_of(api: Api, report: Report) -> Origin:

@@ -5,6 +5,7 @@ added, with a default, but never renamed or removed. A field that may be UNSET i
 applies, and UNSET counts as false.
 """
 
+from collections.abc import Collection
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
@@ -278,6 +279,14 @@ class Document(Struct, kw_only=True):
     @property
     def entries(self) -> list[Entry]:
         return [*self.findings, *self.remains, *self.broken]
+
+    def only(self, uids: Collection[str]) -> Self:
+        """As a plan of just these objects."""
+        arrays = {
+            name: [entry for entry in getattr(self, name) if entry.uid in uids]
+            for name in ("findings", "remains", "broken")
+        }
+        return msgspec.structs.replace(self, **arrays, operators=[], to_delete=list(uids))
 
     @property
     def context(self) -> str:

@@ -1,9 +1,7 @@
 """A report on one screen, however large the cluster. A small one is shown whole."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
-
-from msgspec import structs
 
 from olm_gc.model import kinds
 from olm_gc.model.findings import Action
@@ -48,15 +46,6 @@ def screen(document: Document, room: int = LINES) -> list[str]:
     if named and len(middle := around(named)) <= room and named.shown == len(groups):
         return [*top, *middle, *hint]
     return [*top, *around(_operators(document, groups)), *hint]
-
-
-body = screen
-
-
-def brief(document: Document, uids: Collection[str]) -> list[str]:
-    """After a review: only the objects that it approved."""
-    approved = [entry for entry in document.entries if entry.uid in uids]
-    return screen(structs.replace(document, findings=approved, remains=[], broken=[], to_delete=list(uids)))
 
 
 def _high_risk(documents: Sequence[Document]) -> Section:
