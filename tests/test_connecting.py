@@ -5,6 +5,7 @@ import os
 import pty
 import subprocess
 import sys
+import tempfile
 from base64 import b64encode
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -237,8 +238,25 @@ def test_a_prompt_shows_while_the_plugin_waits_and_its_token_never_does(site, cl
     (tmp_path / "signed-in").touch()
     assert "Traceback" not in cli.finish(process).text
 
-    talkative = site.plugin(script={"say": f"got {site.plane.token}\x1b[2J\n"})
-    assert "got [token]\\x1b[2J\n" in cli("sweep", "--dry-run", kubeconfig=site.kubeconfig(talkative)).stderr
+    link = f"https://login.corp.test/?state={'a1' * 20}"
+    talkative = site.plugin(script={"say": f"got {site.plane.token}\x1b[2J, {'Zq9' * 8}/x and {link}\n"})
+    said = cli("sweep", "--dry-run", kubeconfig=site.kubeconfig(talkative)).stderr
+    assert f"got [token]\\x1b[2J, [token] and {link}\n" in said
+
+
+@pytest.mark.parametrize("source", ["kubeconfig", "plugin"])
+async def test_a_clients_key_is_not_on_disk_while_it_is_in_use(site, tmp_path, monkeypatch, source):
+    user = site.inline_certificate("own") if source == "kubeconfig" else site.plugin(site.certificate("own"))
+    kubeconfig = site.kubeconfig(user)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+
+    with site.observed() as seen:
+        async with connect(Settings(kubeconfig=str(kubeconfig))) as api:
+            await api.cluster_uid()
+            files = [path for path in tmp_path.rglob("*") if path.is_file()]
+            assert not [path for path in files if b"PRIVATE KEY" in path.read_bytes()]
+
+    assert seen["users"] == {"own"}
 
 
 @pytest.mark.parametrize(

@@ -58,6 +58,8 @@ def _import(name: str) -> click.Command:
     except ModuleNotFoundError as error:
         if name != "demo":
             raise
+        if sys.platform == "win32":
+            raise UserError("the demo starts an API server, which needs Linux or macOS; use WSL") from None
         raise UserError(
             f"the demo needs {error.name}; in olm-gc's checkout, run pip install '.[demo]'"
         ) from None

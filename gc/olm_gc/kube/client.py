@@ -3,8 +3,9 @@
 import os
 import ssl
 import tempfile
-from base64 import b64encode
+from base64 import b64decode, b64encode
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
@@ -42,8 +43,33 @@ class _Tls(ssl.SSLContext):
         return super().wrap_bio(*args, **options)
 
 
+def _load_pem(tls: ssl.SSLContext, pem: bytes) -> None:
+    """OpenSSL takes a key only from a file. It is closed first, since Windows cannot open it twice."""
+    with tempfile.TemporaryDirectory(prefix="olm-gc-") as folder:
+        path = Path(folder, "client.pem")
+        path.write_bytes(pem)
+        tls.load_cert_chain(path, password="")
+
+
+def _load_own_certificate(tls: ssl.SSLContext, user: Mapping[str, Any]) -> None:
+    """The library would leave an inline key on disk until the process ends, and for ever if it is killed."""
+    parts = ("client-certificate", "client-key")
+    if any(f"{part}-data" in user for part in parts):
+        pem = (
+            b64decode(user[f"{part}-data"]) if f"{part}-data" in user else Path(user[part]).read_bytes()
+            for part in parts
+            if part in user or f"{part}-data" in user
+        )
+        _load_pem(tls, b"\n".join(pem))
+    elif "client-certificate" in user:
+        tls.load_cert_chain(user["client-certificate"], user.get("client-key"), password="")
+
+
 class Client:
-    def __init__(self, configuration: Any, proxy: URL | None, headers: list[tuple[str, str]]) -> None:
+    def __init__(
+        self, configuration: Any, proxy: URL | None, headers: list[tuple[str, str]], user: Mapping[str, Any]
+    ) -> None:
+        self._user = user
         self._configuration = configuration
         self._proxy = proxy
         self._headers = [("User-Agent", f"olm-gc/{__version__}"), *headers]
@@ -77,11 +103,9 @@ class Client:
         else:
             tls.load_default_certs()
         if certificate:
-            with tempfile.NamedTemporaryFile("w") as file:
-                print(certificate, file=file, flush=True)
-                tls.load_cert_chain(file.name, password="")
-        elif configuration.cert_file:
-            tls.load_cert_chain(configuration.cert_file, configuration.key_file)
+            _load_pem(tls, certificate.encode())
+        elif configuration.host.startswith("https://"):
+            _load_own_certificate(tls, self._user)
         return tls
 
     def _session(self, certificate: str) -> aiohttp.ClientSession:
@@ -192,12 +216,10 @@ async def _delete_only_once(
 async def open_client(context: Context, acting: Mapping[str, Any]) -> Client:
     """`acting` holds the kubeconfig's impersonation fields."""
     name = context.name
-    # The library turns inline certificates into files. `Credentials` handles the user's other fields.
-    certificates = {key: value for key, value in context.user.items() if key.startswith("client-")}
     cluster = {key: value for key, value in context.cluster.items() if key != "proxy-url"}
     document = {
         "clusters": [{"name": name, "cluster": cluster}],
-        "users": [{"name": name, "user": certificates}],
+        "users": [{"name": name, "user": {}}],
         "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
     }
     configuration: Any = Configuration()
@@ -206,7 +228,7 @@ async def open_client(context: Context, acting: Mapping[str, Any]) -> Client:
         headers = list(_impersonation(acting))
         if cluster.get("disable-compression"):
             headers.append(("Accept-Encoding", "identity"))
-        return Client(configuration, proxy_for(context, os.environ), headers)
+        return Client(configuration, proxy_for(context, os.environ), headers, context.user)
     except (ConfigException, OSError, ValueError, TypeError, AttributeError):
         # Their text can quote the kubeconfig.
         raise InputError(

@@ -95,7 +95,7 @@ def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:
     values = {key: value for key, value in values.items() if value not in (None, "")}
     values |= {key: str(folder / str(values[key])) for key in _FILE_KEYS if key in values}
     plugin = values.get("exec")
-    if isinstance(plugin, dict) and os.sep in str(plugin.get("command")):
+    if isinstance(plugin, dict) and {"/", os.sep} & set(str(plugin.get("command"))):
         values["exec"] = plugin | {"command": str(folder / str(plugin["command"]))}
     return values
 

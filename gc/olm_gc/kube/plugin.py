@@ -3,11 +3,15 @@
 import asyncio
 import json
 import os
+import re
+import shutil
 import subprocess
 import sys
+import threading
 from base64 import b64encode
+from collections import deque
 from contextlib import nullcontext
-from typing import Any, BinaryIO, Literal
+from typing import Any, Literal
 
 import anyio
 import msgspec
@@ -22,6 +26,7 @@ _TIMEOUT = 60
 # Long enough for a person to sign in through a browser.
 _SIGN_IN_TIMEOUT = 300
 _RELAY_INTERVAL = 0.5
+_LAST_WORDS = 0.5
 _CONFIG_EXTENSION = "client.authentication.k8s.io/exec"
 _CLUSTER_FIELDS = (
     "server",
@@ -31,6 +36,8 @@ _CLUSTER_FIELDS = (
     "proxy-url",
     "disable-compression",
 )
+# A long run of letters and digits may be a secret of any form. A sign-in link must stay whole.
+_OPAQUE = re.compile(r"(?P<url>https?://\S+)|(?<![\w+=])(?=[\w+=]{0,200}\d)[\w+=]{20}[\w+=/.~-]*")
 # A fleet connects to several clusters at once, but a person answers one plugin at a time.
 _KEYBOARD = anyio.Lock()
 
@@ -111,47 +118,68 @@ async def _cluster_info(cluster: dict[str, Any]) -> dict[str, Any]:
     return info | {"config": next((e.extension for e in extensions if e.name == _CONFIG_EXTENSION), None)}
 
 
+class _Stderr:
+    """A pipe for the plugin's stderr. A thread reads it, since Windows has no pipes that do not block."""
+
+    def __init__(self) -> None:
+        reader, self.writer = os.pipe()
+        self._unsaid: deque[bytes] = deque()
+        self._thread = threading.Thread(target=self._read, args=(reader,), daemon=True)
+        self._thread.start()
+
+    def _read(self, reader: int) -> None:
+        with os.fdopen(reader, "rb", buffering=0) as pipe:
+            while chunk := pipe.read(2**16):
+                self._unsaid.append(chunk)
+
+    def relay(self, token: str | None = None) -> bool:
+        """Copy what the plugin has said so far, without credentials. Returns whether there was anything."""
+        text = b"".join(self._unsaid.popleft() for _ in range(len(self._unsaid))).decode(errors="replace")
+        for line in without_tokens(text.replace(token, "[token]") if token else text).splitlines():
+            print(
+                printable(_OPAQUE.sub(lambda found: found["url"] or "[token]", line)),
+                file=sys.stderr,
+                flush=True,
+            )
+        return bool(text)
+
+    def close(self) -> None:
+        os.close(self.writer)
+        # A browser that the plugin started can keep the pipe open for hours.
+        self._thread.join(_LAST_WORDS)
+
+
 async def _execute(plugin: _Plugin, spec: dict[str, Any]) -> Issued:
     request = {"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec}
-    variables = {each.name: each.value for each in plugin.env or ()}
+    variables = {variable.name: variable.value for variable in plugin.env or ()}
     variables["KUBERNETES_EXEC_INFO"] = json.dumps(request, default=str)
     on_terminal = sys.stderr.isatty()
-    issued = Issued()
-    # A terminal gets the plugin's stderr directly. Anything else may be a log, so it gets a filtered copy.
-    reader, writer = os.pipe()
-    os.set_blocking(reader, False)
-    with os.fdopen(reader, "rb") as said, os.fdopen(writer, "wb") as stderr:
-        try:
-            with anyio.fail_after(
-                _SIGN_IN_TIMEOUT if on_terminal or spec["interactive"] else _TIMEOUT
-            ) as limit:
-                relay = asyncio.create_task(_relay_while_it_waits(said, limit))
-                try:
-                    result = await anyio.run_process(
-                        [plugin.command, *(plugin.args or ())],
-                        stdin=None if spec["interactive"] else subprocess.DEVNULL,
-                        stderr=None if on_terminal else stderr,
-                        env=os.environ | variables,
-                    )
-                finally:
-                    relay.cancel()
-            issued = msgspec.json.decode(result.stdout, type=_ExecCredential).status
-            return issued
-        finally:
-            _relay(said, issued.token)
+    issued, stderr = Issued(), _Stderr()
+    try:
+        with anyio.fail_after(_SIGN_IN_TIMEOUT if on_terminal or spec["interactive"] else _TIMEOUT) as limit:
+            relay = asyncio.create_task(_relay_while_it_waits(stderr, limit))
+            try:
+                result = await anyio.run_process(
+                    # Windows finds a .cmd or .bat, such as Azure's and Google's tools, only by its full name.
+                    [shutil.which(plugin.command) or plugin.command, *(plugin.args or ())],
+                    stdin=None if spec["interactive"] else subprocess.DEVNULL,
+                    # Anything but a terminal may be a log, so it gets a filtered copy.
+                    stderr=None if on_terminal else stderr.writer,
+                    env=os.environ | variables,
+                )
+            finally:
+                relay.cancel()
+        issued = msgspec.json.decode(result.stdout, type=_ExecCredential).status
+        return issued
+    finally:
+        stderr.close()
+        stderr.relay(issued.token)
 
 
-async def _relay_while_it_waits(said: BinaryIO, limit: anyio.CancelScope) -> None:
+async def _relay_while_it_waits(stderr: _Stderr, limit: anyio.CancelScope) -> None:
     """A plugin that prints something and keeps running is probably waiting for a person to sign in."""
     deadline = anyio.current_time() + _SIGN_IN_TIMEOUT
     while True:
         await anyio.sleep(_RELAY_INTERVAL)
-        if _relay(said):
+        if stderr.relay():
             limit.deadline = deadline
-
-
-def _relay(said: BinaryIO, token: str | None = None) -> bool:
-    text = (said.read() or b"").decode(errors="replace")
-    for line in without_tokens(text.replace(token, "[token]") if token else text).splitlines():
-        print(printable(line), file=sys.stderr, flush=True)
-    return bool(text)
