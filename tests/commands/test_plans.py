@@ -62,7 +62,7 @@ def test_an_approval_deletes_what_is_held_but_never_what_is_protected(review):
     held = {"ClusterRoleBinding/for-people", "ClusterRole/shared-reader"}
     result, deleted = review(approved(*held, "ClusterRole/pinned", approvedReasons=["protected"]))()
     assert deleted == PLAIN | held
-    assert "No approval covers protected" in result.text
+    assert "no approval covers protected" in result.text.lower()
 
 
 def test_calling_a_held_finding_an_orphan_approves_nothing(review):
@@ -104,9 +104,10 @@ def test_a_plan_from_elsewhere_is_refused(review, top, status, cause):
     assert not deleted
 
 
-def test_a_misspelt_veto_is_refused_and_a_note_is_not(review):
-    assert "did you mean 'approved'?" in review({"ClusterRole/plain": {"aproved": False}})()[0].refusal(2)
-    assert review({"ClusterRole/plain": {"comment": "fine"}})()[1] == PLAIN
+def test_a_veto_that_is_not_understood_is_refused_and_nothing_is_deleted(cluster, review):
+    result, deleted = review({"ClusterRole/plain": {"keep": True}})()
+    assert "unknown key 'keep'" in result.refusal(2)
+    assert not deleted
 
 
 def test_a_plans_excludes_hold_when_it_is_applied(cluster, cli, review):

@@ -1,47 +1,129 @@
-"""`apply`: delete what a reviewed plan names."""
+"""`apply`: delete what a reviewed plan names, on one cluster or on a fleet."""
+
+from functools import partial
 
 import click
+import structlog
 
-from olm_gc.cli import terminal
-from olm_gc.cli.deleting import carry_out
-from olm_gc.cli.options import (
-    DELETING,
-    REPORT_FORMATS,
-    examples,
-    load,
-    one_cluster,
-    options,
-)
-from olm_gc.commands import plan
-from olm_gc.kube.api import connect
-from olm_gc.model.errors import Exit
+from olm_gc.cli import deleting, terminal
+from olm_gc.cli.options import DELETING, REPORT_FORMATS, examples, load, one_cluster, options
+from olm_gc.commands import deletion, fleet, plan, plan_file
+from olm_gc.commands.journal import Tell
+from olm_gc.commands.plan import Approvals
+from olm_gc.commands.plan_file import Part, Plan
+from olm_gc.commands.scan import reports_of
+from olm_gc.delete.signals import on_interrupt
+from olm_gc.kube.api import Api, connect
+from olm_gc.model.errors import Exit, InputError, UserError
+from olm_gc.model.settings import Settings
+from olm_gc.model.text import counted
+from olm_gc.reports import formats
+from olm_gc.reports.report import Report, fleet_document
+from olm_gc.reports.schema import Fleet
 
 
 @click.command(
     "apply",
     epilog=examples(
-        "olm-gc sweep --dry-run -o json > plan.json",
+        "olm-gc plan plan.json",
         "olm-gc apply plan.json",
-        then='In the plan, add "approved": true to a held or suspect finding to delete it, or '
-        '"approved": false to an orphan to keep it. An approval covers the finding\'s "reason" only; list '
-        'any further ones from its "objections" under "approvedReasons". None covers protected.',
+        "olm-gc apply fleet.json --context prod",
+        then='In the plan, add "approved": false to an entry to keep it, or "approved": true to delete one '
+        'that the plan would keep. An approval covers the entry\'s "reason" only; list any further ones from '
+        'its "objections" under "approvedReasons". None covers protected, or a CRD that is in use. A plan '
+        "with any other key is refused.",
     ),
 )
-@click.argument("plan", type=click.Path(readable=False))
-@options(*DELETING, "owner", "operator", formats=REPORT_FORMATS)
-def command(plan: str, **_: object) -> Exit:
+@click.argument("path", metavar="PLAN", type=click.Path(readable=False))
+@options(*DELETING, "owner", "operator", "all_contexts", formats=REPORT_FORMATS)
+def command(path: str, **_: object) -> Exit:
     """Delete exactly what a reviewed plan names.
 
-    PLAN is a saved JSON or YAML report from this cluster. Whatever has changed since is skipped.
+    PLAN is what olm-gc plan saved, or the JSON or YAML of a dry sweep or purge. Each object is judged again,
+    and whatever has changed is skipped and listed. A fleet's plan is applied to each of its contexts.
     """
-    return terminal.run(lambda: _apply(plan))
+    reviewed = plan_file.read_plan(path)
+    settings = load(reviewed.defaults)
+    if settings.from_file:
+        raise InputError("apply works on a live cluster, and a dump is only reported on; drop --from-file")
+    if reviewed.is_fleet:
+        return terminal.run(lambda: _FleetApply(settings, reviewed, path).run())
+    return terminal.run(lambda: _apply(one_cluster(settings), reviewed.parts[0], path))
 
 
-async def _apply(path: str) -> Exit:
-
-    reviewed = plan.read_plan(path)
-    settings = one_cluster(load(reviewed.defaults))
+async def _apply(settings: Settings, part: Part, path: str) -> Exit:
     async with connect(settings) as api:
         with terminal.progress("Reading the cluster"):
-            report, approvals = await plan.prepare(api, settings, reviewed)
-        return await carry_out(api, report, approvals, words=("apply", path))
+            report, approvals = await plan.prepare(api, settings, part)
+        return await deleting.carry_out(api, report, approvals, words=("apply", path))
+
+
+class _FleetApply:
+    """Judge every cluster, ask once, and delete in all at once. A cluster that fails stops no other."""
+
+    def __init__(self, settings: Settings, reviewed: Plan, path: str) -> None:
+        self._settings = settings
+        self._plan = reviewed
+        self._words = ("apply", path)
+        # By context.
+        self._parts: dict[str, Part] = {}
+        self._approvals: dict[str, Approvals] = {}
+        self._reports: dict[str, Report] = {}
+        self._interrupted = False
+
+    async def run(self) -> Exit:
+        settings = self._settings
+        contexts = () if settings.context and not settings.all_contexts else self._plan.contexts
+        with terminal.progress("Reading the clusters"):
+            visits = await fleet.visit(settings, self._prepare, contexts)
+        self._reports = {v.context: report for v, report in zip(visits, reports_of(visits), strict=True)}
+        ready = [name for name, report in self._reports.items() if report.deletable and not report.error]
+        if ready and not settings.dry_run:
+            count = sum(len(self._reports[context].deletable) for context in ready)
+            if not settings.yes:
+                self._confirm(f"Delete {counted(count, 'object')} from {counted(len(ready), 'cluster')}?")
+            with deleting.progress(settings, count) as tell, on_interrupt(self._interrupt):
+                for visit in await fleet.visit(settings, partial(self._delete, tell), ready):
+                    self._reports[visit.context].error = self._reports[visit.context].error or visit.error
+        terminal.show_data(self._document(), settings.output)
+        for context, report in self._reports.items():
+            if report.error:
+                terminal.note(f"Failed on {context}: {report.error}")
+        return fleet.worst(report.status for report in self._reports.values())
+
+    def _document(self) -> Fleet:
+        return fleet_document(list(self._reports.values()), self._words)
+
+    def _confirm(self, question: str) -> None:
+        terminal.require_terminal("delete")
+        shown, full = (formats.render(name, self._document()).splitlines() for name in formats.TERMINAL)
+        terminal.show(full if self._settings.output == "wide" else shown, err=True)
+        for context, report in self._reports.items():
+            if report.error or report.halt:
+                terminal.note(
+                    f"{'Left out' if report.error else 'Warning'}: {context}: {report.error or report.halt}"
+                )
+        terminal.confirm(question, full if shown != full else ())
+
+    def _interrupt(self) -> None:
+        self._interrupted = True
+
+    async def _prepare(self, api: Api, settings: Settings) -> Report:
+        part = self._parts[api.context] = self._plan.part_for(api.context, await api.cluster_uid())
+        report, self._approvals[api.context] = await plan.prepare(api, settings, part)
+        try:
+            if not settings.dry_run:
+                await deletion.check_allowed(api, report)
+        except UserError as error:
+            report.error = str(error)
+        return report
+
+    async def _delete(self, tell: Tell, api: Api, _: Settings) -> None:
+        report = self._reports[api.context]
+        structlog.contextvars.bind_contextvars(context=api.context)
+        # This is a new connection, and the kubeconfig may have changed while the question was open.
+        await plan.check_cluster(api, self._parts[api.context])
+        if self._interrupted:
+            raise UserError(deletion.INTERRUPTED)
+        async with deletion.begin(api, report, tell, command="apply", plan=self._words[1]) as run:
+            await run.delete_leftovers(report, self._approvals[api.context])

@@ -51,7 +51,7 @@ async def carry_out(
     if for_people or sys.stderr.isatty() or not settings.yes:
         terminal.show(shown, err=not for_people)
     try:
-        deletion.check_allowed(report)
+        await deletion.check_allowed(api, report)
         if not settings.yes:
             terminal.require_terminal("delete")
             question = f"Delete {counted(count, 'object')} from {api.context} ({api.server})?"

@@ -26,6 +26,7 @@ COMMANDS = {
     "history": "Show what olm-gc deleted, when, why and as whom.",
     "operators": "List the operators, installed or not, and what each left.",
     "pause": "Stop the worker and unattended sweeps until resume.",
+    "plan": "Show all that can be cleaned up, and save it as a plan.",
     "preview": "Show what uninstalling an operator would leave.",
     "purge": "Delete what uninstalled operators left, empty CRDs too.",
     "report": "Show a saved report, in any format.",
@@ -42,7 +43,8 @@ _EPILOG = """\b
 Examples:
   olm-gc --dry-run                 see what operators left behind
   olm-gc explain sa/ops/builder    see why one object is deleted or kept
-  olm-gc sweep                     show the plan, ask, back up, delete
+  olm-gc plan plan.json            save all that can be cleaned up as a plan
+  olm-gc apply plan.json           ask, back up, delete
   olm-gc demo                      try it on a throw-away cluster
 
 olm-gc COMMAND --help lists a command's options, such as --context and --kubeconfig. They are also

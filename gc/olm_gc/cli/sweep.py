@@ -27,7 +27,7 @@ _OPTIONS = (*DELETING, "from_file", "interactive", "operator", "owner", "all_con
     "sweep",
     epilog=examples(
         "olm-gc sweep --dry-run",
-        "olm-gc sweep --dry-run -o json > plan.json",
+        "olm-gc sweep --dry-run -o json > report.json",
         "olm-gc sweep --dry-run --from-file must-gather/",
         "olm-gc sweep --dry-run --context prod --context staging",
         "olm-gc sweep --dry-run -o html > report.html",
@@ -62,7 +62,7 @@ async def sweep(settings: Settings, *, words: Sequence[str] = ("sweep",)) -> Exi
     if fleet.is_fleet(settings):
         return await _fleet(settings, words)
     if settings.interactive and not settings.dry_run:
-        terminal.require_terminal("review", "save a plan with --dry-run -o json and use olm-gc apply")
+        terminal.require_terminal("review", "use olm-gc plan and olm-gc apply")
     async with connect(settings) as api:
         with terminal.progress("Reading the cluster"):
             report, cluster = await scan.scan(api, settings, settings.request)
@@ -77,8 +77,10 @@ async def sweep(settings: Settings, *, words: Sequence[str] = ("sweep",)) -> Exi
 async def _fleet(settings: Settings, words: Sequence[str]) -> Exit:
 
     if not settings.dry_run:
-        raise InputError("deleting works on one cluster at a time; add --dry-run, or give one --context")
+        raise InputError(
+            "deleting works on one cluster at a time; add --dry-run, give one --context, or use olm-gc plan"
+        )
     with terminal.progress("Reading the clusters"):
-        reports = await scan.scan_fleet(settings)
+        reports = await scan.scan_fleet(settings, settings.request)
     terminal.show_data(fleet_document(reports, words), settings.output)
     return fleet.worst(report.status for report in reports)

@@ -15,25 +15,46 @@ from olm_gc.delete.verify import Verifier
 from olm_gc.judge.reads.evidence import grouped
 from olm_gc.judge.reads.permissions import Need, Where
 from olm_gc.kube.api import Api
+from olm_gc.model import kinds
+from olm_gc.model.backends import Crd
 from olm_gc.model.errors import UserError
 from olm_gc.model.findings import Action, Finding
-from olm_gc.model.kinds import AnyKind
+from olm_gc.model.kinds import AnyKind, Kind
 from olm_gc.model.objects import Obj
 from olm_gc.model.policy import Approval
 from olm_gc.model.settings import Settings
-from olm_gc.model.text import counted
+from olm_gc.model.text import counted, series
 from olm_gc.reports.report import Report
 from olm_gc.sources.optional import concurrently
 
+INTERRUPTED = "interrupted; run it again to continue"
+_SWEPT = {kind.name for kind in kinds.COLLECTED}
 
-def check_allowed(report: Report) -> None:
+
+async def check_allowed(api: Api, report: Report) -> None:
     heed_breaker(report.halt, report)
     count, limit = len(report.deletable), report.settings.max_deletes
     if count > limit:
         raise UserError(
             f"{counted(count, 'object')} would be deleted, more than --max-deletes {limit}, so none was; "
-            "review them with --dry-run, then raise the limit or narrow the sweep with --owner"
+            f"review them with --dry-run, then pass --max-deletes={count}"
         )
+    # A purge deletes kinds that the rights for a sweep do not cover, and it should not stop halfway.
+    purging = any(entry.obj.kind not in _SWEPT for entry in report.deletable)
+    if purging and (missing := await missing_for_leftovers(api, report.deletable)):
+        raise UserError(
+            f"there is no right to {series(missing, 5)}, so nothing was deleted; "
+            "grant that, or leave those objects out with --exclude"
+        )
+
+
+async def missing_for_leftovers(api: Api, leftovers: Sequence[Finding]) -> list[str]:
+    """The rights that deleting these takes. A CRD's resources are watched while it is deleted."""
+    objects = [(kinds.BY_NAME[leftover.obj.kind], leftover.obj) for leftover in leftovers]
+    defined = [
+        (Kind(crd.name, crd.group, crd.plural, Obj), crd) for _, crd in objects if isinstance(crd, Crd)
+    ]
+    return [*await missing_rights(api, objects), *await missing_rights(api, defined, "watch")]
 
 
 async def missing_rights(api: Api, objects: Iterable[tuple[AnyKind, Obj]], verb: str = "delete") -> list[str]:
@@ -154,5 +175,5 @@ async def begin(
             except UserError as error:
                 report.error = str(error)
     if scope.cancelled_caught:
-        report.error = "interrupted; run it again to continue"
+        report.error = INTERRUPTED
     journal.finish()

@@ -1,106 +1,117 @@
-"""`purge`: choosing all that an uninstalled package left. The deleter then does what it does for a sweep."""
+"""Choosing all that uninstalled packages left, for `purge`, `plan` and `uninstall`."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from olm_gc.commands import plan
-from olm_gc.commands.scan import read_dump, scan
-from olm_gc.judge.inventory.finder import delete_command
-from olm_gc.kube.api import Api
+from olm_gc.commands.plan import Approvals, judge_together
+from olm_gc.commands.plan_file import NEVER_PURGED
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster
 from olm_gc.model.errors import UserError
-from olm_gc.model.findings import Advice, Finding, Reason, Verdict
-from olm_gc.model.objects import Ref
+from olm_gc.model.findings import Finding, Reason, Verdict
 from olm_gc.model.policy import Approval
-from olm_gc.model.request import PodReads, Request, Selection
+from olm_gc.model.request import PodReads, Request
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import series
 from olm_gc.reports.report import Report
 
-# These belong to an extension or an OperatorGroup that still exists.
-_NEVER_PURGED = (Reason.ARCHIVED_GRANT, Reason.ABANDONED_ROLE)
+
+def request_for(settings: Settings) -> Request:
+    """A purge reads all that could speak for keeping a CRD."""
+    return replace(settings.request, pods=PodReads.CLUSTER_WIDE, search_all_kinds=True)
+
+
+def choose(
+    report: Report,
+    cluster: Cluster,
+    request: Request,
+    packages: Collection[str],
+    include_likely: bool,
+    among: Collection[str] | None = None,
+) -> Approvals:
+    """Narrow the report to what these packages left, and make deletable what a purge deletes of that.
+
+    With `among`, only objects with these UIDs are deleted.
+    """
+    report.entries = [entry for entry in report.entries if _package_of(entry, packages)]
+    approvals = _approvals(report, packages, include_likely=include_likely)
+    approvals = {uid: approval for uid, approval in approvals.items() if among is None or uid in among}
+    _judge(report, cluster, request, approvals)
+    return approvals
+
+
+def choose_for_purge(
+    report: Report, cluster: Cluster, request: Request, *, in_fleet: bool = False
+) -> Approvals:
+    """For the packages that the request selects, or else every uninstalled one."""
+    if report.problems and not report.packages:
+        raise UserError(f"cannot tell which packages are installed: {report.problems[0].message}")
+    refusals = dict(_installed(report, cluster, request.selection.operators))
+    if refusals and not in_fleet:
+        raise UserError(next(iter(refusals.values())))
+    # It is usual for a package to be installed on some of a fleet's clusters.
+    report.warnings += refusals.values()
+    report.operators = [operator for operator in report.operators if not operator.installed]
+    packages = {operator.package for operator in report.operators} - refusals.keys()
+    return choose(report, cluster, request, packages, report.settings.include_likely)
+
+
+def choose_for_plan(report: Report, cluster: Cluster, request: Request) -> Approvals:
+    """What a sweep deletes, and what a purge of every uninstalled package does."""
+    packages = {operator.package for operator in report.operators if not operator.installed}
+    swept = (entry for entry in report.entries if entry.verdict in (Verdict.ORPHAN, Verdict.HELD))
+    approvals = {entry.obj.uid: Approval() for entry in swept}
+    approvals |= _approvals(report, packages, include_likely=report.settings.include_likely)
+    _judge(report, cluster, request, approvals)
+    return approvals
+
+
+def _judge(report: Report, cluster: Cluster, request: Request, approvals: Approvals) -> None:
+    judge_together(report, cluster, request, approvals)
+    crds = (entry for entry in report.remains if entry.obj.kind == kinds.CRD.name)
+    report.problems = list(dict.fromkeys([*report.problems, *(gap for crd in crds for gap in crd.problems)]))
 
 
 def _package_of(entry: Finding, packages: Collection[str]) -> str | None:
-    return next(
-        (each for each in (entry.attribution.packages if entry.attribution else ()) if each in packages), None
-    )
+    claimants = entry.attribution.packages if entry.attribution else ()
+    return next((package for package in claimants if package in packages), None)
+
+
+def _approvals(report: Report, packages: Collection[str], *, include_likely: bool) -> dict[str, Approval]:
+    approvals: dict[str, Approval] = {}
+    for entry in report.entries:
+        package = _package_of(entry, packages)
+        if package and (approval := _approval(entry, package, include_likely=include_likely)):
+            approvals.setdefault(entry.obj.uid, approval)
+    return approvals
 
 
 def _approval(entry: Finding, package: str, *, include_likely: bool) -> Approval | None:
-    """Purging overrules no guard. With `include_likely` it overrules the doubt about who owns a suspect."""
-    if entry.verdict is Verdict.REMAINS and entry.reason not in _NEVER_PURGED:
+    """Purging overrules no guard. `include_likely` overrules only the doubt about whose an object is."""
+    if entry.verdict is Verdict.REMAINS and entry.reason not in NEVER_PURGED:
         return Approval(listed=entry.reason, package=package)
     if entry.verdict in (Verdict.ORPHAN, Verdict.HELD):
         return Approval(package=package)
     if entry.verdict is Verdict.SUSPECT and include_likely:
-        doubts = frozenset((e.reason, e.by) for e in entry.objections if e.reason is Reason.NO_OWNER)
-        return Approval(doubts, package=package)
+        doubts = (objection for objection in entry.objections if objection.reason is Reason.NO_OWNER)
+        return Approval(frozenset((doubt.reason, doubt.by) for doubt in doubts), package=package)
     return None
 
 
-def _with_commands(entry: Finding) -> Finding:
-    """Say what to do about what this purge keeps."""
-    named = (each.by.partition(" ") for each in entry.objections if each.reason is Reason.WORKLOAD_RUNNING)
-    commands = [delete_command(Ref(kind, *path.split("/", 1))) for kind, _, path in named]
-    if entry.advice and not (entry.advice.commands or entry.deletable):
-        return replace(
-            entry, advice=entry.advice._replace(next_step="Keep it, or end what objects and purge again.")
-        )
-    if not commands or entry.advice:
-        return entry
-    return replace(
-        entry, advice=Advice("If nothing needs that workload, delete it and purge again.", commands)
-    )
-
-
-def _check_uninstalled(report: Report, cluster: Cluster, packages: Sequence[str]) -> None:
-    for failed in (each for each in cluster.items(kinds.EXTENSION) if each.failed_to_install):
-        if failed.package in packages:
-            raise UserError(
-                f"{failed.ref} has failed to install package {failed.package}, so nothing was deleted; if "
-                "leftovers block it, delete it, purge, and create it again"
+def _installed(report: Report, cluster: Cluster, packages: Collection[str]) -> Iterator[tuple[str, str]]:
+    """Those of the packages that cannot be purged, each with why. A later reason is the better one."""
+    for operator in report.operators:
+        if operator.installed and operator.package in packages:
+            where = f" in {series(operator.namespaces, 3)}" if operator.namespaces else ""
+            why = (
+                f"package {operator.package} is installed{where}, so nothing was deleted; to remove it "
+                f"and all that it leaves, run olm-gc uninstall {operator.package}"
             )
-    if report.problems and not report.packages:
-        raise UserError(f"cannot tell which packages are installed: {report.problems[0].message}")
-    for operator in (each for each in report.operators if each.installed and each.package in packages):
-        where = f" in {series(operator.namespaces, 3)}" if operator.namespaces else ""
-        raise UserError(
-            f"package {operator.package} is installed{where}, so nothing was deleted; to remove it "
-            f"and all that it leaves, run olm-gc uninstall {operator.package}"
-        )
-
-
-async def prepare(api: Api | None, settings: Settings) -> tuple[Report, dict[str, Approval]]:
-    """For the packages in `settings.operator`, or else every uninstalled one. No `api` means a dump."""
-    request = Request(
-        settings.policy,
-        Selection(operators=settings.operator),
-        settings.timing,
-        inventory=True,
-        pods=PodReads.CLUSTER_WIDE,
-        search_all_kinds=True,
-    )
-    report, cluster = await (scan(api, settings, request) if api else read_dump(settings, request))
-    _check_uninstalled(report, cluster, settings.operator)
-    report.operators = [each for each in report.operators if not each.installed]
-    packages = {each.package for each in report.operators}
-    report.entries = [each for each in report.entries if _package_of(each, packages)]
-    approvals = {
-        each.obj.uid: approval
-        for each in report.entries
-        if (
-            approval := _approval(
-                each, _package_of(each, packages) or "", include_likely=settings.include_likely
+            yield operator.package, why
+    for extension in cluster.items(kinds.EXTENSION):
+        if extension.failed_to_install and extension.package and extension.package in packages:
+            why = (
+                f"{extension.ref} has failed to install package {extension.package}, so nothing was deleted; "
+                "if leftovers block it, delete it, purge, and create it again"
             )
-        )
-    }
-    plan.narrowed(report, cluster, request, approvals)
-    # The objections already say why each stays, and nobody was asked to approve them.
-    report.entries = [_with_commands(replace(each, note="")) for each in report.entries]
-    unchecked = (
-        problem for each in report.remains if each.obj.kind == kinds.CRD.name for problem in each.problems
-    )
-    report.problems = list(dict.fromkeys([*report.problems, *unchecked]))
-    return report, approvals
+            yield extension.package, why

@@ -1,6 +1,6 @@
 """Reading and judging a cluster, a fleet or a dump. Nothing here writes."""
 
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from datetime import datetime, timedelta
 
@@ -26,6 +26,9 @@ from olm_gc.sources.base import Source, read_cluster
 from olm_gc.sources.dump.source import DumpSource
 from olm_gc.sources.reachable import ReachableSource
 
+# Decides which of a report's entries are to be deleted.
+Choose = Callable[[Report, Cluster, Request], object]
+
 _STALLED_AFTER = timedelta(minutes=1)
 
 
@@ -37,7 +40,7 @@ def _warnings(evidence: Evidence, report: Report) -> Iterator[str]:
     yield from bundles.warnings(evidence)
     found = cluster.listing(kinds.BUNDLE)
     if not (found.items or found.problem or set(policy.catalog_namespaces) <= found.denied) and any(
-        e.reason is Reason.NO_OWNER for e in report.findings
+        finding.reason is Reason.NO_OWNER for finding in report.findings
     ):
         fix = (
             "add that namespace's ConfigMaps to the dump"
@@ -54,7 +57,7 @@ def _warnings(evidence: Evidence, report: Report) -> Iterator[str]:
             ", so --fail-on-orphans passes; check its spelling" if report.settings.fail_on_orphans else ""
         )
         yield f"no leftover has an owner that matches --owner{passes}"
-    if report.settings.fail_on_orphans and (waiting := sum(each.waiting for each in report.findings)):
+    if report.settings.fail_on_orphans and (waiting := sum(found.waiting for found in report.findings)):
         yield f"--fail-on-orphans ignores {counted(waiting, 'leftover')} within grace; pass --grace 0s"
     if not cluster.from_dump:
         yield from _stalled_deletions(cluster, report.generated_at)
@@ -84,32 +87,27 @@ def _stalled_deletions(cluster: Cluster, now: datetime) -> Iterator[str]:
 
 
 def _name_operators(report: Report, evidence: Evidence) -> None:
+    wanted = evidence.request.selection.operators
     try:
         report.operators = operators(evidence, report.entries)
     except UncheckedError as gap:
         report.warnings.append(f"operators cannot be listed, because {gap.problem.message}")
-        report.problems += (
-            [gap.problem]
-            if evidence.request.selection.operators and gap.problem not in report.problems
-            else []
-        )
+        if wanted and gap.problem not in report.problems:
+            report.problems.append(gap.problem)
         return
-    report.packages, wanted = (
-        [each.package for each in report.operators],
-        evidence.request.selection.operators,
-    )
-    report.operators = [each for each in report.operators if not wanted or each.package in wanted]
+    report.packages = [operator.package for operator in report.operators]
+    report.operators = [operator for operator in report.operators if not wanted or operator.package in wanted]
 
 
 def check_packages(wanted: Sequence[str], *reports: Report) -> None:
     """Refuse a package of which no cluster has a trace, unless a read failed."""
     known = [package for report in reports for package in report.packages]
-    for package in (each for each in wanted if each not in known and all(r.complete for r in reports)):
+    for package in (name for name in wanted if name not in known and all(r.complete for r in reports)):
         raise InputError(_unknown_package(package, known))
 
 
 def _unknown_package(package: str, known: Sequence[str]) -> str:
-    near = nearest(package, known) or next((each for each in known if package in each), None)
+    near = nearest(package, known) or next((name for name in known if package in name), None)
     fix = f"did you mean {near!r}?" if near else "olm-gc operators lists those that it has"
     return f"the cluster has no trace of a package {package!r}; {fix}"
 
@@ -122,10 +120,10 @@ def fill(report: Report, cluster: Cluster, request: Request) -> None:
     # A dump that lacks a kind says nothing about it. A live cluster that does not serve one has none.
     whole = (
         kind
-        for kind, e in cluster.listings.items()
-        if (e.served or not cluster.from_dump) and e.scopes is None
+        for kind, listing in cluster.listings.items()
+        if (listing.served or not cluster.from_dump) and listing.scopes is None
     )
-    failed = {kind for kind, each in cluster.listings.items() if each.problem or each.denied}
+    failed = {kind for kind, listing in cluster.listings.items() if listing.problem or listing.denied}
     report.read = sorted(kind.name for kind in whole if kind not in failed and not kind.view_of)
     report.not_seen = list(_not_seen(cluster))
     evidence = Evidence(cluster, request)
@@ -145,7 +143,7 @@ async def origin_of(api: Api, report: Report) -> Origin:
     return Origin(api.context, api.server, uid, await api.user())
 
 
-async def _scan(api: Api, settings: Settings, request: Request) -> tuple[Report, Cluster]:
+async def read_live(api: Api, settings: Settings, request: Request) -> tuple[Report, Cluster]:
     report = Report(settings, None)
     cluster = await read_cluster(ReachableSource(api, settings), request)
     fill(report, cluster, request)
@@ -154,7 +152,7 @@ async def _scan(api: Api, settings: Settings, request: Request) -> tuple[Report,
 
 
 async def scan(api: Api, settings: Settings, request: Request) -> tuple[Report, Cluster]:
-    report, cluster = await _scan(api, settings, request)
+    report, cluster = await read_live(api, settings, request)
     check_packages(request.selection.operators if request.only is None else (), report)
     return report, cluster
 
@@ -185,9 +183,11 @@ async def scan_dump(settings: Settings) -> Report:
     return (await read_dump(settings, settings.request))[0]
 
 
-async def scan_fleet(settings: Settings) -> list[Report]:
+async def scan_fleet(settings: Settings, request: Request, choose: Choose = lambda *_: None) -> list[Report]:
     async def scan_one(api: Api, own: Settings) -> Report:
-        return (await _scan(api, own, own.request))[0]
+        report, cluster = await read_live(api, own, request)
+        choose(report, cluster, request)
+        return report
 
     reports = reports_of(await fleet.visit(settings, scan_one))
     check_packages(settings.operator, *reports)

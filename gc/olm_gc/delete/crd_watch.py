@@ -19,9 +19,8 @@ from olm_gc.kube.discovery import Endpoint
 from olm_gc.kube.errors import ApiError
 from olm_gc.model import kinds
 from olm_gc.model.findings import Finding
-from olm_gc.model.objects import Obj
+from olm_gc.model.objects import CRD_FINALIZER, Obj
 
-_FINALIZER = "customresourcecleanup.apiextensions.k8s.io"
 # How many seconds the server gets to remove an empty CRD.
 _REMOVAL = 10
 # The server ends a watch a second after its CRD is gone. This is how long we wait for that.
@@ -118,7 +117,7 @@ class CrdWatches:
                 watch.scope.cancel()
             raise
         watch.accepted = True
-        return [] if _FINALIZER in finalizers and await self._disappears(endpoint, crd) else finalizers
+        return [] if CRD_FINALIZER in finalizers and await self._disappears(endpoint, crd) else finalizers
 
     def wind_down(self) -> None:
         for watch in self._watches.values():

@@ -8,7 +8,7 @@ from itertools import groupby
 import anyio
 
 from olm_gc.delete.hooks import DeleteHooks
-from olm_gc.delete.reading import GONE, Dropped, Reader, Reading
+from olm_gc.delete.reading import GONE, Dropped, Reader, Reading, is_evidence
 from olm_gc.kube.errors import ApiError, SilenceError
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Problem
@@ -61,6 +61,7 @@ class Deleter:
             while self._pending:
                 before = self._attempts.total(), len(self._pending)
                 error = await self._round()
+                self._keep_evidence()
                 idle = idle + 1 if before == (self._attempts.total(), len(self._pending)) else 0
                 if idle >= _IDLE_ROUNDS:
                     cause = error or "the server is too slow; try again later"
@@ -68,6 +69,14 @@ class Deleter:
         finally:
             for uid in list(self._pending):
                 self._drop(uid, _STOPPED)
+
+    def _keep_evidence(self) -> None:
+        """Without it, a second run might not know whose the objects are that could not be deleted."""
+        failed = (outcome for outcome in self.outcomes.values() if outcome.action is Action.FAILED)
+        left = {outcome.package: outcome.obj.ref for outcome in failed if not is_evidence(outcome)}
+        for uid, finding in list(self._pending.items()):
+            if is_evidence(finding) and finding.package in left:
+                self._drop(uid, Dropped(f"it goes last, and {left[finding.package]} could not be deleted"))
 
     async def _verify(self) -> Reading:
         await anyio.sleep_until(self._next_turn)

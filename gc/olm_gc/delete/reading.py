@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from olm_gc.backup.backup_format import Saved
 from olm_gc.model.cluster import Problem
-from olm_gc.model.findings import Finding
+from olm_gc.model.findings import Finding, Reason
 from olm_gc.model.objects import Obj
 
 
@@ -22,6 +22,11 @@ class Dropped(NamedTuple):
 
 GONE = Dropped("it is already gone", gone=True)
 CHANGED = Dropped("it has changed since it was reviewed")
+
+
+def is_evidence(finding: Finding) -> bool:
+    """Whether it shows whose a package's other leftovers are."""
+    return finding.reason in (Reason.CRD_LEFT, Reason.OPERATOR_LEFT)
 
 
 class Reading(ABC):

@@ -7,7 +7,7 @@ import anyio
 
 from olm_gc.backup.backup_format import Saved
 from olm_gc.delete.crd_watch import CrdWatches
-from olm_gc.delete.reading import CHANGED, GONE, Dropped, Reading
+from olm_gc.delete.reading import CHANGED, GONE, Dropped, Reading, is_evidence
 from olm_gc.delete.recheck import Cached, Recheck
 from olm_gc.judge.reads.evidence import Evidence, grouped
 from olm_gc.judge.rules import ownership
@@ -39,7 +39,8 @@ class _Judged(Reading):
         self._crds = crds
 
     def wave(self, finding: Finding) -> int:
-        return kinds.WAVE[finding.obj.kind]
+        """A CRD that the operator made is known as its own only through OLM's CRDs, so it goes first."""
+        return 2 * kinds.WAVE[finding.obj.kind] + is_evidence(finding)
 
     async def recheck(
         self, batch: Sequence[Finding], pending: Collection[str], deleted: Collection[str]
@@ -129,7 +130,7 @@ class Verifier:
                 reading.confirmed.append(findings[uid])
                 reading.saved[uid] = _saved(findings[uid], cluster)
             else:
-                reading.dropped[uid] = Dropped("judged again, it stays", rejudged=findings[uid])
+                reading.dropped[uid] = Dropped(_why_it_stays(findings[uid]), rejudged=findings[uid])
                 unchecked += findings[uid].problems
         if reading.dropped:
             reading.problems = list(dict.fromkeys([*problems_of(cluster, []), *unchecked]))
@@ -168,6 +169,11 @@ class Verifier:
         if not {each.uid for each in now.companions} <= {each.uid for each in before.companions}:
             return Dropped("it has gained a role that would be deleted with it")
         return None
+
+
+def _why_it_stays(finding: Finding) -> str:
+    causes = [*(gap.message for gap in finding.problems), *(cause.message for cause in finding.objections)]
+    return f"judged again, it stays: {causes[0]}" if causes else "judged again, it stays"
 
 
 def _by_kind(objects: Iterable[Obj]) -> dict[kinds.AnyKind, list[Obj]]:

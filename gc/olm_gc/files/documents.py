@@ -5,7 +5,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
@@ -22,6 +22,8 @@ MAX_BYTES = 2**30
 CHUNK_BYTES = 2**20
 STDIN = "-"
 SUFFIXES = (".yaml", ".yml", ".json")
+
+JsonObject = Callable[[list[tuple[str, Any]]], dict[str, Any]]
 
 _JSON_START = re.compile(rb'\s*(\[\s*)*(\{\s*["}]|\]|\[\s*\[)')
 _SPACE = re.compile(r"[\s\ufeff]*")
@@ -95,11 +97,13 @@ def as_utf8(data: bytes, name: str, errors: str = "strict") -> bytes:
         return data if encoding == "utf-8" else data.decode(encoding, errors).encode()
 
 
-def parse(text: str, name: str) -> list[Any]:
-    """Every document that is not empty."""
+def parse(text: str, name: str, json_object: JsonObject | None = None) -> list[Any]:
+    """Every document that is not empty. `json_object` makes each JSON object from its keys and values."""
     with _explained(name):
         data = text.encode(errors="surrogatepass")
-        documents = list(_json_values(text) if _JSON_START.match(data) else yaml_reader.load_all(data))
+        documents = list(
+            _json_values(text, json_object) if _JSON_START.match(data) else yaml_reader.load_all(data)
+        )
         _check_depth(documents)
     return [document for document in documents if document is not None]
 
@@ -148,7 +152,11 @@ def unpack(entry: Any, name: str) -> Any:
 def read_mapping(path: str | Path, what: str) -> dict[str, Any]:
     """The one mapping that a file holds. An empty file is an empty mapping."""
     name = display_name(path)
-    documents = parse(read_text(path), name) or [{}]
+    return only_mapping(parse(read_text(path), name), name, what)
+
+
+def only_mapping(documents: list[Any], name: str, what: str) -> dict[str, Any]:
+    documents = documents or [{}]
     if len(documents) > 1:
         raise InputError(f"{name}: holds {len(documents)} documents, and {what} is one; merge them")
     if not isinstance(documents[0], dict):
@@ -182,9 +190,9 @@ def _malformed(name: str, line: int, column: int, cause: str) -> InputError:
     return InputError(f"{name}: line {line}, column {column}: {cause}; fix it, or save it again if cut off")
 
 
-def _json_values(text: str) -> Iterator[Any]:
+def _json_values(text: str, json_object: JsonObject | None) -> Iterator[Any]:
     """Several values in a row are what `kubectl get -o json >> file` leaves."""
-    decoder, position = json.JSONDecoder(), 0
+    decoder, position = json.JSONDecoder(object_pairs_hook=json_object), 0
     while (space := _SPACE.match(text, position)) and space.end() < len(text):
         value, position = decoder.raw_decode(text, space.end())
         yield value

@@ -22,6 +22,8 @@ _LONGEST_ANNOTATION = 512
 _MOST_MANAGERS = 32
 # The finalizer that Kubernetes adds for orphan propagation.
 ORPHAN_FINALIZER = "orphan"
+# The one under which the API server deletes a CRD's resources.
+CRD_FINALIZER = "customresourcecleanup.apiextensions.k8s.io"
 _NO_LABELS: Labels = MappingProxyType({})
 _NO_RULES = Raw(b"null")
 

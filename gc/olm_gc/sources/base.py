@@ -7,9 +7,10 @@ import anyio
 
 from olm_gc.judge.reads.plan import ReadPlan
 from olm_gc.model import kinds
-from olm_gc.model.cluster import EVERYWHERE, Cluster, Listing, Problem, Scopes
+from olm_gc.model.cluster import EVERYWHERE, Cluster, Listing, Problem, Scope, Scopes
 from olm_gc.model.kinds import AnyKind
 from olm_gc.model.request import Request
+from olm_gc.sources import vanishing
 
 
 class Source(Protocol):
@@ -72,4 +73,15 @@ async def read_cluster(
     while wanted:
         await _add(cluster, source, wanted)
         wanted = plan.next(cluster)
+    if not cluster.from_dump and request.inventory:
+        await _forget_deleted_crds(cluster, source)
     return cluster
+
+
+async def _forget_deleted_crds(cluster: Cluster, source: Source) -> None:
+    """Listing a CRD's resources gives a 404 if the CRD is deleted after we listed it. That is no failure."""
+    gone = {crd.name for crd in vanishing.doubtful_crds(cluster)}
+    if gone:
+        now = await source.read(kinds.CRD, {Scope(name=name) for name in gone})
+        gone -= gone if now.problem else {crd.name for crd in now.items}
+    vanishing.forget_crds(cluster, gone)
