@@ -30,6 +30,10 @@ def test_it_lists_what_is_new_changed_and_resolved(cli):
     names = [[each["name"] for each in result[key]] for key in ("new", "changed", "resolved", "unverified")]
     assert names == [["a"], ["freed"], ["swept", "gone"], []]
     assert (result["changed"][0]["before"], result["unchanged"]) == ({"verdict": "held"}, 1)
+    assert (
+        "| orphan | low | ClusterRole | freed | Its verdict was held."
+        in cli("diff", "old", "new", "-o", "markdown").stdout
+    )
     partial = cli("diff", "old", "-", stdin=json.dumps(report(problems=["clusterroles"])).encode())
     assert partial.returncode == 3
     assert "0 resolved, 4 unverified" in partial.text

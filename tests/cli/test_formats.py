@@ -108,6 +108,16 @@ def test_names_stay_text_in_markdown():
     assert {f"{SHOWN}/{SHOWN}", f"{SHOWN}\n"} <= set(page.texts)
 
 
+@pytest.mark.parametrize("name", ["html", "markdown"])
+def test_names_stay_text_in_a_diff(tmp_path, name):
+    for file, data in (("old", report(context=ODD)), ("new", odd_report())):
+        (tmp_path / file).write_text(json.dumps(data))
+    text = run("diff", tmp_path / "old", tmp_path / "new", "-o", name)
+    page = Page(text if name == "html" else MarkdownIt("commonmark").enable("table").render(text))
+    assert not page.tags & {"img", "a", "em", "script"}
+    assert {f"{SHOWN}/{SHOWN}", "1 new, 0 changed, 0 resolved, 0 unverified, 0 unchanged."} <= set(page.texts)
+
+
 def test_names_stay_text_in_a_spreadsheet_a_terminal_and_junit():
     row, problem = csv.DictReader(io.StringIO(render("csv", odd_report())))
     assert (row["name"], row["verdict"], problem["verdict"]) == (f"'{SHOWN}", "broken", "problem")

@@ -38,8 +38,12 @@ def show_data(data: object, output: str) -> None:
     if output in formats.TERMINAL:
         show([text.removesuffix("\n")])
     else:
-        # As bytes, since a page or a spreadsheet is UTF-8 whatever the locale is.
-        click.echo(text.encode(), nl=False)
+        write(text)
+
+
+def write(text: str) -> None:
+    """As bytes, since a page or a spreadsheet is UTF-8 whatever the locale is."""
+    click.echo(text.encode(), nl=False)
 
 
 def answer(output: str, data: object, table: Iterable[str]) -> None:

@@ -12,9 +12,11 @@ from olm_gc.model.errors import InputError
 from olm_gc.model.findings import Action
 from olm_gc.model.objects import Ref
 from olm_gc.model.patterns import parse_pattern
+from olm_gc.model.text import sentence
 from olm_gc.reports.schema import SCHEMA, Document, Entry, Problem
 
 _COMPARED = ("verdict", "reason", "risk", "instances", "uid", "package")
+_CLAUSES = {"uid": "it was recreated", "instances": "its number of instances was {}"}
 _SPELLINGS = kinds.spellings(kinds.BY_NAME.values())
 
 
@@ -29,9 +31,17 @@ class Change:
 
     def to_json(self) -> dict[str, Any]:
         extra = {key: value for key, value in (("before", self.before), ("why", self.why)) if value}
-        return dict(
-            msgspec.to_builtins({"context": self.context or None, **msgspec.to_builtins(self.entry), **extra})
-        )
+        return {"context": self.context or None, **msgspec.to_builtins(self.entry), **extra}
+
+    def __str__(self) -> str:
+        if self.why:
+            return sentence(self.why)
+        clauses = [
+            _CLAUSES.get(name, f"its {name} was {{}}").format("not known" if was is None else was)
+            for name, was in self.before.items()
+        ]
+        package = f" Package: {self.entry.package}." if self.entry.package else ""
+        return (f"{sentence('; '.join(clauses))} " if clauses else "") + self.entry.message + package
 
 
 @dataclass
@@ -48,11 +58,16 @@ class Diff:
     def lists(self) -> dict[str, list[Change]]:
         return {name: getattr(self, name) for name in ("new", "changed", "resolved", "unverified")}
 
+    @property
+    def totals(self) -> str:
+        counts = [f"{len(changes)} {name}" for name, changes in self.lists.items()]
+        return f"{', '.join(counts)}, {self.unchanged} unchanged."
+
     def to_json(self) -> dict[str, Any]:
         return {
             "schema": SCHEMA,
             "complete": not self.problems,
-            **{name: [each.to_json() for each in changes] for name, changes in self.lists.items()},
+            **{name: [change.to_json() for change in changes] for name, changes in self.lists.items()},
             "unchanged": self.unchanged,
             "problems": self.problems,
             "warnings": self.warnings,
@@ -66,12 +81,14 @@ def compare(old: Sequence[Document], new: Sequence[Document]) -> Diff:
             _compare(before, after, diff)
         elif before:
             why = "its cluster is not in the later report"
-            diff.unverified += (Change(before.context, each, why=why) for each in _standing(before).values())
+            diff.unverified += (
+                Change(before.context, entry, why=why) for entry in _standing(before).values()
+            )
         elif after:
-            diff.new += (Change(after.context, each) for each in _standing(after).values())
+            diff.new += (Change(after.context, entry) for entry in _standing(after).values())
     for after in new:
         where = f"{after.context}: " if len(new) > 1 else ""
-        diff.problems += (Problem(each.resource, where + each.message) for each in after.problems)
+        diff.problems += (Problem(problem.resource, where + problem.message) for problem in after.problems)
     diff.warnings = list(dict.fromkeys(diff.warnings))
     return diff
 
@@ -96,12 +113,14 @@ def _pairs(
             )
         yield old[0], new[0]
         return
-    left, contexts = list(old), {each.context for each in new}
+    left, contexts = list(old), {document.context for document in new}
     for after in new:
-        named = [each for each in left if each.context == after.context and may_be_same(each, after)]
+        named = [
+            earlier for earlier in left if earlier.context == after.context and may_be_same(earlier, after)
+        ]
         renamed = [e for e in left if _uid(e) and _uid(e) == _uid(after) and e.context not in contexts]
         before = next(iter(named or renamed), None)
-        left = [each for each in left if each is not before]
+        left = [earlier for earlier in left if earlier is not before]
         yield before, after
     yield from ((before, None) for before in left)
 
@@ -111,13 +130,13 @@ def _key(entry: Entry) -> tuple[str, Ref]:
 
 
 def _standing(document: Document) -> dict[tuple[str, Ref], Entry]:
-    return {_key(each): each for each in document.entries if each.action is not Action.DELETED}
+    return {_key(entry): entry for entry in document.entries if entry.action is not Action.DELETED}
 
 
 def _compare(before: Document, after: Document, diff: Diff) -> None:
     context = after.context or before.context
     was, now = _standing(before), _standing(after)
-    deleted = {_key(each) for each in after.entries if each.action is Action.DELETED}
+    deleted = {_key(entry) for entry in after.entries if entry.action is Action.DELETED}
     for key, entry in now.items():
         if key not in was:
             diff.new.append(Change(context, entry))
@@ -177,7 +196,7 @@ def _unread(entry: Entry, before: Document, after: Document) -> str:
     kind = kinds.BY_NAME.get(entry.kind)
     if not after.reached:
         return "its cluster was not reached"
-    if kind and any(each.resource == kind.plural for each in after.problems):
+    if kind and any(problem.resource == kind.plural for problem in after.problems):
         return f"{kind.plural} could not be read"
     if entry.kind not in after.read and not _lost_its_crd(entry, before, after):
         return (
@@ -194,7 +213,7 @@ def _lost_its_crd(entry: Entry, before: Document, after: Document) -> bool:
     """A custom resource's kind cannot be listed once its CRD is deleted, and then no instance is left."""
 
     def has_crd(document: Document) -> bool:
-        crds = (each for each in _standing(document).values() if each.kind == kinds.CRD.name)
-        return any(each.name.partition(".")[2] == entry.group for each in crds)
+        crds = (other for other in _standing(document).values() if other.kind == kinds.CRD.name)
+        return any(crd.name.partition(".")[2] == entry.group for crd in crds)
 
     return kinds.CRD.name in after.read and has_crd(before) and not has_crd(after)
