@@ -3,6 +3,7 @@
 import pytest
 
 from olm_gc.cli import review, terminal
+from olm_gc.judge.reads import permissions
 from olm_gc.reports.schema import decode
 from tests.cli.reporting import entry, report
 from tests.support import build
@@ -17,7 +18,7 @@ def answering(monkeypatch):
     def run(data, *answers):
         left = list(answers)
         monkeypatch.setattr(terminal, "ask", lambda _: left.pop(0))
-        approvals = review.review(decode(data))
+        approvals = review.Review(decode(data), {}).run()
         assert not left
         return {uid[4:]: {reason for reason, _ in each.reviewed} for uid, each in approvals.items()}
 
@@ -46,7 +47,7 @@ def test_a_broken_object_is_approved_one_by_one_and_only_if_its_kind_allows(answ
         entry("remaining", "remains"),
     )
     assert set(answering(data, "y")) == {"orphan"}
-    assert set(answering(data, "e", "n", "y")) == {"binding"}
+    assert set(answering(data, "e", "y", "n")) == {"binding"}
 
 
 def test_a_review_deletes_likely_suspects_and_a_broken_object(cluster, cli):
@@ -66,6 +67,48 @@ def test_a_review_deletes_likely_suspects_and_a_broken_object(cluster, cli):
     assert after["broken"] == []
     assert {each["package"] for each in after["findings"] if each["verdict"] == "orphan"} == {"gauge"}
     assert "ClusterRole/widget-thing-editor" not in cluster.names()
+
+
+def test_the_worst_comes_first_and_all_the_rest_takes_only_orphans(answering):
+    data = report(
+        entry("mild", package="a"),
+        entry("in-use", "held", "a", objections=["in-use"]),
+        entry("bad", package="b", risk="high"),
+        entry("worst", "held", "c", objections=["in-use"], risk="high", grantsEveryone=True),
+    )
+    assert set(answering(data, "e", "y", "q")) == {"worst"}
+    assert set(answering(data, "all the rest")) == {"bad", "mild"}
+    assert set(answering(data, "n", "n", "e", "n", "a")) == {"mild"}
+
+
+def test_back_takes_an_answer_back_and_help_asks_again(answering, capsys):
+    data = report(entry("one", package="a"), entry("two", package="b"), entry("three", package="b"))
+    assert set(answering(data, "back", "y", "b", "help", "n", "y")) == {"one"}
+    assert "Go back to the previous question" in capsys.readouterr().err
+    assert set(answering(data, "e", "y", "b", "n", "y", "n")) == {"three"}
+    assert set(answering(data, "e", "y", "b", "b", "n", "n")) == set()
+
+
+def test_a_review_and_explain_show_enough_to_decide(cluster, cli):
+    crd = build.package_crd("Thing", "op")
+    thing = build.obj(f"{crd['spec']['group']}/v1", "Thing", "main", "ops")
+    cluster.load([*build.base(), crd, *build.grant("op"), build.obj("v1", "ConfigMap", "notes", "ops")])
+    cluster.add(thing, build.binding("theirs", "op", "ops/nobody"))
+    role = ("Rules", "get: pods", "ServiceAccount ops/nobody (not found), through ClusterRoleBinding theirs")
+    expected = {
+        "clusterrole/op": role,
+        f"crd/{crd['metadata']['name']}": ("Thing ops/main: age", "no owner"),
+        "namespace/ops": ("Still in it", "1 ConfigMap: notes", "1 Thing: main"),
+    }
+    terminal = cli.on_terminal("sweep", "--interactive")
+    terminal.answer("end review", "q")
+    assert terminal.finish() == 0
+    for target, parts in expected.items():
+        for text in (cli("explain", target).text, terminal.screen):
+            assert [part for part in parts if part not in " ".join(text.replace("│", " ").split())] == []
+    limited = cluster.restricted(needs=permissions.TO_REAP)
+    unseen = cli("explain", "ns/ops", "-o", "json", kubeconfig=limited)
+    assert "could not be listed" in unseen.json["details"]["notSeen"][0]
 
 
 def test_that_answer_is_not_offered_for_an_installed_operator(answering):

@@ -1,7 +1,7 @@
 """`explain`: the judge's reasoning about one object, as a tree."""
 
-import shlex
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 from typing import Any
 
 import click
@@ -9,19 +9,22 @@ from msgspec.structs import asdict
 
 from olm_gc.cli import terminal
 from olm_gc.cli.options import examples, load, one_cluster, options
-from olm_gc.commands.explain import read_for
+from olm_gc.commands.explain import read_details, read_for
+from olm_gc.judge.details import Details
 from olm_gc.judge.explanation import Explanation, explain, explaining
 from olm_gc.kube.api import connect
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster
-from olm_gc.model.errors import Exit, InputError, UserError, nearest
+from olm_gc.model.errors import Exit
 from olm_gc.model.findings import GUARD_REASONS, INVENTORY, Claim, Finding, Presence, Reason, problems_of
-from olm_gc.model.objects import Obj, Ref
+from olm_gc.model.objects import Obj
+from olm_gc.model.request import Request
 from olm_gc.model.settings import Settings
-from olm_gc.model.text import sentence, series
-from olm_gc.reports import lines
+from olm_gc.model.text import sentence
+from olm_gc.reports import lines, particulars
 from olm_gc.reports.schema import SCHEMA, Entry, Named
 from olm_gc.sources.dump.source import DumpSource
+from olm_gc.sources.live import LiveSource
 from olm_gc.sources.reachable import ReachableSource
 
 Branch = tuple[str, Sequence["Branch"]]
@@ -33,6 +36,7 @@ Branch = tuple[str, Sequence["Branch"]]
         "olm-gc explain clusterrole/widget-metrics-reader",
         "olm-gc explain sa/operators/widget-agent",
         "olm-gc explain crd/things.widget.example.com",
+        "olm-gc explain namespace/widgets",
         "olm-gc explain pc/widget-critical --from-file dump.json",
     ),
 )
@@ -40,55 +44,25 @@ Branch = tuple[str, Sequence["Branch"]]
 @click.option("-n", "--namespace", metavar="NAME", help="The object's namespace, as in kubectl.")
 @options("output", "from_file")
 def command(target: str, namespace: str | None, **_: object) -> Exit:
-    """Show why one object is deleted or kept."""
+    """Show why one object is deleted or kept.
+
+    It also shows a role's rules and who is bound to it, a CRD's resources, and what a namespace still holds.
+    """
     settings = one_cluster(load(), dumps=True)
     return terminal.run(lambda: _explain(settings, target, namespace))
-
-
-def _parse(target: str) -> tuple[str, str | None, str]:
-    """The kind as it is spelt, the namespace and the name."""
-    spelling, *path = target.split("/")
-    if len(path) not in (1, 2) or not all([spelling, *path]):
-        raise InputError(
-            f"{target!r} names no object; write KIND/NAME or KIND/NAMESPACE/NAME, as in sa/ops/builder"
-        )
-    return spelling, path[0] if len(path) == 2 else None, path[-1]
-
-
-def _find(cluster: Cluster, kind: kinds.AnyKind, namespace: str | None, name: str) -> Obj:
-    listing = cluster.listing(kind)
-    found: list[Obj] = [
-        obj for obj in listing.items if obj.name == name and namespace in (None, obj.namespace)
-    ]
-    if len(found) > 1:
-        places = series(sorted(obj.namespace for obj in found), 5)
-        raise InputError(f"there is a {kind.name} {name} in {places}; write {kind.name}/NAMESPACE/{name}")
-    if found:
-        return found[0]
-    if listing.problem:
-        raise UserError(listing.problem.message)
-    if listing.denied:
-        raise UserError(f"cannot list {kind.resource}: forbidden; grant list on them")
-    path = f"{namespace}/{name}" if namespace else name
-    near = nearest(path, (obj.ref.path for obj in listing.items))
-    fix = f"did you mean {near}?" if near else "check its name."
-    if kind.name in kinds.WAVE:
-        pattern = shlex.quote(lines.pattern_for(Ref(kind.name, namespace or "", name)))
-        fix += f" If olm-gc deleted it, olm-gc history {pattern} says when and why"
-    raise UserError(f"there is no {kind.name} {path}; {fix.removesuffix('.')}")
 
 
 def _leaves(texts: Sequence[str], otherwise: str) -> list[Branch]:
     return [(text, []) for text in texts or [otherwise]]
 
 
-def _guard(reason: Reason, it: Explanation) -> Branch:
-    causes = [each.message for each in it.objections if each.reason is reason]
-    if problem := it.unchecked.get(reason):
+def _guard(reason: Reason, explanation: Explanation) -> Branch:
+    causes = [cause.message for cause in explanation.objections if cause.reason is reason]
+    if problem := explanation.unchecked.get(reason):
         return f"{reason}: unknown", _leaves([*causes, problem.message], "")
     if causes:
         return f"{reason}: objects", _leaves(causes, "")
-    return f"{reason}: {'nothing to check' if reason in it.not_applicable else 'clear'}", []
+    return f"{reason}: {'nothing to check' if reason in explanation.not_applicable else 'clear'}", []
 
 
 def _owner(claim: Claim) -> str:
@@ -107,27 +81,30 @@ def _package(finding: Finding | None) -> list[Branch]:
     return [(f"Package: {known.package} ({certainty})", [(sentence(known.evidence), [])])]
 
 
-def _checks(it: Explanation) -> list[Branch]:
-    if it.finding and it.finding.verdict in INVENTORY:
-        causes = [f"{each.reason}: {each.message}" for each in it.finding.objections]
+def _checks(explanation: Explanation) -> list[Branch]:
+    if explanation.finding and explanation.finding.verdict in INVENTORY:
+        causes = [f"{cause.reason}: {cause.message}" for cause in explanation.finding.objections]
         return [("Objections to deleting it", _leaves(causes, "none"))]
-    unused = "not checked" if Reason.IN_USE in it.not_applicable else "nothing that stays"
-    users = _leaves([e.message for e in it.users], "unknown" if Reason.IN_USE in it.unchecked else unused)
-    return [("Guards", [_guard(reason, it) for reason in GUARD_REASONS]), ("Used by", users)]
+    unused = "not checked" if Reason.IN_USE in explanation.not_applicable else "nothing that stays"
+    users = _leaves(
+        [user.message for user in explanation.users],
+        "unknown" if Reason.IN_USE in explanation.unchecked else unused,
+    )
+    return [("Guards", [_guard(reason, explanation) for reason in GUARD_REASONS]), ("Used by", users)]
 
 
-def _branches(it: Explanation) -> list[Branch]:
-    finding = it.finding
+def _branches(explanation: Explanation) -> list[Branch]:
+    finding = explanation.finding
     verdict = f"{finding.verdict} ({finding.reason})" if finding else "not listed"
     risk = [f"Risk {finding.risk.level}: {finding.risk.message}."] if finding else []
     last = "Next step" if finding and finding.advice else "What would change it"
     return [
-        ("Marks", _leaves(it.marks, "none")),
-        ("Owners", _leaves([_owner(claim) for claim in it.claims], "no rule names one")),
+        ("Marks", _leaves(explanation.marks, "none")),
+        ("Owners", _leaves([_owner(claim) for claim in explanation.claims], "no rule names one")),
         *_package(finding),
-        *_checks(it),
-        (f"Verdict: {verdict}", _leaves([it.message, *risk], "")),
-        (last, _leaves(it.changes, "Nothing that olm-gc looks at.")),
+        *_checks(explanation),
+        (f"Verdict: {verdict}", _leaves([explanation.message, *risk], "")),
+        (last, _leaves(explanation.changes, "Nothing that olm-gc looks at.")),
     ]
 
 
@@ -138,52 +115,65 @@ def _tree(branches: Sequence[Branch], indent: str = "") -> Iterator[str]:
         yield from _tree(children, indent + stem)
 
 
-def _to_json(it: Explanation) -> dict[str, Any]:
+def _to_json(explanation: Explanation) -> dict[str, Any]:
     return {
         "schema": SCHEMA,
-        **asdict(Named.at(it.obj.ref)),
-        "verdict": it.finding and str(it.finding.verdict),
-        "message": it.message,
-        "package": it.finding and it.finding.package,
-        "marks": it.marks,
+        **asdict(Named.at(explanation.obj.ref)),
+        "verdict": explanation.finding and str(explanation.finding.verdict),
+        "message": explanation.message,
+        "package": explanation.finding and explanation.finding.package,
+        "marks": explanation.marks,
         "owners": [
-            asdict(Named.at(c.owner.ref)) | {"state": str(c.presence), "rule": str(c.rule)} for c in it.claims
+            asdict(Named.at(c.owner.ref)) | {"state": str(c.presence), "rule": str(c.rule)}
+            for c in explanation.claims
         ],
         "guards": [
-            {"reason": str(each.reason), "by": each.by, "message": sentence(each.message)}
-            for each in it.objections
+            {"reason": str(cause.reason), "by": cause.by, "message": sentence(cause.message)}
+            for cause in explanation.objections
         ],
-        "notApplicable": sorted(map(str, it.not_applicable)),
-        "changes": it.changes,
-        "finding": it.finding and Entry.of(it.finding),
+        "notApplicable": sorted(map(str, explanation.not_applicable)),
+        "changes": explanation.changes,
+        "finding": explanation.finding and Entry.of(explanation.finding),
     }
 
 
-async def _explain(settings: Settings, target: str, namespace: str | None) -> Exit:
+async def _read(
+    source: LiveSource | DumpSource, request: Request, target: str, namespace: str | None
+) -> tuple[Cluster, Obj, Details]:
+    cluster, obj = await read_for(source, request, target, namespace)
+    inside = [obj.name] if obj.kind == kinds.NAMESPACE.name else []
+    return cluster, obj, (await read_details(source, cluster, [obj], inside))[obj.ref]
 
-    spelling, inside, name = _parse(target)
+
+async def _explain(settings: Settings, target: str, namespace: str | None) -> Exit:
     request = explaining(settings.policy, settings.timing, search_all_kinds=True)
     warnings: list[str] = []
     with terminal.progress("Reading"):
         if settings.from_file:
             dump = DumpSource(settings.from_file)
-            (cluster, kind), warnings = await read_for(dump, request, spelling), dump.warnings
+            (cluster, obj, details), warnings = await _read(dump, request, target, namespace), dump.warnings
         else:
             async with connect(settings) as api:
-                cluster, kind = await read_for(ReachableSource(api, settings), request, spelling)
-    # Only the objects tell whether a custom resource is namespaced.
-    namespaced = kind.namespaced or any(obj.namespace for obj in cluster.items(kind))
-    if inside and not namespaced and kind.name in kinds.BY_NAME:
-        raise InputError(f"a {kind.name} has no namespace; write {spelling}/{name}")
-    it = explain(_find(cluster, kind, (inside or namespace) if namespaced else None, name), cluster, request)
-    problems = problems_of(cluster, [it.finding] if it.finding else [])
-    commands = it.finding.advice.commands if it.finding and it.finding.advice else ()
+                cluster, obj, details = await _read(
+                    ReachableSource(api, settings), request, target, namespace
+                )
+    explanation = explain(obj, cluster, request)
+    finding = explanation.finding
+    problems = problems_of(cluster, [finding] if finding else [])
+    sections = particulars.sections(obj.ref, details, datetime.now(UTC))
+    facts = [(title, _leaves(texts, "")) for title, texts in sections]
+    commands = finding.advice.commands if finding and finding.advice else ()
     table = [
         *lines.gaps(problems, warnings),
-        *lines.heading(str(it.obj.ref)),
-        *_tree(_branches(it)),
-        *(line for each in commands for line in lines.to_copy(each.command, each.destroys, " " * 6)),
+        *lines.heading(str(obj.ref)),
+        *_tree([*facts, *_branches(explanation)]),
+        *(line for step in commands for line in lines.to_copy(step.command, step.destroys, " " * 6)),
     ]
-    gaps = {"complete": not problems, "problems": [each._asdict() for each in problems], "warnings": warnings}
-    terminal.answer(settings.output, _to_json(it) | gaps, table)
+    data = _to_json(explanation) | {
+        "details": particulars.as_data(details),
+        "complete": not problems,
+        "problems": [problem._asdict() for problem in problems],
+        "warnings": warnings,
+    }
+    terminal.answer(settings.output, data, table)
     return Exit.INCOMPLETE if problems else Exit.COMPLETE

@@ -1,78 +1,231 @@
-"""The questions of `sweep --interactive`, one operator at a time."""
+"""The questions of `sweep --interactive`: one operator at a time, the worst first."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from enum import Enum
 
 from olm_gc.cli import terminal
+from olm_gc.commands.explain import read_details
+from olm_gc.judge.details import Details
+from olm_gc.kube.api import Api
 from olm_gc.model import kinds
+from olm_gc.model.cluster import Cluster
 from olm_gc.model.findings import DOUBTS, Reason, Verdict
+from olm_gc.model.objects import Ref
 from olm_gc.model.policy import Approval
 from olm_gc.model.text import counted
-from olm_gc.reports import summary
-from olm_gc.reports.formats import table, wide
-from olm_gc.reports.schema import Document, Entry
+from olm_gc.reports import lines, particulars, summary
+from olm_gc.reports.formats import wide
+from olm_gc.reports.report import Report
+from olm_gc.reports.schema import Document, Entry, Unused
+from olm_gc.reports.summary import Group
+from olm_gc.sources.reachable import ReachableSource
+
+# By UID, each with the objections that the reviewer overruled.
+Approvals = dict[str, Approval]
+
+_MOST_LINES = 12
+_HELP = {
+    "y": "Delete this operator's orphans, or the one object that is asked about.",
+    "l": "Delete its orphans, and the suspects that are likely its own, unless they are in use.",
+    "e": "Decide about each object. A yes overrules the objections that are shown.",
+    "n": "Keep. Enter does the same.",
+    "a": "All the rest: delete every orphan from here on, keep all else, and end the review.",
+    "q": "Keep all the rest, and end the review. Your answers so far still count.",
+    "b": "Go back to the previous question.",
+    "?": "Show this help. Nothing is deleted before the last question, and Ctrl-C changes nothing.",
+}
+_SPELT_OUT = {
+    **{word: word[0] for word in ("yes", "likely", "each", "no", "all", "all the rest", "quit", "back")},
+    **dict.fromkeys(("h", "help"), "?"),
+    "": "n",
+}
 
 
-def review(document: Document) -> dict[str, Approval]:
-    """What the reviewer wants deleted, by UID, with the objections that they overruled."""
-    approvals: dict[str, Approval] = {}
-    terminal.show(table.screen(document), err=True)
-    shown = summary.groups(document, [*document.findings, *document.broken])
-    groups = [group for group in shown if any(map(_is_open, group.entries))]
-    for number, group in enumerate(groups, 1):
-        terminal.show(wide.group(document, group, full=True), err=True)
-        if (chosen := _choose(group, f"[{number}/{len(groups)}]")) is None:
-            break
-        approvals |= chosen
-    return approvals
+class Move(Enum):
+    NEXT = "n"
+    ALL_THE_REST = "a"
+    QUIT = "q"
+    BACK = "b"
 
 
-def _is_open(entry: Entry) -> bool:
-    """Whether a reviewer may have it deleted."""
-    if entry.verdict == Verdict.BROKEN and kinds.BY_NAME.get(entry.kind) not in kinds.APPROVABLE:
-        return False
-    return entry.verdict != Verdict.UNKNOWN and not entry.objects_with(Reason.PROTECTED)
+async def review(api: Api, report: Report, cluster: Cluster) -> Approvals:
+    document = report.document()
+    unused = [left.name for left in summary.unused(document) if left.kind == kinds.NAMESPACE.name]
+    source = ReachableSource(api, report.settings)
+    with terminal.progress("Reading the details"):
+        await source.begin()
+        details = await read_details(source, cluster, [finding.obj for finding in report.entries], unused)
+    return Review(document, details).run()
+
+
+class Review:
+    def __init__(self, document: Document, details: Mapping[Ref, Details]) -> None:
+        self._document = document
+        self._details = details
+
+    def run(self) -> Approvals:
+        document = self._document
+        top = [*lines.heading(summary.subject(document)), "", *wide.by_risk([document])]
+        terminal.show([*top, *lines.gaps(document.problems, document.warnings)], err=True)
+        everyone = summary.every_operator(document)
+        terminal.show(self._not_asked([group for group in everyone if not _open(group)]), err=True)
+        groups = [group for group in everyone if _open(group)]
+        answers: list[Approvals] = []
+        while (position := len(answers)) < len(groups):
+            move, approved = self._ask_about_operator(groups[position], f"[{position + 1}/{len(groups)}]")
+            if move is Move.BACK:
+                del answers[-1:]
+                continue
+            answers.append(approved)
+            if move is Move.ALL_THE_REST:
+                answers += (_approve(_orphans(_open(group))) for group in groups[position + 1 :])
+            if move is Move.QUIT:
+                break
+        return _merged(answers)
+
+    def _particulars(self, ref: Ref, *, rules: bool = True) -> Iterator[str]:
+        details = self._details.get(ref, Details())
+        shown = details if rules else replace(details, rules=None)
+        for title, texts in particulars.sections(ref, shown, datetime.now(UTC)):
+            if len(texts) > _MOST_LINES:
+                texts = [
+                    *texts[: _MOST_LINES - 1],
+                    f"and {len(texts) - _MOST_LINES + 1} more; olm-gc explain shows all",
+                ]
+            yield from lines.wrapped(f"{title}: {texts[0] if len(texts) == 1 else ''}", " " * 6, " " * 10)
+            for text in texts if len(texts) > 1 else ():
+                yield from lines.wrapped(text, " " * 8, " " * 10)
+
+    def _unused(self, left: Unused) -> Iterator[str]:
+        yield from (*lines.tagged("unused  ", None, str(left.ref)), *self._particulars(left.ref))
+
+    def _not_asked(self, groups: Sequence[Group]) -> list[str]:
+        """The data of operators about which there is no question."""
+        shown = []
+        for group in groups:
+            for crd in (entry for entry in group.entries if entry.instances):
+                shown += [*wide.row(crd), *self._particulars(crd.ref)]
+            shown += (line for left in _namespaces(group) for line in self._unused(left))
+        return (
+            [*lines.heading("Left by operators that the review does not ask about:"), *shown, ""]
+            if shown
+            else []
+        )
+
+    def _show_operator(self, group: Group) -> None:
+        listed = {entry.ref for entry in group.entries}
+
+        def more(entry: Entry) -> Iterator[str]:
+            """A binding does not repeat the rules of a role that is listed beside it."""
+            grants = self._details.get(entry.ref, Details()).grants or ()
+            repeats = any(grant.binding == entry.ref and grant.role in listed for grant in grants)
+            return self._particulars(entry.ref, rules=not repeats)
+
+        *objects, blank = wide.group(self._document, group, full=True, more=more)
+        unused = (line for left in _namespaces(group) for line in self._unused(left))
+        terminal.show([*objects, *unused, blank], err=True)
+
+    def _ask_about_operator(self, group: Group, position: str) -> tuple[Move, Approvals]:
+        entries = _open(group)
+        orphans = _orphans(entries)
+        likely = list(filter(_is_likely, entries)) if group.state == "uninstalled" else []
+        offers = {"y": f"delete {counted(len(orphans), 'orphan')}"} if orphans else {}
+        if likely:
+            offers["l"] = f"{'those and' if orphans else 'delete'} {counted(len(likely), 'likely suspect')}"
+        offers |= {
+            "e": "decide each",
+            "n": "keep all",
+            "a": "all the rest",
+            "b": "back",
+            "q": "end review",
+            "?": "help",
+        }
+        question = ", ".join(f"{key}: {text}" for key, text in offers.items())
+        while True:
+            self._show_operator(group)
+            answer = _ask(f"{position} {question} [n]", offers)
+            if answer == "y":
+                return Move.NEXT, _approve(orphans)
+            if answer == "l":
+                # This settles only whose they are. One that is in use is still kept.
+                return Move.NEXT, _approve(orphans) | _approve(likely, DOUBTS)
+            if answer != "e":
+                return Move(answer), _approve(orphans) if answer == "a" else {}
+            move, approved = self._ask_about_objects(entries)
+            if move is not Move.BACK:
+                return move, approved
+
+    def _ask_about_objects(self, entries: Sequence[Entry]) -> tuple[Move, Approvals]:
+        entries, answers = sorted(entries, key=summary.severity), list[Approvals]()
+        while (position := len(answers)) < len(entries):
+            entry = entries[position]
+            shown = wide.row(entry, list(summary.details(entry)))
+            terminal.show(["", *shown, *self._particulars(entry.ref)], err=True)
+            reasons = ", ".join(dict.fromkeys([entry.reason, *(cause.reason for cause in entry.objections)]))
+            answer = _ask(f"Delete {entry.ref} ({entry.verdict}, {reasons})? (?: help) [y/N]", "ynabq?")
+            if answer in "yn":
+                answers.append(_approve([entry] if answer == "y" else []))
+            elif answer == "b" and answers:
+                answers.pop()
+            else:
+                rest = _orphans(entries[position:]) if answer == "a" else []
+                return Move(answer), _merged([*answers, _approve(rest)])
+        return Move.NEXT, _merged(answers)
+
+
+def _ask(question: str, offered: Iterable[str]) -> str:
+    """One of the offered keys. Any other answer shows the help."""
+    keys = list(offered)
+    while True:
+        reply = terminal.ask(question)
+        if (key := _SPELT_OUT.get(reply, reply)) in keys and key != "?":
+            return key
+        terminal.show(
+            (line for key in keys for line in lines.wrapped(_HELP[key], f"  {key}  ", " " * 5)), err=True
+        )
+
+
+def _merged(answers: Iterable[Approvals]) -> Approvals:
+    return {uid: approval for approved in answers for uid, approval in approved.items()}
+
+
+def _namespaces(group: Group) -> list[Unused]:
+    unused = group.operator.unused if group.operator else ()
+    return [left for left in unused if left.kind == kinds.NAMESPACE.name]
+
+
+def _open(group: Group) -> list[Entry]:
+    """What a reviewer may have deleted."""
+    return [
+        entry
+        for entry in group.entries
+        if entry.verdict not in (Verdict.UNKNOWN, Verdict.REMAINS)
+        and (entry.verdict is not Verdict.BROKEN or kinds.BY_NAME.get(entry.kind) in kinds.APPROVABLE)
+        and not entry.objects_with(Reason.PROTECTED)
+    ]
+
+
+def _orphans(entries: Iterable[Entry]) -> list[Entry]:
+    return [entry for entry in entries if entry.verdict is Verdict.ORPHAN]
 
 
 def _is_likely(entry: Entry) -> bool:
     running = entry.objects_with(Reason.PACKAGE_INSTALLED)
-    return entry.verdict == Verdict.SUSPECT and entry.attribution == "likely" and not running
+    return entry.verdict is Verdict.SUSPECT and entry.attribution == "likely" and not running
 
 
-def _approve(entries: Sequence[Entry], reasons: Sequence[str] | None = None) -> dict[str, Approval]:
+def _approve(entries: Sequence[Entry], reasons: Sequence[str] | None = None) -> Approvals:
     """Overrule their objections: those with these reasons, or else all."""
     return {
         entry.uid: Approval(
-            frozenset((e.reason, e.by) for e in entry.objections if reasons is None or e.reason in reasons),
-            listed=Reason(entry.reason) if entry.verdict == Verdict.BROKEN else None,
+            frozenset(
+                (cause.reason, cause.by)
+                for cause in entry.objections
+                if reasons is None or cause.reason in reasons
+            ),
+            listed=Reason(entry.reason) if entry.verdict is Verdict.BROKEN else None,
         )
         for entry in entries
     }
-
-
-def _choose(group: summary.Group, position: str) -> dict[str, Approval] | None:
-    """One operator's approvals, or None to end the review."""
-    entries = list(filter(_is_open, group.entries))
-    orphans = [each for each in entries if each.verdict == Verdict.ORPHAN]
-    likely = list(filter(_is_likely, entries)) if group.state == "uninstalled" else []
-    offers = [f"y: delete {counted(len(orphans), 'orphan')}"] if orphans else []
-    if likely:
-        offers.append(f"l: {'those and' if orphans else 'delete'} {counted(len(likely), 'likely suspect')}")
-    question = ", ".join([*offers, "e: decide each", "n: keep all", "q: end review"])
-    while True:
-        answer = terminal.ask(f"{position} {question} [n]")
-        if answer in ("", "n", "no"):
-            return {}
-        if answer in ("q", "quit"):
-            return None
-        if answer in ("y", "yes") and orphans:
-            return _approve(orphans)
-        if answer in ("l", "likely") and likely:
-            # This settles only whose they are. One that is in use is still kept.
-            return _approve(orphans) | _approve(likely, DOUBTS)
-        if answer in ("e", "each"):
-            return _approve(list(filter(_is_confirmed, entries)))
-
-
-def _is_confirmed(entry: Entry) -> bool:
-    reasons = ", ".join(dict.fromkeys([entry.reason, *(each.reason for each in entry.objections)]))
-    return terminal.ask(f"Delete {entry.ref} ({entry.verdict}, {reasons})? [y/N]") in ("y", "yes")

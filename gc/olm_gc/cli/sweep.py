@@ -68,7 +68,7 @@ async def sweep(settings: Settings, *, words: Sequence[str] = ("sweep",)) -> Exi
             report, cluster = await scan.scan(api, settings, settings.request)
         approvals = None
         if settings.interactive and not settings.dry_run:
-            approvals = review(report.document())
+            approvals = await review(api, report, cluster)
             plan.narrowed(report, cluster, settings.request, approvals)
         del cluster
         return await carry_out(api, report, approvals, words=words)

@@ -1,6 +1,6 @@
 """Files as a cluster: kubectl's output, snapshots, must-gathers, support bundles and Velero backups."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -203,6 +203,11 @@ class DumpSource:
                 "the dump holds hardly any RBAC, not even the ClusterRole cluster-admin, and most leftovers "
                 f"are RBAC. A default must-gather or cluster-info dump leaves it out; {_TAKE_A_SNAPSHOT}"
             )
+
+    def contents(self, namespaces: Collection[str]) -> list[Ref]:
+        """What it holds of these namespaces."""
+        real = (kind for kind in self._objects if kind.group != kinds.VIEWS and kind.name != kinds.EVENT.name)
+        return sorted({obj.ref for obj in self._all(*real) if obj.namespace in namespaces})
 
     async def begin(self) -> Cluster:
         groups = {group for header in self._headers for group in header.groups}
