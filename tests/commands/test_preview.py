@@ -1,9 +1,13 @@
 """`preview` foretells an uninstall, and `verify` holds the cluster to it."""
 
+import json
+from pathlib import Path
 from xml.etree import ElementTree
 
+import msgspec
 import pytest
 
+from olm_gc.reports.schema import decode
 from tests.support import build, cases
 
 
@@ -30,6 +34,26 @@ def test_a_preview_agrees_with_the_recorded_uninstall(cli, case, package):
     after = cli.report("-f", cases.path(case))
     for array in ("findings", "remains"):
         assert cases.findings(preview, array).keys() == cases.findings(after, array).keys()
+
+
+def test_a_preview_that_a_release_saved_opens_whole(cli):
+    saved = Path(__file__).parents[1] / "released/b9a1d4b/preview.json"
+    data = json.loads(saved.read_text())
+    arrays = ("findings", "remains", "broken", "removed")
+    decoded = msgspec.to_builtins(decode(data))
+    assert [decoded[array] for array in arrays] == [data[array] for array in arrays]
+    before = cli("verify", saved, "-f", cases.path("uninstalled", "before"), "-o", "json")
+    assert (before.returncode, before.json["totals"]["leftovers"]) == (
+        4,
+        sum(len(data[array]) for array in arrays),
+    )
+    after = cli("verify", saved, "-f", cases.path("uninstalled"), "-o", "json").json
+    assert {gone["name"] for gone in after["skipped"]} == {entry["name"] for entry in data["removed"]}
+
+
+def test_a_preview_points_to_uninstall(cli):
+    text = cli("preview", "widget", "-f", cases.path("uninstalled", "before")).text
+    assert "olm-gc uninstall widget" in text
 
 
 def test_verify_exits_4_until_every_previewed_object_is_gone(cluster, cli):

@@ -15,7 +15,8 @@ from olm_gc.model.settings import Settings
     epilog=examples(
         "olm-gc preview widget",
         "olm-gc preview widget -o json > preview.json",
-        then="olm-gc verify checks a saved preview after the uninstall.",
+        then="olm-gc uninstall PACKAGE removes the operator and purges what it leaves. olm-gc verify checks "
+        "a saved preview afterwards.",
     ),
 )
 @click.argument("package")
@@ -23,8 +24,8 @@ from olm_gc.model.settings import Settings
 def command(package: str, **_: object) -> Exit:
     """Show what uninstalling an operator would leave.
 
-    It judges the cluster as it would be once the package's Subscription and CSV, or its ClusterExtension,
-    were deleted. It changes nothing.
+    It judges the cluster as it would be without the operator and before any purge, with what the operator
+    made itself. It changes nothing.
     """
     settings = one_cluster(load(), dumps=True).model_copy(update={"dry_run": True})
     return terminal.run(lambda: _preview(settings, package))

@@ -222,7 +222,7 @@ def facts(document: Document) -> dict[str, str]:
         "Only owners": ", ".join(scope.owner),
         "Only operators": ", ".join(scope.operator),
         "Excluded": ", ".join(scope.exclude),
-        "Not seen": ", ".join(kind.resource for kind in document.not_seen),
+        "Not seen": "; ".join(kind.cause for kind in document.not_seen),
         "Backups": ", ".join(document.backups),
     }
     return {label: text for label, text in known.items() if text}

@@ -94,7 +94,7 @@ def _result(entry: Entry) -> dict[str, Any]:
 
 
 def _of_uninstall(document: Document) -> Iterator[dict[str, Any]]:
+    yield from map(_result, document.removed or ())
     for operand in document.operands or ():
         message = shorten(printable(summary.of_operand(operand, document)), _LONGEST_MESSAGE)
         yield {"policy": "operand", "result": "warn", "message": message, "resources": _resources(operand)}
-    yield from map(_result, document.removed or ())
