@@ -15,6 +15,7 @@ import yaml
 from olm_gc.model import kinds
 from olm_gc.model.errors import InputError
 from olm_gc.sources.dump import archives
+from olm_gc.sources.dump.pod_logs import without_logs
 from olm_gc.sources.dump.source import DumpSource
 from tests.support import build, cases, judging
 
@@ -127,6 +128,12 @@ WITHOUT_APPS = [each for each in CLUSTER if "apps" not in cases.name_of(each).sp
 ERRORS = "b/cluster-resources/custom-resources/custom-resources-errors.json"
 VOLUME = build.obj("example.com/v1", "Volume", "v", "apps", ownerReferences=[build.reference(CSV)], z="HIDE")
 NAMESPACES = [build.namespace("ops"), build.namespace("kube-system")]
+OPERATOR = build.deployment("controller", "other", "apps", ownerReferences=[build.reference(CSV)])
+ONE_NAMESPACE = [
+    build.account("default"),
+    build.role("system:kube-controller-manager"),
+    build.namespace("apps"),
+]
 PLAIN = {"all.json": json.dumps(WITHOUT_CSV)}
 
 
@@ -149,6 +156,10 @@ OWNER_NOT_READ = {
     | {"b/cluster-resources/auth-cani-list/apps.json": "[]"},
     "backup of one namespace": velero_backup([o for o in WITHOUT_APPS if o["kind"] != "Namespace"]),
     "no namespaced object": must_gather([each for each in CLUSTER if "namespace" not in each["metadata"]]),
+    "must-gather with only the CRD": must_gather(WITHOUT_CSV),
+    "backup with only the CRD": velero_backup(WITHOUT_CSV),
+    "its Deployment shows it": PLAIN | {"x.json": json.dumps(OPERATOR)},
+    "kubectl get without -A": {"x.json": json.dumps([*WITHOUT_APPS, *ONE_NAMESPACE])},
     "redacted": PLAIN | {"x.yaml": redacted(VOLUME, CSV)},
     "wrong type": PLAIN | {"x.json": json.dumps(CSV | {"spec": 1})},
     "cut json": PLAIN | {"x.json": cut_list(json.dumps)},
@@ -242,7 +253,8 @@ def test_nothing_is_called_left_over_or_broken_for_lack_of_a_namespace(report, h
 
 @pytest.mark.parametrize("scope", ["Namespaced", "Cluster"])
 def test_a_dump_with_no_namespaced_object_covers_only_cluster_scoped_custom_resources(tmp_path, scope):
-    source = DumpSource([as_folder(must_gather([build.crd("Volume", "example.com", scope=scope)]), tmp_path)])
+    plain = {"crd.json": json.dumps(build.crd("Volume", "example.com", scope=scope))}
+    source = DumpSource([as_folder(plain, tmp_path)])
     assert anyio.run(source.read, kinds.kind_of("Volume", "example.com"), None).served == (scope == "Cluster")
 
 
@@ -309,6 +321,15 @@ def test_logs_between_lists_are_skipped_whatever_they_hold(tmp_path):
     path.write_bytes(json.dumps(WITHOUT_CSV).encode() + b"\n" + logs[:70])
     with pytest.raises(InputError, match="in the middle of a Pod's logs"):
         DumpSource([str(path)])
+
+
+@pytest.mark.parametrize("size", [1, 100, 1500])
+def test_logs_are_skipped_wherever_a_chunk_ends(size):
+    marker = "==== {} logs for container main of pod ops/one ====\n".format
+    log = marker("START") + "x\n" * 900 + "no newline" + marker("END")
+    text = f"a\n{log}{log}b {marker('START')}Cluster info dumped to standard output\n"
+    left = "".join(without_logs((text[start : start + size] for start in range(0, len(text), size)), "dump"))
+    assert left == "a" + "\n" * 1805 + f"b {marker('START')}"
 
 
 def test_a_real_cluster_info_dump_shows_what_is_in_use(cluster, cli, kubectl):

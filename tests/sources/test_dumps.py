@@ -3,10 +3,12 @@
 import json
 import tracemalloc
 
+import anyio
 import pytest
 import yaml
 
-from olm_gc.files import documents
+from olm_gc.files import documents, json_reader, limits
+from olm_gc.model import kinds
 from olm_gc.model.errors import InputError
 from olm_gc.sources.dump.source import DumpSource
 from tests.support import build, cases, judging
@@ -93,7 +95,7 @@ BAD = {
     "alias bomb": (BOMB, "aliases expand"),
     "alias cycle": ("&a [*a]", "aliases expand"),
     "deep item": ('{"items": [' + "[" * 300 + "]" * 300 + '], "kind": "List", "apiVersion": "v1"}', "nested"),
-    "huge number": ('[{"a": 1e999}]', "a number cannot be read"),
+    "huge number": ('[{"a": ' + "1" * 5000 + "}]", "a number cannot be read"),
     "empty int": ("a: !!int ''", "line 1, column 4: a number or tagged value"),
     "empty float": ("a: !!float ''", "a number or tagged value"),
     "wrong bool": ("a: !!bool maybe", "a number or tagged value"),
@@ -123,24 +125,65 @@ def test_yaml_values_are_those_of_pyyaml():
     assert documents.parse("{1: 2026-01-01, on: =}", "x") == [{"1": "2026-01-01", "on": "="}]
 
 
-def test_memory_follows_the_file_and_not_the_limit(tmp_path):
-    items = [
-        build.obj("example.com/v1", "Big", f"b{n}", spec=[{"a": "b"} for _ in range(100)]) for n in range(100)
-    ]
-    path = tmp_path / "dump.yaml"
-    path.write_text(documents.to_yaml([AS_LIST | {"items": items}]))
+@pytest.mark.parametrize("write", [json.dumps, lambda dump: documents.to_yaml([dump])], ids=["json", "yaml"])
+def test_a_large_file_is_never_held_in_memory(tmp_path, write):
+    items = [build.obj("example.com/v1", "Big", f"b{n}", spec=f"{n} é" * 20_000) for n in range(60)]
+    path = tmp_path / "dump"
+    path.write_text(write(AS_LIST | {"items": items}))
     tracemalloc.start()
     try:
         DumpSource([str(path)])
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert peak < documents.CHUNK_BYTES + 5 * path.stat().st_size
+    assert peak < path.stat().st_size / 3
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 7, 64])
+def test_json_reads_alike_wherever_a_chunk_ends(size):
+    def parsed(text):
+        chunks = (text[start : start + size] for start in range(0, len(text), size))
+        return list(json_reader.load_all(chunks, lambda entry: entry, None))
+
+    values = [{"a": -12.5e-7, "items": [1234567, "\U0001f600 \\", {"b": [None]}, []], "z": {}}, [], 1e21]
+    text = "\n".join(json.dumps(value, indent=1) for value in values)
+    assert parsed(text) == values
+    for broken in (text[:40], text.replace("null", "nul"), text.replace("567,", "567"), text[:5] + "}"):
+        with pytest.raises(json.JSONDecodeError) as theirs:
+            json.loads(broken)
+        place = f"line {theirs.value.lineno}, column {theirs.value.colno}:"
+        with pytest.raises(limits.MalformedError, match=place):
+            parsed(broken)
+
+
+def test_a_json_key_that_is_repeated_is_refused_as_in_yaml():
+    with pytest.raises(InputError, match="the key 'exclude' is repeated"):
+        documents.parse('{"exclude": ["a"], "exclude": ["b"]}', "c.json")
+
+
+def test_only_a_dump_without_field_managers_warns_of_them():
+    role = build.role("r")
+
+    def warnings():
+        return sum("managedFields" in warning for warning in judging.report(role)["warnings"])
+
+    assert warnings() == 1
+    role["metadata"]["managedFields"] = [{"manager": "kubectl"}]
+    assert warnings() == 0
+
+
+def test_openshifts_mirror_of_a_role_is_not_read(tmp_path):
+    role = build.role("r")
+    path = tmp_path / "dump.json"
+    path.write_text(json.dumps([role, role | {"apiVersion": "authorization.openshift.io/v1"}]))
+    source, groups = DumpSource([str(path)]), (build.RBAC, "authorization.openshift.io")
+    listings = [anyio.run(source.read, kinds.kind_of("ClusterRole", group), None) for group in groups]
+    assert [len(listing.items) for listing in listings] == [1, 0]
 
 
 def test_a_file_past_the_size_limit_is_refused_unread(cli):
     with (cli.home / "huge.json").open("wb") as file:
-        file.truncate(documents.MAX_BYTES + 1)
+        file.truncate(limits.MAX_BYTES + 1)
     assert "larger than the limit" in cli("--dry-run", "-f", "huge.json").refusal(2)
 
 

@@ -1,35 +1,32 @@
 """YAML and JSON as people save it, within stated limits."""
 
+import codecs
 import io
 import json
 import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
-import msgspec
 import yaml
-from msgspec import Raw
 
-from olm_gc.files import yaml_reader
-from olm_gc.files.yaml_reader import MAX_DEPTH, TOO_DEEP
+from olm_gc.files import json_reader, yaml_reader
+from olm_gc.files.json_reader import JsonObject
+from olm_gc.files.limits import MAX_BYTES, TOO_DEEP, MalformedError
 from olm_gc.model.errors import InputError
 
-MAX_BYTES = 2**30
-CHUNK_BYTES = 2**20
+CHUNK_BYTES = 2**18
+_HEAD = 4096
 STDIN = "-"
 SUFFIXES = (".yaml", ".yml", ".json")
 
-JsonObject = Callable[[list[tuple[str, Any]]], dict[str, Any]]
-
-_JSON_START = re.compile(rb'\s*(\[\s*)*(\{\s*["}]|\]|\[\s*\[)')
-_SPACE = re.compile(r"[\s\ufeff]*")
-_TOP_LEVEL: msgspec.json.Decoder[dict[str, Raw] | list[Raw]] = msgspec.json.Decoder(
-    dict[str, Raw] | list[Raw]
-)
+# YAML would read JSON too, but ten times more slowly, and not several values in a row.
+_JSON_START = re.compile(r'\s*(\[\s*)*(\{\s*["}]|\]|\[\s*\[)')
 
 
 class _Dumper(yaml.CSafeDumper):
@@ -80,73 +77,64 @@ def read_rest(file: IO[bytes], name: str, head: bytes = b"") -> bytes:
     return data.getvalue()
 
 
+def decoded(file: IO[bytes], name: str) -> Iterator[str]:
+    """Its text, in chunks. A byte that is no text is escaped, and refused only if it reaches a parser."""
+    chunks = iter(partial(file.read, CHUNK_BYTES), b"")
+    head, size = next(chunks, b""), 0
+    decoder = codecs.getincrementaldecoder(json.detect_encoding(head))("surrogateescape")
+    with _explained(name):
+        for chunk in chain([head], chunks):
+            check_size(size := size + len(chunk), name)
+            yield decoder.decode(chunk)
+        yield decoder.decode(b"", final=True)
+
+
+def _only_text(chunks: Iterable[str]) -> Iterator[str]:
+    for chunk in filter(None, chunks):
+        if not chunk.isascii():
+            # This raises for an escaped byte.
+            chunk.encode()
+        yield chunk
+
+
 def read_text(path: str | Path) -> str:
     name = display_name(path)
-    with opened(path) as file:
+    with opened(path) as file, _explained(name):
         if path != STDIN:
             check_size(Path(path).stat().st_size, name)
-        data = read_rest(file, name)
-    with _explained(name):
-        return data.decode(json.detect_encoding(data))
-
-
-def as_utf8(data: bytes, name: str, errors: str = "strict") -> bytes:
-    """UTF-8 is left for the parsers to check: decoded, one emoji makes a whole file four times as large."""
-    encoding = json.detect_encoding(data)
-    with _explained(name):
-        return data if encoding == "utf-8" else data.decode(encoding, errors).encode()
+        return "".join(_only_text(decoded(file, name)))
 
 
 def parse(text: str, name: str, json_object: JsonObject | None = None) -> list[Any]:
     """Every document that is not empty. `json_object` makes each JSON object from its keys and values."""
+    return parse_chunks([text], name, lambda entry: entry, json_object or partial(_with_distinct_keys, name))
+
+
+def _with_distinct_keys(name: str, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """JSON's own rule, that the last one counts, would drop the first of two lists of excludes."""
+    values: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in values:
+            raise InputError(f"{name}: the key {key[:60]!r} is repeated; keep one")
+        values[key] = value
+    return values
+
+
+def parse_chunks(
+    chunks: Iterable[str], name: str, pack: Callable[[Any], Any], json_object: JsonObject | None = None
+) -> list[Any]:
+    """As `parse`, for a large file: `pack` replaces each entry of a List or an array as it is read."""
     with _explained(name):
-        data = text.encode(errors="surrogatepass")
-        documents = list(
-            _json_values(text, json_object) if _JSON_START.match(data) else yaml_reader.load_all(data)
+        text = _only_text(chunks)
+        head = ""
+        while len(head) < _HEAD and (chunk := next(text, "")):
+            head += chunk
+        text = chain([head], text)
+        is_json = _JSON_START.match(head)
+        documents = (
+            json_reader.load_all(text, pack, json_object) if is_json else yaml_reader.load_all(text, pack)
         )
-        _check_depth(documents)
-    return [document for document in documents if document is not None]
-
-
-def parse_packed(data: bytes, name: str) -> list[Any]:
-    """As `parse`, for large UTF-8 files: each entry of a List or an array stays JSON until `unpack`."""
-    if _JSON_START.match(data):
-        # The standard library is slower, but it tells the line of an error, and accepts a little more.
-        with suppress(msgspec.MsgspecError, ValueError, RecursionError):
-            return [_with_packed_items(document, name) for document in _TOP_LEVEL.decode_lines(data)]
-        with _explained(name):
-            return parse(data.decode(), name)
-    with _explained(name):
-        return [document for document in yaml_reader.load_all(data, _pack) if document is not None]
-
-
-def _pack(value: Any) -> Raw:
-    return Raw(msgspec.json.encode(value))
-
-
-def _with_packed_items(document: dict[str, Raw] | list[Raw], name: str) -> Any:
-    if isinstance(document, list):
-        return document
-    return {
-        key: _TOP_LEVEL.decode(value) if key == "items" and _is_array(value) else unpack(value, name)
-        for key, value in document.items()
-    }
-
-
-def _is_array(value: Raw) -> bool:
-    return memoryview(value)[0] == ord("[")
-
-
-def unpack(entry: Any, name: str) -> Any:
-    if not isinstance(entry, Raw):
-        return entry
-    data = bytes(entry)
-    with _explained(name):
-        value = msgspec.json.decode(data)
-        # Counting brackets is far quicker than walking, and rules most objects out.
-        if data.count(b"{") + data.count(b"[") > MAX_DEPTH:
-            _check_depth([value])
-    return value
+        return [document for document in documents if document is not None]
 
 
 def read_mapping(path: str | Path, what: str) -> dict[str, Any]:
@@ -169,47 +157,24 @@ def _explained(name: str) -> Iterator[None]:
     """Turns a parser's error into one line, which gives a position and quotes nothing: it may be a token."""
     try:
         yield
-    except json.JSONDecodeError as error:
-        cause = error.msg.removesuffix(" at").removesuffix(" starting")
-        raise _malformed(name, error.lineno, error.colno, cause) from None
+    except MalformedError as error:
+        raise _malformed(name, error) from None
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         line, column = (mark.line + 1, mark.column + 1) if mark else (1, 1)
-        raise _malformed(name, line, column, error.problem or "not YAML") from None
+        raise _malformed(name, MalformedError(line, column, error.problem or "not YAML")) from None
     except yaml.reader.ReaderError as error:
         raise InputError(f"{name}: byte {error.position}: {error.reason}; save it as UTF-8 text") from None
-    except UnicodeDecodeError as error:
+    except (UnicodeDecodeError, UnicodeEncodeError) as error:
         raise InputError(f"{name}: is not {error.encoding} text throughout; save it as UTF-8") from None
     except RecursionError:
         raise InputError(f"{name}: {TOO_DEEP}; check that it is the right file") from None
-    except (ValueError, msgspec.MsgspecError):
+    except ValueError:
         raise InputError(f"{name}: a number cannot be read; put it in quotes") from None
 
 
-def _malformed(name: str, line: int, column: int, cause: str) -> InputError:
-    return InputError(f"{name}: line {line}, column {column}: {cause}; fix it, or save it again if cut off")
-
-
-def _json_values(text: str, json_object: JsonObject | None) -> Iterator[Any]:
-    """Several values in a row are what `kubectl get -o json >> file` leaves."""
-    decoder, position = json.JSONDecoder(object_pairs_hook=json_object), 0
-    while (space := _SPACE.match(text, position)) and space.end() < len(text):
-        value, position = decoder.raw_decode(text, space.end())
-        yield value
-
-
-def _check_depth(level: list[Any]) -> None:
-    for _ in range(MAX_DEPTH):
-        level = [
-            child
-            for node in level
-            if isinstance(node, dict | list)
-            for child in (node.values() if isinstance(node, dict) else node)
-            if type(child) in (dict, list)
-        ]
-        if not level:
-            return
-    raise RecursionError
+def _malformed(name: str, error: MalformedError) -> InputError:
+    return InputError(f"{name}: {error}; fix it, or save it again if cut off")
 
 
 def walk(folder: Path) -> list[Path]:

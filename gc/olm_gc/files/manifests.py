@@ -5,12 +5,13 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from olm_gc.files.documents import unpack
 from olm_gc.model.errors import InputError
 from olm_gc.model.objects import Obj, Role
 
 T = TypeVar("T", bound=Obj)
 
+# Stands in a List for an object that the caller has dealt with while it was parsing.
+TAKEN = object()
 _SAVE_AGAIN = "fix it, or save it again if cut off"
 
 
@@ -19,10 +20,26 @@ def _is_discovery(document: dict[str, Any]) -> bool:
     return document.get("kind") in ("APIResourceList", "APIGroupList", "APIGroup", "APIVersions")
 
 
-def has_objects(documents: Iterable[Any], name: str) -> bool:
+def is_object(document: Any) -> bool:
+    """Whether it is one object, which needs no kind or apiVersion from the List that it is in."""
+    if not isinstance(document, dict) or "items" in document or _is_discovery(document):
+        return False
+    return isinstance(document.get("kind"), str) and isinstance(document.get("apiVersion"), str)
+
+
+def packed(document: Any) -> msgspec.Raw:
+    """As JSON, it takes a tenth of the memory. The functions here unpack it when they come to it."""
+    return msgspec.Raw(msgspec.json.encode(document))
+
+
+def _unpacked(document: Any) -> Any:
+    return msgspec.json.decode(document) if isinstance(document, msgspec.Raw) else document
+
+
+def has_objects(documents: Iterable[Any]) -> bool:
     """Whether anything in these documents is meant as a Kubernetes object or a List."""
-    for document in (unpack(each, name) for each in documents):
-        if isinstance(document, list) and has_objects(document, name):
+    for document in map(_unpacked, documents):
+        if document is TAKEN or (isinstance(document, list) and has_objects(document)):
             return True
         if isinstance(document, dict) and not _is_discovery(document):
             if "apiVersion" in document and ("kind" in document or "items" in document):
@@ -39,7 +56,9 @@ def objects_in(
 
     `inherited` holds the kind and apiVersion of those that have none of their own.
     """
-    for number, document in enumerate((unpack(each, name) for each in documents), 1):
+    for number, document in enumerate(map(_unpacked, documents), 1):
+        if document is TAKEN:
+            continue
         if isinstance(document, list):
             yield from objects_in(document, name, inherited)
             continue

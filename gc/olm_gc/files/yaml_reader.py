@@ -6,13 +6,14 @@ Here the entries of a List can be packed one at a time, and limits are enforced 
 
 from collections.abc import Callable, Iterator
 from functools import lru_cache
+from types import SimpleNamespace
 from typing import Any
 
 import yaml
 
-MAX_DEPTH = 200
+from olm_gc.files.limits import MAX_DEPTH, TOO_DEEP
+
 MAX_ALIASED_NODES = 100_000
-TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep, which no Kubernetes object is"
 
 _TAG = "tag:yaml.org,2002:"
 # Kubernetes reads dates, a bare `=` and a bare `<<` as text.
@@ -37,8 +38,9 @@ def _scalar(text: str, tag: str | None) -> Any:
 
 
 class _Reader:
-    def __init__(self, data: bytes, pack: Callable[[Any], Any] | None) -> None:
-        self._next: Callable[[], Any] = yaml.CSafeLoader(data).get_event
+    def __init__(self, chunks: Iterator[str], pack: Callable[[Any], Any]) -> None:
+        stream: Any = SimpleNamespace(read=lambda _: next(chunks, ""))
+        self._next: Callable[[], Any] = yaml.CSafeLoader(stream).get_event
         self._pack = pack
         # Each anchor's value, and the number of values that an alias to it adds.
         self._anchors: dict[str, tuple[Any, int]] = {}
@@ -94,7 +96,7 @@ class _Reader:
         values = []
         while type(event := self._next()) is not yaml.SequenceEndEvent:
             value = self._value(event, depth + 1)
-            values.append(self._pack(value) if is_list and self._pack else value)
+            values.append(self._pack(value) if is_list else value)
         return values
 
     def _mapping(self, depth: int) -> dict[str, Any]:
@@ -126,6 +128,6 @@ class _Reader:
         return str(event.value)
 
 
-def load_all(data: bytes, pack: Callable[[Any], Any] | None = None) -> Iterator[Any]:
+def load_all(chunks: Iterator[str], pack: Callable[[Any], Any]) -> Iterator[Any]:
     """Every document. `pack` replaces each entry of a top-level array or `items` as soon as it is read."""
-    return _Reader(data, pack).documents()
+    return _Reader(chunks, pack).documents()

@@ -24,6 +24,11 @@ _AGGREGATED = ",".join(
 )
 
 
+def is_mirror(kind: AnyKind) -> bool:
+    """OpenShift serves every role and binding a second time, with the same UID."""
+    return kind.group == "authorization.openshift.io" and kind.name.endswith(("Role", "RoleBinding"))
+
+
 class Endpoint(NamedTuple):
     kind: AnyKind
     version: str
@@ -127,7 +132,7 @@ class Discovery:
         """Each kind that Kubernetes' garbage collector would look at, with its preferred version first."""
         found: dict[AnyKind, list[Endpoint]] = {}
         for resource, endpoint in (each for group in self.groups for each in self._served(group)):
-            if {"list", "delete"} <= set(resource.verbs or ()):
+            if {"list", "delete"} <= set(resource.verbs or ()) and not is_mirror(endpoint.kind):
                 found.setdefault(endpoint.kind, []).append(endpoint)
         return found
 

@@ -55,7 +55,9 @@ def members(path: str) -> Iterator[Member]:
         file = given if given.seekable() else io.BytesIO(documents.read_rest(given, name))
         head, size = file.read(_BLOCK), file.seek(0, io.SEEK_END)
         file.seek(0)
-        decompress = next((each for magic, each in _DECOMPRESSORS.items() if head.startswith(magic)), None)
+        decompress = next(
+            (opener for magic, opener in _DECOMPRESSORS.items() if head.startswith(magic)), None
+        )
         if not (decompress or head.startswith(_ZIP) or _is_tar(head)):
             yield Member(name, "", size, partial(nullcontext, file))
             return

@@ -84,10 +84,14 @@ class Collection:
         self.is_backup = False
         self.is_must_gather = False
         self.chosen_by_name = False
+        # The kinds of which it holds a typed List, which shows that they were collected even if it is empty.
+        self.listed_kinds: set[str] = set()
         self._reviewed: set[str] = set()
         self._listed: set[str] = set()
 
     def note(self, path: str, parsed: list[Any]) -> None:
+        lists = (document for document in parsed if isinstance(document, dict) and "items" in document)
+        self.listed_kinds.update(str(document.get("kind")).removesuffix("List") for document in lists)
         bundled = _BUNDLE_LIST.search(path)
         self.is_backup |= _VELERO.search(path) is not None
         self.is_must_gather |= _MUST_GATHER.search(path) is not None
@@ -99,7 +103,7 @@ class Collection:
             (self._reviewed if reviewed else self._listed).add(bundled["namespace"])
         elif bundled["resource"] == kinds.NAMESPACE.plural:
             # Listing all namespaces gives a List. Naming some gives an array, or one Namespace.
-            self.chosen_by_name |= not any(isinstance(each, dict) and "items" in each for each in parsed)
+            self.chosen_by_name |= not any(isinstance(entry, dict) and "items" in entry for entry in parsed)
 
     @property
     def skipped(self) -> set[str]:

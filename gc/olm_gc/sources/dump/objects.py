@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from olm_gc.files import bundles, manifests
 from olm_gc.judge.reads.permissions import CLUSTER_IDENTITY
+from olm_gc.kube.discovery import is_mirror
 from olm_gc.model import kinds
 from olm_gc.model.errors import InputError
 from olm_gc.model.kinds import AnyKind
@@ -16,6 +17,7 @@ from olm_gc.model.olm import Bundle
 from olm_gc.model.policy import Policy
 from olm_gc.sources.dump import snapshot
 
+JUDGED = frozenset(kinds.JUDGED)
 _OLD_GROUPS = {"extensions": "apps"}
 
 
@@ -23,7 +25,9 @@ def cut_down(document: dict[str, Any], name: str) -> Iterator[tuple[AnyKind, Obj
     """The one place where a parsed document becomes what is kept. No Secret's or ConfigMap's data is."""
     group = document["apiVersion"].rpartition("/")[0]
     kind = kinds.kind_of(document["kind"], _OLD_GROUPS.get(group, group))
-    known = kind in kinds.JUDGED
+    if is_mirror(kind):
+        return
+    known = kind in JUDGED
     try:
         obj = manifests.shaped(document, kind.shape if known else Obj, name)
     except InputError:

@@ -1,15 +1,18 @@
 """The objects in a dump's files, and a record of whatever could not be read."""
 
+import io
+import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import PurePosixPath
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import IO, Any, Generic, NamedTuple, TypeVar
 
 from olm_gc.files import bundles, documents, manifests
 from olm_gc.model import kinds
 from olm_gc.model.errors import InputError
 from olm_gc.sources.dump import archives, damage, layouts
 from olm_gc.sources.dump.archives import Member
+from olm_gc.sources.dump.pod_logs import without_logs
 
 T = TypeVar("T")
 
@@ -17,9 +20,7 @@ T = TypeVar("T")
 VIEW_SIGNS = {kinds.BUNDLE: bundles.PACKAGE.encode(), kinds.TOKEN: kinds.TOKEN_TYPE.encode()}
 # Files with these suffixes are read only if they start as kubectl's output does.
 _MAYBE_SUFFIXES = ("", ".txt", ".out", ".dump")
-_OBJECT_START = re.compile(rb'\s*((\[\s*)?\{\s*"(kind|apiVersion)"|(---\s+)?apiVersion:)')
-_LOGS_START = re.compile(rb"==== START (logs for [^\r\n]* ====)")
-_LAST_LINE = re.compile(rb"Cluster info dumped to standard output\s*\Z")
+_OBJECT_START = re.compile(r'\s*((\[\s*)?\{\s*"(kind|apiVersion)"|(---\s+)?apiVersion:)')
 
 
 class Failure(NamedTuple):
@@ -52,14 +53,17 @@ class DumpReader(Generic[T]):
         failed_twins: dict[str, Failure] = {}
         read_twins: set[str | None] = set()
         for member in archives.members(path):
+            if not member.path:
+                documents.check_size(member.size, member.name)
+                with member.open() as stream:
+                    yield from filter(None, [self._parse(member, stream)])
+                continue
             twin = layouts.twin_key(member.path)
             if (twin and twin in read_twins) or (data := self._content(member)) is None:
                 continue
             try:
-                file = self._parse(member, data)
+                file = self._parse(member, io.BytesIO(data))
             except InputError as error:
-                if not member.path:
-                    raise
                 failure = Failure(_affected(member, data), str(error))
                 if twin:
                     failed_twins[twin] = failure
@@ -72,7 +76,7 @@ class DumpReader(Generic[T]):
         self.failures += (failure for twin, failure in failed_twins.items() if twin not in read_twins)
 
     def _content(self, member: Member) -> bytes | None:
-        """None for a file that is no part of a dump, such as a log."""
+        """None for a file that is no part of a dump, such as a log. Held whole, in case it does not parse."""
         place = PurePosixPath(member.path.lower())
         # macOS adds a `._` file to an archive for each real one.
         if place.name.startswith("._"):
@@ -80,12 +84,12 @@ class DumpReader(Generic[T]):
         if place.suffix in archives.SUFFIXES:
             self._skip_archive(member, place)
             return None
-        certain = not member.path or place.suffix in documents.SUFFIXES or layouts.resource_at(member.path)
+        certain = place.suffix in documents.SUFFIXES or layouts.resource_at(member.path)
         if not (certain or (place.suffix in _MAYBE_SUFFIXES and member.size)):
             return None
         with member.open() as stream:
             head = stream.read(512)
-            if not (certain or _OBJECT_START.match(documents.as_utf8(head, member.name, "replace"))):
+            if not (certain or _OBJECT_START.match(_roughly(head))):
                 return None
             documents.check_size(member.size, member.name)
             return documents.read_rest(stream, member.name, head)
@@ -100,9 +104,17 @@ class DumpReader(Generic[T]):
         else:
             self.unopened.append(member.name)
 
-    def _parse(self, member: Member, data: bytes) -> File[T] | None:
+    def _parse(self, member: Member, stream: IO[bytes]) -> File[T] | None:
         name, path = member.name, member.path
-        parsed = documents.parse_packed(_without_logs(documents.as_utf8(data, name), name), name)
+        kept: list[T] = []
+
+        def take(entry: Any) -> Any:
+            if not manifests.is_object(entry):
+                return manifests.packed(entry)
+            kept.extend(self._cut_down(entry, name))
+            return manifests.TAKEN
+
+        parsed = documents.parse_chunks(without_logs(documents.decoded(stream, name), name), name, take)
         if layouts.is_error_log(path):
             message = (
                 f"{name}: says that a list failed; fix the cause that it gives, and collect the bundle again"
@@ -112,15 +124,16 @@ class DumpReader(Generic[T]):
             return None
         self.collection.note(path, parsed)
         inherited = layouts.type_at(path)
-        if path and not (parsed and inherited) and not manifests.has_objects(parsed, name):
+        if path and not (parsed and inherited) and not manifests.has_objects(parsed):
             # A failed `kubectl get csv > csv.yaml` leaves an empty file, or one with only the error.
-            text = data.strip().lower()
-            if _named(path) and text != b"null" and (not parsed or text.startswith(b"error")):
+            stream.seek(0)
+            text = _roughly(stream.read(512)).strip().lower()
+            if _named(path) and text != "null" and (not parsed or text.startswith("error")):
                 raise InputError(f"{name}: holds no list, as after a failed export; save it again")
             self.without_objects.append(name)
             return None
         found = manifests.objects_in(parsed, name, inherited)
-        kept = [obj for document in found for obj in self._cut_down(document, name)]
+        kept += (obj for document in found for obj in self._cut_down(document, name))
         return File(name, parsed, kept) if parsed else None
 
 
@@ -129,7 +142,7 @@ def _named(path: str) -> str | None:
 
 
 def _affected(member: Member, data: bytes) -> frozenset[str] | None:
-    path, text = member.path, documents.as_utf8(data, member.name, "replace")
+    path, text = member.path, _roughly(data).encode()
     if layouts.is_error_log(path):
         return frozenset(layouts.failed_lists(path, ["unreadable"]))
     resource = layouts.resource_at(path)
@@ -143,21 +156,6 @@ def _affected(member: Member, data: bytes) -> frozenset[str] | None:
     return frozenset(held)
 
 
-def _without_logs(data: bytes, name: str) -> bytes:
-    """`kubectl cluster-info dump` prints Pods' logs between its lists. Blank lines keep the line numbers."""
-    parts: list[bytes] = []
-    kept_from = position = 0
-    while start := _LOGS_START.search(data, position):
-        position = start.end()
-        if start.start() and data[start.start() - 1] != ord("\n"):
-            continue
-        # A log need not end in a newline, so its end marker can stand anywhere in a line.
-        marker = b"==== END " + start[1]
-        end = data.find(marker, position)
-        if end < 0:
-            raise InputError(f"{name}: ends in the middle of a Pod's logs, so it is cut off; save it again")
-        parts += (data[kept_from : start.start()], b"\n" * data.count(b"\n", start.start(), end))
-        kept_from = position = end + len(marker)
-    # Older versions of kubectl end with a remark.
-    last = _LAST_LINE.search(data, max(kept_from, len(data) - 64))
-    return b"".join([*parts, data[kept_from : last.start() if last else None]])
+def _roughly(data: bytes) -> str:
+    """The text of a file that may be damaged, or of its start."""
+    return data.decode(json.detect_encoding(data), "replace")
