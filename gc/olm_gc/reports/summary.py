@@ -106,9 +106,9 @@ class Group:
         """What it left. It is never called clean where something could not be seen."""
         nothing = "no leftovers" if document.saw_all else "none seen"
         unused = [left.ref for left in self.operator.unused] if self.operator else []
-        parts = [tally(self.entries) or nothing, f"unused: {words.kinds_of(unused)}" if unused else ""]
+        left = tally(self.entries) or nothing + (f"; unused: {words.kinds_of(unused)}" if unused else "")
         unrequired = self.operator and self.operator.unrequired
-        return "; ".join(filter(None, [*parts, "a dependency that nothing requires" if unrequired else ""]))
+        return f"{left}; a dependency that nothing requires" if unrequired else left
 
     @property
     def notes(self) -> list[str]:
