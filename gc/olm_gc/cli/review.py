@@ -70,7 +70,6 @@ class Review:
         top = [*lines.heading(summary.subject(document)), "", *wide.by_risk([document])]
         terminal.show([*top, *lines.gaps(document.problems, document.warnings)], err=True)
         everyone = summary.every_operator(document)
-        terminal.show(self._not_asked([group for group in everyone if not _open(group)]), err=True)
         groups = [group for group in everyone if _open(group)]
         answers: list[Approvals] = []
         while (position := len(answers)) < len(groups):
@@ -83,6 +82,7 @@ class Review:
                 answers += (_approve(_orphans(_open(group))) for group in groups[position + 1 :])
             if move is Move.QUIT:
                 break
+        terminal.show(self._not_asked([group for group in everyone if not _open(group)]), err=True)
         return _merged(answers)
 
     def _particulars(self, ref: Ref, *, rules: bool = True) -> Iterator[str]:
@@ -137,7 +137,7 @@ class Review:
         offers |= {
             "e": "decide each",
             "n": "keep all",
-            "a": "all the rest",
+            "a": "all the rest (orphans only)",
             "b": "back",
             "q": "end review",
             "?": "help",
