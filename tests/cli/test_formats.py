@@ -15,7 +15,7 @@ from markdown_it import MarkdownIt
 
 from olm_gc.cli.main import cli as commands
 from olm_gc.model.errors import InputError
-from olm_gc.reports import formats, summary
+from olm_gc.reports import formats, sentences
 from olm_gc.reports.schema import decode
 from tests.cli.reporting import entry, fleet, report, unreached
 from tests.support import cases
@@ -84,6 +84,7 @@ def test_a_report_of_version_0_1_opens_whole(name):
         ('{"schema": 2}', "later olm-gc"),
         ('{"schema": 1, "checks": []}', "missing required field"),
         ('{"schema": 1, "clusters": []}', "clusters"),
+        (json.dumps(report(generatedAt="monday")), "monday"),
         (json.dumps(report(entry("a", risk="dire"))), r"findings\[0\].risk"),
     ],
 )
@@ -188,4 +189,4 @@ def test_a_fleet_starts_with_totals_and_a_rollup_by_operator():
 
 @pytest.mark.parametrize(("action", "said"), [("none", True), ("failed", False), ("deleted", False)])
 def test_nothing_was_deleted_is_said_only_if_nothing_was_tried(action, said):
-    assert ("Nothing was deleted" in summary.totals(decode(report(entry("a", action=action))))) is said
+    assert ("Nothing was deleted" in sentences.totals(decode(report(entry("a", action=action))))) is said

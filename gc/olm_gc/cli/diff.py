@@ -8,7 +8,7 @@ from olm_gc.cli import terminal
 from olm_gc.cli.options import CONNECTION, DATA_FORMATS, JUDGING, examples, load, options
 from olm_gc.files import documents
 from olm_gc.model.errors import Exit
-from olm_gc.reports import lines, summary
+from olm_gc.reports import lines, sentences
 from olm_gc.reports.diff import Diff, compare
 from olm_gc.reports.formats import html, markdown, wide
 from olm_gc.reports.schema import Document, clusters_of, parse
@@ -53,7 +53,7 @@ def _read(path: str) -> list[Document]:
 
 
 def _described(documents: list[Document]) -> str:
-    subject = f"{len(documents)} clusters" if documents[1:] else summary.subject(documents[0])
+    subject = f"{len(documents)} clusters" if documents[1:] else sentences.subject(documents[0])
     return ", at ".join(filter(None, (subject, documents[0].generated_at)))
 
 

@@ -15,7 +15,7 @@ from olm_gc.model.findings import DOUBTS, Reason, Verdict
 from olm_gc.model.objects import Ref
 from olm_gc.model.policy import Approval
 from olm_gc.model.text import counted
-from olm_gc.reports import lines, particulars, summary
+from olm_gc.reports import lines, particulars, sentences, summary
 from olm_gc.reports.formats import wide
 from olm_gc.reports.report import Report
 from olm_gc.reports.schema import Document, Entry, Unused
@@ -67,7 +67,7 @@ class Review:
 
     def run(self) -> Approvals:
         document = self._document
-        top = [*lines.heading(summary.subject(document)), "", *wide.by_risk([document])]
+        top = [*lines.heading(sentences.subject(document)), "", *wide.by_risk([document])]
         terminal.show([*top, *lines.gaps(document.problems, document.warnings)], err=True)
         everyone = summary.every_operator(document)
         groups = [group for group in everyone if _open(group)]
@@ -161,7 +161,7 @@ class Review:
         entries, answers = sorted(entries, key=summary.severity), list[Approvals]()
         while (position := len(answers)) < len(entries):
             entry = entries[position]
-            shown = wide.row(entry, list(summary.details(entry)))
+            shown = wide.row(entry, list(sentences.details(entry)))
             terminal.show(["", *shown, *self._particulars(entry.ref)], err=True)
             reasons = ", ".join(dict.fromkeys([entry.reason, *(cause.reason for cause in entry.objections)]))
             answer = _ask(f"Delete {entry.ref} ({entry.verdict}, {reasons})? (?: help) [y/N]", "ynabq?")

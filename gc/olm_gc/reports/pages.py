@@ -7,7 +7,7 @@ import jinja2
 from markupsafe import Markup
 
 from olm_gc.model.text import counted, printable
-from olm_gc.reports import summary, words
+from olm_gc.reports import sentences, summary, words
 from olm_gc.reports.schema import Document, Fleet, clusters_of
 
 
@@ -25,7 +25,7 @@ def fill(template: str, escape: Callable[[str], str], **values: object) -> str:
         keep_trailing_newline=True,
     )
     environment.filters["printable"] = printable
-    environment.globals |= {"summary": summary, "words": words, "counted": counted}
+    environment.globals |= {"summary": summary, "sentences": sentences, "words": words, "counted": counted}
     return environment.get_template(template).render(values)
 
 

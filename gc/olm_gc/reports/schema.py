@@ -6,7 +6,7 @@ applies, and UNSET counts as false.
 """
 
 from collections.abc import Collection
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
 
 import msgspec
@@ -265,6 +265,9 @@ class Document(Struct, kw_only=True):
     suggestions: list[Suggestion] = []
 
     def __post_init__(self) -> None:
+        if self.generated_at:
+            # msgspec reports the ValueError as a fault in the file.
+            datetime.fromisoformat(self.generated_at)
         # Counted again when it is read, so that they agree with the entries of an edited file.
         deleted = [entry for entry in self.entries if entry.action is Action.DELETED]
         others: list[Entry | Operand] = [*(self.removed or ()), *(self.operands or ())]
@@ -287,6 +290,15 @@ class Document(Struct, kw_only=True):
             for name in ("findings", "remains", "broken")
         }
         return msgspec.structs.replace(self, **arrays, operators=[], to_delete=list(uids))
+
+    @property
+    def moment(self) -> datetime:
+        """When it was made, or now if it does not say."""
+        return (
+            datetime.fromisoformat(self.generated_at).astimezone(UTC)
+            if self.generated_at
+            else datetime.now(UTC)
+        )
 
     @property
     def context(self) -> str:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from msgspec import UNSET
 
 from olm_gc.model.text import printable
-from olm_gc.reports import summary
+from olm_gc.reports import sentences, summary
 from olm_gc.reports.schema import Document, Entry, Fleet, clusters_of
 
 _OBJECT_COLUMNS = (
@@ -22,7 +22,7 @@ _OPERATOR_COLUMNS = (
     "package",
     "state",
     "risk",
-    *summary.VERDICTS,
+    *sentences.VERDICTS,
     "namespaces",
     "csvs",
     "message",
@@ -73,7 +73,7 @@ def _operators(document: Document) -> Iterator[dict[str, object]]:
             "package": group.title,
             "state": group.state,
             "risk": group.risk,
-            **{verdict: counts[verdict] for verdict in summary.VERDICTS},
+            **{verdict: counts[verdict] for verdict in sentences.VERDICTS},
             "namespaces": operator and " ".join(operator.namespaces),
             "csvs": operator and " ".join(operator.csvs),
             "message": group.left(document),
@@ -83,15 +83,15 @@ def _operators(document: Document) -> Iterator[dict[str, object]]:
 def _objects(document: Document) -> Iterator[dict[str, object]]:
     for group in summary.groups(document):
         for entry in group.entries:
-            yield _object(entry) | {"action": summary.action(document, entry)}
+            yield _object(entry) | {"action": sentences.action(document, entry)}
     yield from map(_object, document.removed or ())
     for operand in document.operands or ():
         yield {
             **operand.ref._asdict(),
             "package": document.preview and document.preview.package,
             "verdict": "operand",
-            "message": summary.of_operand(operand, document),
-            "action": summary.fate(operand),
+            "message": sentences.of_operand(operand, document),
+            "action": sentences.fate(operand),
             "apiVersion": operand.api_version,
             "uid": operand.uid,
         }

@@ -3,7 +3,7 @@
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from olm_gc.model.text import printable
-from olm_gc.reports import summary
+from olm_gc.reports import sentences
 from olm_gc.reports.schema import Document, Fleet, clusters_of
 
 _COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error"}
@@ -32,7 +32,7 @@ def _suite(document: Document) -> Element:
             failure = SubElement(
                 element, "failure", type=printable(entry.verdict), message=printable(entry.message)
             )
-            failure.text = "\n".join(printable(str(detail)) for detail in summary.details(entry))
+            failure.text = "\n".join(printable(str(detail)) for detail in sentences.details(entry))
     for gone in (*(document.removed or ()), *document.skipped):
         case(gone.ref)
     for problem in document.problems:

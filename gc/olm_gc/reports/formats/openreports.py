@@ -3,14 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator
 from copy import deepcopy
-from datetime import datetime
 from textwrap import shorten
 from typing import Any
 
 from olm_gc.files.documents import to_yaml
 from olm_gc.model.findings import Action, Level, Verdict
 from olm_gc.model.text import printable
-from olm_gc.reports import summary
+from olm_gc.reports import sentences, summary
 from olm_gc.reports.schema import Document, Entry, Fleet, Operand, clusters_of
 
 _SOURCE = "olm-gc"
@@ -37,16 +36,14 @@ def _cluster_report(document: Document, name: str) -> dict[str, Any]:
     results = [*_gaps(document), *map(_result, entries), *_of_uninstall(document)]
     counts = Counter(result["result"] for result in results)
     common: dict[str, Any] = {"source": _SOURCE, "category": "Operator leftovers", "scored": True}
-    if document.generated_at:
-        seconds = int(datetime.fromisoformat(document.generated_at).timestamp())
-        common["timestamp"] = {"seconds": seconds, "nanos": 0}
+    common["timestamp"] = {"seconds": int(document.moment.timestamp()), "nanos": 0}
     return {
         "apiVersion": "openreports.io/v1alpha1",
         "kind": "ClusterReport",
         "metadata": {
             "name": name,
             "labels": {"app.kubernetes.io/managed-by": _SOURCE},
-            "annotations": {"olm-gc/subject": printable(summary.subject(document))},
+            "annotations": {"olm-gc/subject": printable(sentences.subject(document))},
         },
         "source": _SOURCE,
         "configuration": {"limits": {"maxResults": _MOST_RESULTS}},
@@ -80,7 +77,7 @@ def _resources(obj: Entry | Operand) -> list[dict[str, str]]:
 
 def _result(entry: Entry) -> dict[str, Any]:
     result = "fail" if entry.risk is Level.HIGH else _BY_VERDICT.get(entry.verdict, "warn")
-    message = " ".join(map(str, summary.details(entry, full=False)))
+    message = " ".join(map(str, sentences.details(entry, full=False)))
     properties = {"package": entry.package, "attribution": entry.attribution}
     return {
         "policy": str(entry.verdict),
@@ -96,5 +93,5 @@ def _result(entry: Entry) -> dict[str, Any]:
 def _of_uninstall(document: Document) -> Iterator[dict[str, Any]]:
     yield from map(_result, document.removed or ())
     for operand in document.operands or ():
-        message = shorten(printable(summary.of_operand(operand, document)), _LONGEST_MESSAGE)
+        message = shorten(printable(sentences.of_operand(operand, document)), _LONGEST_MESSAGE)
         yield {"policy": "operand", "result": "warn", "message": message, "resources": _resources(operand)}

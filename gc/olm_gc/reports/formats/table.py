@@ -6,7 +6,7 @@ from itertools import islice
 from olm_gc.model import kinds
 from olm_gc.model.findings import Action
 from olm_gc.model.text import counted
-from olm_gc.reports import lines, reasons, summary, words
+from olm_gc.reports import lines, reasons, sentences, summary, words
 from olm_gc.reports.formats import wide
 from olm_gc.reports.schema import Document, Entry, Fleet, Problem
 from olm_gc.reports.screen import LINES, Section, fit
@@ -118,19 +118,21 @@ def _skipped(document: Document) -> Section:
 
 
 def _operands(document: Document) -> Section:
-    texts = [f"{operand.ref}: {summary.of_operand(operand, document)}" for operand in document.operands or ()]
-    title = f"{summary.operands_title(document)} {summary.at_stake(document)}"
+    texts = [
+        f"{operand.ref}: {sentences.of_operand(operand, document)}" for operand in document.operands or ()
+    ]
+    title = f"{sentences.operands_title(document)} {sentences.at_stake(document)}"
     return _sentences(title, texts, "custom resource", share=24)
 
 
 def _removed(document: Document) -> Section:
     removed = [words.kinds_of(entry.ref for entry in document.removed)] if document.removed else []
-    return _sentences(summary.REMOVED, removed, "line", share=5)
+    return _sentences(sentences.REMOVED, removed, "line", share=5)
 
 
 def _unused(document: Document) -> Section:
     unused = [words.kinds_of(refs)] if (refs := [left.ref for left in summary.unused(document)]) else []
-    return _sentences(f"{summary.UNUSED}:", unused if document.chooses else [], "line", share=4)
+    return _sentences(f"{sentences.UNUSED}:", unused if document.chooses else [], "line", share=4)
 
 
 def _problems(document: Document) -> list[Problem]:
@@ -177,7 +179,7 @@ def _fleet(fleet: Fleet) -> list[str]:
         lambda start: _more(len(whole_ones) - start, "cluster"),
         share=14,
     )
-    top = [*lines.heading(summary.fleet_totals(fleet)), "", *wide.by_risk(fleet.clusters)]
+    top = [*lines.heading(sentences.fleet_totals(fleet)), "", *wide.by_risk(fleet.clusters)]
     hint = lines.wrapped(f"{_WIDE} --context NAME shows one cluster.")
     sections = [_high_risk(fleet.clusters), operators, clusters, _gaps(fleet.clusters)]
     return [*top, *fit(sections, sections, LINES - len(top) - len(hint)), *hint]

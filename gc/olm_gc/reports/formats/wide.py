@@ -9,10 +9,11 @@ from olm_gc.judge.reads.evidence import grouped
 from olm_gc.model.findings import Action
 from olm_gc.model.objects import Ref
 from olm_gc.model.text import counted, printable, sentence
-from olm_gc.reports import summary
+from olm_gc.reports import sentences, summary
 from olm_gc.reports.lines import columns, gaps, heading, shell_line, tagged, to_copy, wrapped
 from olm_gc.reports.schema import Document, Entry, Fleet
-from olm_gc.reports.summary import Detail, Group
+from olm_gc.reports.sentences import Detail
+from olm_gc.reports.summary import Group
 
 _COLOURS = {
     **dict.fromkeys(("orphan", "failed", "broken", "high", "incomplete"), "red"),
@@ -37,16 +38,16 @@ def _whole(document: Document) -> Iterator[str]:
 
 
 def top(document: Document) -> Iterator[str]:
-    yield from (*heading(summary.subject(document)), *heading(summary.headline([document])), "")
+    yield from (*heading(sentences.subject(document)), *heading(sentences.headline([document])), "")
 
 
 def body(document: Document) -> Iterator[str]:
     """All but the last lines, which say what was done."""
-    yield from (*heading(summary.subject(document)), "", *by_risk([document]))
+    yield from (*heading(sentences.subject(document)), "", *by_risk([document]))
     if document.operands:
-        yield from heading(f"{summary.operands_title(document)} {summary.at_stake(document)}")
+        yield from heading(f"{sentences.operands_title(document)} {sentences.at_stake(document)}")
         for operand in document.operands:
-            yield from wrapped(f"{operand.ref}: {summary.of_operand(operand, document)}", "  ", _DETAIL)
+            yield from wrapped(f"{operand.ref}: {sentences.of_operand(operand, document)}", "  ", _DETAIL)
         yield ""
     if document.lists_operators:
         yield from _operators(document)
@@ -64,7 +65,7 @@ def body(document: Document) -> Iterator[str]:
 
 
 def _appendices(document: Document) -> Iterator[str]:
-    yield from _refs(summary.REMOVED, {"": [entry.ref for entry in document.removed or ()]})
+    yield from _refs(sentences.REMOVED, {"": [entry.ref for entry in document.removed or ()]})
     if document.command == "verify":
         yield from _refs("Gone", {"": [skip.ref for skip in document.skipped]})
     else:
@@ -75,7 +76,7 @@ def _appendices(document: Document) -> Iterator[str]:
         yield from (*(line for kind in document.not_seen for line in wrapped(kind.cause, "  ", "    ")), "")
     finishing = document.chooses or (document.command == "operators" and not document.lists_operators)
     if finishing and (unused := summary.unused(document)):
-        yield from heading(f"{summary.UNUSED}:")
+        yield from heading(f"{sentences.UNUSED}:")
         for left in unused:
             yield from (*wrapped(str(left.ref), "  "), *to_copy(left.command, left.destroys, _DETAIL))
         yield ""
@@ -93,7 +94,7 @@ def _refs(title: str, by_reason: Mapping[str, Sequence[Ref]]) -> Iterator[str]:
 
 def by_risk(documents: Sequence[Document]) -> Iterator[str]:
     if entries := [entry for document in documents for entry in document.entries]:
-        yield from heading(summary.headline(documents))
+        yield from heading(sentences.headline(documents))
         for level, own in summary.by_risk(entries).items():
             text = f"{'risk':{11 - len(level)}}{len(own):5}   {summary.tally(own)}"
             yield from tagged(level, _COLOURS.get(level), text)
@@ -122,7 +123,7 @@ def group(document: Document, own: Group, *, full: bool = False, more: More = la
         yield from wrapped(note, "  ", "    ")
     alike = grouped(((e.state, e.reason, *(owner.ref for owner in e.owners[:1])), e) for e in own.entries)
     for entries in alike.values():
-        details = [list(summary.details(entry, full=full)) for entry in entries]
+        details = [list(sentences.details(entry, full=full)) for entry in entries]
         shared = [d for d in details[0] if len(entries) > 1 and all(d in other for other in details)]
         for entry, said in zip(entries, details, strict=True):
             yield from row(entry, [detail for detail in said if detail not in shared])
@@ -147,7 +148,7 @@ def row(entry: Entry, details: Sequence[Detail | str] = ()) -> Iterator[str]:
 
 
 def ending(document: Document) -> Iterator[str]:
-    yield from heading(summary.totals(document))
+    yield from heading(sentences.totals(document))
     for purpose, steps in groupby(document.suggestions, lambda step: step.purpose):
         yield from (
             *wrapped(f"{purpose}:"),
@@ -173,12 +174,12 @@ def rollup_row(own: Group) -> tuple[str, ...]:
 
 
 def cluster_row(document: Document) -> list[str]:
-    state, found = summary.cluster_state(document)
+    state, found = sentences.cluster_state(document)
     return tagged(f"{state:10}", _COLOURS[state], f"{document.context}: {found}")
 
 
 def fleet(report: Fleet) -> Iterator[str]:
-    yield from (*heading(summary.fleet_totals(report)), "", *by_risk(report.clusters))
+    yield from (*heading(sentences.fleet_totals(report)), "", *by_risk(report.clusters))
     if rows := list(map(rollup_row, summary.rollup(report))):
         yield from (*columns(ROLLUP, rows), "")
     for document in report.clusters:
