@@ -1,31 +1,20 @@
-"""Sixty public operators. That cluster is not in the repository, so this runs only where it is beside it."""
+"""Sixty invented operators, most of them uninstalled in one way or another."""
 
 import json
-from pathlib import Path
 
 import anyio
 import msgspec
 import pytest
 
 from olm_gc.commands.preview import preview
-from olm_gc.commands.scan import scan_dump
-from olm_gc.demo import programs
-from olm_gc.demo.control_plane import ControlPlane
 from olm_gc.judge import marks
 from olm_gc.model.settings import Settings
 from olm_gc.reports.report import Report
 from olm_gc.sources.dump.source import DumpSource
-from tests.support import build, cases
-from tests.support.cluster import Cluster, wait_for
+from tests.support import aged, build, cases, judging
+from tests.support.cluster import wait_for
 
-FOLDER = Path(__file__).parents[2] / "shared/cases/aged-public"
-pytestmark = pytest.mark.skipif(not FOLDER.exists(), reason="the cluster of public operators is not here")
-# The cluster's webhooks have no backend, so they would refuse its own objects.
-NO_WEBHOOKS = "--disable-admission-plugins=MutatingAdmissionWebhook,ValidatingAdmissionWebhook"
-
-
-def read(name):
-    return json.loads((FOLDER / f"{name}.json").read_text())
+AGED = aged.cluster()
 
 
 def staying(report):
@@ -34,102 +23,91 @@ def staying(report):
 
 
 def test_a_sweep_with_no_ledger_finds_the_orphans_and_names_their_packages():
-    answers = read("expected")
-    settings = Settings.model_validate({"from_file": str(FOLDER / "after.json"), "grace": "0s"})
-    report = msgspec.to_builtins(anyio.run(scan_dump, settings).document())
-    assert cases.orphans(report) - set(answers["either"]) == set(answers["orphans"])
-    assert set(answers["remains"]) <= set(cases.findings(report, "remains"))
-    wrong = [
-        each
-        for name, each in cases.findings(report).items()
-        if each["package"] not in answers["installers"][name]
-    ]
-    assert len(wrong) <= 0.05 * len(report["findings"])
-    assert "proven" not in {each["attribution"] for each in wrong}
+    report = judging.report(*AGED.after(), base=[])
+    assert (cases.orphans(report), report["complete"]) == (AGED.orphans(), True)
+    assert len(AGED.orphans()) > 60
+    states = {operator["package"]: operator["state"] for operator in report["operators"]}
+    assert states == {
+        package.name: "uninstalled" if package in AGED.gone else "installed" for package in AGED.packages
+    }
+    listed = staying(report)
+    for package in AGED.gone:
+        assert build.names(package.left()) <= set(listed)
+        assert {listed[name]["package"] for name in build.names([*package.orphans(), *package.crds])} == {
+            package.name
+        }
+    running = [obj for package in AGED.packages if package not in AGED.gone for obj in package.after()]
+    assert not any(listed[name]["verdict"] != "suspect" for name in build.names(running) & set(listed))
 
 
-def test_previews_agree_with_the_clean_uninstalls():
-    answers, after = read("expected"), build.names(read("after")["items"])
-    settings = Settings.model_validate({"from_file": str(FOLDER / "before.json")})
-    source, compared, wrong = DumpSource(settings.from_file), set(), set()
-    for package in (each for each, fate in answers["fates"].items() if fate == "uninstalled"):
+def test_previews_agree_with_the_clean_uninstalls(tmp_path):
+    (tmp_path / "before.json").write_text(json.dumps(AGED.before()))
+    settings = Settings.model_validate({"from_file": str(tmp_path / "before.json")})
+    source, after = DumpSource(settings.from_file), build.names(AGED.after())
+    for package in [package for package in AGED.packages if package.fate == "uninstalled"][:8]:
         report = Report(settings, None)
-        anyio.run(preview, source, report, package)
+        anyio.run(preview, source, report, package.name)
         foretold = msgspec.to_builtins(report.document())
-        stays, removed = set(staying(foretold)), set(cases.findings(foretold, "removed"))
-        left = {name for name, installers in answers["installers"].items() if package in installers}
-        compared |= stays | removed | left
-        wrong |= (stays - after) | (removed & after) | (left - stays)
-    assert compared
-    assert len(wrong) <= 0.05 * len(compared), wrong
+        assert build.names(package.left()) <= set(staying(foretold)) <= after
+        removed = set(cases.findings(foretold, "removed"))
+        assert build.names(package.generated) <= removed
+        assert removed.isdisjoint(after)
 
 
 def stored(client, types):
     """By name, every object of these (apiVersion, kind) pairs."""
     client.close()
     found = (
-        typed | each
+        typed | obj
         for typed in ({"apiVersion": version, "kind": kind} for version, kind in types)
-        for each in client.request("GET", client.path(typed, named=False))["items"]
+        for obj in client.request("GET", client.path(typed, named=False))["items"]
     )
-    return {cases.name_of(each): each for each in found}
+    return {cases.name_of(obj): obj for obj in found}
 
 
 def content(objects):
-    """What a restore must bring back. UIDs are new, so each owner is given by its name."""
-    names = {each["metadata"]["uid"]: name for name, each in objects.items()}
+    """What a restore must bring back. UIDs are new, so obj owner is given by its name."""
+    names = {obj["metadata"]["uid"]: name for name, obj in objects.items()}
     return {
         name: (
-            {key: value for key, value in each.items() if key not in ("metadata", "status")},
-            {key: value for key, value in each["metadata"].get("labels", {}).items() if key != marks.KEEP},
-            each["metadata"].get("annotations"),
-            [names.get(owner["uid"]) for owner in each["metadata"].get("ownerReferences", ())],
+            {key: value for key, value in obj.items() if key not in ("metadata", "status")},
+            {key: value for key, value in obj["metadata"].get("labels", {}).items() if key != marks.KEEP},
+            obj["metadata"].get("annotations"),
+            [names.get(owner["uid"]) for owner in obj["metadata"].get("ownerReferences", ())],
         )
-        for name, each in objects.items()
+        for name, obj in objects.items()
     }
 
 
-def collectable(objects):
-    """The recording leaves out some owners, so Kubernetes' collector deletes their dependents."""
-    uids = {each["metadata"]["uid"] for each in objects.values()}
-    owners = (each["metadata"].get("ownerReferences") for each in objects.values())
-    return any(found and uids.isdisjoint(owner["uid"] for owner in found) for found in owners)
-
-
 @pytest.mark.soak
+@pytest.mark.controllers
 @pytest.mark.timeout(900)
-def test_a_purge_leaves_only_what_is_needed_and_a_restore_undoes_it(tmp_path_factory, cli):
-    answers, objects = read("expected"), read("after")["items"]
-    types = {(each["apiVersion"], each["kind"]) for each in objects}
-    running = {each for each, fate in answers["fates"].items() if fate in ("running", "subscription-deleted")}
-    left = {name for name, installers in answers["installers"].items() if running.isdisjoint(installers)}
-    left.update(answers["remains"])
-    folder = tmp_path_factory.mktemp("control-plane")
-    with ControlPlane(folder, programs.find(programs.CONTROL_PLANE), [NO_WEBHOOKS]) as plane:
-        plane.start()
-        cluster, cli.kubeconfig = Cluster(plane), plane.kubeconfig
-        cluster.load(objects)
-        cluster.start_controllers()
-        wait_for(lambda: not collectable(stored(cluster.client, types)))
-        before = stored(cluster.client, types)
+def test_a_purge_leaves_only_what_is_needed_and_a_restore_undoes_it(cluster, cli):
+    objects = AGED.after()
+    types = {(obj["apiVersion"], obj["kind"]) for obj in objects}
+    left = build.names(obj for package in AGED.gone for obj in package.left())
+    occupied = build.names(package.crds[0] for package in AGED.gone if package.resources)
+    cluster.load(objects)
+    cluster.start_controllers("--kube-api-qps=500", "--kube-api-burst=500")
+    before = stored(cluster.client, types)
 
-        result = cli("purge", "--all-uninstalled", "--yes", "-o", "json")
+    result = cli("purge", "--all-uninstalled", "--yes", "--max-deletes=999", "-o", "json")
 
-        assert result.returncode == 0
-        entries = staying(result.json)
-        deleted = {name for name, each in entries.items() if each["action"] == "deleted"}
-        assert set(answers["orphans"]) <= deleted <= left
-        assert deleted.isdisjoint(answers["occupied"])
-        assert all(entries[name]["objections"] for name in left - deleted)
-        crds = {before[name]["metadata"]["uid"] for name in deleted if name.startswith("CustomResource")}
-        untouched = {
-            name: each
-            for name, each in before.items()
-            if name not in deleted
-            and crds.isdisjoint(owner["uid"] for owner in each["metadata"].get("ownerReferences", ()))
-        }
-        wait_for(lambda: stored(cluster.client, types).keys() <= untouched.keys())
-        assert stored(cluster.client, types) == untouched
+    assert result.returncode == 0
+    entries = staying(result.json)
+    deleted = {name for name, entry in entries.items() if entry["action"] == "deleted"}
+    assert AGED.orphans() <= deleted <= left
+    assert {name for name in left - deleted if name.startswith("CustomResource")} == occupied
+    assert all(entries[name]["objections"] for name in left - deleted if name in entries)
+    crds = {before[name]["metadata"]["uid"] for name in deleted if name.startswith("CustomResource")}
+    untouched = {
+        name: obj
+        for name, obj in before.items()
+        if name not in deleted
+        and crds.isdisjoint(owner["uid"] for owner in obj["metadata"].get("ownerReferences", ()))
+    }
+    wait_for(lambda: stored(cluster.client, types).keys() <= untouched.keys())
+    assert stored(cluster.client, types) == untouched
 
-        assert cli("restore", cli.backups, "--yes").returncode == 0
-        assert content(stored(cluster.client, types)) == content(before)
+    assert cli("restore", cli.backups, "--yes").returncode == 0
+    assert content(stored(cluster.client, types)) == content(before)

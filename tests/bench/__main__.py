@@ -7,14 +7,27 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from olm_gc.demo import programs
-from tests.bench import bundles, large_cluster, measure, production, production_cluster, sweeps, workers
+from tests.bench import (
+    bundles,
+    dumps,
+    fleet,
+    large_cluster,
+    measure,
+    production,
+    production_cluster,
+    startup,
+    sweeps,
+    workers,
+)
 from tests.support import build
 from tests.support.cluster import STATE, audited_cluster
 from tests.support.process import Cli, environment
 
 # Each line gets a new API server: what is loaded into it, and the parts that run on it, in this order.
 CLUSTERS = (
-    (tuple, {"scaling": sweeps.scaling, "latency": workers.latency}),
+    (tuple, {"startup": startup.startup, "scaling": dumps.scaling, "aged": dumps.aged_cluster}),
+    (tuple, {"fleet": fleet.fleet}),
+    (tuple, {"latency": workers.latency}),
     (tuple, {"bundles": bundles.bundles}),
     (large_cluster.objects, {"dry": sweeps.dry, "worker": workers.cost, "deleting": sweeps.deleting}),
     (production_cluster.objects, {"backlog": production.backlog, "in-use": production.in_use}),

@@ -11,7 +11,8 @@ _TIMER = """
 import os, sys, time
 began = time.perf_counter()
 _, status, usage = os.wait4(os.posix_spawnp(sys.argv[2], sys.argv[2:], os.environ), 0)
-os.write(int(sys.argv[1]), f"{time.perf_counter() - began} {usage.ru_maxrss / 1024}".encode())
+cpu = usage.ru_utime + usage.ru_stime
+os.write(int(sys.argv[1]), f"{time.perf_counter() - began} {usage.ru_maxrss / 1024} {cpu}".encode())
 sys.exit(os.waitstatus_to_exitcode(status))
 """
 
@@ -20,6 +21,7 @@ class Run(NamedTuple):
     seconds: float
     # The peak of the largest process.
     mebibytes: float
+    cpu_seconds: float
     output: str = ""
 
     def __str__(self):
@@ -43,7 +45,8 @@ def run(command, env):
 
 
 def median(runs):
-    return Run(statistics.median(each.seconds for each in runs), max(each.mebibytes for each in runs))
+    seconds, mebibytes, cpu_seconds, _ = zip(*runs, strict=True)
+    return Run(statistics.median(seconds), max(mebibytes), statistics.median(cpu_seconds))
 
 
 class Results:

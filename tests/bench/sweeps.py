@@ -1,7 +1,6 @@
-"""Sweeps of the large cluster, and of dumps of it."""
+"""Sweeps of the large cluster."""
 
 import json
-import sys
 import time
 from collections import Counter
 
@@ -24,20 +23,6 @@ jq --slurpfile csvs "$1/csvs.json" '
 ' "$1/rbac.json" > "$1/orphans.json"
 """
 DELETE = 'kubectl delete --wait=false -f "$1/orphans.json"'
-_JUDGE_ALONE = """
-import sys, time, anyio
-from olm_gc.judge.verdicts import judge
-from olm_gc.model.request import Request
-from olm_gc.sources.base import read_cluster
-from olm_gc.sources.dump import DumpSource
-cluster = anyio.run(read_cluster, DumpSource([sys.argv[1]]), Request())
-times = []
-for _ in range(5):
-    began = time.perf_counter()
-    judge(cluster, Request())
-    times.append(time.perf_counter() - began)
-print(sorted(times)[2])
-"""
 
 
 def dry(bench):
@@ -49,10 +34,8 @@ def dry(bench):
         found = build.names(json.loads((bench.folder / "orphans.json").read_text())["items"])
         assert found == cases.orphans(json.loads(ours[-1].output)) == build.names(large_cluster.orphans())
     theirs, mine = measure.median(baseline[1:]), measure.median(ours[1:])
-    bench.results.show(
-        "dry sweep, time", mine.seconds / theirs.seconds, 0.75, "x", f"{mine} against {theirs}"
-    )
-    bench.results.show("dry sweep, memory", mine.mebibytes, 150, " MiB")
+    bench.results.show("dry sweep, time", mine.seconds / theirs.seconds, 0.5, "x", f"{mine} against {theirs}")
+    bench.results.show("dry sweep, memory", mine.mebibytes, 100, " MiB")
     requests = bench.cluster.audit()
     measure.run([OLM_GC, "sweep", "--dry-run"], bench.env)
     time.sleep(0.5)
@@ -78,31 +61,4 @@ def deleting(bench):
     theirs, mine = measure.median(runs["baseline"]), measure.median(runs["ours"])
     bench.results.show(
         "sweep of 900, time", mine.seconds / theirs.seconds, 1.5, "x", f"{mine} against {theirs}"
-    )
-
-
-def scaling(bench):
-    whole, alone = {}, {}
-    for scale in (1, 10):
-        dump = bench.folder / "dump.json"
-        with dump.open("w") as file:
-            for number, each in enumerate(large_cluster.objects(scale)):
-                file.write(
-                    ("," if number else '{"apiVersion":"v1","kind":"List","items":[') + json.dumps(each)
-                )
-            file.write("]}")
-        runs = [measure.run([OLM_GC, "--dry-run", "-o", "json", "-f", dump], bench.env) for _ in range(3)]
-        assert len(cases.orphans(json.loads(runs[0].output))) == large_cluster.ORPHANS * scale
-        whole[scale] = measure.median(runs)
-        alone[scale] = float(measure.run([sys.executable, "-c", _JUDGE_ALONE, dump], bench.env).output)
-        dump.unlink()
-    show, detail = bench.results.show, f"{whole[10]} against {whole[1]}"
-    show("--from-file at ten times, time", whole[10].seconds / whole[1].seconds, 12, "x", detail)
-    show("--from-file at ten times, memory", whole[10].mebibytes / whole[1].mebibytes, 12, "x")
-    show(
-        "the judge at ten times, time",
-        alone[10] / alone[1],
-        12,
-        "x",
-        f"{alone[10]:.3f} s against {alone[1]:.3f} s",
     )
