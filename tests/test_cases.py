@@ -18,6 +18,12 @@ def test_a_dump_gives_the_right_answers(cli, case):
     cases.check_report(case, cli.report("--from-file", cases.dump(case)))
 
 
+@pytest.mark.parametrize("case", cases.PURGED)
+def test_a_purge_of_a_dump_selects_the_right_objects(cli, case):
+    words = ("purge", "widget", "--dry-run", "--include-likely", "--grace=0s", "--output=json")
+    cases.check_purge(case, cli(*words, "--from-file", cases.dump(case)).json)
+
+
 @pytest.mark.parametrize("case", cases.LIVE)
 def test_a_sweep_deletes_exactly_the_orphans_and_restore_brings_them_back(cluster, cli, case):
     cluster.load_case(case)

@@ -55,7 +55,7 @@ def test_it_deletes_all_but_what_is_needed_and_restore_undoes_it(cluster, cli, l
     kept = cases.findings(result.json, "remains")[cases.name_of(occupied)]
     assert (kept["instances"], kept["commands"][-1]["destroys"]) == (
         1,
-        "1 custom resource, and whatever each owns",
+        "1 custom resource: ops/d. Also deletes whatever else it owns",
     )
     assert cli("restore", cli.backups, "--yes").returncode == 0
     assert all(exist(cluster, *LEFT))
@@ -101,5 +101,5 @@ def test_sweeps_leave_what_remains_and_old_roles_still_give_a_complete_report(cl
     assert report["complete"]
     assert any("remains and broken may be incomplete" in each for each in report["warnings"])
     assert [each["instances"] for each in report["remains"]] == [None]
-    assert cli("--dry-run", "--fail-on-orphans").returncode == 0
+    assert cases.orphans(cli.report()) == {"ServiceAccount/ops/gone"}, "its tokens could not be listed"
     assert all(exist(cluster, CRD, OPERATOR))

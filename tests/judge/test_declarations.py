@@ -20,8 +20,8 @@ def shaped(kind, obj):
 
 
 def test_a_kind_cannot_become_deletable_without_naming_its_guards(monkeypatch):
-    monkeypatch.setitem(kinds.WAVE, kinds.SCC.name, 0)
-    with pytest.raises(TypeError, match="SecurityContextConstraints"):
+    monkeypatch.setitem(kinds.WAVE, kinds.NAMESPACE.name, 0)
+    with pytest.raises(TypeError, match="Namespace"):
         runpy.run_path(guards.__file__)
 
 

@@ -53,11 +53,8 @@ def test_each_thing_that_needs_a_crd_objects():
         "Subscription ops/other"
     }
     assert objections_to_crd(role("r", USES_THINGS), *using) == {"Deployment ops/app"}
-    assert (
-        objections_to_crd(role("r", USES_THINGS), *using[:2])
-        == objections_to_crd(aggregating, *using)
-        == set()
-    )
+    assert objections_to_crd(aggregating, *using) == {"Deployment ops/app"}
+    assert objections_to_crd(role("r", USES_THINGS), *using[:2]) == set()
     assert objections_to_crd(account("child", ownerReferences=[build.reference(CRD)])) == {
         "ServiceAccount ops/child"
     }

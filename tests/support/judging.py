@@ -7,7 +7,8 @@ from pathlib import Path
 import anyio
 import msgspec
 
-from olm_gc.commands.scan import scan_dump
+from olm_gc.commands.purge import choose_for_purge, request_for
+from olm_gc.commands.scan import read_dump
 from olm_gc.model.settings import Settings
 from tests.support import build, cases
 
@@ -15,12 +16,23 @@ from tests.support import build, cases
 BASE = [*build.base(), build.account("bystander")]
 
 
-def report(*objects, base=None, **settings):
+def _read(objects, base, settings, request):
     with tempfile.TemporaryDirectory() as folder:
         dump = Path(folder, "dump.json")
         dump.write_text(json.dumps([*(BASE if base is None else base), *objects]))
         chosen = Settings.model_validate({"from_file": str(dump), "grace": "0s"} | settings)
-        return msgspec.to_builtins(anyio.run(scan_dump, chosen).document())
+        return (*anyio.run(read_dump, chosen, request(chosen)), request(chosen))
+
+
+def report(*objects, base=None, **settings):
+    return msgspec.to_builtins(_read(objects, base, settings, lambda chosen: chosen.request)[0].document())
+
+
+def purge(*objects, package="widget", base=None, **settings):
+    """The report of `purge --dry-run`."""
+    found, cluster, request = _read(objects, base, settings | {"operator": [package]}, request_for)
+    choose_for_purge(found, cluster, request)
+    return msgspec.to_builtins(found.document(("purge", package)))
 
 
 def finding(subject, *others, **settings):

@@ -88,6 +88,8 @@ def _approvals(report: Report, packages: Collection[str], *, include_likely: boo
 
 def _approval(entry: Finding, package: str, *, include_likely: bool) -> Approval | None:
     """Purging overrules no guard. `include_likely` overrules only the doubt about whose an object is."""
+    if entry.made:
+        return Approval(listed=entry.reason, package=package) if entry.made.proven or include_likely else None
     if entry.verdict is Verdict.REMAINS and entry.reason not in NEVER_PURGED:
         return Approval(listed=entry.reason, package=package)
     if entry.verdict in (Verdict.ORPHAN, Verdict.HELD):

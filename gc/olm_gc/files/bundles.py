@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import textwrap
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,7 +20,7 @@ from olm_gc.model import kinds
 from olm_gc.model.adoption import ADOPTIONS, matches
 from olm_gc.model.errors import InputError
 from olm_gc.model.objects import ConfigMap, Meta, Obj
-from olm_gc.model.olm import Bundle, Manifest
+from olm_gc.model.olm import Bundle, Manifest, Strategy
 
 PACKAGE = "operators.operatorframework.io.bundle.package.v1"
 MAX_UNZIPPED = 32 * 2**20
@@ -28,6 +29,8 @@ _HEAD = 16 * 2**10
 _DEEPEST = 200
 _RBAC = {kind.name: kind for kind in (*kinds.ROLES, *kinds.BINDINGS)}
 _LATER_DOCUMENTS = re.compile(r"^---(\s|$)", re.MULTILINE)
+# The key, and the lines below it that are blank, indented further, or items of its list.
+_DEPLOYMENTS = re.compile(r"^( +)deployments: *\r?\n(?:(?:\1[- ].*| *\r?)\n)+", re.MULTILINE)
 _UNACCOUNTED = "so its CSV counts as unaccounted for"
 DAMAGED = f"is damaged and was skipped, {_UNACCOUNTED}"
 
@@ -121,6 +124,19 @@ def _manifest(file: _File) -> Manifest:
     return Manifest(head.kind, head.name, digest, tuple(head.marks))
 
 
+def _programs(file: _File) -> tuple[str, ...]:
+    """A CSV is mostly descriptions and rules, so only its deployments are parsed, if they can be cut out."""
+    text = file(MAX_UNZIPPED)
+    with suppress(InputError, ValueError, LookupError, TypeError, RecursionError, msgspec.MsgspecError):
+        blocks = [found[0] for found in _DEPLOYMENTS.finditer(text)]
+        if len(blocks) == 1:
+            strategy = _first_document(textwrap.dedent(blocks[0]))
+        else:
+            strategy = _first_document(text)["spec"]["install"]["spec"]
+        return tuple(msgspec.json.decode(msgspec.json.encode(strategy), type=Strategy).programs)
+    return ()
+
+
 def _zipped_files(contents: list[bytes]) -> list[_File]:
     zipped = [base64.b64decode(each) for each in contents]
     # gzip ends with the unzipped size. That may lie, so what is really unzipped is counted too.
@@ -164,6 +180,8 @@ def unpack(configmap: ConfigMap) -> Bundle:
         for file in (*zipped, *map(_plain_file, (configmap.data or {}).values())):
             try:
                 found.append(_manifest(file))
+                if found[-1].kind == kinds.CSV.name:
+                    bundle.programs = bundle.programs or _programs(file)
             except yaml.YAMLError:
                 # OLM skips such a file too, but its parser may accept what this one does not.
                 bundle.damage = f"has a file that cannot be parsed, {_UNACCOUNTED}"

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 from olm_gc.judge import marks
+from olm_gc.judge.cases import examine, objections_to
 from olm_gc.judge.reads import keys
 from olm_gc.judge.reads.candidate import Candidate
 from olm_gc.judge.reads.declarations import guards_of
 from olm_gc.judge.reads.evidence import Evidence
 from olm_gc.judge.rules import ownership, references
-from olm_gc.judge.verdicts import examine, judge, objections_to
+from olm_gc.judge.verdicts import judge
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster, Problem
 from olm_gc.model.findings import GUARD_REASONS, Claim, Finding, Objection, Presence, Reason
@@ -22,7 +23,9 @@ _REMEDIES = {
     Reason.WORKLOAD_RUNNING: "{by} is deleted",
     Reason.IN_USE: "this ends: {message}",
     Reason.AGGREGATED: "{by} no longer selects it",
-    Reason.GRACE: "--grace has passed",
+    Reason.GRACE: "its grace has ended",
+    Reason.NOT_SEEN: "olm-gc has that right: {message}",
+    Reason.OTHER_MAKER: "an admin deletes it: {message}",
     Reason.PROTECTED: "this no longer holds: {message}",
     Reason.NO_OWNER: "a rule names its owner, which takes its bundle, or a worker that saw the install",
     Reason.DAMAGED_MARKS: "its owner marks are fixed",
@@ -67,34 +70,52 @@ def explaining(policy: Policy, timing: Timing, *, search_all_kinds: bool = False
 def explain(obj: Obj, cluster: Cluster, request: Request) -> Explanation:
     """`request` is from `explaining`."""
     findings = judge(cluster, request)
-    it = ownership.trace(obj, Evidence(cluster, request), every_rule=True)
-    case = examine(it)
+    candidate = ownership.trace(obj, Evidence(cluster, request), every_rule=True)
+    case = examine(candidate)
     objections = objections_to(case, {each.obj.ref for each in findings if each.deletable})
     finding = next((each for each in findings if (each.obj.uid, each.obj.ref) == (obj.uid, obj.ref)), None)
     if finding:
         message, changes, objections = finding.message, _changes(finding), list(finding.objections)
-    elif it.kind not in kinds.COLLECTED:
+    elif candidate.kind not in kinds.COLLECTED:
         who = "A sweep" if obj.kind in kinds.WAVE else "olm-gc"
         message, changes = f"{who} never deletes a {obj.kind}.", []
     else:
-        message, changes = f"It is no leftover: {ownership.why_unlisted(it)}.", _once_gone(it)
+        message, changes = f"It is no leftover: {ownership.why_unlisted(candidate)}.", _once_gone(candidate)
     guarded = [each for each in objections if each.reason in GUARD_REASONS]
-    idle = _not_applicable(it) - {each.reason for each in guarded}
+    idle = _not_applicable(candidate) - {each.reason for each in guarded}
     return Explanation(
-        obj, _marks(obj, request.policy), it.claims, guarded, case.unchecked, finding, message, changes, idle
+        obj,
+        _marks(obj, request.policy),
+        candidate.claims,
+        guarded,
+        case.unchecked,
+        finding,
+        message,
+        changes,
+        idle,
     )
 
 
-def _not_applicable(it: Candidate) -> set[Reason]:
-    applied = {Reason.GRACE, *(guard.reason for guard in guards_of(it))} if guards_of(it) else set()
-    needs_owner = {Reason.WORKLOAD_RUNNING} if not it.owners else set()
-    needs_owner |= {Reason.INSTALL_PENDING, Reason.PACKAGE_INSTALLED} if not it.installs else set()
+def _not_applicable(candidate: Candidate) -> set[Reason]:
+    applied = (
+        {Reason.GRACE, Reason.NOT_SEEN, *(guard.reason for guard in guards_of(candidate))}
+        if guards_of(candidate)
+        else set()
+    )
+    needs_owner = {Reason.WORKLOAD_RUNNING} if not candidate.owners else set()
+    needs_owner |= {Reason.INSTALL_PENDING, Reason.PACKAGE_INSTALLED} if not candidate.installs else set()
     return set(GUARD_REASONS) - (applied - needs_owner)
 
 
-def _once_gone(it: Candidate) -> list[str]:
-    present = dict.fromkeys(str(c.through or c.owner) for c in it.claims if c.presence is Presence.PRESENT)
-    if not present or it.obj.terminating or references.is_collected_by_kubernetes(it.obj, it.evidence):
+def _once_gone(candidate: Candidate) -> list[str]:
+    present = dict.fromkeys(
+        str(c.through or c.owner) for c in candidate.claims if c.presence is Presence.PRESENT
+    )
+    if (
+        not present
+        or candidate.obj.terminating
+        or references.is_collected_by_kubernetes(candidate.obj, candidate.evidence)
+    ):
         return []
     return [f"It is judged as a leftover once {' and '.join(present)} is deleted."]
 

@@ -4,9 +4,11 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
+from olm_gc.judge import writers
 from olm_gc.model import kinds
 from olm_gc.model.findings import Owner, Rule
 from olm_gc.model.objects import Obj, OwnerReference, is_namespace_name
+from olm_gc.model.olm import Extension
 from olm_gc.model.policy import MarkRule
 
 MANAGED = "olm.managed"
@@ -24,10 +26,13 @@ TOKEN_ACCOUNT = "kubernetes.io/service-account.name"
 TOKEN_LAST_USED = "kubernetes.io/legacy-token-last-used"
 TOKEN_MAKER = "kubernetes.io/created-by"
 KEEP = "olm-gc/keep"
+# A purge notes its packages here, on the unused namespaces and OperatorGroups that it leaves.
+LEFT_BY = "olm-gc/left-by"
+MANAGED_BY = "app.kubernetes.io/managed-by"
 ARGO_LABEL = "app.kubernetes.io/instance"
 ALONGSIDE = "operatorframework.io/installed-alongside-"
 # The starts of keys that say who made an object.
-MAKERS = ("olm.", PACKAGE_PREFIX, "operator-sdk/", "meta.helm.sh/", "app.kubernetes.io/managed-by")
+MAKERS = ("olm.", PACKAGE_PREFIX, "operator-sdk/", "meta.helm.sh/", MANAGED_BY)
 
 
 _V0_KEYS = frozenset({OWNER, OWNER_KIND, OWNER_NAMESPACE})
@@ -39,7 +44,8 @@ _VERSION = re.compile(r"\.v\d|[.-]v?\d+\.\d")
 
 
 def is_managed(obj: Obj) -> bool:
-    return obj.labels.get(MANAGED) == "true"
+    """Whether OLM wrote it. Before v0.26 OLM left no label, so only its field manager shows that."""
+    return obj.labels.get(MANAGED) == "true" or writers.is_written_by_catalog(obj)
 
 
 def full_owner(obj: Obj) -> Owner | None:
@@ -114,6 +120,15 @@ def split_operator_name(name: str) -> tuple[str, str]:
     return (package, namespace) if package else (name, "")
 
 
+def install_namespace(install: Obj) -> str:
+    """Where a CSV's, a Subscription's or a ClusterExtension's operator runs."""
+    return (
+        (install.spec and install.spec.namespace) or ""
+        if isinstance(install, Extension)
+        else install.namespace
+    )
+
+
 def homes_in_labels(obj: Obj) -> list[tuple[str, str]]:
     """(namespace, package) for each install that OLM has labelled the object with."""
     names = (key.removeprefix(PACKAGE_PREFIX) for key in obj.labels if key.startswith(PACKAGE_PREFIX))
@@ -132,6 +147,12 @@ def csvs_alongside(crd: Obj) -> list[Owner]:
     """The CSVs that OLM noted on a CRD when it installed them."""
     noted = (value or "" for key, value in crd.annotations.items() if key.startswith(ALONGSIDE))
     return [Owner(kinds.CSV, *value.split("/")) for value in noted if value.count("/") == 1]
+
+
+def is_olms_crd(crd: Obj) -> bool:
+    return bool(
+        any(packages_in_labels(crd)) or any(labelled_owners(crd)) or csvs_alongside(crd) or is_managed(crd)
+    )
 
 
 @lru_cache(maxsize=4096)

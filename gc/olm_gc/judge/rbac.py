@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 from typing import NamedTuple
 
-from olm_gc.judge.reads.evidence import grouped
-from olm_gc.model.objects import Labels, PolicyRule, Selector
+from olm_gc.judge.reads.evidence import Evidence, grouped, indexed
+from olm_gc.model import kinds
+from olm_gc.model.objects import Labels, Obj, PolicyRule, Role, Selector
 
 
 class Right(NamedTuple):
@@ -91,3 +92,32 @@ def selects(selector: Selector, labels: Labels) -> bool:
     return all(has(key, [value or ""]) for key, value in (selector.match_labels or {}).items()) and all(
         meets(each.key, each.operator, each.values or ()) for each in selector.match_expressions or ()
     )
+
+
+@indexed
+def _selecting(evidence: Evidence) -> dict[tuple[str, str] | None, list[Role]]:
+    """Aggregating roles, by one label that a selector of theirs needs, or by None if it needs none."""
+    return grouped(
+        (next(((key, value or "") for key, value in (selector.match_labels or {}).items()), None), role)
+        for role in evidence.all(kinds.CLUSTER_ROLE)
+        for selector in role.selectors
+    )
+
+
+def aggregators(obj: Obj, evidence: Evidence) -> Iterator[Role]:
+    """The ClusterRoles that take in a ClusterRole's rules."""
+    for label in () if obj.namespace else (None, *((key, value or "") for key, value in obj.labels.items())):
+        for role in _selecting(evidence).get(label, ()):
+            if role.name != obj.name and any(selects(selector, obj.labels) for selector in role.selectors):
+                yield role
+
+
+def all_aggregators(obj: Obj, evidence: Evidence) -> list[Role]:
+    """With those that take in one of those."""
+    found: dict[str, Role] = {}
+    queue = [obj]
+    while queue:
+        new = {role.name: role for role in aggregators(queue.pop(), evidence) if role.name not in found}
+        found |= new
+        queue += new.values()
+    return list(found.values())

@@ -2,7 +2,7 @@
 
 from olm_gc.judge import marks, users
 from olm_gc.judge.reads.candidate import Candidate, in_namespaces
-from olm_gc.judge.reads.evidence import Evidence
+from olm_gc.judge.reads.evidence import Evidence, indexed
 from olm_gc.model import kinds
 from olm_gc.model.backends import Crd, HasBackend, Service
 from olm_gc.model.cluster import Scope
@@ -22,38 +22,45 @@ def backends(obj: Obj, evidence: Evidence) -> list[Ref | None]:
     return list(dict.fromkeys(whole.backends)) if isinstance(whole, HasBackend) else []
 
 
-def backend_scopes(it: Candidate) -> list[Scope]:
-    return in_namespaces(each.namespace for each in backends(it.obj, it.evidence) if each)
+def backend_scopes(candidate: Candidate) -> list[Scope]:
+    return in_namespaces(each.namespace for each in backends(candidate.obj, candidate.evidence) if each)
+
+
+@indexed
+def _with_endpoints(evidence: Evidence) -> set[tuple[str, str | None]]:
+    slices = evidence.so_far(kinds.ENDPOINT_SLICE)
+    return {(found.namespace, found.labels.get(_SLICE_OF)) for found in slices if found.endpoints}
 
 
 def has_endpoints(service: Service, evidence: Evidence) -> bool:
-    return any(
-        each.endpoints and (each.namespace, each.labels.get(_SLICE_OF)) == (service.namespace, service.name)
-        for each in evidence.seen(kinds.ENDPOINT_SLICE)
-    )
+    if (service.namespace, service.name) in _with_endpoints(evidence):
+        return True
+    evidence.require(kinds.ENDPOINT_SLICE, scope=Scope(service.namespace))
+    return False
 
 
-def _is_empty(service: Service, evidence: Evidence) -> bool:
-    cluster, scope = evidence.cluster, Scope(service.namespace)
+def has_backend(service: Service, evidence: Evidence) -> bool:
+    """Whether anything may answer for it: an endpoint, a running workload, or an outside host."""
     if service.external or has_endpoints(service, evidence):
-        return False
-    if any(not each.scaled_to_zero for each in users.selected_by(service, evidence)):
-        return False
-    slices = cluster.listing(kinds.ENDPOINT_SLICE)
-    if slices.served and slices.covers(scope) and not (slices.problem or slices.denied):
-        return all(cluster.listing(kind).covers(scope) for kind in kinds.WORKLOADS)
-    listed = [each for each in map(cluster.listing, kinds.WORKLOADS) if each.served]
-    return bool(service.selector and listed) and all(each.covers(scope) for each in listed)
+        return True
+    listing = evidence.cluster.listing
+    # A dump without EndpointSlices tells only by a selector, and only if it has workloads.
+    if not listing(kinds.ENDPOINT_SLICE).served and not (
+        service.selector and any(listing(kind).served for kind in kinds.WORKLOADS)
+    ):
+        return True
+    return any(not workload.scaled_to_zero for workload in users.selected_by(service, evidence))
 
 
 def is_left_with(service: Service, sender: Obj, evidence: Evidence) -> bool:
-    """Whether the Service has the same owner's labels as what sends to it, and selects no workload."""
-    same_owner = not set(marks.labelled_owners(service)).isdisjoint(marks.labelled_owners(sender))
-    return same_owner and bool(service.selector) and not users.selected_by(service, evidence)
+    """Whether it has the same owner's labels as what sends to it, and no endpoint or workload at all."""
+    if set(marks.labelled_owners(service)).isdisjoint(marks.labelled_owners(sender)) or not service.selector:
+        return False
+    return not (any(users.selected_by(service, evidence)) or has_endpoints(service, evidence))
 
 
 def why_dead(backend: Ref, evidence: Evidence) -> str | None:
-    """None if the Service may answer, or if too little was read to tell."""
+    """None if the Service may answer."""
     service = evidence.get(kinds.SERVICE, backend)
     if service is None:
         return (
@@ -61,4 +68,4 @@ def why_dead(backend: Ref, evidence: Evidence) -> str | None:
             if evidence.cluster.listing(kinds.SERVICE).served
             else f"{backend} is not in the dump"
         )
-    return f"{backend} has nothing behind it" if _is_empty(service, evidence) else None
+    return None if has_backend(service, evidence) else f"{backend} has nothing behind it"

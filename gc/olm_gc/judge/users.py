@@ -7,6 +7,7 @@ from olm_gc.judge.reads import keys
 from olm_gc.judge.reads.evidence import Evidence, grouped, indexed
 from olm_gc.model import kinds
 from olm_gc.model.backends import Service
+from olm_gc.model.cluster import Scope
 from olm_gc.model.findings import Owner
 from olm_gc.model.kinds import AnyKind
 from olm_gc.model.objects import Obj, Ref
@@ -25,10 +26,31 @@ def shown_as(workload: Obj) -> Ref:
 
 
 @indexed
-def users(evidence: Evidence) -> dict[Ref, list[Ref]]:
-    """What uses each ServiceAccount, PriorityClass and Secret."""
-    consumers: list[AccountConsumer] = evidence.all(*CONSUMERS)
-    return grouped((used, shown_as(each)) for each in consumers for used in each.uses())
+def _users(evidence: Evidence) -> dict[Ref, list[Ref]]:
+    consumers: list[AccountConsumer] = evidence.so_far(*CONSUMERS)
+    return grouped((used, shown_as(consumer)) for consumer in consumers for used in consumer.uses())
+
+
+def users_of(used: Ref, evidence: Evidence) -> Iterator[Ref]:
+    """What uses a ServiceAccount or a Secret. After the last, it raises if there may be more."""
+    yield from _users(evidence).get(used, ())
+    evidence.require(*CONSUMERS, scope=Scope(used.namespace))
+
+
+def is_used(used: Ref, evidence: Evidence) -> bool:
+    return any(users_of(used, evidence))
+
+
+@indexed
+def _secrets_used(evidence: Evidence) -> dict[str, list[Ref]]:
+    return grouped((used.namespace, used) for used in _users(evidence) if used.kind == kinds.SECRET.name)
+
+
+def secret_users(namespace: str, evidence: Evidence) -> Iterator[tuple[Ref, Ref]]:
+    """Each (Secret, what uses it) in a namespace. After the last, it raises if there may be more."""
+    for secret in _secrets_used(evidence).get(namespace, ()):
+        yield from ((secret, user) for user in _users(evidence)[secret])
+    evidence.require(*CONSUMERS, scope=Scope(namespace))
 
 
 def _marked_owners(workload: Workload, evidence: Evidence) -> Iterator[Owner]:
@@ -48,7 +70,7 @@ def _marked_owners(workload: Workload, evidence: Evidence) -> Iterator[Owner]:
 def _marked(evidence: Evidence) -> dict[tuple[AnyKind, str], list[tuple[str, Ref]]]:
     return grouped(
         ((owner.kind, owner.name), (owner.namespace, shown_as(workload)))
-        for workload in evidence.all(*kinds.WORKLOADS)
+        for workload in evidence.so_far(*kinds.WORKLOADS)
         for owner in _marked_owners(workload, evidence)
     )
 
@@ -62,15 +84,18 @@ def workloads_of(owner: Owner, evidence: Evidence) -> list[Ref]:
 
 
 @indexed
-def by_namespace(evidence: Evidence) -> dict[str, list[Workload]]:
-    return grouped((each.namespace, each) for each in evidence.all(*kinds.WORKLOADS))
+def _by_namespace(evidence: Evidence) -> dict[str, list[Workload]]:
+    return grouped((workload.namespace, workload) for workload in evidence.so_far(*kinds.WORKLOADS))
 
 
-def selected_by(service: Service, evidence: Evidence) -> list[Workload]:
+def workloads_in(namespace: str, evidence: Evidence) -> Iterator[Workload]:
+    """After the last, it raises if there may be more."""
+    yield from _by_namespace(evidence).get(namespace, ())
+    evidence.require(*kinds.WORKLOADS, scope=Scope(namespace))
+
+
+def selected_by(service: Service, evidence: Evidence) -> Iterator[Workload]:
     """The workloads whose Pods the Service selects, or may select."""
-    return [
-        each
-        for each in by_namespace(evidence).get(service.namespace, ())
-        if service.selector
-        and (service.selector.items() <= each.pod_labels.items() or keys.TRIMMED in each.labels)
-    ]
+    for workload in workloads_in(service.namespace, evidence) if service.selector else ():
+        if service.selector.items() <= workload.pod_labels.items() or keys.TRIMMED in workload.labels:
+            yield workload

@@ -5,7 +5,6 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from email.utils import parsedate_to_datetime
-from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -24,6 +23,7 @@ from olm_gc.kube.memo import Memo
 from olm_gc.kube.transport import Observer, Request, Transport
 from olm_gc.kube.wire import Document
 from olm_gc.model import kinds
+from olm_gc.model.adoption import Adoption
 from olm_gc.model.objects import Obj
 from olm_gc.model.settings import Settings
 
@@ -83,7 +83,9 @@ class Api:
         # A cache can swap a listed object for its own copy of that very version, to hold only one in memory.
         self.share: Callable[[Obj], Obj] = lambda obj: obj
         # Drops what the judge does not read of an object that would take much memory.
-        self.trim: Callable[[Obj], None] = lambda _: None
+        self.trim: Callable[[Obj, Sequence[Adoption]], None] = lambda *_: None
+        # The marks that the worker's settings protect, which trimming keeps too.
+        self.protect: Sequence[Adoption] = ()
         # Whether to ask before an optional read, as a long-running process should, rather than be refused.
         self.ask_first = False
         self.memo = Memo()
@@ -141,7 +143,7 @@ class Api:
                 size = min(largest, size * 2)
 
     def _kept(self, obj: Obj) -> Obj:
-        self.trim(obj)
+        self.trim(obj, self.protect)
         return self.share(obj)
 
     async def watch(
@@ -174,7 +176,7 @@ class Api:
             def read(line: bytes) -> None:
                 event, obj, seen = wire.event(line, endpoint, request)
                 if obj:
-                    self.trim(obj)
+                    self.trim(obj, self.protect)
                 if obj and keep:
                     keep(obj, wire.event_body(line))
                 tell(event, obj, seen)
@@ -286,7 +288,8 @@ async def connect(
     client = await open_client(context, acting)
     try:
         api = Api(Transport(client, credentials, settings.request_timeout, observe), context)
-        api.trim = partial(keys.trim, policy=settings.policy)
+        policy = settings.policy
+        api.trim = lambda obj, protect: keys.trim(obj, policy, protect)
         yield api
     finally:
         with anyio.move_on_after(1, shield=True):

@@ -51,9 +51,16 @@ class Listing(Generic[T_co]):
     denied: frozenset[str] = frozenset()
     # Why an object's absence from a dump proves nothing, although no read failed.
     uncovered: Problem | None = None
+    # For the search of all other kinds: the resources that it had no right to list.
+    refused: tuple[str, ...] = ()
 
     def covers(self, scope: Scope) -> bool:
         return self.scopes is None or scope in self.scopes or Scope(scope.namespace) in self.scopes
+
+    def refuses(self, scope: Scope) -> bool:
+        return bool(self.denied) and (
+            not scope.namespace or not self.denied.isdisjoint(("", scope.namespace))
+        )
 
     def outside(self, objects: Sequence[Obj]) -> list[Any]:
         """Those of the objects that this listing says nothing about."""
@@ -79,6 +86,7 @@ class Listing(Generic[T_co]):
             None if self.scopes is None or newer.scopes is None else self.scopes | newer.scopes,
             self.denied | newer.denied,
             newer.uncovered,
+            newer.refused,
         )
 
 

@@ -34,11 +34,13 @@ class Reason(StrEnum):
     REPORT_ONLY = "report-only"
     LEDGER_LOST = "ledger-lost"
     UNFOLLOWED_REFERENCE = "unfollowed-reference"
+    OTHER_MAKER = "other-maker"
     INSTALL_PENDING = "install-pending"
     PACKAGE_INSTALLED = "package-installed"
     WORKLOAD_RUNNING = "workload-running"
     IN_USE = "in-use"
     AGGREGATED = "aggregated"
+    NOT_SEEN = "not-seen"
     GRACE = "grace"
     OWNER_UNKNOWN = "owner-unknown"
     GUARD_UNKNOWN = "guard-unknown"
@@ -50,6 +52,7 @@ class Reason(StrEnum):
     ABANDONED_ROLE = "abandoned-role"
     SERVICE_LEFT = "service-left"
     INSTALLER_LEFT = "installer-left"
+    OPERATOR_MADE = "operator-made"
     # Why something is broken.
     BACKEND_GONE = "backend-gone"
     ACCOUNT_GONE = "account-gone"
@@ -66,6 +69,7 @@ DOUBTS = (
     Reason.REPORT_ONLY,
     Reason.LEDGER_LOST,
     Reason.UNFOLLOWED_REFERENCE,
+    Reason.OTHER_MAKER,
 )
 GUARD_REASONS = (
     Reason.PROTECTED,
@@ -74,6 +78,7 @@ GUARD_REASONS = (
     Reason.WORKLOAD_RUNNING,
     Reason.IN_USE,
     Reason.AGGREGATED,
+    Reason.NOT_SEEN,
     Reason.GRACE,
 )
 REASONS = {
@@ -91,6 +96,7 @@ INVENTORY_REASONS = {
         Reason.ABANDONED_ROLE,
         Reason.SERVICE_LEFT,
         Reason.INSTALLER_LEFT,
+        Reason.OPERATOR_MADE,
     ),
     Verdict.BROKEN: (
         Reason.BACKEND_GONE,
@@ -168,6 +174,8 @@ class Objection(NamedTuple):
     reason: Reason
     by: str
     message: str
+    # The object that `by` names, if it names one.
+    ref: Ref | None = None
 
 
 class Level(StrEnum):
@@ -215,6 +223,8 @@ class Advice(NamedTuple):
     commands: Sequence[Command] = ()
     # For a CRD: how many custom resources it holds, or None if they could not be listed.
     instances: int | None = None
+    # Whether a command deletes or changes something that may be needed. Then every guard must allow it.
+    destructive: bool = False
 
 
 # Some kinds, and which of their objects.
@@ -241,6 +251,8 @@ class Finding:
     # Why a deletion failed or was skipped.
     note: str = ""
     attribution: Attribution | None = None
+    # Set where the operator made it, not OLM. It is then the same as `attribution`.
+    made: Attribution | None = None
     advice: Advice | None = None
     # OLM's roles for a CRD, which Kubernetes deletes with it.
     companions: Sequence[Obj] = ()

@@ -1,111 +1,50 @@
-"""Every kind that olm-gc reads. A kind that it deletes also needs its guards, in `judge/guards`."""
+"""Every kind that olm-gc reads. Those that it deletes are in `collectables/`, or in `judge/guards` too."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
-from typing import Any, Generic, TypeVar
 
-from olm_gc.model import backends, objects, olm
+from olm_gc.model import backends, objects, olm, storage
+from olm_gc.model.collectable import Wave
+from olm_gc.model.collectables import COLLECTABLES, scc
 from olm_gc.model.errors import suggest
+from olm_gc.model.kind import AnyKind as AnyKind
+from olm_gc.model.kind import Kind as Kind
+from olm_gc.model.kind import T_co as T_co
+from olm_gc.model.kind import commands_only
+from olm_gc.model.kind import informational as informational
 from olm_gc.model.objects import Obj
 from olm_gc.model.workloads import Workload
 
-T_co = TypeVar("T_co", bound=Obj, covariant=True)
-
-
-@dataclass(frozen=True)
-class Kind(Generic[T_co]):
-    name: str
-    group: str
-    plural: str = field(compare=False)
-    shape: type[T_co] = field(compare=False)
-    namespaced: bool = field(default=False, compare=False)
-    short: str = field(default="", compare=False)
-    # Label and field selectors, applied on the server to every list and watch.
-    selector: str = field(default="", compare=False)
-    fields: str = field(default="", compare=False)
-    # olm-gc works without the right to list it.
-    optional: bool = field(default=False, compare=False)
-    # No orphan rests on it, so any failure to list it is only a warning.
-    informational: bool = field(default=False, compare=False)
-    # For a kind of olm-gc's own making: the real kind that it is a view of.
-    view_of: "Kind[Any] | None" = field(default=None, compare=False)
-
-    def __hash__(self) -> int:
-        return hash(self.name)
-
-    @property
-    def served_as(self) -> "Kind[Any]":
-        return self.view_of or self
-
-    @property
-    def resource(self) -> str:
-        """The name in kubectl's full spelling, which is also its CRD's name."""
-        group = self.served_as.group
-        return f"{self.plural}.{group}" if group else self.plural
-
-    @property
-    def built_in(self) -> bool:
-        """Whether every cluster serves it, as v1."""
-        return self.served_as.group in _BUILT_IN_GROUPS and BY_NAME.get(self.name) == self
-
-    @property
-    def metadata_only(self) -> bool:
-        return self.shape is Obj or self == CRD
-
-
-AnyKind = Kind[Any]
-
 _RBAC = "rbac.authorization.k8s.io"
 _ADMISSION = "admissionregistration.k8s.io"
-_BUILT_IN_GROUPS = (
-    "",
-    "apps",
-    "batch",
-    _RBAC,
-    _ADMISSION,
-    "apiextensions.k8s.io",
-    "apiregistration.k8s.io",
-    "discovery.k8s.io",
-    "scheduling.k8s.io",
-)
-_CONSOLE = "console.openshift.io"
 OLM_V0 = "operators.coreos.com"
 OLM_V1 = "olm.operatorframework.io"
 OLM_VERSIONS = {OLM_V0: "v0", OLM_V1: "v1"}
 
-CLUSTER_ROLE = Kind("ClusterRole", _RBAC, "clusterroles", objects.Role)
-CLUSTER_ROLE_BINDING = Kind("ClusterRoleBinding", _RBAC, "clusterrolebindings", objects.Binding, short="crb")
-ROLE = Kind("Role", _RBAC, "roles", objects.Role, namespaced=True)
-ROLE_BINDING = Kind("RoleBinding", _RBAC, "rolebindings", objects.Binding, namespaced=True, short="rb")
+CLUSTER_ROLE = Kind("ClusterRole", _RBAC, "clusterroles", objects.Role, built_in=True)
+CLUSTER_ROLE_BINDING = Kind(
+    "ClusterRoleBinding", _RBAC, "clusterrolebindings", objects.Binding, short="crb", built_in=True
+)
+ROLE = Kind("Role", _RBAC, "roles", objects.Role, namespaced=True, built_in=True)
+ROLE_BINDING = Kind(
+    "RoleBinding", _RBAC, "rolebindings", objects.Binding, namespaced=True, short="rb", built_in=True
+)
 SERVICE_ACCOUNT = Kind(
-    "ServiceAccount", "", "serviceaccounts", objects.ServiceAccount, namespaced=True, short="sa"
+    "ServiceAccount",
+    "",
+    "serviceaccounts",
+    objects.ServiceAccount,
+    namespaced=True,
+    short="sa",
+    built_in=True,
 )
-API_SERVICE = Kind("APIService", "apiregistration.k8s.io", "apiservices", backends.Proxied)
-PRIORITY_CLASS = Kind(
-    "PriorityClass", "scheduling.k8s.io", "priorityclasses", objects.PriorityClass, short="pc"
-)
+API_SERVICE = Kind("APIService", "apiregistration.k8s.io", "apiservices", backends.Proxied, built_in=True)
 WEBHOOKS = tuple(
-    Kind(name, _ADMISSION, f"{name.lower()}s", backends.WebhookConfiguration)
+    Kind(name, _ADMISSION, f"{name.lower()}s", backends.WebhookConfiguration, built_in=True)
     for name in ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
 )
-CONSOLE_PLUGIN = Kind("ConsolePlugin", _CONSOLE, "consoleplugins", backends.Proxied)
-CONSOLE_CONTENT = (
-    Kind("ConsoleLink", _CONSOLE, "consolelinks", Obj),
-    Kind("ConsoleCLIDownload", _CONSOLE, "consoleclidownloads", Obj),
-    Kind("ConsoleQuickStart", _CONSOLE, "consolequickstarts", Obj),
-    Kind("ConsoleYAMLSample", _CONSOLE, "consoleyamlsamples", Obj),
-)
+CONSOLE_PLUGIN = Kind("ConsolePlugin", "console.openshift.io", "consoleplugins", backends.Proxied)
 BINDINGS = (CLUSTER_ROLE_BINDING, ROLE_BINDING)
 ROLES = (CLUSTER_ROLE, ROLE)
-
-# What a sweep and the worker delete, in order. Each wave is deleted before the next begins.
-_COLLECTED_WAVES: tuple[tuple[AnyKind, ...], ...] = (
-    (*WEBHOOKS, API_SERVICE),
-    BINDINGS,
-    ROLES,
-    (SERVICE_ACCOUNT, PRIORITY_CLASS, CONSOLE_PLUGIN, *CONSOLE_CONTENT),
-)
-COLLECTED = tuple(kind for wave in _COLLECTED_WAVES for kind in wave)
 
 CSV = Kind(
     "ClusterServiceVersion",
@@ -133,12 +72,17 @@ OWNERS: tuple[AnyKind, ...] = (CSV, OPERATOR_GROUP, EXTENSION)
 OLM: tuple[AnyKind, ...] = (*OWNERS, SUBSCRIPTION, INSTALL_PLAN, *REVISIONS)
 
 CRD = Kind(
-    "CustomResourceDefinition", "apiextensions.k8s.io", "customresourcedefinitions", backends.Crd, short="crd"
+    "CustomResourceDefinition",
+    "apiextensions.k8s.io",
+    "customresourcedefinitions",
+    backends.Crd,
+    short="crd",
+    built_in=True,
 )
-SERVICE = Kind("Service", "", "services", backends.Service, namespaced=True, short="svc")
+SERVICE = Kind("Service", "", "services", backends.Service, namespaced=True, short="svc", built_in=True)
 RESTORE = Kind("Restore", "velero.io", "restores", objects.Restore, namespaced=True)
 WORKLOADS = tuple(
-    Kind(name, group, f"{name.lower()}s", Workload, namespaced=True, short=short)
+    Kind(name, group, f"{name.lower()}s", Workload, namespaced=True, short=short, built_in="." not in group)
     for name, group, short in (
         ("Deployment", "apps", "deploy"),
         ("StatefulSet", "apps", "sts"),
@@ -156,36 +100,49 @@ DEPLOYMENT, CRON_JOB = WORKLOADS[0], WORKLOADS[3]
 # Controllers make the numerous ones by the thousand, from the top-level ones.
 TOP_LEVEL, NUMEROUS = WORKLOADS[:-4], WORKLOADS[-4:]
 
-CONFIG_MAP = Kind("ConfigMap", "", "configmaps", objects.ConfigMap, namespaced=True, short="cm")
+CONFIG_MAP = Kind(
+    "ConfigMap", "", "configmaps", objects.ConfigMap, namespaced=True, short="cm", built_in=True
+)
 LEASE = Kind("Lease", "coordination.k8s.io", "leases", Obj, namespaced=True)
 EVENT = Kind("Event", "", "events", Obj, namespaced=True, short="ev")
-SECRET = Kind("Secret", "", "secrets", Obj, namespaced=True)
+SECRET = Kind("Secret", "", "secrets", Obj, namespaced=True, built_in=True)
 CATALOG_SOURCE = Kind("CatalogSource", OLM_V0, "catalogsources", Obj, namespaced=True, optional=True)
 
 
-def informational(kind: Kind[T_co]) -> Kind[T_co]:
-    return replace(kind, optional=True, informational=True)
-
-
-NAMESPACE = informational(Kind("Namespace", "", "namespaces", Obj, short="ns"))
+NAMESPACE = informational(Kind("Namespace", "", "namespaces", Obj, short="ns", built_in=True))
 OPERATOR = informational(Kind("Operator", OLM_V0, "operators", Obj))
 ENDPOINT_SLICE = informational(
-    Kind("EndpointSlice", "discovery.k8s.io", "endpointslices", backends.EndpointSlice, namespaced=True)
-)
-SCC = informational(
     Kind(
-        "SecurityContextConstraints",
-        "security.openshift.io",
-        "securitycontextconstraints",
-        objects.SecurityContextConstraints,
-        short="scc",
+        "EndpointSlice",
+        "discovery.k8s.io",
+        "endpointslices",
+        backends.EndpointSlice,
+        namespaced=True,
+        built_in=True,
     )
+)
+SCC = scc.KIND
+CLAIM = storage.CLAIM
+POLICIES = tuple(
+    commands_only(
+        Kind(
+            f"{verb}AdmissionPolicy", _ADMISSION, f"{verb.lower()}admissionpolicies", objects.AdmissionPolicy
+        )
+    )
+    for verb in ("Validating", "Mutating")
 )
 
 # Views: what olm-gc keeps of some objects of a real kind. Snapshots store them under this group.
 VIEWS = "olm-gc"
 BUNDLE = Kind(
-    "UnpackedBundle", VIEWS, "configmaps", olm.Bundle, namespaced=True, optional=True, view_of=CONFIG_MAP
+    "UnpackedBundle",
+    VIEWS,
+    "configmaps",
+    olm.Bundle,
+    namespaced=True,
+    optional=True,
+    view_of=CONFIG_MAP,
+    built_in=True,
 )
 TOKEN_TYPE = "kubernetes.io/service-account-token"
 TOKEN = Kind(
@@ -197,25 +154,51 @@ TOKEN = Kind(
     fields=f"type={TOKEN_TYPE}",
     optional=True,
     view_of=SECRET,
+    built_in=True,
 )
 # A CRD with its spec. That takes listing its schemas too, so `CRD` itself is only the metadata.
-CRD_SPEC = informational(Kind("DefinitionSpec", VIEWS, CRD.plural, backends.Crd, view_of=CRD))
+CRD_SPEC = informational(Kind("DefinitionSpec", VIEWS, CRD.plural, backends.Crd, view_of=CRD, built_in=True))
 # Objects of all other served kinds that depend on a cascading object, or carry a package's label.
 OTHERS = Kind("OtherObject", VIEWS, "*", Obj, optional=True)
 
-# What only `purge` deletes, after the collected kinds.
-_PURGED_WAVES: tuple[tuple[AnyKind, ...], ...] = ((SERVICE, *REVISIONS), (CRD,), (OPERATOR,))
-WAVES = (*_COLLECTED_WAVES, *_PURGED_WAVES)
+
+def _in_wave(wave: Wave) -> tuple[AnyKind, ...]:
+    return tuple(collectable.kind for collectable in COLLECTABLES if collectable.wave is wave)
+
+
+# What a sweep and the worker delete.
+COLLECTED: tuple[AnyKind, ...] = (
+    *(*WEBHOOKS, API_SERVICE, *BINDINGS, *ROLES, SERVICE_ACCOUNT),
+    *(CONSOLE_PLUGIN, *_in_wave(Wave.SWEPT)),
+)
+# What a purge deletes too, where an operator made it.
+PURGED = (*_in_wave(Wave.PURGED_EARLY), *_in_wave(Wave.PURGED_LATE))
+# All that olm-gc deletes, in order. Each wave is deleted before the next begins.
+WAVES: tuple[tuple[AnyKind, ...], ...] = (
+    (*WEBHOOKS, API_SERVICE),
+    BINDINGS,
+    ROLES,
+    _in_wave(Wave.PURGED_EARLY),
+    (SERVICE_ACCOUNT, CONSOLE_PLUGIN, *_in_wave(Wave.SWEPT)),
+    (SERVICE, *REVISIONS, *_in_wave(Wave.PURGED_LATE)),
+    (CRD,),
+    (OPERATOR,),
+)
 WAVE = {kind.name: number for number, wave in enumerate(WAVES) for kind in wave}
 # A reviewer may approve deleting a broken object of these kinds.
-APPROVABLE: tuple[AnyKind, ...] = (*WEBHOOKS, API_SERVICE, CONSOLE_PLUGIN, *ROLES, *BINDINGS)
+APPROVABLE: tuple[AnyKind, ...] = (*WEBHOOKS, API_SERVICE, CONSOLE_PLUGIN, *ROLES, *BINDINGS, *PURGED)
 # A CRD takes the roles along that OLM made for it. Every other leftover is deleted without a cascade.
 CASCADING: tuple[AnyKind, ...] = (CRD,)
 
 # The kinds that the judge knows the shape of. Which of them it reads is declared by its rules and guards.
-JUDGED: tuple[AnyKind, ...] = (
-    *(*OLM, *COLLECTED, CRD, SERVICE, RESTORE, *WORKLOADS),
-    *(CATALOG_SOURCE, BUNDLE, TOKEN, NAMESPACE, OPERATOR, ENDPOINT_SLICE, SCC, CRD_SPEC),
+JUDGED: tuple[AnyKind, ...] = tuple(
+    dict.fromkeys(
+        [
+            *(*OLM, *COLLECTED, CRD, SERVICE, RESTORE, *WORKLOADS, *PURGED, *POLICIES),
+            *(CATALOG_SOURCE, BUNDLE, TOKEN, NAMESPACE, OPERATOR, ENDPOINT_SLICE, CRD_SPEC),
+            *(use.by for entry in COLLECTABLES for use in entry.used_by if isinstance(use.by, Kind)),
+        ]
+    )
 )
 BY_NAME: dict[str, AnyKind] = {kind.name: kind for kind in (*JUDGED, CONFIG_MAP, SECRET)}
 _BY_LOWER_NAME = {name.lower(): kind for name, kind in BY_NAME.items()}

@@ -6,7 +6,7 @@ environments out of snapshots. Any optional field may be null.
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import lru_cache
 from types import MappingProxyType
 from typing import Annotated, NamedTuple
@@ -19,7 +19,8 @@ Timestamp = Annotated[datetime, msgspec.Meta(tz=True)]
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _LONGEST_ANNOTATION = 512
-_MOST_MANAGERS = 32
+_MOST_MANAGERS = 64
+_MOMENT = timedelta(seconds=2)
 # The finalizer that Kubernetes adds for orphan propagation.
 ORPHAN_FINALIZER = "orphan"
 # The one under which the API server deletes a CRD's resources.
@@ -77,14 +78,17 @@ class OwnerReference(Struct):
         return (self.kind or "").lower() == kind.lower()
 
 
-class FieldManager(msgspec.Struct, frozen=True, gc=False):
+class FieldManager(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     manager: str = ""
+    # Decoded, and then replaced by `edited`: whether it last wrote the object well after its creation.
+    time: Timestamp | None = None
+    edited: bool = False
 
 
 @lru_cache(maxsize=256)
-def _shared(managers: tuple[FieldManager, ...]) -> tuple[FieldManager, ...]:
+def _shared(managers: tuple[tuple[str, bool], ...]) -> tuple[FieldManager, ...]:
     """Thousands of objects have the same few managers, so they share one tuple."""
-    return managers
+    return tuple(FieldManager(name, edited=edited) for name, edited in dict.fromkeys(managers))
 
 
 class Meta(Struct):
@@ -102,7 +106,16 @@ class Meta(Struct):
 
     def __post_init__(self) -> None:
         if self.managed_fields:
-            self.managed_fields = _shared(tuple(dict.fromkeys(self.managed_fields))[:_MOST_MANAGERS])
+            created = self.creation_timestamp
+            self.managed_fields = _shared(
+                tuple(
+                    (
+                        entry.manager,
+                        entry.time - created > _MOMENT if entry.time and created else entry.edited,
+                    )
+                    for entry in self.managed_fields[:_MOST_MANAGERS]
+                )
+            )
         # Marks are short. Long values are whole documents, of which only the key matters.
         if self.annotations:
             for key, value in self.annotations.items():
@@ -233,10 +246,12 @@ class Binding(Obj, kw_only=True):
 
     @property
     def accounts(self) -> list[Ref]:
+        """Without subjects whose namespace is missing or no valid name, since those match no account."""
         return [
-            account(subject.namespace or self.namespace, subject.name)
+            account(namespace, subject.name)
             for subject in self.subjects or ()
             if subject.kind == "ServiceAccount"
+            and is_namespace_name(namespace := subject.namespace or self.namespace)
         ]
 
     @property
@@ -255,11 +270,16 @@ def account(namespace: str, name: str) -> Ref:
 
 def accounts_among(users: Iterable[str]) -> list[Ref]:
     names = (user.split(":") for user in users)
-    return [account(*n[2:]) for n in names if len(n) == 4 and n[:2] == ["system", "serviceaccount"]]
+    return [
+        account(*parts[2:])
+        for parts in names
+        if len(parts) == 4 and parts[:2] == ["system", "serviceaccount"] and is_namespace_name(parts[2])
+    ]
 
 
 class ServiceAccount(Obj):
     secrets: tuple[Named, ...] | None = None
+    image_pull_secrets: tuple[Named, ...] | None = None
 
 
 class Condition(Struct):
@@ -278,10 +298,6 @@ def condition(status: Conditions | None, name: str) -> Condition | None:
     return next((each for each in (status and status.conditions) or () if each.type == name), None)
 
 
-class PriorityClass(Obj):
-    global_default: bool | None = None
-
-
 class Phase(Struct):
     phase: str | None = None
 
@@ -295,8 +311,14 @@ class Restore(Obj):
         return phase not in ("Completed", "PartiallyFailed", "Failed", "FailedValidation")
 
 
-class SecurityContextConstraints(Obj):
-    users: tuple[str, ...] | None = None
+class _PolicySpec(Struct):
+    param_kind: OwnerReference | None = None
+
+
+class AdmissionPolicy(Obj):
+    """An admission policy. Its `paramKind` has the `apiVersion` and `kind` of a reference."""
+
+    spec: _PolicySpec | None = None
 
 
 class ConfigMap(Obj):

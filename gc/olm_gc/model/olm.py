@@ -26,6 +26,11 @@ class Strategy(Struct):
     permissions: tuple[Permission, ...] | None = None
     cluster_permissions: tuple[Permission, ...] | None = None
 
+    @property
+    def programs(self) -> list[str]:
+        specs = (deployment.spec for deployment in self.deployments or ())
+        return sorted({name for spec in specs if spec for name in spec.pod_programs})
+
 
 class Install(Struct):
     spec: Strategy | None = None
@@ -90,6 +95,10 @@ class Csv(AccountConsumer):
     @property
     def deployments(self) -> list[str]:
         return [each.name for each in self._strategy.deployments or () if each.name]
+
+    @property
+    def programs(self) -> list[str]:
+        return self._strategy.programs
 
     @property
     def predecessors(self) -> set[str]:
@@ -229,7 +238,7 @@ class PlanSpec(Struct):
     approved: bool | None = None
 
 
-class PlanStatus(Struct):
+class PlanStatus(Conditions):
     phase: str | None = None
     plan: tuple[Step, ...] | None = None
     attenuated_service_account_ref: Named | None = None
@@ -276,3 +285,5 @@ class Bundle(Obj):
     manifests: tuple[Manifest, ...] = ()
     # Why some or all of it could not be read. It may then ship more than `manifests`.
     damage: str = ""
+    # What its CSV's containers run.
+    programs: tuple[str, ...] = ()

@@ -59,6 +59,12 @@ class Request:
     pods: PodReads = PodReads.IN_NAMESPACES
     # Whether to search all served kinds for dependents. That is one list a kind, so reports do not.
     search_all_kinds: bool = False
+    # Whether to list what installed packages made themselves, too. None of it can be deleted.
+    of_installed: bool = False
+
+    @property
+    def by_worker(self) -> bool:
+        return self.pods is PodReads.NEVER
 
     @property
     def kinds(self) -> Sequence[AnyKind]:

@@ -14,6 +14,10 @@ def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
+def plural(kind: str) -> str:
+    return f"{kind}es" if kind.endswith("s") else f"{kind}s"
+
+
 def series(words: Iterable[str], most: int | None = None) -> str:
     """`a, b and c`, cut to `most` words and a count of the rest."""
     items = list(words)

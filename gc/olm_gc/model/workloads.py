@@ -1,8 +1,17 @@
 """Workloads, cut down to what their Pods refer to. No environment variable's value is ever decoded."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+
+from msgspec import field
 
 from olm_gc.model.objects import Labels, Named, Obj, Ref, Struct, account
+from olm_gc.model.storage import CLASS_ANNOTATION
+
+# The SCC that a Pod was admitted under, and the one that it or a template asks for.
+SCC_ANNOTATIONS = ("openshift.io/scc", "openshift.io/required-scc")
+_SCC = "SecurityContextConstraints"
 
 
 class _SecretSource(Struct):
@@ -47,6 +56,48 @@ class _SecretUse(Struct):
 _NO_SECRET = _SecretUse()
 
 
+class _Container(_SecretUse):
+    image: str | None = None
+    command: tuple[str, ...] | None = None
+
+
+@lru_cache(maxsize=1024)
+def _program(command: str, image: str) -> str:
+    """The file name of the command, or else the last part of the image's name. Never an argument."""
+    name = command.partition(" ")[0].rpartition("/")[2] or re.split("[:@]", image.rpartition("/")[2])[0]
+    return name if re.fullmatch(r"[-\w.]{1,128}", name) else ""
+
+
+def _distinct(names: Iterable[str | None]) -> tuple[str, ...]:
+    return tuple(sorted(set(filter(None, names))))
+
+
+class _ClaimSpec(Struct):
+    storage_class_name: str | None = None
+
+
+class _ClaimTemplate(Struct):
+    metadata: "TemplateMeta | None" = None
+    spec: _ClaimSpec | None = None
+
+    def classes(self) -> tuple[str | None, ...]:
+        annotations = (self.metadata and self.metadata.annotations) or _TemplateAnnotations()
+        return (self.spec or _ClaimSpec()).storage_class_name, annotations.storage_class
+
+
+class _Ephemeral(Struct):
+    volume_claim_template: _ClaimTemplate | None = None
+
+
+class _Csi(_SecretUse):
+    driver: str | None = None
+
+
+class _Volume(_SecretUse):
+    csi: _Csi | None = None
+    ephemeral: _Ephemeral | None = None
+
+
 class PodSpec(Struct):
     """A Pod's spec, or that of a workload with a template inside."""
 
@@ -56,21 +107,45 @@ class PodSpec(Struct):
     replicas: int | None = None
     template: "Template | None" = None
     job_template: "Template | None" = None
-    # These five are decoded, and then replaced by `secret_names`.
-    volumes: tuple[_SecretUse, ...] | None = None
-    containers: tuple[_SecretUse, ...] | None = None
+    # These are decoded, and then replaced by the names below.
+    volumes: tuple[_Volume, ...] | None = None
+    containers: tuple[_Container, ...] | None = None
     init_containers: tuple[_SecretUse, ...] | None = None
     ephemeral_containers: tuple[_SecretUse, ...] | None = None
     image_pull_secrets: tuple[Named, ...] | None = None
+    volume_claim_templates: tuple[_ClaimTemplate, ...] | None = None
     secret_names: tuple[str, ...] = ()
+    storage_classes: tuple[str, ...] = ()
+    csi_drivers: tuple[str, ...] = ()
+    programs: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
+        if self.volumes or self.volume_claim_templates:
+            self._name_storage()
         parts = (self.volumes, self.containers, self.init_containers, self.ephemeral_containers)
-        names = {name for part in parts for each in part or () for name in each.names()}
-        names.update(self.secret_names, (each.name for each in self.image_pull_secrets or ()))
-        self.secret_names = tuple(sorted(filter(None, names)))
+        names = {name for part in parts for use in part or () for name in use.names()}
+        names.update(self.secret_names, (secret.name for secret in self.image_pull_secrets or ()))
+        self.secret_names = _distinct(names)
+        if self.containers:
+            self.programs = _distinct(
+                _program(container.command[0] if container.command else "", container.image or "")
+                for container in self.containers
+            )
         self.volumes = self.containers = self.init_containers = self.ephemeral_containers = None
-        self.image_pull_secrets = None
+        self.image_pull_secrets = self.volume_claim_templates = None
+
+    def _name_storage(self) -> None:
+        volumes = self.volumes or ()
+        ephemeral = (volume.ephemeral.volume_claim_template for volume in volumes if volume.ephemeral)
+        claims = filter(None, (*(self.volume_claim_templates or ()), *ephemeral))
+        self.storage_classes = _distinct(name for claim in claims for name in claim.classes())
+        self.csi_drivers = _distinct(volume.csi.driver for volume in volumes if volume.csi)
+
+    @property
+    def pod_programs(self) -> tuple[str, ...]:
+        """What its containers run. A Go client's field manager is its program's name by default."""
+        template = self.pod_template
+        return template.spec.pod_programs if template and template.spec else self.programs
 
     @property
     def pod_template(self) -> "Template | None":
@@ -79,8 +154,14 @@ class PodSpec(Struct):
         return self.template
 
     def uses(self, namespace: str) -> Iterator[Ref]:
-        """The account, priority class and Secrets of its Pods."""
+        """The account, Secrets, classes, drivers and SCC of its Pods."""
+        for name in self.storage_classes:
+            yield Ref("StorageClass", "", name)
+        for name in self.csi_drivers:
+            yield Ref("CSIDriver", "", name)
         if template := self.pod_template:
+            if (meta := template.metadata) and meta.annotations and meta.annotations.required_scc:
+                yield Ref(_SCC, "", meta.annotations.required_scc)
             yield from (template.spec or PodSpec()).uses(namespace)
             return
         yield account(namespace, self.service_account_name or self.service_account or "default")
@@ -89,8 +170,14 @@ class PodSpec(Struct):
         yield from (Ref("Secret", namespace, name) for name in self.secret_names)
 
 
+class _TemplateAnnotations(Struct):
+    required_scc: str | None = field(default=None, name=SCC_ANNOTATIONS[1])
+    storage_class: str | None = field(default=None, name=CLASS_ANNOTATION)
+
+
 class TemplateMeta(Struct):
     labels: dict[str, str | None] | None = None
+    annotations: _TemplateAnnotations | None = None
 
 
 class Template(Struct):
@@ -109,7 +196,9 @@ class Workload(AccountConsumer):
     spec: PodSpec | None = None
 
     def uses(self) -> Iterator[Ref]:
-        return (self.spec or PodSpec()).uses(self.namespace)
+        yield from (self.spec or PodSpec()).uses(self.namespace)
+        if annotations := self.metadata.annotations:
+            yield from (Ref(_SCC, "", name) for key in SCC_ANNOTATIONS if (name := annotations.get(key)))
 
     @property
     def pod_labels(self) -> Labels:

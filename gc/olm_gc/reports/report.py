@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from msgspec import UNSET
 
 from olm_gc import __version__
-from olm_gc.judge.inventory.finder import delete_command
+from olm_gc.judge.inventory.advice import delete_command
 from olm_gc.judge.inventory.operators import Operator
 from olm_gc.model.cluster import Cluster, Problem
 from olm_gc.model.errors import Exit

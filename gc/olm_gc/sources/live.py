@@ -52,7 +52,9 @@ class LiveSource:
 
     async def begin(self) -> Cluster:
         found = self.discovery = await self.api.discover(kinds.JUDGED)
-        return Cluster(groups=found.served_groups, ledger=await self._load_state(), resources=found.resources)
+        ledger = await self._load_state()
+        self.api.protect = ledger.protect
+        return Cluster(groups=found.served_groups, ledger=ledger, resources=found.resources)
 
     async def locate(self, kind: AnyKind) -> Endpoint | Problem | None:
         if kind == kinds.SECRET:

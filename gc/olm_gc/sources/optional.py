@@ -8,7 +8,7 @@ import anyio
 
 from olm_gc.files import bundles
 from olm_gc.judge import marks
-from olm_gc.judge.guards.backends import SEARCHED
+from olm_gc.judge.guards.dependents import SEARCHED
 from olm_gc.judge.reads.permissions import Need, Where
 from olm_gc.kube.api import Api, Listed, Query
 from olm_gc.kube.discovery import Discovery, Endpoint
@@ -135,10 +135,14 @@ async def search_other_kinds(api: Api, discovery: Discovery) -> Listing[Any]:
     if discovery.error:
         raise discovery.error
 
+    refused: list[str] = []
+
     async def search(endpoint: Endpoint, *other_versions: Endpoint) -> list[Obj]:
         try:
             return (await api.list(endpoint, Query(convert=_if_tied))).items
         except ApiError as error:
+            if error.code == 403:
+                refused.append(endpoint.kind.resource)
             if error.code in (403, 404, 405):
                 return []
             # With a dead conversion webhook, the version in which they are stored can still be listed.
@@ -152,4 +156,5 @@ async def search_other_kinds(api: Api, discovery: Discovery) -> Listing[Any]:
         v for kind, v in discovery.listable().items() if kind not in SEARCHED and kind.name not in skipped
     ]
     found = await concurrently([partial(search, *versions) for versions in searched])
-    return Listing([obj for objects in found for obj in objects])
+    items = [obj for objects in found for obj in objects]
+    return Listing(items, denied=frozenset({""} if refused else ()), refused=tuple(sorted(refused)))

@@ -116,11 +116,6 @@ collected:
     group: ''
     resource: serviceaccounts
     spellings: [serviceaccount, serviceaccount.v1, serviceaccounts, serviceaccounts.v1, sa, sa.v1]
-  PriorityClass:
-    group: scheduling.k8s.io
-    resource: priorityclasses
-    spellings: [priorityclass, priorityclass.scheduling.k8s.io, priorityclass.v1.scheduling.k8s.io, priorityclasses,
-      priorityclasses.scheduling.k8s.io, priorityclasses.v1.scheduling.k8s.io, pc, pc.scheduling.k8s.io, pc.v1.scheduling.k8s.io]
   ConsolePlugin:
     group: console.openshift.io
     resource: consoleplugins
@@ -146,6 +141,11 @@ collected:
     resource: consoleyamlsamples
     spellings: [consoleyamlsample, consoleyamlsample.console.openshift.io, consoleyamlsample.v1.console.openshift.io,
       consoleyamlsamples, consoleyamlsamples.console.openshift.io, consoleyamlsamples.v1.console.openshift.io]
+  PriorityClass:
+    group: scheduling.k8s.io
+    resource: priorityclasses
+    spellings: [priorityclass, priorityclass.scheduling.k8s.io, priorityclass.v1.scheduling.k8s.io, priorityclasses,
+      priorityclasses.scheduling.k8s.io, priorityclasses.v1.scheduling.k8s.io, pc, pc.scheduling.k8s.io, pc.v1.scheduling.k8s.io]
 marks:
   keep: olm-gc/keep
   labels: [olm.managed, olm.owner, olm.operatorframework.io/owner-name]

@@ -1,96 +1,110 @@
-"""Guards for what Pods and outside systems run under: accounts, their tokens, and priority classes."""
+"""Guards for accounts, which Pods and outside systems run under, and for their tokens and pull Secrets."""
 
-import re
 from collections.abc import Iterator
 
-from olm_gc.judge import marks
+from olm_gc.judge import marks, users
 from olm_gc.judge.guards.protection import is_marked_to_keep
-from olm_gc.judge.reads.candidate import Candidate, Causes, Reads, guard, in_namespaces
+from olm_gc.judge.reads.candidate import Candidate, Causes, Holder, Reads, guard, in_namespaces, own_scope
 from olm_gc.judge.reads.evidence import Evidence, grouped, indexed
-from olm_gc.judge.rules.succession import READS as SUCCESSION_READS
-from olm_gc.judge.rules.succession import succession
-from olm_gc.judge.users import CONSUMERS, users
-from olm_gc.model import kinds
+from olm_gc.judge.rules import succession
+from olm_gc.model import kinds, openshift
 from olm_gc.model.cluster import Scope
 from olm_gc.model.findings import Reason
-from olm_gc.model.objects import Binding, Obj, PriorityClass, Ref, account
+from olm_gc.model.objects import Binding, Obj, Ref, account
 
-# Kubernetes cuts a generated name's prefix to this length.
-_LONGEST_PREFIX = 58
 _OPENSHIFT_MADE = "openshift.io/create-dockercfg-secrets"
 
 
-def _accounts(it: Candidate) -> list[Ref]:
-    return it.obj.accounts if isinstance(it.obj, Binding) else [it.obj.ref]
+def _accounts(candidate: Candidate) -> list[Ref]:
+    return candidate.obj.accounts if isinstance(candidate.obj, Binding) else [candidate.obj.ref]
 
 
-def account_scopes(it: Candidate) -> list[Scope]:
-    return in_namespaces(each.namespace for each in _accounts(it))
+def account_scopes(candidate: Candidate) -> list[Scope]:
+    return in_namespaces(ref.namespace for ref in _accounts(candidate))
 
 
-@guard(Reason.IN_USE, Reads(CONSUMERS, account_scopes))
-def account_used(it: Candidate) -> Causes:
-    for user in users(it.evidence).get(it.obj.ref, ()):
+@guard(Reason.IN_USE, Reads(users.CONSUMERS, account_scopes))
+def account_used(candidate: Candidate) -> Causes:
+    for user in users.users_of(candidate.obj.ref, candidate.evidence):
         yield user, f"{user} uses it"
-
-
-@guard(Reason.IN_USE, Reads(CONSUMERS))
-def class_used(it: Candidate) -> Causes:
-    if isinstance(it.obj, PriorityClass) and it.obj.global_default:
-        yield "globalDefault", "it is the default for every Pod that names no other"
-    yield from account_used.check(it)
 
 
 @indexed
 def _tokens(evidence: Evidence) -> dict[Ref, list[Obj]]:
-    listed = evidence.readable(kinds.TOKEN)
     return grouped(
-        (account(each.namespace, each.annotations.get(marks.TOKEN_ACCOUNT) or ""), each) for each in listed
+        (account(token.namespace, token.annotations.get(marks.TOKEN_ACCOUNT) or ""), token)
+        for token in evidence.so_far(kinds.TOKEN)
     )
-
-
-@indexed
-def _secrets_used(evidence: Evidence) -> dict[str, list[Ref]]:
-    return grouped((used.namespace, used) for used in users(evidence) if used.kind == kinds.SECRET.name)
-
-
-def _token_prefix(owner: Ref) -> str:
-    return f"{owner.name}-token-"[:_LONGEST_PREFIX]
 
 
 def _is_generated(token: Obj, owner: Ref, evidence: Evidence) -> bool:
     """Whether Kubernetes (before 1.24) or OpenShift made it along with the account."""
-    prefix = re.escape(_token_prefix(owner))
     found = evidence.get(kinds.SERVICE_ACCOUNT, owner)
-    listed = any(each.name == token.name for each in (found and found.secrets) or ())
+    listed = any(secret.name == token.name for secret in (found and found.secrets) or ())
     by_openshift = token.annotations.get(marks.TOKEN_MAKER) == _OPENSHIFT_MADE
-    return bool(re.fullmatch(f"{prefix}[a-z0-9]{{5}}", token.name)) and (listed or by_openshift)
+    return openshift.is_generated_for(owner.name, token.name) and (listed or by_openshift)
 
 
-def _token_uses(owner: Ref, evidence: Evidence) -> Iterator[tuple[Ref, str]]:
-    for token in _tokens(evidence).get(owner, ()):
+@indexed
+def _pulling_accounts(evidence: Evidence) -> dict[str, list[tuple[str, Ref]]]:
+    """By namespace, each pull Secret that an account lists besides its own, and that account."""
+    return grouped(
+        (found.namespace, (secret.name, found.ref))
+        for found in evidence.so_far(kinds.SERVICE_ACCOUNT)
+        for secret in found.image_pull_secrets or ()
+        if secret.name and not openshift.is_generated_for(found.name, secret.name)
+    )
+
+
+def _secret_uses(owner: Ref, evidence: Evidence) -> Iterator[tuple[Ref, str]]:
+    tokens = {token.name: token for token in _tokens(evidence).get(owner, ())}
+    for token in tokens.values():
         secret, last_used = Ref(kinds.SECRET.name, *token.ref[1:]), token.labels.get(marks.TOKEN_LAST_USED)
-        for user in users(evidence).get(secret, ()):
-            yield user, f"{user} uses {secret}, a token of {owner}"
         if is_marked_to_keep(token):
-            yield secret, f"{secret}, a token of {owner}, is marked {marks.KEEP}=true"
+            yield secret, f"{secret}, a token of {owner}, is marked {marks.KEEP}"
         elif last_used and last_used >= evidence.request.timing.tokens_idle_since:
             yield secret, f"{secret}, a token of {owner}, was used on {last_used}"
         elif not _is_generated(token, owner, evidence):
             yield secret, f"{secret} is a token that someone made by hand for {owner}"
-    # This needs no right to list Secrets, and also covers a token that is yet to be created.
-    listed = {token.name for token in _tokens(evidence).get(owner, ())}
-    for secret in _secrets_used(evidence).get(owner.namespace, ()):
-        if secret.name not in listed and f"{secret.name}-".startswith(_token_prefix(owner)):
-            for user in users(evidence)[secret]:
-                yield user, f"{user} uses {secret}, which is named like a token of {owner}"
+    pull_secrets = openshift.pull_secret_prefixes(owner.name)
+    for name, other in _pulling_accounts(evidence).get(owner.namespace, ()):
+        if name.startswith(pull_secrets):
+            yield other, f"{other} pulls images with Secret {name}, the pull Secret of {owner}"
+    # Going by names needs no right to list Secrets, and also covers a token that is yet to be created.
+    for secret, user in users.secret_users(owner.namespace, evidence):
+        if secret.name in tokens:
+            yield user, f"{user} uses {secret}, a token of {owner}"
+        elif f"{secret.name}-".startswith(openshift.token_prefixes(owner.name)):
+            yield user, f"{user} uses {secret}, which is named like a token of {owner}"
+        elif secret.name.startswith(pull_secrets):
+            yield user, f"{user} uses {secret}, the pull Secret of {owner}"
 
 
-@guard(
-    Reason.IN_USE, Reads((kinds.TOKEN, kinds.SERVICE_ACCOUNT, *CONSUMERS), account_scopes), *SUCCESSION_READS
-)
-def token_used(it: Candidate) -> Causes:
-    """Kubernetes deletes an account's token Secrets with it, and no backup can bring a token back."""
-    heir = succession(it)
-    for each in () if heir and not heir.lost else _accounts(it):
-        yield from _token_uses(each, it.evidence)
+_TOKENS = Reads((kinds.TOKEN, kinds.SERVICE_ACCOUNT, *users.CONSUMERS), account_scopes)
+
+
+@guard(Reason.IN_USE, _TOKENS, *succession.READS)
+def secrets_used(candidate: Candidate) -> Causes:
+    """An account's tokens and pull Secret go with it, and are worth nothing without its bindings."""
+    heir = succession.succession(candidate)
+    for owner in () if heir and not heir.lost else _accounts(candidate):
+        yield from _secret_uses(owner, candidate.evidence)
+
+
+@guard(Reason.IN_USE, Reads((kinds.TOKEN,), own_scope))
+def tokens_seen(candidate: Candidate) -> Causes:
+    """No backup can bring a token back. A binding can be restored, so only the account waits for this."""
+    candidate.evidence.require(kinds.TOKEN, scope=Scope(candidate.obj.namespace))
+    yield from ()
+
+
+@indexed
+def _sccs_naming(evidence: Evidence) -> dict[Ref, list[Ref]]:
+    return grouped((named, scc.ref) for scc in evidence.all(kinds.SCC) for named in scc.accounts())
+
+
+@guard(Reason.IN_USE, Reads((kinds.SCC,)))
+def named_by_scc(candidate: Candidate) -> Causes:
+    """The SCC would go on granting to whoever next creates an account of this name."""
+    for scc in _sccs_naming(candidate.evidence).get(candidate.obj.ref, ()):
+        yield Holder(scc), f"{scc} names it"

@@ -13,6 +13,7 @@ from olm_gc.model.objects import LAST_APPLIED, Obj
 from olm_gc.model.patterns import Pattern, parse_pattern
 
 _BUILT_IN_ROLES = ("cluster-admin", "admin", "edit", "view")
+_PLATFORMS = (KUBERNETES, OPENSHIFT)
 
 
 @indexed
@@ -25,15 +26,19 @@ def _excludes(evidence: Evidence) -> list[Pattern]:
     return [*evidence.policy.excludes, *map(parse_pattern, evidence.cluster.ledger.excludes)]
 
 
+def has_excludes(evidence: Evidence) -> bool:
+    return bool(_excludes(evidence))
+
+
 @indexed
 def _key_prefixes(evidence: Evidence) -> tuple[str, ...]:
     return tuple(each.key.removesuffix("*") for each in _adoptions(evidence) if each.key)
 
 
 def is_marked_to_keep(obj: Obj) -> bool:
-    return any(
-        (each.get(marks.KEEP) or "").strip().lower() == "true" for each in (obj.labels, obj.annotations)
-    )
+    """Whoever writes the key means to keep the object, whatever its value, unless that says false."""
+    places = (place for place in (obj.labels, obj.annotations) if marks.KEEP in place)
+    return any((place[marks.KEEP] or "").strip().lower() != "false" for place in places)
 
 
 def _has_reserved_name(obj: Obj) -> bool:
@@ -54,12 +59,12 @@ def _marks_on(obj: Obj, evidence: Evidence) -> Iterator[tuple[Adoption, str, str
 
 def is_platforms_own(obj: Obj, evidence: Evidence) -> bool:
     tools = (adoption.tool for adoption, _, _ in _marks_on(obj, evidence))
-    return _has_reserved_name(obj) or any(tool in (KUBERNETES, OPENSHIFT) for tool in tools)
+    return _has_reserved_name(obj) or any(tool in _PLATFORMS for tool in tools)
 
 
-def _came_from_olm(it: Candidate, adoption: Adoption, key: str, value: str | None) -> bool:
+def _came_from_olm(candidate: Candidate, adoption: Adoption, key: str, value: str | None) -> bool:
     """Whether OLM put the mark there, so that it says nothing about who manages the object now."""
-    obj, evidence = it.obj, it.evidence
+    obj, evidence = candidate.obj, candidate.evidence
     if key == HELM_RELEASE and value == obj.labels.get(marks.EXTENSION_NAME):
         # OLM v1 installs an extension as a Helm release of the same name.
         return True
@@ -72,33 +77,68 @@ def _came_from_olm(it: Candidate, adoption: Adoption, key: str, value: str | Non
     return any(bundles.mark_digest(key, value) in each.marks for each in proving)
 
 
-def _adopted(it: Candidate) -> Causes:
-    obj = it.obj
-    for adoption, key, value in _marks_on(obj, it.evidence):
+def _adopted(candidate: Candidate, *, by_platform: bool) -> Causes:
+    obj = candidate.obj
+    for adoption, key, value in _marks_on(obj, candidate.evidence):
+        if (adoption.tool in _PLATFORMS) != by_platform:
+            continue
         if adoption.field_manager:
             yield key, f"{adoption.tool} manages it, as the field manager {key}"
-        elif adoption not in ADOPTIONS or not _came_from_olm(it, adoption, key, value):
+        elif adoption not in ADOPTIONS or not _came_from_olm(candidate, adoption, key, value):
             yield key, f"{adoption.tool} claims it with {key}"
     # Bundles ship this label too. OLM never applies as kubectl does, and Argo CD does.
-    if marks.ARGO_LABEL in obj.labels and LAST_APPLIED in obj.annotations:
+    if not by_platform and marks.ARGO_LABEL in obj.labels and LAST_APPLIED in obj.annotations:
         yield marks.ARGO_LABEL, f"it was applied with {marks.ARGO_LABEL}, by which Argo CD may track it"
 
 
-@guard(
-    Reason.PROTECTED,
+_READS = (
     *bundles.READS,
-    Reads((kinds.INSTALL_PLAN,), when(lambda it: marks.is_managed(it.obj), own_scope)),
+    Reads((kinds.INSTALL_PLAN,), when(lambda candidate: marks.is_managed(candidate.obj), own_scope)),
 )
-def protected(it: Candidate) -> Causes:
-    obj = it.obj
+
+
+@guard(Reason.PROTECTED, *_READS)
+def platforms(candidate: Candidate) -> Causes:
+    obj = candidate.obj
     if _has_reserved_name(obj):
         yield "name", "its name is reserved for Kubernetes' own objects"
     if obj.kind == kinds.SERVICE_ACCOUNT.name and obj.name == "default":
         yield "name", "it is its namespace's default account"
+    yield from _adopted(candidate, by_platform=True)
+
+
+@guard(Reason.PROTECTED, *_READS)
+def kept(candidate: Candidate) -> Causes:
+    """An admin's wish: a mark, an exclude, or another tool that manages it."""
+    obj, evidence = candidate.obj, candidate.evidence
     if is_marked_to_keep(obj):
-        yield marks.KEEP, f"it is marked {marks.KEEP}=true"
-    for pattern in _excludes(it.evidence):
-        if pattern.matches(obj.ref) or any(map(pattern.matches_owner, it.owners)):
-            whose = "the settings" if pattern in it.evidence.policy.excludes else "the worker's settings"
+        yield marks.KEEP, f"it is marked {marks.KEEP}"
+    for pattern in _excludes(evidence):
+        if pattern.matches(obj.ref) or any(map(pattern.matches_owner, candidate.owners)):
+            whose = "the settings" if pattern in evidence.policy.excludes else "the worker's settings"
             yield pattern.text, f"{whose} exclude {pattern.text}"
-    yield from _adopted(it)
+    yield from _adopted(candidate, by_platform=False)
+
+
+@guard(Reason.PROTECTED, *_READS)
+def protected(candidate: Candidate) -> Causes:
+    yield from platforms.check(candidate)
+    yield from kept.check(candidate)
+
+
+def why_protected(obj: Obj, evidence: Evidence) -> str | None:
+    return next((clause for _, clause in protected.check(Candidate(obj, evidence))), None)
+
+
+def why_kept(obj: Obj, evidence: Evidence) -> str | None:
+    return next((clause for _, clause in kept.check(Candidate(obj, evidence))), None)
+
+
+def is_claimed(obj: Obj, evidence: Evidence) -> bool:
+    return why_protected(obj, evidence) is not None
+
+
+def is_managed_elsewhere(obj: Obj, evidence: Evidence) -> bool:
+    """Whether the platform or another tool manages it."""
+    candidate = Candidate(obj, evidence)
+    return any(_adopted(candidate, by_platform=True)) or any(_adopted(candidate, by_platform=False))

@@ -6,48 +6,81 @@ from contextlib import suppress
 from olm_gc.judge.guards.definitions import instances, sharers
 from olm_gc.judge.inventory import broken, remains
 from olm_gc.judge.inventory.finder import Finder
+from olm_gc.judge.inventory.operator_made import operator_made
+from olm_gc.judge.inventory.scc_grants import stale_entries
 from olm_gc.judge.reads.candidate import Candidate
-from olm_gc.judge.reads.evidence import Evidence, UncheckedError
+from olm_gc.judge.reads.evidence import Evidence, NotReadError, UncheckedError, grouped
 from olm_gc.judge.rules import ownership
 from olm_gc.model import kinds
-from olm_gc.model.findings import Reason
+from olm_gc.model.findings import Reason, Verdict
 from olm_gc.model.kinds import AnyKind
 from olm_gc.model.objects import Obj
 from olm_gc.model.request import Request
 from olm_gc.model.text import series
 
-FINDERS = (*remains.FINDERS, *broken.FINDERS)
+FINDERS = (*remains.FINDERS, *broken.FINDERS, stale_entries, operator_made)
 
 
 def examined_kinds(request: Request) -> list[AnyKind]:
     """--kinds can name only collected kinds, so the others are examined unless it narrows the report."""
     narrowed = not set(kinds.COLLECTED) <= set(request.kinds)
-    among = dict.fromkeys(kind for each in FINDERS for kind in each.among)
-    return [kind for kind in among if request.inventory and (kind in request.kinds or not narrowed)]
+    among = dict.fromkeys(kind for finder in FINDERS for kind in finder.among)
+    return [
+        kind
+        for kind in among
+        if request.inventory and (kind in request.kinds or not narrowed)
+        if not (request.by_worker and kind.commands_only)
+    ]
 
 
-def _worth_a_look(finder: Finder, evidence: Evidence) -> Iterator[Obj]:
+def _look(finder: Finder, obj: Obj, evidence: Evidence) -> Candidate | None:
+    try:
+        worth_a_look = bool(finder.worth_a_look(obj, evidence))
+        if not worth_a_look:
+            return None
+    except NotReadError:
+        # It is kept without an entry, so that the finder's reads are made.
+        worth_a_look = False
+    if kinds.BY_NAME[obj.kind] in kinds.COLLECTED and ownership.leftover(obj, evidence):
+        return None
+    candidate = ownership.trace(obj, evidence, every_rule=True)
+    candidate.doubts, candidate.examined_with = [], finder.reads
+    with suppress(UncheckedError):
+        candidate.entry = finder.check(candidate) if worth_a_look else None
+    return candidate
+
+
+def _looked_at(finder: Finder, evidence: Evidence) -> Iterator[Candidate]:
     only, examined = evidence.request.only, examined_kinds(evidence.request)
     with suppress(UncheckedError):
         for kind in (kind for kind in finder.among if kind in examined):
-            for obj in evidence.seen(kind):
-                selected = (only is None or obj.uid in only) and finder.worth_a_look(obj, evidence)
-                if selected and not (kind in kinds.COLLECTED and ownership.leftover(obj, evidence)):
-                    yield obj
+            selected = (obj for obj in evidence.seen(kind) if only is None or obj.uid in only)
+            yield from filter(None, (_look(finder, obj, evidence) for obj in selected))
+
+
+def _merged(examined: list[Candidate]) -> Iterator[Candidate]:
+    """What an operator made and is broken keeps that reason, and gains its package."""
+    others = grouped((found.obj.ref, found) for found in examined if found.entry and not found.made)
+    for candidate in examined:
+        made = candidate.entry is not None and candidate.entry.reason is Reason.OPERATOR_MADE
+        listed = others.get(candidate.obj.ref, ()) if made else ()
+        for other in listed:
+            other.made = candidate.made
+            other.examined_with = (*(other.examined_with or ()), *(candidate.examined_with or ()))
+        # A broken CRD is listed twice, since a purge takes it for being left over.
+        if not listed or candidate.kind == kinds.CRD:
+            yield candidate
 
 
 def examine(evidence: Evidence) -> list[Candidate]:
     """Each object that a check looked at. Those that it found have an `entry`, and one may have two."""
-    examined = []
-    for finder in FINDERS:
-        for obj in _worth_a_look(finder, evidence):
-            it = ownership.trace(obj, evidence, every_rule=True)
-            it.doubts, it.examined_with = [], finder.reads
-            with suppress(UncheckedError):
-                it.entry = finder.check(it)
-            examined.append(it)
-    left = [it for it in examined if it.entry and it.entry.reason is Reason.CRD_LEFT]
-    return examined + [stuck for crd in left for stuck in _stuck_resources(crd)]
+    examined = [candidate for finder in FINDERS for candidate in _looked_at(finder, evidence)]
+    crds = [
+        candidate
+        for candidate in examined
+        if candidate.entry and candidate.entry.verdict is Verdict.REMAINS and candidate.kind == kinds.CRD
+    ]
+    return [*_merged(examined), *(stuck for crd in crds for stuck in _stuck_resources(crd))]
 
 
 def _stuck_resources(crd: Candidate) -> list[Candidate]:

@@ -5,15 +5,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from olm_gc.judge import users
+from olm_gc.judge import marks, users
+from olm_gc.judge.guards import protection
 from olm_gc.judge.packages import bundles
-from olm_gc.judge.packages.index import homes, packages
+from olm_gc.judge.packages.index import by_namespace, packages
 from olm_gc.judge.reads.candidate import in_namespaces
-from olm_gc.judge.reads.evidence import Evidence, UncheckedError, grouped
+from olm_gc.judge.reads.evidence import Evidence, UncheckedError, grouped, indexed
 from olm_gc.model import kinds
 from olm_gc.model.cluster import EVERYWHERE, Scope
 from olm_gc.model.findings import Finding, Lookup, Verdict
-from olm_gc.model.objects import Ref
+from olm_gc.model.objects import Obj, Ref, is_label_value
 
 _NEVER_UNUSED = ("default", "kube-system", "operators", "openshift-operators")
 
@@ -28,37 +29,79 @@ class Operator(NamedTuple):
     unused: list[Ref]
 
 
+@indexed
+def _places(evidence: Evidence) -> dict[str, list[str]]:
+    """By namespace, the packages that are or were installed there, by OLM's marks or a purge's note."""
+    found = {(namespace, package) for namespace, known in by_namespace(evidence).items() for package in known}
+    for obj in (*evidence.seen(kinds.NAMESPACE), *evidence.seen(kinds.OPERATOR_GROUP)):
+        noted = (obj.annotations.get(marks.LEFT_BY) or "").split(",")
+        found.update((obj.namespace or obj.name, package) for package in filter(is_label_value, noted))
+    return grouped(sorted(found))
+
+
 def _vacated(evidence: Evidence) -> list[str]:
     """The namespaces that had an operator, and have none now."""
-    occupied = {obj.namespace for kind in kinds.INSTALLS for obj in evidence.all(kind)}
-    occupied.update(each.spec.namespace or "" for each in evidence.seen(kinds.EXTENSION) if each.spec)
-    return [name for name in homes(evidence) if name not in occupied and name not in _NEVER_UNUSED]
+    installs: list[Obj] = evidence.all(*kinds.INSTALLS)
+    occupied = set(map(marks.install_namespace, installs))
+    return [name for name in _places(evidence) if name not in occupied and name not in _NEVER_UNUSED]
 
 
 def lookups(evidence: Evidence) -> Iterator[Lookup]:
+    yield (kinds.NAMESPACE,), EVERYWHERE
     with suppress(UncheckedError):
         for scope in in_namespaces(_vacated(evidence)):
-            yield (kinds.NAMESPACE,), EVERYWHERE
-            yield kinds.WORKLOADS, scope
+            yield (*kinds.WORKLOADS, kinds.CLAIM), scope
     if evidence.request.selection.operators:
         # A package may have no trace but its bundle.
         yield from (((kinds.BUNDLE,), scope) for scope in bundles.catalog_scopes(evidence))
+
+
+@indexed
+def _holding_something(evidence: Evidence) -> set[str]:
+    """The namespaces in which a claim, a custom resource, a catalog or a kept object was seen."""
+    data = (
+        kinds.CLAIM,
+        kinds.CATALOG_SOURCE,
+        *(kind for kind in evidence.cluster.listings if kind not in kinds.JUDGED),
+    )
+    kept = (
+        obj
+        for kind in kinds.COLLECTED
+        if kind.namespaced
+        for obj in evidence.seen(kind)
+        if protection.is_marked_to_keep(obj)
+    )
+    return {
+        obj.namespace
+        for obj in (*kept, *(obj for kind in data if kind != kinds.OTHERS for obj in evidence.seen(kind)))
+    }
+
+
+def _is_unused(obj: Obj, evidence: Evidence) -> bool:
+    """Deleting it is advised, so it is held to the guards, and what could not be seen counts as a use."""
+    with suppress(UncheckedError):
+        if obj.terminating or protection.is_claimed(obj, evidence):
+            return False
+        if obj.kind == kinds.OPERATOR_GROUP.name:
+            return True
+        evidence.require(kinds.CLAIM, scope=Scope(obj.name))
+        return obj.name not in _holding_something(evidence) and not any(
+            users.workloads_in(obj.name, evidence)
+        )
+    return False
 
 
 def _unused(evidence: Evidence) -> dict[str, list[Ref]]:
     """By namespace."""
     with suppress(UncheckedError):
         vacated = set(_vacated(evidence))
-        found = [
-            (each.namespace, each.ref)
-            for each in evidence.seen(kinds.OPERATOR_GROUP)
-            if each.namespace in vacated
-        ]
-        for each in (each for each in evidence.seen(kinds.NAMESPACE) if each.name in vacated):
-            read = all(evidence.cluster.listing(kind).covers(Scope(each.name)) for kind in kinds.WORKLOADS)
-            if read and each.name not in users.by_namespace(evidence):
-                found.append((each.name, each.ref))
-        return grouped(found)
+        placed = (
+            (obj.namespace or obj.name, obj)
+            for obj in (*evidence.seen(kinds.OPERATOR_GROUP), *evidence.seen(kinds.NAMESPACE))
+        )
+        return grouped(
+            (name, obj.ref) for name, obj in placed if name in vacated and _is_unused(obj, evidence)
+        )
     return {}
 
 
@@ -66,9 +109,10 @@ def operators(evidence: Evidence, findings: Sequence[Finding]) -> list[Operator]
     """Uninstalled packages first. Raises if it cannot be told which are installed."""
     index, unused = packages(evidence), _unused(evidence)
     by_package = grouped((each.package, each) for each in findings if each.package)
-    namespaces = grouped((package, name) for name, found in homes(evidence).items() for package in found)
+    namespaces = grouped((package, name) for name, found in _places(evidence).items() for package in found)
+    noted = (package for name in unused for package in _places(evidence)[name])
     listed = []
-    for package in index.known.union(by_package):
+    for package in index.known.union(by_package, noted):
         own, installs = by_package.get(package, ()), index.installs(package)
         named = [owner for each in own for owner in each.owners if owner.kind == kinds.CSV]
         named = [

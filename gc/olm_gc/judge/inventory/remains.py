@@ -1,18 +1,28 @@
 """What else OLM left, which a sweep never deletes."""
 
 import re
+from collections.abc import Iterable
 
 from olm_gc.judge import marks, risk
-from olm_gc.judge.guards.definitions import instances, sharers
-from olm_gc.judge.inventory.finder import address, finder, kubectl, may_have_living_owner, purge_command
+from olm_gc.judge.guards import dependents, protection
+from olm_gc.judge.guards.definitions import has_finalizer, has_instances, instances, sharers
+from olm_gc.judge.inventory.advice import (
+    WithheldError,
+    address,
+    and_dependents,
+    claim_lookups,
+    kubectl,
+    purge_command,
+)
+from olm_gc.judge.inventory.finder import SEARCH_IF_LISTED, Advise, finder, may_have_living_owner
 from olm_gc.judge.packages import bundles
 from olm_gc.judge.packages.attribution import attribute
 from olm_gc.judge.packages.index import RECORDS, packages
 from olm_gc.judge.reads.candidate import Candidate, Entry, Reads
 from olm_gc.judge.reads.evidence import Evidence, UncheckedError, indexed
-from olm_gc.judge.rules import claims, references
+from olm_gc.judge.rules import claims, ownership, references
 from olm_gc.model import kinds
-from olm_gc.model.findings import Advice, Command, Level, Owner, Presence, Reason, Risk, Rule, Verdict
+from olm_gc.model.findings import Advice, Level, Lookup, Owner, Presence, Reason, Risk, Rule, Verdict
 from olm_gc.model.ledger import Installation
 from olm_gc.model.objects import Binding, Obj
 from olm_gc.model.olm import Revision
@@ -24,13 +34,16 @@ _OLD_GROUP_ROLE = re.compile(r"(?P<group>.+)-(?P<level>admin|edit|view)")
 _INSTALLS = Reads(kinds.INSTALLS)
 
 
-def _remains(it: Candidate, reason: Reason, clause: str, advice: Advice, level: Risk | None = None) -> Entry:
-    return Entry(Verdict.REMAINS, reason, clause, level or risk.assess(it.obj, it.evidence), advice)
+def _remains(
+    candidate: Candidate, reason: Reason, clause: str, advise: Advise, level: Risk | None = None
+) -> Entry:
+    return Entry(
+        Verdict.REMAINS, reason, clause, level or risk.assess(candidate.obj, candidate.evidence), advise
+    )
 
 
-def _purge(it: Candidate) -> str:
-    found = attribute(it)
-    return purge_command(found and found.package)
+def purge_takes_it(candidate: Candidate) -> Advice:
+    return Advice(f"{purge_command(candidate)} deletes it, unless something still uses it.")
 
 
 def _is_uninstalled(package: str, evidence: Evidence) -> bool:
@@ -41,92 +54,132 @@ def _is_uninstalled(package: str, evidence: Evidence) -> bool:
     return True
 
 
-def _was_installed_by_olm(crd: Obj, _: Evidence) -> bool:
-    named = any(marks.packages_in_labels(crd)) or any(marks.labelled_owners(crd)) or marks.csvs_alongside(crd)
-    return bool(named) or marks.is_managed(crd)
-
-
-def _uninstalled_packages(it: Candidate) -> list[str]:
-    crd, evidence = it.obj, it.evidence
+def _uninstalled_packages(candidate: Candidate) -> list[str]:
+    crd, evidence = candidate.obj, candidate.evidence
     if references.is_collected_by_kubernetes(crd, evidence):
         return []
     if labelled := sorted(
         each for each in marks.packages_in_labels(crd) if marks.EXTENSION_NAME not in crd.labels
     ):
         return [package for package in labelled if _is_uninstalled(package, evidence)]
-    known = {claim.owner for claim in it.claims}
-    it.claims += (
+    known = {claim.owner for claim in candidate.claims}
+    candidate.claims += (
         claims.claim(Rule.OLM_LABELS, e, evidence) for e in marks.csvs_alongside(crd) if e not in known
     )
-    found = attribute(it) if it.installs and not may_have_living_owner(it) else None
+    found = attribute(candidate) if candidate.installs and not may_have_living_owner(candidate) else None
     return [found.package] if found and not packages(evidence).installs(found.package) else []
 
 
-def _crd_advice(it: Candidate) -> Advice:
-    crd, evidence = it.obj, it.evidence
+def crd_advice(candidate: Candidate) -> Advice:
+    crd, evidence, purge = candidate.obj, candidate.evidence, purge_command(candidate)
     try:
-        count = len(instances(crd, evidence))
+        found = instances(crd, evidence)
     except UncheckedError:
+        found = None
+    if found is None or (evidence.cluster.from_dump and not found):
         look = kubectl("get", crd.name, "--all-namespaces", destroys="nothing")
-        return Advice(f"Its resources could not be counted. If it has none, {_purge(it)} deletes it.", [look])
-    if any(sharers(crd, evidence)):
-        return Advice("Keep it while another operator needs it.", instances=count)
-    if not count:
-        return Advice(f"{_purge(it)} deletes it, unless something still needs it.", instances=0)
-    held = counted(count, "custom resource")
+        why = (
+            "Its resources could not be counted"
+            if found is None
+            else "A dump does not show whether it is empty"
+        )
+        return Advice(f"{why}. If it is empty, {purge} deletes it.", [look])
+    if not found:
+        return Advice(f"{purge} deletes it, unless something still needs it.", instances=0)
+    held = counted(len(found), "custom resource")
+    try:
+        destroys = and_dependents(
+            f"{held}: {series(sorted(obj.ref.path for obj in found), 5)}", found, evidence
+        )
+    except (WithheldError, UncheckedError) as why:
+        return Advice(f"Keep it and its {held}: {why}.", instances=len(found))
     commands = [
         kubectl("get", crd.name, "--all-namespaces", "--output=yaml", destroys="nothing; save its output"),
-        kubectl("delete", crd.name, "--all-namespaces", "--all", destroys=f"{held}, and whatever each owns"),
+        kubectl("delete", crd.name, "--all-namespaces", "--all", destroys=destroys),
     ]
-    return Advice(
-        f"Save and delete its {held} if nobody needs that data; then run {_purge(it)}.", commands, count
-    )
+    step = f"Save and delete its {held} if nobody needs that data; then run {purge}."
+    return Advice(step, commands, len(found), destructive=True)
 
 
-@finder((kinds.CRD,), _was_installed_by_olm, RECORDS, _INSTALLS)
-def _crd(it: Candidate) -> Entry | None:
-    if not (gone := _uninstalled_packages(it)):
+def _claim_lookups(candidate: Candidate) -> Iterable[Lookup]:
+    listed = candidate.entry and candidate.kind == kinds.CRD and not candidate.evidence.request.by_worker
+    return claim_lookups(instances(candidate.obj, candidate.evidence)) if listed else ()
+
+
+CRD_READS = Reads((kinds.CLAIM,), select=_claim_lookups, recheck=False)
+
+
+@finder((kinds.CRD,), lambda crd, _: marks.is_olms_crd(crd), RECORDS, _INSTALLS, CRD_READS)
+def _crd(candidate: Candidate) -> Entry | None:
+    if not (gone := _uninstalled_packages(candidate)):
         return None
-    level = risk.assess(it.obj, it.evidence)
+    level = risk.assess(candidate.obj, candidate.evidence)
     if level.level is Level.LOW:
         level = Risk(Level.LOW, "it accepts resources that no operator acts on")
     clause = f"package {series(gone, 3)} is uninstalled, and OLM never deletes a CRD"
-    return _remains(it, Reason.CRD_LEFT, clause, _crd_advice(it), level)
+    return Entry(Verdict.REMAINS, Reason.CRD_LEFT, clause, level, crd_advice, despite=[has_instances])
+
+
+def _operator_advice(candidate: Candidate) -> Advice:
+    """The label only tells OLM to list an object under that Operator, so taking it off destroys nothing."""
+    evidence, label = candidate.evidence, dependents.label_of(candidate.obj)
+    commands = [
+        kubectl("label", *address(carrier), f"{label}-", destroys="nothing")
+        for carrier in dependents.carriers(candidate.obj, evidence)
+        if not _is_listed(carrier, evidence) and not protection.why_kept(carrier, evidence)
+    ]
+    purge = purge_command(candidate)
+    if not commands:
+        return Advice(f"{purge} deletes it, once nothing carries its label.")
+    return Advice(f"Take its label off what stays, then run {purge}.", commands)
+
+
+def _is_listed(obj: Obj, evidence: Evidence) -> bool:
+    """Whether it is a leftover itself, for which its label is evidence."""
+    if obj.kind == kinds.CRD.name:
+        return not (any(sharers(obj, evidence)) or protection.is_managed_elsewhere(obj, evidence))
+    return obj.kind in kinds.WAVE and ownership.leftover(obj, evidence) is not None
 
 
 @finder((kinds.OPERATOR,), lambda *_: True, RECORDS, _INSTALLS)
-def _operator(it: Candidate) -> Entry | None:
-    package, namespace = marks.split_operator_name(it.obj.name)
+def _operator(candidate: Candidate) -> Entry | None:
+    package, namespace = marks.split_operator_name(candidate.obj.name)
     # A name with no namespace was cut, so it may be only the start of an installed package's.
-    whole = [each for each in packages(it.evidence).known if not namespace and each.startswith(package)]
-    if not all(_is_uninstalled(each, it.evidence) for each in (package, *whole)):
+    whole = [
+        each for each in packages(candidate.evidence).known if not namespace and each.startswith(package)
+    ]
+    if not all(_is_uninstalled(each, candidate.evidence) for each in (package, *whole)):
         return None
-    advice = Advice(
-        f"{purge_command(package)} deletes it, once nothing carries its label. "
-        "If that is an InstallPlan of other operators, take the label off."
-    )
     return _remains(
-        it, Reason.OPERATOR_LEFT, f"package {package} is uninstalled, and OLM never deletes this", advice
+        candidate,
+        Reason.OPERATOR_LEFT,
+        f"package {package} is uninstalled, and OLM never deletes this",
+        _operator_advice,
     )
 
 
-@finder(kinds.REVISIONS, lambda obj, _: obj.labels.get(marks.EXTENSION_NAME), Reads((kinds.EXTENSION,)))
-def _revision(it: Candidate) -> Entry | None:
-    name = it.obj.labels[marks.EXTENSION_NAME] or ""
-    if it.evidence.named(kinds.EXTENSION, name):
+def _revision_advice(candidate: Candidate) -> Advice:
+    destroys = and_dependents("the revision", [candidate.obj], candidate.evidence)
+    delete = kubectl("delete", *address(candidate.obj), destroys=destroys)
+    step = "Create the ClusterExtension again to keep the operator, or else delete the revision."
+    return Advice(step, [delete], destructive=True)
+
+
+@finder(
+    kinds.REVISIONS,
+    lambda obj, _: obj.labels.get(marks.EXTENSION_NAME),
+    Reads((kinds.EXTENSION,)),
+    SEARCH_IF_LISTED,
+)
+def _revision(candidate: Candidate) -> Entry | None:
+    name = candidate.obj.labels[marks.EXTENSION_NAME] or ""
+    if candidate.evidence.named(kinds.EXTENSION, name):
         return None
-    it.evidence.prove_absence(kinds.EXTENSION)
-    delete = kubectl(
-        "delete",
-        *address(it.obj),
-        destroys="all that it owns: the operator, its CRDs and every resource of those",
-    )
-    advice = Advice(
-        "Create the ClusterExtension again to keep the operator, or else delete the revision.", [delete]
-    )
+    candidate.evidence.prove_absence(kinds.EXTENSION)
     level = Risk(Level.MEDIUM, "it keeps an operator and its RBAC in place, with nothing to upgrade them")
-    return _remains(
-        it, Reason.REVISION_LEFT, f"ClusterExtension {name} is gone, but not this revision", advice, level
+    clause = f"ClusterExtension {name} is gone, but not this revision"
+    return Entry(
+        Verdict.REMAINS, Reason.REVISION_LEFT, clause, level, _revision_advice, despite=[has_finalizer]
     )
 
 
@@ -139,20 +192,24 @@ def _owned_by_revisions(obj: Obj, _: Evidence) -> bool:
     return bool(obj.references) and all(each.kind in _REVISION_NAMES for each in obj.references)
 
 
-def _delete(obj: Obj, destroys: str) -> list[Command]:
-    return [kubectl("delete", *address(obj), "--cascade=orphan", destroys=destroys)]
+def _delete_by_hand(step: str, destroys: str) -> Advise:
+    def advise(candidate: Candidate) -> Advice:
+        delete = kubectl("delete", *address(candidate.obj), "--cascade=orphan", destroys=destroys)
+        return Advice(step, [delete], destructive=True)
+
+    return advise
 
 
 @finder(_RBAC, _owned_by_revisions, Reads(kinds.REVISIONS))
-def _archived_grant(it: Candidate) -> Entry | None:
-    if not all(each.uid in _archived(it.evidence) for each in it.obj.references):
+def _archived_grant(candidate: Candidate) -> Entry | None:
+    if not all(each.uid in _archived(candidate.evidence) for each in candidate.obj.references):
         return None
-    names = series(str(each.name) for each in it.obj.references)
-    advice = Advice(
+    names = series(str(each.name) for each in candidate.obj.references)
+    advice = _delete_by_hand(
         "Let the extension's installer delete RBAC, so that OLM can finish archiving, or delete it by hand.",
-        _delete(it.obj, "rights that only an earlier version asked for"),
+        "rights that only an earlier version asked for",
     )
-    return _remains(it, Reason.ARCHIVED_GRANT, f"only the archived revision {names} owns it", advice)
+    return _remains(candidate, Reason.ARCHIVED_GRANT, f"only the archived revision {names} owns it", advice)
 
 
 def _named_as_old_group_role(role: Obj, _: Evidence) -> bool:
@@ -161,21 +218,24 @@ def _named_as_old_group_role(role: Obj, _: Evidence) -> bool:
 
 
 @finder((kinds.CLUSTER_ROLE,), _named_as_old_group_role)
-def _abandoned_role(it: Candidate) -> Entry | None:
-    owner = marks.full_owner(it.obj)
-    successor = "olm.og.{}.{}-".format(*it.obj.name.rsplit("-", 1))
-    roles = it.evidence.all(kinds.CLUSTER_ROLE)
+def _abandoned_role(candidate: Candidate) -> Entry | None:
+    owner = marks.full_owner(candidate.obj)
+    successor = "olm.og.{}.{}-".format(*candidate.obj.name.rsplit("-", 1))
+    roles = candidate.evidence.all(kinds.CLUSTER_ROLE)
     newer = next(
         (each for each in roles if each.name.startswith(successor) and marks.full_owner(each) == owner), None
     )
     if newer is None:
         return None
-    advice = Advice(
+    advice = _delete_by_hand(
         f"Move any binding of it to {newer.ref}, then delete it.",
-        _delete(it.obj, "the rights that its bindings give"),
+        "the rights that its bindings give",
     )
     return _remains(
-        it, Reason.ABANDONED_ROLE, f"OLM replaced it with {newer.ref}, and no longer updates it", advice
+        candidate,
+        Reason.ABANDONED_ROLE,
+        f"OLM replaced it with {newer.ref}, and no longer updates it",
+        advice,
     )
 
 
@@ -184,11 +244,12 @@ def _has_owner_labels(obj: Obj, evidence: Evidence) -> bool:
 
 
 @finder((kinds.SERVICE,), _has_owner_labels, *bundles.READS)
-def _service(it: Candidate) -> Entry | None:
-    if may_have_living_owner(it):
+def _service(candidate: Candidate) -> Entry | None:
+    if may_have_living_owner(candidate):
         return None
-    advice = Advice(f"{_purge(it)} deletes it, unless something still uses it.")
-    return _remains(it, Reason.SERVICE_LEFT, f"{it.owners[0]} is gone, but not this Service", advice)
+    return _remains(
+        candidate, Reason.SERVICE_LEFT, f"{candidate.owners[0]} is gone, but not this Service", purge_takes_it
+    )
 
 
 def _installations(obj: Obj, evidence: Evidence) -> list[Installation]:
@@ -204,22 +265,21 @@ def _installations(obj: Obj, evidence: Evidence) -> list[Installation]:
 @finder(
     (kinds.SERVICE_ACCOUNT, *kinds.BINDINGS), _installations, _INSTALLS, Reads(kinds.REVISIONS), *risk.READS
 )
-def _installer(it: Candidate) -> Entry | None:
-    evidence, found = it.evidence, _installations(it.obj, it.evidence)
-    if references.is_collected_by_kubernetes(it.obj, evidence) or may_have_living_owner(it):
+def _installer(candidate: Candidate) -> Entry | None:
+    evidence, found = candidate.evidence, _installations(candidate.obj, candidate.evidence)
+    if references.is_collected_by_kubernetes(candidate.obj, evidence) or may_have_living_owner(candidate):
         return None
     owners = [Owner(kinds.EXTENSION, "", each.extension) for each in found]
-    claims = [claims.claim(Rule.EXTENSION_LABELS, owner, evidence) for owner in owners]
-    if any(claim.presence is not Presence.ABSENT for claim in claims):
+    claimed = [claims.claim(Rule.EXTENSION_LABELS, owner, evidence) for owner in owners]
+    if any(claim.presence is not Presence.ABSENT for claim in claimed):
         return None
-    it.claims += claims
+    candidate.claims += claimed
     what = (
         "it served as the installer"
-        if it.kind == kinds.SERVICE_ACCOUNT
+        if candidate.kind == kinds.SERVICE_ACCOUNT
         else "it gives rights to the installer"
     )
-    advice = Advice(f"{_purge(it)} deletes it, unless something still uses it.")
-    return _remains(it, Reason.INSTALLER_LEFT, f"{what} of {owners[0]}, which is gone", advice)
+    return _remains(candidate, Reason.INSTALLER_LEFT, f"{what} of {owners[0]}, which is gone", purge_takes_it)
 
 
 FINDERS = (_crd, _operator, _revision, _archived_grant, _abandoned_role, _service, _installer)

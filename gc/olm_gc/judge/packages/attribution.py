@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from olm_gc.judge import marks
 from olm_gc.judge.packages import bundles
-from olm_gc.judge.packages.index import homes, packages
+from olm_gc.judge.packages.index import by_namespace, packages
 from olm_gc.judge.reads.candidate import Candidate, remembered
 from olm_gc.judge.reads.evidence import Evidence, UncheckedError, grouped, indexed
 from olm_gc.judge.rules.proof import why_no_proof
@@ -104,7 +104,7 @@ def _own_hints(obj: Obj, evidence: Evidence) -> Iterator[Hint]:
         else {obj.namespace}
     )
     for namespace in sorted(places):
-        if len(installed := homes(evidence).get(namespace, [])) == 1:
+        if len(installed := by_namespace(evidence).get(namespace, [])) == 1:
             yield Hint(installed[0], 3, f"no other package was installed in namespace {namespace}")
     if (created := obj.metadata.creation_timestamp) and marks.is_managed(obj):
         seconds = (int(created.timestamp()) - lag for lag in range(-1, _SAME_INSTALL_SECONDS + 1))
@@ -116,8 +116,8 @@ def _own_hints(obj: Obj, evidence: Evidence) -> Iterator[Hint]:
 
 
 @remembered
-def hints(it: Candidate) -> list[Hint]:
-    obj, evidence = it.obj, it.evidence
+def hints(candidate: Candidate) -> list[Hint]:
+    obj, evidence = candidate.obj, candidate.evidence
     found = set(_own_hints(obj, evidence))
     shipped = bundles.shipments(obj, evidence) if bundles.could_prove(obj) else []
     if shipped and (why := why_no_proof(obj, shipped, evidence)):
@@ -126,34 +126,34 @@ def hints(it: Candidate) -> list[Hint]:
     return sorted(found, key=lambda each: (-each.weight, each))
 
 
-def _weights(it: Candidate) -> Counter[str]:
+def _weights(candidate: Candidate) -> Counter[str]:
     weights = Counter[str]()
-    for hint in hints(it):
+    for hint in hints(candidate):
         weights[hint.package] += hint.weight
     return weights
 
 
-def likely_packages(it: Candidate) -> list[str]:
+def likely_packages(candidate: Candidate) -> list[str]:
     """The packages that the hints point to most, and any other that one strong hint points to."""
-    weights = _weights(it)
+    weights = _weights(candidate)
     best = max(weights.values(), default=0)
     return sorted(p for p, weight in weights.items() if weight == best or weight >= _STRONG)
 
 
-def _from_records(it: Candidate) -> dict[str, str]:
+def _from_records(candidate: Candidate) -> dict[str, str]:
     """By package, the evidence in words. Those that the object itself names come first."""
-    obj, index = it.obj, packages(it.evidence)
+    obj, index = candidate.obj, packages(candidate.evidence)
     found = dict.fromkeys(sorted(marks.packages_in_labels(obj)), "OLM labelled it with that package")
-    if it.kind == kinds.OPERATOR:
+    if candidate.kind == kinds.OPERATOR:
         found[marks.split_operator_name(obj.name)[0]] = "OLM named it after that package"
-    for each in it.evidence.cluster.ledger.entry(obj).installations:
+    for each in candidate.evidence.cluster.ledger.entry(obj).installations:
         found.setdefault(
             each.package, f"the ledger has it as the installer of ClusterExtension {each.extension}"
         )
-    for claim in it.claims:
+    for claim in candidate.claims:
         if claim.package:
             found.setdefault(claim.package, f"the unpacked bundle of {claim.owner.name} ships it")
-        elif claim.owner in it.installs:
+        elif claim.owner in candidate.installs:
             for record in sorted(
                 index.records(claim.owner.name), key=lambda e: e.package != index.main(claim.owner.name)
             ):
@@ -162,25 +162,34 @@ def _from_records(it: Candidate) -> dict[str, str]:
 
 
 @remembered
-def attribute(it: Candidate) -> Attribution | None:
+def attribute(candidate: Candidate) -> Attribution | None:
+    if candidate.made:
+        return candidate.made
     with suppress(UncheckedError):
-        if proven := _from_records(it):
+        if proven := _from_records(candidate):
             # Of several, one that is gone is why the object is listed.
-            first, *others = sorted(proven, key=lambda each: bool(packages(it.evidence).installs(each)))
+            first, *others = sorted(
+                proven, key=lambda each: bool(packages(candidate.evidence).installs(each))
+            )
             return Attribution(first, True, proven[first], tuple(others))
-        for owner in it.installs:
+        for owner in candidate.installs:
             guess = marks.package_in_name(owner.name)
             # As the CSV etcdoperator.v0.9.4 is of the package etcd.
-            shorter = list(packages(it.evidence).once_installed & {guess.removesuffix("operator")})
-            known = _stems(it.evidence).get(guess, shorter)
+            shorter = list(packages(candidate.evidence).once_installed & {guess.removesuffix("operator")})
+            known = _stems(candidate.evidence).get(guess, shorter)
             package = known[0] if len(known) == 1 else guess
             return Attribution(package, False, f"its owner {owner.name} is named like that package")
-        (best, weight), (_, next_weight) = [*_weights(it).most_common(2), ("", 0), ("", 0)][:2]
+        # Hints choose among packages. They do not show that any package made an object.
+        if not (candidate.claims or marks.is_managed(candidate.obj) or candidate.doubts):
+            return None
+        (best, weight), (_, next_weight) = [*_weights(candidate).most_common(2), ("", 0), ("", 0)][:2]
         # What has lost its owner is not a running operator's just for having been made beside it.
         if weight > next_weight and not (
-            it.claims
-            and packages(it.evidence).installs(best)
-            and best not in _named_like(it.obj.name, it.evidence)
+            candidate.claims
+            and packages(candidate.evidence).installs(best)
+            and best not in _named_like(candidate.obj.name, candidate.evidence)
         ):
-            return Attribution(best, False, series(each.clause for each in hints(it) if each.package == best))
+            return Attribution(
+                best, False, series(each.clause for each in hints(candidate) if each.package == best)
+            )
     return None

@@ -48,7 +48,7 @@ def could_prove(obj: Obj) -> bool:
 
 
 @indexed
-def catalog_homes(evidence: Evidence) -> set[str]:
+def catalog_namespaces(evidence: Evidence) -> set[str]:
     """The namespaces that are known to have a catalog."""
     subscribed = (each.spec.catalog_namespace for each in evidence.seen(kinds.SUBSCRIPTION) if each.spec)
     return {*filter(None, subscribed), *(each.namespace for each in evidence.seen(kinds.CATALOG_SOURCE))}
@@ -56,17 +56,19 @@ def catalog_homes(evidence: Evidence) -> set[str]:
 
 @indexed
 def catalog_scopes(evidence: Evidence) -> list[Scope]:
-    return in_namespaces(sorted({*evidence.policy.catalog_namespaces, *catalog_homes(evidence)}))
+    return in_namespaces(sorted({*evidence.policy.catalog_namespaces, *catalog_namespaces(evidence)}))
 
 
-def _needed(it: Candidate) -> bool:
-    return could_ship(it.obj) or (it.kind == kinds.CRD and it.entry is not None)
+def _needed(candidate: Candidate) -> bool:
+    return could_ship(candidate.obj) or (candidate.kind == kinds.CRD and candidate.entry is not None)
 
 
 # A bundle never changes once it is written, and a new one matters only through its InstallPlan.
 READS = (
     Reads((kinds.CATALOG_SOURCE, kinds.SUBSCRIPTION), when(_needed), recheck=False),
-    Reads((kinds.BUNDLE,), when(_needed, lambda it: catalog_scopes(it.evidence)), recheck=False),
+    Reads(
+        (kinds.BUNDLE,), when(_needed, lambda candidate: catalog_scopes(candidate.evidence)), recheck=False
+    ),
 )
 
 
@@ -77,10 +79,10 @@ def is_trusted(bundle: Bundle, evidence: Evidence) -> bool:
 
 @indexed
 def _shipped(evidence: Evidence) -> dict[tuple[str, str], list[tuple[Bundle, Manifest]]]:
-    evidence.readable(kinds.CATALOG_SOURCE)
+    evidence.so_far(kinds.CATALOG_SOURCE)
     return grouped(
         ((manifest.kind, manifest.name), (bundle, manifest))
-        for bundle in evidence.readable(kinds.BUNDLE)
+        for bundle in evidence.so_far(kinds.BUNDLE)
         for manifest in bundle.manifests
     )
 
@@ -125,14 +127,23 @@ def unaccounted_csvs(evidence: Evidence) -> list[Ref]:
     )
 
 
-def warnings(evidence: Evidence) -> Iterable[str]:
-    listing, configured = evidence.cluster.listing(kinds.BUNDLE), set(evidence.policy.catalog_namespaces)
+@indexed
+def refused(evidence: Evidence) -> list[str]:
+    """The namespaces that may have bundles, and where they may not be listed."""
+    listing = evidence.cluster.listing
+    denied = listing(kinds.BUNDLE).denied
+    if set(evidence.policy.catalog_namespaces) <= denied or listing(kinds.CATALOG_SOURCE).denied:
+        return sorted(denied)
     # A refusal for a namespace that does not exist hides nothing, and most clusters have one of the defaults.
-    denied = listing.denied if configured <= listing.denied else listing.denied & catalog_homes(evidence)
-    if denied:
+    return sorted(denied & catalog_namespaces(evidence))
+
+
+def warnings(evidence: Evidence) -> Iterable[str]:
+    listing = evidence.cluster.listing(kinds.BUNDLE)
+    if denied := refused(evidence):
         yield (
-            f"there is no right to list ConfigMaps in {series(sorted(denied), 5)}, so unpacked bundles there "
-            "can neither prove nor keep anything; grant it, as the chart's catalogNamespaces does"
+            f"there is no right to list ConfigMaps in {series(denied, 5)}, so unpacked bundles there "
+            "prove nothing, and what they may ship is kept; grant it, as the chart's catalogNamespaces does"
         )
     for bundle in (each for each in listing.items if each.damage):
         yield f"the unpacked bundle {bundle.ref.path} of package {bundle.package} {bundle.damage}"

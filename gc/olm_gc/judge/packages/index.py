@@ -1,13 +1,12 @@
 """The one index of packages: which CSVs and extensions are each package's, and what installs it now."""
 
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from olm_gc.judge import marks
 from olm_gc.judge.packages import bundles
 from olm_gc.judge.reads.candidate import Candidate, Reads, remembered, when
-from olm_gc.judge.reads.evidence import Evidence, grouped, indexed
+from olm_gc.judge.reads.evidence import Evidence, V, grouped, indexed
 from olm_gc.model import kinds
 from olm_gc.model.objects import Obj
 from olm_gc.model.olm import Csv
@@ -16,7 +15,7 @@ from olm_gc.model.olm import Csv
 # `kinds.INSTALLS` where it matters.
 RECORDS = Reads(
     (*kinds.INSTALLS, *kinds.REVISIONS, kinds.CRD, kinds.CLUSTER_ROLE_BINDING),
-    when(lambda it: it.installs or it.entry or marks.is_managed(it.obj)),
+    when(lambda candidate: candidate.installs or candidate.entry or marks.is_managed(candidate.obj)),
     recheck=False,
 )
 
@@ -29,6 +28,12 @@ class Record(NamedTuple):
     # False for a leftover binding's label, which is lost when a sweep deletes that binding.
     lasting: bool = True
     of_csv: bool = True
+
+
+def _kept(build: Callable[["Packages"], V]) -> Callable[["Packages"], V]:
+    """Keep an answer in the evidence. Keeping the `Packages` there would make a reference cycle."""
+    index = indexed(lambda evidence: build(Packages(evidence)))
+    return lambda self: index(self._evidence)
 
 
 class Packages:
@@ -73,14 +78,15 @@ class Packages:
     def _on_crds(self) -> Iterator[tuple[str, Record]]:
         """A CRD names packages and CSVs apart, so they pair up only where a namespace has one package."""
         for crd in self._evidence.all(kinds.CRD):
-            by_namespace = grouped(marks.homes_in_labels(crd))
+            labelled = grouped(marks.homes_in_labels(crd))
             alongside = marks.csvs_alongside(crd)
             for csv in alongside:
                 guesses = {marks.package_in_name(e.name) for e in alongside if e.namespace == csv.namespace}
-                if len(found := by_namespace.get(csv.namespace, [])) == len(guesses) == 1:
+                if len(found := labelled.get(csv.namespace, [])) == len(guesses) == 1:
                     yield csv.name, Record(found[0], f"OLM's label on {crd.ref}")
 
-    @cached_property
+    @property
+    @_kept
     def _records(self) -> dict[str, list[Record]]:
         # OLM labels a CSV's bindings with its package, but not what its bundle ships.
         on_bindings = {
@@ -110,7 +116,8 @@ class Packages:
     def recorded(self, name: str) -> set[str]:
         return {each.package for each in self.records(name)}
 
-    @cached_property
+    @property
+    @_kept
     def _names(self) -> dict[str, list[str]]:
         return grouped(
             (each.package, name) for name, found in self._records.items() for each in found if each.of_csv
@@ -129,7 +136,8 @@ class Packages:
         recorded, guess = self.recorded(name), marks.package_in_name(name)
         return guess if guess in recorded or not recorded else min(recorded)
 
-    @cached_property
+    @property
+    @_kept
     def _installs(self) -> dict[str, list[Obj]]:
         evidence = self._evidence
         found: list[tuple[str | None, Obj]] = [
@@ -152,11 +160,24 @@ class Packages:
         found = self._installs.get(package, ())
         return [obj for obj in found if not (namespace and obj.namespace) or obj.namespace == namespace]
 
-    @cached_property
-    def once_installed(self) -> set[str]:
-        return {package for found in homes(self._evidence).values() for package in found}
+    def is_uninstalled(self, package: str) -> bool:
+        """Raises unless the lists of CSVs and ClusterExtensions can show that."""
+        if self.installs(package):
+            return False
+        listings = {kind: self._evidence.cluster.listing(kind) for kind in kinds.RUNNING_INSTALLS}
+        for kind in [kind for kind, found in listings.items() if found.served or found.uncovered] or [
+            kinds.CSV
+        ]:
+            self._evidence.prove_absence(kind)
+        return True
 
-    @cached_property
+    @property
+    @_kept
+    def once_installed(self) -> set[str]:
+        return {package for found in by_namespace(self._evidence).values() for package in found}
+
+    @property
+    @_kept
     def known(self) -> set[str]:
         """Every package that the cluster has a record of, and the guess for each CSV that has none."""
         evidence = self._evidence
@@ -169,13 +190,12 @@ class Packages:
         }
 
 
-@indexed
 def packages(evidence: Evidence) -> Packages:
     return Packages(evidence)
 
 
 @indexed
-def homes(evidence: Evidence) -> dict[str, list[str]]:
+def by_namespace(evidence: Evidence) -> dict[str, list[str]]:
     """By namespace, the packages that are or were installed there."""
     found = {home for crd in evidence.seen(kinds.CRD) for home in marks.homes_in_labels(crd)}
     named = (marks.split_operator_name(each.name) for each in evidence.seen(kinds.OPERATOR))
@@ -189,7 +209,9 @@ def homes(evidence: Evidence) -> dict[str, list[str]]:
 
 
 @remembered
-def possible_packages(it: Candidate) -> list[str]:
+def possible_packages(candidate: Candidate) -> list[str]:
     """Every package that a candidate's owners may be."""
-    found = set(marks.packages_in_labels(it.obj)) if it.installs else set()
-    return sorted(found.union(*(packages(it.evidence).possible(each.name) for each in it.installs)))
+    found = set(marks.packages_in_labels(candidate.obj)) if candidate.installs else set()
+    return sorted(
+        found.union(*(packages(candidate.evidence).possible(each.name) for each in candidate.installs))
+    )

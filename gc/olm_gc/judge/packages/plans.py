@@ -1,15 +1,19 @@
 """What InstallPlans, and the ledger's memory of them, say about an object."""
 
+from datetime import timedelta
 from typing import NamedTuple
 
 from olm_gc.judge.reads.evidence import Evidence, grouped, indexed
 from olm_gc.model import kinds
 from olm_gc.model.ledger import Installer
-from olm_gc.model.objects import Obj, Ref
+from olm_gc.model.objects import Obj, Ref, condition
 from olm_gc.model.olm import InstallPlan, Step
 
 # OLM installs this CSV itself, with no InstallPlan and no bundle.
 _PACKAGE_SERVER = "packageserver"
+_CLOCK_SKEW = timedelta(seconds=2)
+# For a plan that does not say when it ended.
+_LONGEST_INSTALL = timedelta(minutes=10)
 
 
 class Listed(NamedTuple):
@@ -23,6 +27,28 @@ class Listed(NamedTuple):
     @property
     def ran(self) -> bool:
         return self.plan.ran(self.step)
+
+    def predates(self, obj: Obj) -> bool:
+        """Whether the plan had ended before the object was created, so that it listed an earlier namesake."""
+        created, planned = obj.metadata.creation_timestamp, self.plan.metadata.creation_timestamp
+        if not (created and planned):
+            return False
+        installed = condition(self.plan.status, "Installed")
+        ended = installed.last_transition_time if installed and self.plan.finished else None
+        return created > (ended + _CLOCK_SKEW if ended and ended >= planned else planned + _LONGEST_INSTALL)
+
+    def created(self, obj: Obj) -> bool:
+        """A step that is `Present` found an object that someone else may have made."""
+        return self.step.status == "Created" and not self.predates(obj)
+
+    def vouches_for(self, obj: Obj) -> bool:
+        """Whether the object is this plan's work. A step that is tried again finds what it created itself."""
+        if self.step.status != "Present":
+            return self.ran and not self.predates(obj)
+        created, planned = obj.metadata.creation_timestamp, self.plan.metadata.creation_timestamp
+        # An admin may well make an account while the plan waits for approval.
+        since = bool(created and planned and created >= planned) and obj.kind != kinds.SERVICE_ACCOUNT.name
+        return since and not self.predates(obj)
 
 
 @indexed
@@ -46,7 +72,7 @@ def steps(evidence: Evidence) -> dict[Ref, list[Listed]]:
 def installers(obj: Obj, evidence: Evidence) -> dict[tuple[str, str], bool]:
     """By (namespace, name), each CSV that listed the object, and whether its step ran.
 
-    A plan that still exists outranks the ledger, because the first release recorded steps that never ran.
+    A plan that still exists outranks the ledger, because an older ledger may hold steps that never ran.
     """
     remembered = {each[:2]: True for each in evidence.cluster.ledger.entry(obj).installers}
     listed = grouped(
@@ -56,17 +82,24 @@ def installers(obj: Obj, evidence: Evidence) -> dict[tuple[str, str], bool]:
 
 
 def was_created(obj: Obj, evidence: Evidence) -> bool:
-    """Whether a plan created it. A step that is `Present` found an object that someone else may have made."""
-    return evidence.cluster.ledger.entry(obj).created or any(
-        each.step.status == "Created" and not _is_later(obj, each.plan)
-        for each in steps(evidence).get(obj.ref, ())
-    )
+    """Whether a plan created it, rather than found it."""
+    listing = steps(evidence).get(obj.ref, ())
+    return evidence.cluster.ledger.entry(obj).created or any(listed.created(obj) for listed in listing)
 
 
-def _is_later(obj: Obj, plan: InstallPlan) -> bool:
-    """Whether it was created long after the plan, and so is another object of the same name."""
-    created, planned = obj.metadata.creation_timestamp, plan.metadata.creation_timestamp
-    return bool(created and planned and (created - planned).days > 0)
+def why_not_its_work(obj: Obj, evidence: Evidence) -> str | None:
+    """For an object that a plan listed: None if a plan also made it."""
+    ran = [listed for listed in steps(evidence).get(obj.ref, ()) if listed.ran]
+    if was_created(obj, evidence) or any(listed.vouches_for(obj) for listed in ran):
+        return None
+    if not ran:
+        # The ledger alone remembers the plan. OLM overwrites a role that it finds, but adopts an account.
+        return (
+            "no InstallPlan is known to have created it" if obj.kind == kinds.SERVICE_ACCOUNT.name else None
+        )
+    if all(listed.predates(obj) for listed in ran):
+        return f"it was created after {ran[-1].plan.ref} had ended"
+    return f"{ran[-1].plan.ref} found it in place"
 
 
 @indexed

@@ -1,7 +1,7 @@
 """An object being judged, and how a rule or guard declares what it reads for one.
 
-`judge/reads.py` derives everything else from these declarations: the scan, the recheck before a deletion,
-the worker's watches, the chart's RBAC and a dump's warnings.
+`plan.py` and `permissions.py` derive everything else from these declarations: the scan, the recheck
+before a deletion, the worker's watches, the chart's RBAC and a dump's warnings.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,9 +12,9 @@ from typing import Any, NamedTuple, TypeVar
 from olm_gc.judge.reads.evidence import Evidence, UncheckedError
 from olm_gc.model import kinds
 from olm_gc.model.cluster import EVERYWHERE, Problem, Scope
-from olm_gc.model.findings import Advice, Claim, Lookup, Objection, Owner, Reason, Risk, Verdict
+from olm_gc.model.findings import Advice, Attribution, Claim, Lookup, Objection, Owner, Reason, Risk, Verdict
 from olm_gc.model.kinds import AnyKind
-from olm_gc.model.objects import Obj, is_namespace_name
+from olm_gc.model.objects import Obj, Ref, is_namespace_name
 from olm_gc.model.policy import Approval
 
 V = TypeVar("V")
@@ -29,7 +29,10 @@ class Entry(NamedTuple):
     reason: Reason
     clause: str
     risk: Risk
-    advice: Advice
+    # Called last, once all that it needs has been read.
+    advise: "Callable[[Candidate], Advice]"
+    # The guards whose objections the advice is the answer to. Any other objection withholds a command.
+    despite: "Sequence[Guard]" = ()
 
 
 @dataclass(eq=False)
@@ -44,11 +47,15 @@ class Candidate:
     # Set for an object that is no leftover, but is examined for `remains` and `broken`.
     examined_with: "Sequence[Reads] | None" = None
     entry: Entry | None = None
+    # Set where a package's operator made it.
+    made: Attribution | None = None
+    # For a custom resource: its CRD.
+    crd: Obj | None = None
     memo: dict[object, Any] = field(default_factory=dict)
 
     @property
     def kind(self) -> AnyKind:
-        return kinds.kind_of(self.obj.kind, self.obj.api_version.rpartition("/")[0])
+        return kinds.of(self.obj)
 
     @property
     def approval(self) -> Approval:
@@ -67,10 +74,10 @@ def remembered(answer: Callable[[Candidate], V]) -> Callable[[Candidate], V]:
     """Work an answer out once for each candidate, however many guards ask."""
 
     @wraps(answer)
-    def cached(it: Candidate) -> V:
-        if cached not in it.memo:
-            it.memo[cached] = answer(it)
-        return it.memo[cached]  # type: ignore[no-any-return]
+    def cached(candidate: Candidate) -> V:
+        if cached not in candidate.memo:
+            candidate.memo[cached] = answer(candidate)
+        return candidate.memo[cached]  # type: ignore[no-any-return]
 
     return cached
 
@@ -82,9 +89,9 @@ def everywhere(_: Candidate) -> Iterable[Scope]:
     return (EVERYWHERE,)
 
 
-def own_scope(it: Candidate) -> Iterable[Scope]:
+def own_scope(candidate: Candidate) -> Iterable[Scope]:
     """The object's namespace, or the whole cluster for a cluster-scoped object."""
-    return (Scope(it.obj.namespace),)
+    return (Scope(candidate.obj.namespace),)
 
 
 def in_namespaces(names: Iterable[str]) -> list[Scope]:
@@ -93,7 +100,7 @@ def in_namespaces(names: Iterable[str]) -> list[Scope]:
 
 
 def when(applies: Callable[[Candidate], object], where: Where = everywhere) -> Where:
-    return lambda it: where(it) if applies(it) else ()
+    return lambda candidate: where(candidate) if applies(candidate) else ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,16 +116,26 @@ class Reads:
     # In place of `where`, if the kind to read depends on the candidate too.
     select: Callable[[Candidate], Iterable[Lookup]] | None = None
 
-    def lookups(self, it: Candidate) -> Iterable[Lookup]:
+    def lookups(self, candidate: Candidate) -> Iterable[Lookup]:
         try:
-            return list(self.select(it)) if self.select else [(self.kinds, scope) for scope in self.where(it)]
+            return (
+                list(self.select(candidate))
+                if self.select
+                else [(self.kinds, scope) for scope in self.where(candidate)]
+            )
         except UncheckedError:
             # What failed here fails in the rule or guard too, which keeps the object.
             return []
 
 
+class Holder(NamedTuple):
+    """An object that keeps the candidate only for as long as it survives itself."""
+
+    ref: Ref
+
+
 # Each is (who or what objects, a clause that says so). An approval is tied to the first.
-Causes = Iterator[tuple[object, str]]
+Causes = Iterator[tuple[Ref | Holder | str, str]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,11 +145,7 @@ class Guard:
     reason: Reason
     check: Callable[[Candidate], Causes]
     reads: Sequence[Reads]
-    # Whether each cause is an object's `Ref`, and ends if that object is deleted too.
-    while_it_survives: bool = False
 
 
-def guard(
-    reason: Reason, *reads: Reads, while_it_survives: bool = False
-) -> Callable[[Callable[[Candidate], Causes]], Guard]:
-    return lambda check: Guard(reason, check, reads, while_it_survives)
+def guard(reason: Reason, *reads: Reads) -> Callable[[Callable[[Candidate], Causes]], Guard]:
+    return lambda check: Guard(reason, check, reads)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from olm_gc.judge import risk
-from olm_gc.judge.guards import GUARDS
+from olm_gc.judge.guards import GUARDS, RESOURCE_GUARDS
 from olm_gc.judge.reads.candidate import Candidate, Guard, Reads
 from olm_gc.judge.rules import claims
 from olm_gc.model.cluster import Scope
@@ -19,18 +19,25 @@ def reads_of(kind: AnyKind) -> tuple[Reads, ...]:
     return tuple(dict.fromkeys((*claims.READS, *guarding, *risk.READS)))
 
 
-def guards_of(it: Candidate) -> tuple[Guard, ...]:
-    return GUARDS.get(it.kind, ())
+def guards_of(candidate: Candidate) -> tuple[Guard, ...]:
+    """The worker only counts what remains or is broken, so it asks no guard about those."""
+    if candidate.entry and candidate.evidence.request.by_worker:
+        return ()
+    return RESOURCE_GUARDS if candidate.crd else GUARDS.get(candidate.kind, ())
 
 
-def declared(it: Candidate) -> tuple[Reads, ...]:
+def declared(candidate: Candidate) -> tuple[Reads, ...]:
     """An object that a check looked at and passed needs its owners looked up, but no guard."""
-    passed = it.examined_with is not None and it.entry is None
-    return (*(claims.READS if passed else reads_of(it.kind)), *(it.examined_with or ()))
+    if candidate.examined_with is None:
+        return reads_of(candidate.kind)
+    if candidate.entry is None:
+        return (*claims.READS, *candidate.examined_with)
+    judging = reads_of(candidate.kind) if guards_of(candidate) else (*claims.READS, *risk.READS)
+    return (*judging, *candidate.examined_with)
 
 
-def unread(it: Candidate, among: tuple[Reads, ...]) -> Iterator[tuple[AnyKind, Scope]]:
-    evidence = it.evidence
+def unread(candidate: Candidate, among: tuple[Reads, ...]) -> Iterator[tuple[AnyKind, Scope]]:
+    evidence = candidate.evidence
     for reads in among:
         if reads.select is None and reads in evidence.read_whole:
             continue
@@ -38,9 +45,11 @@ def unread(it: Candidate, among: tuple[Reads, ...]) -> Iterator[tuple[AnyKind, S
         if reads.select is None and all(listings(kind).scopes is None for kind in reads.kinds):
             evidence.read_whole.add(reads)
             continue
-        for found, scope in reads.lookups(it):
+        for found, scope in reads.lookups(candidate):
             yield from ((kind, scope) for kind in found if not listings(kind).covers(scope))
 
 
-def rechecked(it: Candidate) -> tuple[Lookup, ...]:
-    return tuple(lookup for reads in declared(it) if reads.recheck for lookup in reads.lookups(it))
+def rechecked(candidate: Candidate) -> tuple[Lookup, ...]:
+    return tuple(
+        lookup for reads in declared(candidate) if reads.recheck for lookup in reads.lookups(candidate)
+    )

@@ -1,7 +1,7 @@
 """Questions about a cluster, answered from indexes.
 
-A question whose answer would rest on something unread raises `UncheckedError`, so that no caller can
-mistake a failed read for absence.
+A question whose answer would rest on a list that failed, was refused or was never made raises
+`UncheckedError`, so that no caller can mistake "I could not see" for "there is none".
 """
 
 from collections import defaultdict
@@ -10,11 +10,13 @@ from functools import wraps
 from typing import Any, TypeVar
 
 from olm_gc.model import kinds
-from olm_gc.model.cluster import EVERYWHERE, Cluster, Problem, not_read
+from olm_gc.model.backends import Crd
+from olm_gc.model.cluster import EVERYWHERE, Cluster, Problem, Scope, not_read
 from olm_gc.model.kinds import AnyKind, Kind, T_co
-from olm_gc.model.objects import Binding, Obj, Ref, Role
+from olm_gc.model.objects import Binding, Obj, Ref, Role, is_namespace_name
 from olm_gc.model.olm import is_copy
 from olm_gc.model.request import Request
+from olm_gc.model.text import series
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -22,7 +24,21 @@ V = TypeVar("V")
 
 class UncheckedError(Exception):
     def __init__(self, problem: Problem) -> None:
+        super().__init__(problem.message)
         self.problem = problem
+
+
+class NotReadError(UncheckedError):
+    """Nobody has read that scope. It is read later if the answer can still matter."""
+
+
+class RefusedError(UncheckedError):
+    """There is no right to list an optional kind."""
+
+
+def refusal(resource: str, namespace: str = "") -> RefusedError:
+    where = f" in {namespace}" if namespace else ""
+    return RefusedError(Problem(resource, f"there is no right to list {resource}{where}"))
 
 
 def grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:
@@ -56,15 +72,18 @@ class Evidence:
         self._names: dict[AnyKind, dict[str, list[Any]]] = {}
         self._objects: dict[AnyKind, dict[Ref, Any]] = {}
 
-    def require(self, *needed: AnyKind) -> None:
+    def require(self, *needed: AnyKind, scope: Scope = EVERYWHERE) -> None:
+        """Raise unless every object of these kinds in the scope was read."""
+        # A namespace from a label or a subject may be any text, and then nothing is in it.
+        possible = not scope.namespace or is_namespace_name(scope.namespace)
         for kind in needed:
             listing = self.cluster.listing(kind)
             if listing.problem:
                 raise UncheckedError(listing.problem)
-            if listing.denied:
-                raise UncheckedError(Problem(kind.plural, f"there is no right to list {kind.resource}"))
-            if kind.optional and not listing.covers(EVERYWHERE):
-                raise UncheckedError(not_read(kind))
+            if listing.refuses(scope):
+                raise refusal(series(listing.refused, 3) or kind.resource, scope.namespace)
+            if possible and not listing.covers(scope):
+                raise NotReadError(not_read(kind))
 
     def seen(self, kind: Kind[T_co]) -> Sequence[T_co]:
         """What was read, perhaps not all there is, without copied CSVs and what is as good as deleted."""
@@ -82,11 +101,12 @@ class Evidence:
         self.require(*among)
         return [obj for kind in among for obj in self.seen(kind)]
 
-    def readable(self, kind: Kind[T_co]) -> Sequence[T_co]:
-        """For an optional kind: every object that olm-gc has the right to list."""
-        if problem := self.cluster.listing(kind).problem:
-            raise UncheckedError(problem)
-        return self.seen(kind)
+    def so_far(self, *among: Kind[T_co]) -> list[T_co]:
+        """As `seen`, but it raises for a failed read. To conclude that there are no more, call `require`."""
+        for kind in among:
+            if problem := self.cluster.listing(kind).problem:
+                raise UncheckedError(problem)
+        return [obj for kind in among for obj in self.seen(kind)]
 
     def named(self, kind: Kind[T_co], name: str) -> Sequence[T_co]:
         """The objects seen with this name, in any namespace."""
@@ -96,8 +116,10 @@ class Evidence:
 
     def get(self, kind: Kind[T_co], ref: Ref) -> T_co | None:
         if kind not in self._objects:
-            self._objects[kind] = {obj.ref: obj for obj in self.all(kind)}
-        return self._objects[kind].get(ref)
+            self._objects[kind] = {obj.ref: obj for obj in self.so_far(kind)}
+        if (found := self._objects[kind].get(ref)) is None:
+            self.require(kind, scope=Scope(ref.namespace, ref.name))
+        return found
 
     def exists(self, ref: Ref) -> bool:
         return self.get(kinds.BY_NAME[ref.kind], ref) is not None
@@ -110,14 +132,17 @@ class Evidence:
         """The bindings that name each role and each subject."""
         return _bindings(self)
 
+    def crds_in(self, group: str) -> Sequence[Crd]:
+        return _crds(self).get(group, ())
+
     def serves(self, group: str) -> bool:
         if isinstance(self.cluster.groups, Problem):
             raise UncheckedError(self.cluster.groups)
         return group in self.cluster.groups
 
-    def prove_absence(self, kind: AnyKind) -> None:
+    def prove_absence(self, kind: AnyKind, scope: Scope = EVERYWHERE) -> None:
         """Raise unless an owner's absence from this kind's list means that it is gone."""
-        self.require(kind)
+        self.require(kind, scope=scope)
         if uncovered := self.cluster.listing(kind).uncovered:
             raise UncheckedError(uncovered)
         crd = self.get(kinds.CRD, Ref(kinds.CRD.name, "", kind.resource))
@@ -151,3 +176,8 @@ def _bindings(evidence: Evidence) -> dict[Ref, list[Binding]]:
         for binding in evidence.all(*kinds.BINDINGS)
         for named in {binding.role, *binding.all_accounts, *binding.people}
     )
+
+
+@indexed
+def _crds(evidence: Evidence) -> dict[str, list[Crd]]:
+    return grouped((crd.group, crd) for crd in evidence.all(kinds.CRD))

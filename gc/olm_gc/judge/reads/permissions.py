@@ -40,7 +40,7 @@ def _needs(among: Iterable[AnyKind], verbs: str, purpose: str, where: Where = Wh
 
 def needs(policy: Policy, *, reap: bool) -> tuple[Need, ...]:
     """What it takes to report on the policy's kinds, and with `reap` to delete them too."""
-    listed = [kind for kind in plan.every_kind(policy) if not kind.view_of]
+    listed = [kind for kind in plan.every_kind(policy) if not (kind.view_of or kind.commands_only)]
     reaped = [kind for kind in policy.kinds if reap and kind in policy.reap_kinds]
     return (
         *_needs((kind for kind in listed if not kind.optional), "list", "judge"),

@@ -89,33 +89,33 @@ class ReadPlan:
         leftovers = ownership.leftovers(
             ownership.selectable(evidence) if self._leftovers is None else self._leftovers, evidence
         )
-        self._leftovers = [it.obj for it in leftovers]
+        self._leftovers = [candidate.obj for candidate in leftovers]
         candidates = [*leftovers, *inventory.examine(evidence)]
         put_off = False
-        for it in candidates:
-            for kind, scope in declarations.unread(it, declarations.declared(it)):
-                if self._is_costly(kind, scope) and not (it.examined_with and it.entry is None):
+        for candidate in candidates:
+            for kind, scope in declarations.unread(candidate, declarations.declared(candidate)):
+                if self._is_costly(kind, scope) and not (candidate.examined_with and candidate.entry is None):
                     put_off = True
                 else:
                     wanted[kind].add(scope)
         for kind, scope in self._for_the_whole_report(evidence):
             wanted[kind].add(scope)
         if put_off and not wanted:
-            for it in verdicts.deletable_once_read(
-                [it for it in candidates if it.entry or it.examined_with is None]
+            for candidate in verdicts.deletable_once_read(
+                [candidate for candidate in candidates if candidate.entry or candidate.examined_with is None]
             ):
-                for kind, scope in declarations.unread(it, declarations.declared(it)):
+                for kind, scope in declarations.unread(candidate, declarations.declared(candidate)):
                     wanted[kind].add(scope)
         return dict(wanted)
 
     def _is_costly(self, kind: AnyKind, scope: Scope) -> bool:
         """Whether to read it only for objects that nothing else keeps."""
-        if self._request.pods is PodReads.NEVER:
+        if self._request.by_worker:
             return kind in kinds.NUMEROUS or kind == kinds.TOKEN
         return kind in kinds.NUMEROUS and scope == EVERYWHERE and self._request.pods is PodReads.IN_NAMESPACES
 
     def _for_the_whole_report(self, evidence: Evidence) -> Iterator[tuple[AnyKind, Scope]]:
-        request, by_worker = self._request, self._request.pods is PodReads.NEVER
+        request, by_worker = self._request, self._request.by_worker
         lookups = (
             list(operators.lookups(evidence))
             if request.inventory and not by_worker and request.only is None

@@ -32,12 +32,15 @@ def _rule(*reads: Reads) -> Callable[[Claims], OwnershipRule]:
     return lambda claims: OwnershipRule(claims, reads)
 
 
-def _owner_lookups(it: Candidate) -> Iterator[Lookup]:
-    for owner in it.owners:
-        if owner.kind.namespaced and not owner.uid:
-            yield (owner.kind,), Scope(owner.namespace, owner.name)
-        else:
-            yield (owner.kind,), Scope(name=owner.name) if owner.kind == kinds.CRD else EVERYWHERE
+def _owner_scope(owner: Owner) -> Scope:
+    if owner.kind.namespaced and not owner.uid:
+        return Scope(owner.namespace, owner.name)
+    return Scope(name=owner.name) if owner.kind == kinds.CRD else EVERYWHERE
+
+
+def _owner_lookups(candidate: Candidate) -> Iterator[Lookup]:
+    for owner in candidate.owners:
+        yield (owner.kind,), _owner_scope(owner)
         if owner.kind == kinds.EXTENSION:
             yield kinds.REVISIONS, EVERYWHERE
 
@@ -65,7 +68,7 @@ def _find_owner(owner: Owner, evidence: Evidence) -> Ref | None:
         return owner.ref
     if owner.kind == kinds.EXTENSION and (left := revisions(evidence).get(owner.name)):
         return min(each.ref for each in left)
-    evidence.prove_absence(owner.kind)
+    evidence.prove_absence(owner.kind, _owner_scope(owner))
     return None
 
 
@@ -86,7 +89,7 @@ def _labels(obj: Obj, evidence: Evidence) -> Iterator[Claim]:
         yield claim(rule, owner, evidence)
 
 
-@_rule(Reads((kinds.INSTALL_PLAN,), when(lambda it: marks.is_managed(it.obj), own_scope)))
+@_rule(Reads((kinds.INSTALL_PLAN,), when(lambda candidate: marks.is_managed(candidate.obj), own_scope)))
 def _install_plan(obj: Obj, evidence: Evidence) -> Iterator[Claim]:
     if not marks.is_managed(obj):
         return
@@ -98,12 +101,12 @@ def _install_plan(obj: Obj, evidence: Evidence) -> Iterator[Claim]:
     evidence.require_ledger()
 
 
-def _is_shipped(it: Candidate) -> bool:
-    return bundles.could_prove(it.obj) and bool(bundles.shipments(it.obj, it.evidence))
+def _is_shipped(candidate: Candidate) -> bool:
+    return bundles.could_prove(candidate.obj) and bool(bundles.shipments(candidate.obj, candidate.evidence))
 
 
-def _by_bundle(it: Candidate) -> bool:
-    return any(each.rule == Rule.UNPACKED_BUNDLE for each in it.claims)
+def _by_bundle(candidate: Candidate) -> bool:
+    return any(each.rule == Rule.UNPACKED_BUNDLE for each in candidate.claims)
 
 
 @_rule(
@@ -128,8 +131,8 @@ def _unpacked_bundle(obj: Obj, evidence: Evidence) -> Iterator[Claim]:
             yield claim(Rule.UNPACKED_BUNDLE, owner, evidence)._replace(package=package)
 
 
-def _auth_reader_scopes(it: Candidate) -> Iterable[Scope]:
-    return in_namespaces(each.owner.namespace for each in it.claims if each.rule == Rule.AUTH_READER)
+def _auth_reader_scopes(candidate: Candidate) -> Iterable[Scope]:
+    return in_namespaces(each.owner.namespace for each in candidate.claims if each.rule == Rule.AUTH_READER)
 
 
 @indexed
@@ -162,7 +165,7 @@ def _cluster_bindings(evidence: Evidence) -> dict[Ref, list[Binding]]:
     return grouped((subject, binding) for binding in listed for subject in binding.accounts)
 
 
-@_rule(Reads((kinds.CLUSTER_ROLE_BINDING,), when(lambda it: it.kind == kinds.SERVICE_ACCOUNT)))
+@_rule(Reads((kinds.CLUSTER_ROLE_BINDING,), when(lambda candidate: candidate.kind == kinds.SERVICE_ACCOUNT)))
 def _binding_subject(obj: Obj, evidence: Evidence) -> Iterator[Claim]:
     created = obj.metadata.creation_timestamp
     if obj.kind != kinds.SERVICE_ACCOUNT.name or not created or not marks.has_no_marks(obj):

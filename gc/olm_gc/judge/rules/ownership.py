@@ -2,72 +2,95 @@
 
 from collections.abc import Iterable, Iterator
 
-from olm_gc.judge import marks
+from olm_gc.judge import marks, writers
 from olm_gc.judge.packages import plans
 from olm_gc.judge.reads.candidate import Candidate
 from olm_gc.judge.reads.evidence import Evidence, UncheckedError
 from olm_gc.judge.rules import references
 from olm_gc.judge.rules.claims import RULES
 from olm_gc.model import kinds
-from olm_gc.model.findings import Objection, Presence, Reason
+from olm_gc.model.findings import Objection, Presence, Reason, Rule
 from olm_gc.model.kinds import AnyKind
 from olm_gc.model.objects import Obj
+
+_BY_RECORD = {Rule.INSTALL_PLAN, Rule.UNPACKED_BUNDLE, Rule.BINDING_SUBJECT}
 
 
 def trace(obj: Obj, evidence: Evidence, *, every_rule: bool = False) -> Candidate:
     """Apply the rules, stopping at the first owner that is present unless asked for all."""
-    it = Candidate(obj, evidence)
+    candidate = Candidate(obj, evidence)
     for rule in RULES:
         try:
             for claim in rule.claims(obj, evidence):
-                it.claims.append(claim)
+                candidate.claims.append(claim)
                 if claim.presence is Presence.PRESENT and not every_rule:
-                    return it
+                    return candidate
                 if claim.problem:
-                    it.problems.append(claim.problem)
+                    candidate.problems.append(claim.problem)
         except UncheckedError as gap:
-            it.problems.append(gap.problem)
-    it.doubts += _doubts(it)
-    return it
+            candidate.problems.append(gap.problem)
+    # Most objects have no mark at all, and then nothing is in doubt.
+    if candidate.claims or marks.is_managed(obj) or _has_damaged_marks(candidate):
+        try:
+            candidate.doubts += _doubts(candidate)
+        except UncheckedError as gap:
+            candidate.problems.append(gap.problem)
+    return candidate
 
 
-def _has_damaged_marks(it: Candidate) -> bool:
-    configured = (marks.marked_owner(it.obj, rule) for rule in it.evidence.policy.marks)
-    return marks.has_unreadable_labels(it.obj) or any(owner and not owner.name for owner in configured)
+def _has_damaged_marks(candidate: Candidate) -> bool:
+    configured = (marks.marked_owner(candidate.obj, rule) for rule in candidate.evidence.policy.marks)
+    return marks.has_unreadable_labels(candidate.obj) or any(owner and not owner.name for owner in configured)
 
 
-def _doubts(it: Candidate) -> Iterator[Objection]:
-    obj = it.obj
-    if _has_damaged_marks(it):
+def _why_someone_elses(candidate: Candidate) -> str | None:
+    """A record names an object only by kind and name, and an admin's own object can have those too."""
+    obj, rules = candidate.obj, {claim.rule for claim in candidate.claims}
+    if not rules <= _BY_RECORD:
+        return None
+    by_plan_alone = rules == {Rule.INSTALL_PLAN}
+    return writers.why_an_admins(obj) or (
+        plans.why_not_its_work(obj, candidate.evidence) if by_plan_alone else None
+    )
+
+
+def _doubts(candidate: Candidate) -> Iterator[Objection]:
+    obj = candidate.obj
+    if _has_damaged_marks(candidate):
         yield Objection(Reason.DAMAGED_MARKS, "marks", "it has owner marks that no rule can follow")
-    elif not it.claims:
+    elif not candidate.claims:
+        sign = f"it is labelled {marks.MANAGED}" if marks.MANAGED in obj.labels else "OLM wrote it"
         # OLM also puts this label on an admin's own account, so it does not show who made the object.
-        yield Objection(
-            Reason.NO_OWNER, "marks", f"it is labelled {marks.MANAGED}, but no record names its owner"
-        )
-    elif not any(claim.may_delete for claim in it.claims):
-        rule = it.claims[0].rule
+        yield Objection(Reason.NO_OWNER, "marks", f"{sign}, but no record names its owner")
+    elif not any(claim.may_delete for claim in candidate.claims):
+        rule = candidate.claims[0].rule
         yield Objection(Reason.REPORT_ONLY, rule, f"the rule {rule} is not configured to delete")
+    if why := _why_someone_elses(candidate):
+        yield Objection(Reason.OTHER_MAKER, "maker", f"{why}, so it may be an admin's own")
     for each in (each for each in obj.references if not references.names_csv_by_uid(obj, each)):
-        if why := references.why_unfollowed(obj, each, it.evidence):
+        if why := references.why_unfollowed(obj, each, candidate.evidence):
             clause = f"its ownerReference {why}, so Kubernetes cannot tell whether that owner is gone"
             yield Objection(Reason.UNFOLLOWED_REFERENCE, f"{each.kind} {each.name}", clause)
-    if it.claims and marks.is_managed(obj) and marks.is_bundle_shipped(obj):
-        for csv in plans.forgotten_installers(obj, it.evidence):
+    if candidate.claims and marks.is_managed(obj) and marks.is_bundle_shipped(obj):
+        for csv in plans.forgotten_installers(obj, candidate.evidence):
             yield Objection(Reason.LEDGER_LOST, str(csv), f"the ledger was lost and {csv} may share it")
 
 
-def why_unlisted(it: Candidate) -> str | None:
+def why_unlisted(candidate: Candidate) -> str | None:
     """Why the object is no leftover, or None if it may be one."""
-    obj = it.obj
+    obj = candidate.obj
     if obj.terminating:
         return "it is already terminating"
-    if references.is_collected_by_kubernetes(obj, it.evidence):
+    if references.is_collected_by_kubernetes(obj, candidate.evidence):
         return "it has an ownerReference, so Kubernetes collects it"
-    for claim in it.claims:
+    for claim in candidate.claims:
         if claim.presence is Presence.PRESENT:
             return claim.why_present
-    if it.claims or marks.is_managed(obj) or (_has_damaged_marks(it) and not marks.names_foreign_owner(obj)):
+    if (
+        candidate.claims
+        or marks.is_managed(obj)
+        or (_has_damaged_marks(candidate) and not marks.names_foreign_owner(obj))
+    ):
         return None
     return "no rule applies to it"
 
@@ -75,8 +98,8 @@ def why_unlisted(it: Candidate) -> str | None:
 def leftover(obj: Obj, evidence: Evidence) -> Candidate | None:
     if obj.references and references.is_collected_by_kubernetes(obj, evidence):
         return None
-    it = trace(obj, evidence)
-    return None if why_unlisted(it) else it
+    candidate = trace(obj, evidence)
+    return None if why_unlisted(candidate) else candidate
 
 
 def selectable(evidence: Evidence) -> Iterator[Obj]:
@@ -87,7 +110,7 @@ def selectable(evidence: Evidence) -> Iterator[Obj]:
 
 
 def leftovers(objects: Iterable[Obj], evidence: Evidence) -> list[Candidate]:
-    return [it for obj in objects if (it := leftover(obj, evidence))]
+    return [candidate for obj in objects if (candidate := leftover(obj, evidence))]
 
 
 def other_owner_kinds(evidence: Evidence) -> set[AnyKind]:

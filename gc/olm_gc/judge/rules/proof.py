@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from olm_gc.judge.packages import bundles
-from olm_gc.judge.packages.index import homes, packages
+from olm_gc.judge.packages.index import by_namespace, packages
 from olm_gc.judge.reads.evidence import Evidence
 from olm_gc.model import kinds
 from olm_gc.model.ledger import Shipment
@@ -24,11 +24,13 @@ def why_no_proof(obj: Obj, shipped: Sequence[Shipment], evidence: Evidence) -> s
     unknown = f"nothing says what {series(map(str, unaccounted), 2)} ships"
     if bundles.content_digest(obj) not in {each.digest for each in trusted}:
         return f"its content differs, and {unknown}"
-    if denied := evidence.cluster.listing(kinds.BUNDLE).denied & bundles.catalog_homes(evidence):
+    if denied := evidence.cluster.listing(kinds.BUNDLE).denied & bundles.catalog_namespaces(evidence):
         return f"the bundles in {series(sorted(denied), 2)} may not be read, and {unknown}"
     # Many operators ship the same leader-election Role, and an account has no content to tell it by.
     beside = any(csv.namespace == obj.namespace for csv in unaccounted)
-    if beside and {each.package for each in trusted}.isdisjoint(homes(evidence).get(obj.namespace, ())):
+    if beside and {each.package for each in trusted}.isdisjoint(
+        by_namespace(evidence).get(obj.namespace, ())
+    ):
         return f"there is no sign that it ran in namespace {obj.namespace}, and {unknown}"
     return None
 

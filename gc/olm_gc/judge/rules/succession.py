@@ -20,18 +20,23 @@ class Succession(NamedTuple):
     lost: list[rbac.Right]
 
 
-def _scopes(it: Candidate) -> list[Scope]:
-    owner = marks.full_owner(it.obj)
+def _scopes(candidate: Candidate) -> list[Scope]:
+    owner = marks.full_owner(candidate.obj)
     return [Scope(owner.namespace)] if owner and owner.kind == kinds.CSV else []
 
 
-def _has_successor(it: Candidate) -> bool:
-    return bool(_successors(it.obj, it.evidence))
+def _has_successor(candidate: Candidate) -> bool:
+    return bool(_successors(candidate.obj, candidate.evidence))
 
 
-def _account_scopes(it: Candidate) -> list[Scope]:
-    named = (each for kind in kinds.BINDINGS for each in it.evidence.seen(kind) if each.role == it.obj.ref)
-    bindings = [it.obj] if isinstance(it.obj, Binding) else named
+def _account_scopes(candidate: Candidate) -> list[Scope]:
+    named = (
+        each
+        for kind in kinds.BINDINGS
+        for each in candidate.evidence.seen(kind)
+        if each.role == candidate.obj.ref
+    )
+    bindings = [candidate.obj] if isinstance(candidate.obj, Binding) else named
     return in_namespaces({account.namespace for each in bindings for account in each.accounts})
 
 
@@ -63,9 +68,9 @@ def _successors(obj: Obj, evidence: Evidence) -> list[Ref]:
 
 
 @remembered
-def succession(it: Candidate) -> Succession | None:
+def succession(candidate: Candidate) -> Succession | None:
     """For either half of such a pair, who succeeded it and what the account would lose without it."""
-    obj, evidence = it.obj, it.evidence
+    obj, evidence = candidate.obj, candidate.evidence
     owner, successors = marks.full_owner(obj), _successors(obj, evidence)
     if not (owner and successors):
         return None
@@ -77,7 +82,11 @@ def succession(it: Candidate) -> Succession | None:
         if (each := _compare(binding, owner, successor, evidence))
     ]
     best = min(found, key=lambda each: (len(each.lost), each.successor), default=None)
-    if best and best.lost and not any(a in users.users(evidence) for each in bindings for a in each.accounts):
+    if (
+        best
+        and best.lost
+        and not any(users.is_used(ref, evidence) for binding in bindings for ref in binding.accounts)
+    ):
         return None
     return best
 

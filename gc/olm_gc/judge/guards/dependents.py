@@ -1,0 +1,113 @@
+"""What Kubernetes would delete along with an object, and what still carries a package's label."""
+
+from collections.abc import Iterable, Iterator
+
+from olm_gc.judge import marks, services
+from olm_gc.judge.guards import protection
+from olm_gc.judge.reads.candidate import Candidate, Causes, Holder, Reads, guard, when
+from olm_gc.judge.reads.evidence import Evidence, grouped, indexed
+from olm_gc.judge.rules import references
+from olm_gc.model import kinds
+from olm_gc.model.findings import Reason
+from olm_gc.model.kinds import AnyKind
+from olm_gc.model.objects import Obj
+
+_LONGEST_LABEL_NAME = 63
+# The kinds that are searched for dependents and labels on every cluster, with olm-gc's own rights.
+SEARCHED: tuple[AnyKind, ...] = (*kinds.COLLECTED, *kinds.OLM, kinds.CRD, kinds.SERVICE, *kinds.TOP_LEVEL)
+SEARCH = (
+    Reads(SEARCHED, rare=True),
+    Reads((kinds.OTHERS,), when(lambda candidate: candidate.evidence.request.search_all_kinds)),
+)
+
+
+@indexed
+def _everything_read(evidence: Evidence) -> list[Obj]:
+    evidence.require(*SEARCHED)
+    listed = (obj for kind in evidence.cluster.listings if not kind.view_of for obj in evidence.seen(kind))
+    return list({obj.uid or obj.ref: obj for obj in listed}.values())
+
+
+def _require_all_kinds(evidence: Evidence) -> None:
+    if evidence.request.search_all_kinds:
+        evidence.require(kinds.OTHERS)
+
+
+@indexed
+def _dependents(evidence: Evidence) -> dict[str | None, list[Obj]]:
+    everything = _everything_read(evidence)
+    return grouped(
+        (reference.uid, obj) for obj in everything for reference in obj.references if reference.uid
+    )
+
+
+def all_dependents(owners: Iterable[Obj], evidence: Evidence) -> list[Obj]:
+    """Theirs, and those of those, among the kinds that were read."""
+    found: dict[object, Obj] = {}
+    queue = list(owners)
+    while queue:
+        new = [obj for obj in _dependents(evidence).get(queue.pop().uid, ()) if obj.ref not in found]
+        found |= {obj.ref: obj for obj in new}
+        queue += new
+    return list(found.values())
+
+
+def _is_companion(obj: Obj, crd: Obj) -> bool:
+    """OLM makes these roles for each API, and means them to be deleted with it."""
+    by_olm = marks.is_api_role(obj) or (marks.is_managed(obj) and obj.name.startswith(f"{crd.name}-"))
+    return by_olm and obj.kind == kinds.CLUSTER_ROLE.name and crd.kind == kinds.CRD.name
+
+
+@indexed
+def _referring_roles(evidence: Evidence) -> dict[str | None, list[Obj]]:
+    return grouped(
+        (reference.uid, role)
+        for role in evidence.seen(kinds.CLUSTER_ROLE)
+        for reference in role.references
+        if not references.why_unfollowed(role, reference, evidence)
+    )
+
+
+def companions(crd: Obj, evidence: Evidence) -> list[Obj]:
+    """The roles that Kubernetes deletes with a CRD. The backup holds them too."""
+    referring = _referring_roles(evidence).get(crd.uid, ())
+    return sorted((role for role in referring if _is_companion(role, crd)), key=lambda role: role.name)
+
+
+@guard(Reason.IN_USE, *SEARCH, Reads(kinds.NUMEROUS, services.backend_scopes), *protection.protected.reads)
+def has_dependents(candidate: Candidate) -> Causes:
+    crd, evidence = candidate.obj, candidate.evidence
+    dependents = _dependents(evidence)
+    for obj in dependents.get(crd.uid, ()):
+        if not _is_companion(obj, crd) or protection.is_claimed(obj, evidence):
+            yield Holder(obj.ref), f"Kubernetes would delete {obj.ref} with it"
+        for further in dependents.get(obj.uid, ()) if _is_companion(obj, crd) else ():
+            yield further.ref, f"Kubernetes would delete {obj.ref} with it, and then {further.ref}"
+    _require_all_kinds(evidence)
+
+
+@indexed
+def _labelled(evidence: Evidence) -> dict[str, list[Obj]]:
+    everything = _everything_read(evidence)
+    return grouped(
+        (key, obj) for obj in everything for key in obj.labels if key.startswith(marks.PACKAGE_PREFIX)
+    )
+
+
+def label_of(operator: Obj) -> str:
+    return marks.PACKAGE_PREFIX + operator.name[:_LONGEST_LABEL_NAME].rstrip("-_.")
+
+
+def carriers(operator: Obj, evidence: Evidence) -> Iterator[Obj]:
+    """What carries an Operator object's label, but for the roles that go with a CRD which carries it too."""
+    labelled = _labelled(evidence).get(label_of(operator), ())
+    deleted_along = {role.uid for obj in labelled for role in companions(obj, evidence)}
+    return (obj for obj in labelled if obj.uid not in deleted_along and obj.ref != operator.ref)
+
+
+@guard(Reason.IN_USE, *SEARCH)
+def label_carried(candidate: Candidate) -> Causes:
+    """OLM makes an Operator object again while anything carries its label."""
+    for carrier in carriers(candidate.obj, candidate.evidence):
+        yield Holder(carrier.ref), f"{carrier.ref} still carries its label"
+    _require_all_kinds(candidate.evidence)

@@ -1,0 +1,52 @@
+"""Holding advice to the guards: a command is printed only where olm-gc could delete the object itself."""
+
+from collections.abc import Collection, Sequence
+
+from olm_gc.judge.cases import Case
+from olm_gc.judge.inventory import advice
+from olm_gc.judge.reads.evidence import UncheckedError
+from olm_gc.model.findings import Advice, Objection, Reason, Verdict
+from olm_gc.model.objects import Ref
+
+_PURGED = (
+    Reason.CRD_LEFT,
+    Reason.OPERATOR_LEFT,
+    Reason.SERVICE_LEFT,
+    Reason.INSTALLER_LEFT,
+    Reason.OPERATOR_MADE,
+)
+
+
+def advise(case: Case, objections: Sequence[Objection], listed: Collection[Ref]) -> Advice | None:
+    """`listed` holds every object of the report."""
+    candidate, entry = case.candidate, case.candidate.entry
+    in_purge = bool(candidate.approval.package)
+    if candidate.evidence.request.by_worker:
+        return None
+    if entry is None:
+        return advice.about_workloads(objections, candidate.evidence) if in_purge else None
+    try:
+        given = entry.advise(candidate)
+    except (advice.WithheldError, UncheckedError) as why:
+        given = Advice(f"Keep it for now: {why}.")
+    against = [
+        found for found in objections if found.reason is not Reason.GRACE and found not in case.answered
+    ]
+    if given.destructive:
+        gaps = [*candidate.problems, *case.unchecked.values()]
+        clauses = [
+            *(found.message for found in against),
+            *(gap.message for gap in gaps if gap not in case.answered),
+        ]
+    elif entry.verdict is Verdict.REMAINS and not (given.commands and entry.reason is Reason.OPERATOR_LEFT):
+        # A purge takes a package's leftovers together, so until one is tried they do not keep each other.
+        together = {found for ref, found in case.holders.items() if ref in listed and not in_purge}
+        clauses = [found.message for found in against if found not in together]
+    else:
+        clauses = []
+    if not clauses:
+        return given
+    step = f"Kept because {clauses[0]}."
+    if entry.reason in _PURGED and not any(found.reason is Reason.PROTECTED for found in against):
+        step += f" Once that has changed, run {advice.purge_command(candidate)}."
+    return Advice(step, instances=given.instances)

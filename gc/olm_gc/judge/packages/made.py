@@ -1,0 +1,163 @@
+"""Which package's operator made an object itself. A wrong answer is worse than none."""
+
+from collections.abc import Iterator
+
+from olm_gc.judge import marks, writers
+from olm_gc.judge.guards import protection
+from olm_gc.judge.packages import bundles, programs, resources
+from olm_gc.judge.packages.index import packages
+from olm_gc.judge.reads.candidate import Candidate, Reads, when
+from olm_gc.judge.reads.evidence import Evidence, indexed
+from olm_gc.model import kinds
+from olm_gc.model.cluster import EVERYWHERE
+from olm_gc.model.findings import Attribution, Lookup
+from olm_gc.model.kinds import AnyKind
+from olm_gc.model.objects import LAST_APPLIED, Binding, Obj, Ref
+from olm_gc.model.text import series
+
+KINDS: tuple[AnyKind, ...] = (*kinds.COLLECTED, *kinds.PURGED, kinds.CRD)
+_BOUND = {kind.name for kind in (*kinds.ROLES, kinds.SERVICE_ACCOUNT)}
+
+
+def _is_olms(obj: Obj) -> bool:
+    """An operator may copy `olm.managed` from its own Deployment, so beside an owner that means little."""
+    if obj.kind == kinds.CRD.name:
+        return marks.is_olms_crd(obj)
+    return any(marks.labelled_owners(obj)) or (marks.is_managed(obj) and not obj.references)
+
+
+def _telling_names(obj: Obj) -> list[str]:
+    names = (writers.sole_writer(obj), obj.labels.get(marks.MANAGED_BY))
+    return [name for name in names if name and not writers.is_generic(name)]
+
+
+def _has_own_lead(obj: Obj, evidence: Evidence) -> bool:
+    """A quick test, which most objects fail."""
+    owned = (obj.references or obj.annotations) and resources.may_be_owned(obj, evidence)
+    return (
+        bool(owned or _telling_names(obj)) and not _is_olms(obj) and not protection.is_claimed(obj, evidence)
+    )
+
+
+@indexed
+def _leading_bindings(evidence: Evidence) -> dict[Ref, list[Binding]]:
+    """By each role and account that only bindings with a lead name."""
+    leading = [binding for binding in evidence.all(*kinds.BINDINGS) if _has_own_lead(binding, evidence)]
+    refs = {binding.ref for binding in leading}
+    named = {ref for binding in leading for ref in (binding.role, *binding.all_accounts)}
+    naming = {ref: evidence.bindings[ref] for ref in named}
+    return {ref: found for ref, found in naming.items() if refs.issuperset(binding.ref for binding in found)}
+
+
+def _bindings_of(obj: Obj, evidence: Evidence) -> list[Binding]:
+    found = _leading_bindings(evidence).get(obj.ref, []) if obj.kind in _BOUND else []
+    return (
+        found
+        if found and not (obj.references or _is_olms(obj) or protection.is_claimed(obj, evidence))
+        else []
+    )
+
+
+def has_lead(obj: Obj, evidence: Evidence) -> bool:
+    """Whether anything suggests that an operator made it. The worker does not look."""
+    if evidence.request.by_worker:
+        return False
+    return _has_own_lead(obj, evidence) or bool(_bindings_of(obj, evidence))
+
+
+def lookups(candidate: Candidate) -> Iterator[Lookup]:
+    evidence = candidate.evidence
+    for obj in (candidate.obj, *_bindings_of(candidate.obj, evidence)):
+        yield from resources.lookups(obj, evidence)
+        yield (*kinds.TOP_LEVEL, kinds.OPERATOR, kinds.CATALOG_SOURCE), EVERYWHERE
+        yield from (((kinds.BUNDLE,), scope) for scope in bundles.catalog_scopes(evidence))
+
+
+READS = (
+    Reads(
+        (*kinds.TOP_LEVEL, kinds.OPERATOR, kinds.CATALOG_SOURCE, kinds.BUNDLE), select=lookups, recheck=False
+    ),
+    # A Pod may run a program of the same name.
+    Reads(
+        kinds.NUMEROUS, when(lambda candidate: candidate.made and not candidate.made.proven), recheck=False
+    ),
+    Reads((*kinds.INSTALLS, *kinds.BINDINGS)),
+)
+
+
+def _by_owner(obj: Obj, evidence: Evidence) -> Attribution | None:
+    found: dict[str, tuple[bool, str]] = {}
+    for owner in resources.owning(obj, evidence):
+        if protection.is_managed_elsewhere(owner.crd, evidence):
+            continue
+        named = resources.packages_of(owner.crd, evidence)
+        if not named and (of_crd := made_by(owner.crd, evidence)):
+            named = {of_crd.package: of_crd.proven}
+        for package, proven in named.items():
+            found.setdefault(
+                package, (proven, f"{owner.evidence}, a resource of that package's CRD {owner.crd.name}")
+            )
+    if not found:
+        return None
+    # While one of them is installed, its operator acts on that resource.
+    first, *others = sorted(found, key=lambda package: not packages(evidence).installs(package))
+    return Attribution(first, *found[first], tuple(others))
+
+
+def _by_writer(obj: Obj, evidence: Evidence) -> Attribution | None:
+    name = writers.sole_writer(obj)
+    package = programs.package_named(name, evidence) if name else None
+    if not (package and programs.is_no_older(obj, package, evidence)):
+        return None
+    # An account can be created with no fields, and so with no field manager. Whoever edits it is then alone.
+    if obj.kind == kinds.SERVICE_ACCOUNT.name and writers.was_only_edited(obj):
+        return None
+    return Attribution(package, False, f"that package's program, {name}, is its only field manager")
+
+
+def _by_label(obj: Obj, evidence: Evidence) -> Attribution | None:
+    name = obj.labels.get(marks.MANAGED_BY)
+    package = programs.package_named(name, evidence, or_itself=True) if name else None
+    if not package or writers.person(obj):
+        return None
+    return Attribution(package, False, f"it is labelled {marks.MANAGED_BY}={name}")
+
+
+def _by_bindings(obj: Obj, evidence: Evidence) -> Attribution | None:
+    bindings = _bindings_of(obj, evidence)
+    found = {made and made.package for made in (made_by(binding, evidence) for binding in bindings)}
+    package = found.pop() if len(found) == 1 else None
+    if not package or not programs.is_no_older(obj, package, evidence):
+        return None
+    own = frozenset[str]().union(*map(writers.writers, bindings))
+    by_others = not writers.writers(obj) <= own or writers.person(obj) or writers.why_an_admins(obj)
+    if by_others or LAST_APPLIED in obj.annotations or marks.MANAGED_BY in obj.labels:
+        return None
+    names = series((str(binding.ref) for binding in bindings), 2)
+    return Attribution(package, False, f"only {names}, which that package's operator made, names it")
+
+
+@indexed
+def _answers(_: Evidence) -> dict[Ref, Attribution | None]:
+    return {}
+
+
+def made_by(obj: Obj, evidence: Evidence) -> Attribution | None:
+    """For an installed package too."""
+    answers = _answers(evidence)
+    if obj.ref not in answers and has_lead(obj, evidence):
+        # Owners can form a loop, which ends here.
+        answers[obj.ref] = None
+        try:
+            found = (rule(obj, evidence) for rule in (_by_owner, _by_writer, _by_label, _by_bindings))
+            made = next(filter(None, found), None)
+        finally:
+            del answers[obj.ref]
+        answers[obj.ref] = made
+    return answers.get(obj.ref)
+
+
+def left_by(obj: Obj, evidence: Evidence) -> Attribution | None:
+    """Only where that package is uninstalled."""
+    made = made_by(obj, evidence)
+    return made if made and packages(evidence).is_uninstalled(made.package) else None

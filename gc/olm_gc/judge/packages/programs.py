@@ -1,0 +1,119 @@
+"""The names under which each package's operator writes objects, and since when."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from olm_gc.judge import marks, writers
+from olm_gc.judge.packages import bundles
+from olm_gc.judge.packages.index import packages
+from olm_gc.judge.reads.evidence import Evidence, grouped, indexed
+from olm_gc.model import kinds
+from olm_gc.model.ledger import Program, Programs
+from olm_gc.model.objects import Obj
+from olm_gc.model.olm import Bundle
+from olm_gc.model.workloads import Workload
+
+
+def _declared(evidence: Evidence) -> Iterator[tuple[str, tuple[str, ...]]]:
+    index = packages(evidence)
+    for package, program in evidence.cluster.ledger.programs.items():
+        yield package, program.names
+    for csv in evidence.seen(kinds.CSV):
+        yield index.main(csv.name), tuple(csv.programs)
+    for bundle in evidence.seen(kinds.BUNDLE):
+        if bundles.is_trusted(bundle, evidence):
+            yield bundle.package, bundle.programs
+    # OLM v1 keeps no CSV, but labels the Deployment that it made from one.
+    for deployment in evidence.seen(kinds.DEPLOYMENT):
+        for extension in evidence.named(kinds.EXTENSION, deployment.labels.get(marks.EXTENSION_NAME) or ""):
+            if extension.package and deployment.spec:
+                yield extension.package, deployment.spec.pod_programs
+
+
+@indexed
+def _packages_running(evidence: Evidence) -> dict[str, list[str]]:
+    """By program."""
+    return grouped(sorted({(name, package) for package, names in _declared(evidence) for name in names}))
+
+
+def _traces(evidence: Evidence) -> Iterator[tuple[str, Obj]]:
+    index = packages(evidence)
+    for crd in evidence.seen(kinds.CRD):
+        # OLM also labels a CRD that it finds in place, which may be far older.
+        if writers.is_olms_work(crd):
+            yield from ((package, crd) for package in marks.packages_in_labels(crd))
+    for operator in evidence.seen(kinds.OPERATOR):
+        yield marks.split_operator_name(operator.name)[0], operator
+    for bundle in evidence.seen(kinds.BUNDLE):
+        if bundles.is_trusted(bundle, evidence):
+            yield bundle.package, bundle
+    yield from ((package, install) for package in index.known for install in index.installs(package))
+
+
+@indexed
+def _first_traces(evidence: Evidence) -> dict[str, float]:
+    times: list[tuple[str, float]] = [
+        *((package, program.since) for package, program in evidence.cluster.ledger.programs.items()),
+        *((package, at.timestamp()) for package, obj in _traces(evidence) if (at := _created(obj))),
+    ]
+    return {package: min(found) for package, found in grouped(times).items()}
+
+
+def _created(obj: Obj) -> datetime | None:
+    return obj.metadata.creation_timestamp
+
+
+def is_no_older(obj: Obj, package: str, evidence: Evidence) -> bool:
+    """Whether the object is known to be no older than the package's first trace."""
+    created, first = _created(obj), _first_traces(evidence).get(package)
+    return created is not None and first is not None and created.timestamp() >= first
+
+
+@indexed
+def _running(evidence: Evidence) -> dict[str, list[Workload]]:
+    """By program. Pods are read only when something rests on the answer, so they count where they were."""
+    evidence.require(*kinds.TOP_LEVEL)
+    workloads = evidence.so_far(*kinds.WORKLOADS)
+    return grouped((name, found) for found in workloads if found.spec for name in found.spec.pod_programs)
+
+
+def package_named(name: str, evidence: Evidence, *, or_itself: bool = False) -> str | None:
+    """The one package whose program has this name, or with `or_itself` which has it itself.
+
+    A name that is generic, or that another package or a running workload has too, identifies nothing.
+    """
+    if writers.is_generic(name):
+        return None
+    index = packages(evidence)
+    found = {*_packages_running(evidence).get(name, ()), *({name} & index.known if or_itself else ())}
+    if len(found) != 1:
+        return None
+    package = found.pop()
+    if any(bundle.package != package for bundle in _bundles_running(evidence).get(name, ())):
+        return None
+    own = {marks.install_namespace(install) for install in index.installs(package)}
+    return (
+        package if all(workload.namespace in own for workload in _running(evidence).get(name, ())) else None
+    )
+
+
+@indexed
+def _bundles_running(evidence: Evidence) -> dict[str, list[Bundle]]:
+    """By program. A bundle that is not trusted names no program, but can show that a name is shared."""
+    return grouped((name, bundle) for bundle in evidence.so_far(kinds.BUNDLE) for name in bundle.programs)
+
+
+def to_remember(evidence: Evidence) -> Programs:
+    """The programs of the installed packages, with those that the ledger has already."""
+    index, first = packages(evidence), _first_traces(evidence)
+    wanted = {*evidence.cluster.ledger.programs, *filter(index.installs, index.known)} & first.keys()
+    names = grouped(
+        (package, name) for name, found in _packages_running(evidence).items() for package in found
+    )
+    distinct = {
+        package: [name for name in names.get(package, ()) if not writers.is_generic(name)]
+        for package in wanted
+    }
+    return {
+        package: Program(tuple(found), first[package]) for package, found in sorted(distinct.items()) if found
+    }

@@ -1,0 +1,154 @@
+"""Custom resources as owners: which own an object, whose CRDs they are of, and which workloads they own."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from olm_gc.judge import marks, services, users
+from olm_gc.judge.packages import bundles
+from olm_gc.judge.packages.index import packages
+from olm_gc.judge.reads.evidence import Evidence, grouped, indexed
+from olm_gc.model import kinds
+from olm_gc.model.backends import Crd
+from olm_gc.model.cluster import Scope
+from olm_gc.model.findings import Lookup
+from olm_gc.model.kinds import AnyKind
+from olm_gc.model.objects import Obj, OwnerReference, Ref
+from olm_gc.model.workloads import Workload
+
+# The kinds through which a chain of ownerReferences is followed.
+LINKS: tuple[AnyKind, ...] = (
+    *kinds.COLLECTED,
+    *kinds.PURGED,
+    *kinds.TOP_LEVEL,
+    kinds.SERVICE,
+    kinds.NAMESPACE,
+)
+_LONGEST_CHAIN = 8
+
+
+class Owning(NamedTuple):
+    """A custom resource that owns an object. It may be gone."""
+
+    crd: Crd
+    kind: str
+    name: str
+    evidence: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}"
+
+
+def named_owners(obj: Obj) -> list[OwnerReference]:
+    """Its ownerReferences, and the owner in operator-sdk's annotations, which has no UID."""
+    resource, group_kind = obj.annotations.get(marks.SDK_RESOURCE), obj.annotations.get(marks.SDK_TYPE)
+    if not (resource and group_kind):
+        return list(obj.references)
+    kind, _, group = group_kind.partition(".")
+    return [*obj.references, OwnerReference(f"{group}/", kind, resource.rpartition("/")[2])]
+
+
+def link_kind(reference: OwnerReference) -> AnyKind | None:
+    kind = kinds.kind_of(reference.kind or "", reference.group)
+    return kind if kind in LINKS and reference.name else None
+
+
+def linked_owner(reference: OwnerReference, evidence: Evidence) -> Obj | None:
+    kind = link_kind(reference)
+    named = evidence.named(kind, reference.name or "") if kind else ()
+    return next((owner for owner in named if owner.uid == reference.uid), None)
+
+
+def _chain(obj: Obj, evidence: Evidence) -> list[Obj]:
+    """The object, and its owners and theirs as far as they have been read."""
+    chain = [obj]
+    for link in chain:
+        owners = filter(None, (linked_owner(reference, evidence) for reference in link.references))
+        chain += [owner for owner in owners if owner not in chain][: _LONGEST_CHAIN - len(chain)]
+    return chain
+
+
+def _crds_in(reference: OwnerReference, evidence: Evidence) -> list[Crd]:
+    """The CRDs that may define its kind. OLM's own resources are no operator's."""
+    return [] if reference.group in kinds.OLM_VERSIONS else list(evidence.crds_in(reference.group))
+
+
+def may_be_owned(obj: Obj, evidence: Evidence) -> bool:
+    return any(link_kind(owner) or _crds_in(owner, evidence) for owner in named_owners(obj))
+
+
+def lookups(obj: Obj, evidence: Evidence) -> Iterator[Lookup]:
+    """What `owning` reads."""
+    for link in _chain(obj, evidence):
+        for reference in named_owners(link):
+            if kind := link_kind(reference):
+                yield (kind,), Scope(link.namespace if kind.namespaced else "", reference.name or "")
+            for crd in _crds_in(reference, evidence):
+                yield (kinds.CRD_SPEC,), Scope(name=crd.name)
+
+
+def crd_of(reference: OwnerReference, evidence: Evidence) -> Crd | None:
+    for crd in _crds_in(reference, evidence):
+        if (whole := services.with_spec(crd, evidence)) is None:
+            evidence.require(kinds.CRD_SPEC, scope=Scope(name=crd.name))
+        elif reference.names(whole.defined_kind):
+            return crd
+    return None
+
+
+def owning(obj: Obj, evidence: Evidence) -> list[Owning]:
+    found = []
+    for link in _chain(obj, evidence):
+        for reference in named_owners(link):
+            if crd := crd_of(reference, evidence):
+                how = "ownerReference" if reference.uid is not None else "operator-sdk annotation"
+                whose = f"its {how}" if link is obj else f"{link.ref} owns it, and that one's {how}"
+                owner = f"{reference.kind} {reference.name}"
+                found.append(
+                    Owning(crd, reference.kind or "", reference.name or "", f"{whose} names {owner}")
+                )
+    return found
+
+
+@indexed
+def _owning_csvs(evidence: Evidence) -> dict[str, list[str]]:
+    return grouped((name, csv.name) for csv in evidence.all(kinds.CSV) for name in csv.owned_crds)
+
+
+def packages_of(crd: Obj, evidence: Evidence) -> dict[str, bool]:
+    """The packages that OLM installed a CRD for, each with whether a record says so, or only a CSV's name."""
+    index = packages(evidence)
+    noted = (*marks.csvs_alongside(crd), *(owner for _, owner in marks.labelled_owners(crd)))
+    installs = {*(owner.name for owner in noted), *_owning_csvs(evidence).get(crd.name, ())}
+    recorded = set(marks.packages_in_labels(crd)).union(*map(index.recorded, installs))
+    if not recorded and marks.is_managed(crd):
+        recorded = {shipment.package for shipment in bundles.shipments(crd, evidence) if shipment.trusted}
+    running = {index.main(name) for name in _owning_csvs(evidence).get(crd.name, ())}
+    guessed = running if recorded else set(map(index.main, installs))
+    return dict.fromkeys(sorted(guessed), False) | dict.fromkeys(sorted(recorded), True)
+
+
+class Operand(NamedTuple):
+    workload: Ref
+    owner: OwnerReference
+
+
+def _runs(workload: Workload) -> bool:
+    return not (workload.scaled_to_zero or workload.terminating)
+
+
+@indexed
+def _operands(evidence: Evidence) -> dict[str, list[Operand]]:
+    """By their owner's API group."""
+    evidence.require(*kinds.TOP_LEVEL)
+    return grouped(
+        (owner.group, Operand(users.shown_as(workload), owner))
+        for workload in evidence.so_far(*kinds.WORKLOADS)
+        if _runs(workload)
+        for owner in named_owners(workload)
+    )
+
+
+def operands(crd: Crd, evidence: Evidence) -> list[Operand]:
+    """The running workloads that a CRD's resources own."""
+    in_group = _operands(evidence).get(crd.group, ())
+    return [operand for operand in in_group if crd_of(operand.owner, evidence) == crd]

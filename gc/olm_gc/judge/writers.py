@@ -1,0 +1,95 @@
+"""What an object's field managers and annotations say about who wrote it."""
+
+from functools import lru_cache
+
+from olm_gc.model.adoption import matches
+from olm_gc.model.objects import LAST_APPLIED, FieldManager, Obj
+
+_CATALOG = "catalog"
+_OLM = (_CATALOG, "olm")
+# These fill in fields of other people's objects.
+_PLATFORM = (
+    *("kube-apiserver", "kube-controller-manager", "clusterrole-aggregation-controller", "k3s"),
+    *("openshift-controller-manager", "openshift.io/*", "service-ca", "service-ca-operator"),
+)
+# What people create objects with. The managers of mere edits, such as kubectl-label, are not among them.
+_BY_HAND = (
+    *("kubectl", "kubectl-create", "kubectl-client-side-apply", "kubectl-replace", "kubectl-last-applied"),
+    *("oc", "Mozilla", "Terraform", "HashiCorp", "terraform-provider-*", "pulumi*", "eksctl"),
+)
+# Names that many programs have, and those that client libraries give to a program that sets none.
+_GENERIC = (
+    *(*_OLM, *_PLATFORM, *_BY_HAND, "kubectl-*", "helm", "olm-gc", "before-first-apply", "unknown"),
+    *("manager", "main", "operator", "controller", "controller-manager", "app", "server", "run", "start"),
+    *("helm-operator", "ansible-operator", "kube-rbac-proxy", "entrypoint*", "sh", "bash", "env", "tini"),
+    *("java", "node", "python*", "Python*", "aiohttp", "kopf", "pykube*", "kubernetes", "curl", "okhttp"),
+    *(
+        "OpenAPI-Generator",
+        "Swagger-Codegen",
+        "Go-http-client",
+        "fabric8*",
+        "Kubernetes Java Client",
+        "Apache-*",
+    ),
+)
+# An admin ties an account to an identity outside the cluster with one of these.
+CLOUD_IDENTITIES = (
+    "eks.amazonaws.com/role-arn",
+    "iam.gke.io/gcp-service-account",
+    "azure.workload.identity/client-id",
+    "pod-identity.alibabacloud.com/role-name",
+)
+
+
+@lru_cache(maxsize=1024)
+def _is_among(name: str, patterns: tuple[str, ...]) -> bool:
+    return any(matches(pattern, name) for pattern in patterns)
+
+
+def is_generic(name: str) -> bool:
+    return not name or _is_among(name, _GENERIC)
+
+
+@lru_cache(maxsize=1024)
+def _writers(managers: tuple[FieldManager, ...]) -> frozenset[str]:
+    return frozenset(entry.manager for entry in managers if not _is_among(entry.manager, _PLATFORM))
+
+
+def writers(obj: Obj) -> frozenset[str]:
+    """Its field managers, apart from Kubernetes' and OpenShift's own controllers."""
+    return _writers(obj.metadata.managed_fields or ())
+
+
+def sole_writer(obj: Obj) -> str | None:
+    found = writers(obj)
+    return next(iter(found)) if len(found) == 1 else None
+
+
+def person(obj: Obj) -> str | None:
+    """The field manager of a tool with which a person created it."""
+    return next((name for name in sorted(writers(obj)) if _is_among(name, _BY_HAND)), None)
+
+
+def is_written_by_catalog(obj: Obj) -> bool:
+    return bool(obj.metadata.managed_fields) and _CATALOG in writers(obj) and not person(obj)
+
+
+def why_an_admins(obj: Obj) -> str | None:
+    """The sign that an admin made it, if there is one. OLM adopts an account that it finds in place."""
+    tool, is_account = person(obj), obj.kind == "ServiceAccount"
+    if is_account and (key := next((key for key in CLOUD_IDENTITIES if key in obj.annotations), None)):
+        return f"it has a cloud identity ({key})"
+    if tool and (is_account or writers(obj).isdisjoint(_OLM)):
+        return f"it was written by {tool}"
+    return "it was applied with kubectl" if is_account and LAST_APPLIED in obj.annotations else None
+
+
+def is_olms_work(obj: Obj) -> bool:
+    """False where its field managers show that someone else created it."""
+    found = writers(obj)
+    return _CATALOG in found or found <= set(_OLM)
+
+
+def was_only_edited(obj: Obj) -> bool:
+    """Whether no field manager shows that it wrote the object at its creation."""
+    return all(entry.edited for entry in obj.metadata.managed_fields or () if entry.manager in writers(obj))

@@ -1,0 +1,35 @@
+"""Volumes and claims, cut down to the StorageClass and the CSIDriver that they name."""
+
+from olm_gc.model.kind import Kind, commands_only
+from olm_gc.model.objects import Obj, Struct
+
+GROUP = "storage.k8s.io"
+# Older volumes and claims name their class here, and Kubernetes still honours that.
+CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
+
+
+class _Csi(Struct):
+    driver: str | None = None
+
+
+class _Spec(Struct):
+    storage_class_name: str | None = None
+    csi: _Csi | None = None
+
+
+class Volume(Obj):
+    """A PersistentVolume or a PersistentVolumeClaim."""
+
+    spec: _Spec | None = None
+
+    def classes(self) -> list[str | None]:
+        return [(self.spec or _Spec()).storage_class_name, self.annotations.get(CLASS_ANNOTATION)]
+
+    def drivers(self) -> list[str | None]:
+        return [self.spec.csi.driver] if self.spec and self.spec.csi else []
+
+
+VOLUME = commands_only(Kind("PersistentVolume", "", "persistentvolumes", Volume, short="pv", built_in=True))
+CLAIM = commands_only(
+    Kind("PersistentVolumeClaim", "", "persistentvolumeclaims", Volume, True, "pvc", built_in=True)
+)
