@@ -4,6 +4,7 @@ import click
 import pytest
 
 from olm_gc.reports import formats
+from olm_gc.reports.formats import table
 from olm_gc.reports.schema import decode
 from tests.cli.reporting import entry, fleet, report, unreached
 from tests.support import build
@@ -100,7 +101,34 @@ def test_an_uninstall_names_the_data_at_stake_in_every_format(output):
     assert all(
         part in text for part in ("db-0", "age 3d", "owns PersistentVolumeClaim shop/data-0", "Subscription")
     )
-    assert len(lines(data)) <= 70
+    assert output == "openreports" or "db-999" in text
+
+
+def test_after_an_uninstall_it_says_what_went_what_failed_and_what_stays():
+    operands = [
+        {"kind": "Database", "name": "done", "fate": "delete", "action": "deleted"},
+        {
+            "kind": "Database",
+            "name": "stuck",
+            "fate": "delete",
+            "action": "failed",
+            "note": "a finalizer keeps it",
+        },
+    ]
+    crd = entry("dbs.example.com", "remains", kind=CRD, action="deleted", roles=4)
+    data = report(
+        WORST, crd, command="uninstall", preview={"package": "widget"}, toDelete=[], operands=operands
+    )
+    text = " ".join(click.unstyle(" ".join(table.outcome(decode(data)))).split())
+    order = [
+        "Database done",
+        "dbs.example.com",
+        "A finalizer keeps it. Database stuck",
+        "What stays",
+        "open-door",
+    ]
+    assert sorted(order, key=text.index) == order
+    assert "2 deleted, 4 went along. 1 leftover: 1 held." in text
 
 
 @pytest.mark.parametrize("output", ["table", "html", "markdown", "csv"])

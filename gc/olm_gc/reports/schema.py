@@ -269,19 +269,28 @@ class Document(Struct, kw_only=True):
             # msgspec reports the ValueError as a fault in the file.
             datetime.fromisoformat(self.generated_at)
         # Counted again when it is read, so that they agree with the entries of an edited file.
-        deleted = [entry for entry in self.entries if entry.action is Action.DELETED]
-        others: list[Entry | Operand] = [*(self.removed or ()), *(self.operands or ())]
+        entries, deleted = self.entries, self.deleted
         self.totals = Totals(
-            leftovers=len(self.entries) - len(deleted),
-            deleted=len(deleted) + sum(other.action is Action.DELETED for other in others),
-            went_along=sum(entry.roles or 0 for entry in deleted),
-            failed=sum(entry.action is Action.FAILED for entry in (*self.entries, *others)),
-            skipped=len(self.skipped) + sum(entry.was_skipped for entry in self.entries),
+            leftovers=sum(entry.action is not Action.DELETED for entry in entries),
+            deleted=len(deleted),
+            went_along=sum(obj.roles or 0 for obj in deleted if isinstance(obj, Entry)),
+            failed=sum(obj.action is Action.FAILED for obj in (*entries, *self.uninstalled)),
+            skipped=len(self.skipped) + sum(entry.was_skipped for entry in entries),
         )
 
     @property
     def entries(self) -> list[Entry]:
         return [*self.findings, *self.remains, *self.broken]
+
+    @property
+    def uninstalled(self) -> list[Entry | Operand]:
+        """What an uninstall deals with before its purge."""
+        return [*(self.operands or ()), *(self.removed or ())]
+
+    @property
+    def deleted(self) -> list[Entry | Operand]:
+        objects: list[Entry | Operand] = [*self.uninstalled, *self.entries]
+        return [obj for obj in objects if obj.action is Action.DELETED]
 
     def only(self, uids: Collection[str]) -> Self:
         """As a plan of just these objects."""

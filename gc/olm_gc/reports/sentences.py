@@ -125,7 +125,12 @@ def _is_ahead(document: Document) -> bool:
 
 def totals(document: Document) -> str:
     counts = document.totals
-    if document.command == "verify" or not (document.entries or counts.deleted or counts.skipped):
+    if document.command == "uninstall" and _is_ahead(document) and document.uninstalled:
+        doomed = sum(operand.fate == "delete" for operand in document.operands or ())
+        installs = sum(entry.reason == Reason.UNINSTALLED for entry in document.removed or ())
+        parts = {"custom resource": doomed, "OLM object": installs, "leftover": len(selected(document))}
+        text = f"To delete: {series(counted(number, noun) for noun, number in parts.items() if number)}."
+    elif document.command == "verify" or not (document.entries or counts.deleted or counts.skipped):
         text = headline([document])
     else:
         left = [entry for entry in document.entries if entry.action is not Action.DELETED]
@@ -140,7 +145,11 @@ def totals(document: Document) -> str:
         text += " The report is incomplete."
     # A failed deletion may have left its object terminating.
     tried = counts.deleted or counts.failed
-    if document.entries and not tried and (document.command == "sweep" or document.chooses):
+    if (
+        (document.entries or document.uninstalled)
+        and not tried
+        and (document.command == "sweep" or document.chooses)
+    ):
         text += " Nothing was deleted."
     return text
 

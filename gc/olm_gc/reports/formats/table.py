@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from olm_gc.model import kinds
-from olm_gc.model.findings import Action
+from olm_gc.model.findings import Action, Reason
 from olm_gc.model.text import counted
 from olm_gc.reports import lines, reasons, sentences, summary, words
 from olm_gc.reports.formats import wide
@@ -32,13 +32,15 @@ def screen(document: Document, room: int = LINES) -> list[str]:
         return whole
     top, hint = list(wide.top(document)), lines.wrapped(_WIDE)
     room -= len(top) + len(hint)
+    # An uninstall deletes users' data, so each resource is named, however many lines that takes.
+    top += wide.operands(document)
     high, gaps = _high_risk([document]), _gaps([document])
-    operands, removed, skipped = _operands(document), _removed(document), _skipped(document)
+    removed, skipped = _removed(document), _skipped(document)
     kept, unused = _kept(document), _unused(document)
 
     def around(operators: Section) -> list[str]:
-        shown = [high, operands, removed, operators, kept, skipped, unused, gaps]
-        return fit(shown, [operands, high, gaps, kept, operators, skipped, removed, unused], room)
+        shown = [high, removed, operators, kept, skipped, unused, gaps]
+        return fit(shown, [high, removed, gaps, kept, operators, skipped, unused], room)
 
     groups = summary.groups(document)
     # Where there is room, the objects' names say more than a row for their operator.
@@ -117,17 +119,12 @@ def _skipped(document: Document) -> Section:
     return _sentences(f"Skipped: {sum(map(len, skipped.values()))}", texts, "reason", share=8)
 
 
-def _operands(document: Document) -> Section:
-    texts = [
-        f"{operand.ref}: {sentences.of_operand(operand, document)}" for operand in document.operands or ()
-    ]
-    title = f"{sentences.operands_title(document)} {sentences.at_stake(document)}"
-    return _sentences(title, texts, "custom resource", share=24)
-
-
 def _removed(document: Document) -> Section:
-    removed = [words.kinds_of(entry.ref for entry in document.removed)] if document.removed else []
-    return _sentences(sentences.REMOVED, removed, "line", share=5)
+    removed = document.removed or ()
+    texts = [str(entry.ref) for entry in removed if entry.reason == Reason.UNINSTALLED]
+    others = [entry.ref for entry in removed if entry.reason != Reason.UNINSTALLED]
+    texts += [f"By OLM and Kubernetes: {words.kinds_of(others)}"] if others else []
+    return _sentences(f"{sentences.REMOVED}:", texts, "line", share=10)
 
 
 def _unused(document: Document) -> Section:
@@ -187,10 +184,9 @@ def _fleet(fleet: Fleet) -> list[str]:
 
 def outcome(document: Document) -> Iterator[str]:
     """After the plan was shown: what was deleted, and each object that was to be deleted but was not."""
-    deleted = [entry for entry in document.entries if entry.action is Action.DELETED]
-    listed = list(wide.listing(document, deleted)) if len(deleted) < LINES else None
-    if listed is not None and len(listed) < LINES:
+    deleted = document.deleted
+    if len(deleted) < LINES and len(listed := list(wide.deletions(document))) < LINES:
         yield from listed
     else:
-        yield from (*lines.wrapped(f"Deleted {words.kinds_of(entry.ref for entry in deleted)}."), "")
+        yield from (*lines.wrapped(f"Deleted {words.kinds_of(obj.ref for obj in deleted)}."), "")
     yield from wide.undone(document)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 
-from msgspec import UNSET
+from msgspec import UNSET, structs
 
 from olm_gc.judge.reads.evidence import grouped
 from olm_gc.model.findings import Action
@@ -44,11 +44,7 @@ def top(document: Document) -> Iterator[str]:
 def body(document: Document) -> Iterator[str]:
     """All but the last lines, which say what was done."""
     yield from (*heading(sentences.subject(document)), "", *by_risk([document]))
-    if document.operands:
-        yield from heading(f"{sentences.operands_title(document)} {sentences.at_stake(document)}")
-        for operand in document.operands:
-            yield from wrapped(f"{operand.ref}: {sentences.of_operand(operand, document)}", "  ", _DETAIL)
-        yield ""
+    yield from operands(document)
     if document.lists_operators:
         yield from _operators(document)
     elif document.to_delete is not UNSET:
@@ -64,6 +60,14 @@ def body(document: Document) -> Iterator[str]:
     yield from gaps(document.problems, document.warnings)
 
 
+def operands(document: Document) -> Iterator[str]:
+    if document.operands:
+        yield from heading(sentences.operands_title(document))
+        for operand in document.operands:
+            yield from wrapped(f"{operand.ref}: {sentences.of_operand(operand, document)}", "  ", _DETAIL)
+        yield from (*heading(sentences.at_stake(document)), "")
+
+
 def _appendices(document: Document) -> Iterator[str]:
     yield from _refs(sentences.REMOVED, {"": [entry.ref for entry in document.removed or ()]})
     if document.command == "verify":
@@ -74,8 +78,12 @@ def _appendices(document: Document) -> Iterator[str]:
     if document.not_seen and document.command in ("operators", "preview"):
         yield from heading("Not seen, so more may be left:")
         yield from (*(line for kind in document.not_seen for line in wrapped(kind.cause, "  ", "    ")), "")
-    finishing = document.chooses or (document.command == "operators" and not document.lists_operators)
-    if finishing and (unused := summary.unused(document)):
+    if document.chooses or (document.command == "operators" and not document.lists_operators):
+        yield from _unused(document)
+
+
+def _unused(document: Document) -> Iterator[str]:
+    if unused := summary.unused(document):
         yield from heading(f"{sentences.UNUSED}:")
         for left in unused:
             yield from (*wrapped(str(left.ref), "  "), *to_copy(left.command, left.destroys, _DETAIL))
@@ -158,15 +166,32 @@ def ending(document: Document) -> Iterator[str]:
 
 def outcome(document: Document) -> Iterator[str]:
     """After the plan was shown: what became of each object that was to be deleted."""
+    yield from (*deletions(document), *undone(document))
+
+
+def deletions(document: Document) -> Iterator[str]:
+    asked_for = [obj.ref for obj in document.uninstalled if obj.action is Action.DELETED]
+    yield from _refs("Deleted to uninstall it", {"": asked_for})
     yield from listing(document, [entry for entry in document.entries if entry.action is Action.DELETED])
-    yield from undone(document)
 
 
 def undone(document: Document) -> Iterator[str]:
     """What failed or was skipped, which is never cut short, and then the totals."""
     yield from listing(document, [entry for entry in document.entries if entry.action is Action.FAILED])
+    failed = (obj for obj in document.uninstalled if obj.action is Action.FAILED)
+    yield from _refs("Failed", grouped((sentence(obj.note or "it still exists"), obj.ref) for obj in failed))
     yield from _refs("Skipped", summary.skipped(document))
+    if document.command == "uninstall" and not document.error:
+        yield from _what_stays(document)
     yield from (*gaps(document.problems), *ending(document))
+
+
+def _what_stays(document: Document) -> Iterator[str]:
+    if staying := [entry for entry in document.entries if entry.action is Action.NONE]:
+        yield from (*heading(f"What stays: {counted(len(staying), 'object')}"), "")
+        # No longer as a plan, so that each keeps its next step.
+        yield from listing(structs.replace(document, to_delete=UNSET), staying, full=True)
+    yield from _unused(document)
 
 
 def rollup_row(own: Group) -> tuple[str, ...]:
