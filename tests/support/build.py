@@ -25,6 +25,7 @@ _METADATA = (
     "creationTimestamp",
     "deletionTimestamp",
     "uid",
+    "managedFields",
 )
 
 
@@ -37,6 +38,10 @@ def obj(api_version, kind, name, namespace=None, **fields):
 
 def owned(csv="gone.v1.0.0", namespace="ops", kind="ClusterServiceVersion"):
     return MANAGED | {"olm.owner": csv, "olm.owner.namespace": namespace, "olm.owner.kind": kind}
+
+
+def written_by(*managers, at=CREATED):
+    return [{"manager": manager, "operation": "Update", "time": at} for manager in managers]
 
 
 def extension_owned(name):
@@ -210,8 +215,11 @@ def bundle(package, shipped=(), version="v1.0.0", namespace="olm", **fields):
         metadata = {k: v for k, v in each["metadata"].items() if k in ("name", "labels", "annotations")}
         return yaml.safe_dump(each | {"metadata": metadata})
 
-    csv_name = fields.pop("csv", f"{package}.{version}")
-    files = map(text, (csv(csv_name), *shipped))
+    csv_name, own = fields.pop("csv", f"{package}.{version}"), csv("")
+    if container := fields.pop("container", None):
+        spec = deployment_spec(package, containers=[container])
+        own["spec"]["install"]["spec"]["deployments"] = [{"name": "controller", "spec": spec}]
+    files = map(text, (own | {"metadata": {"name": csv_name}}, *shipped))
     packed = (base64.b64encode(base64.b64encode(gzip.compress(each.encode(), mtime=0))) for each in files)
     annotations = {
         "operators.operatorframework.io.bundle.package.v1": package,
