@@ -258,6 +258,35 @@ def test_a_dump_with_no_namespaced_object_covers_only_cluster_scoped_custom_reso
     assert anyio.run(source.read, kinds.kind_of("Volume", "example.com"), None).served == (scope == "Cluster")
 
 
+@pytest.mark.parametrize("layout", [must_gather, lambda objects: {"all.json": json.dumps(objects)}])
+@pytest.mark.parametrize("case", ["v1-helm-orphan-deleted", "v1-boxcutter-upgraded"])
+def test_running_extensions_that_were_not_collected_do_not_look_uninstalled(tmp_path, case, layout):
+    running = [*cases.objects(case, "before"), *build.olm_v0(), build.csv("packageserver", "kube-system")]
+    collected = [
+        obj
+        for obj in {cases.name_of(obj): obj for obj in running}.values()
+        if obj["kind"] in kinds.BY_NAME and not obj["apiVersion"].startswith(kinds.OLM_V1)
+    ]
+    crd = build.crd("Gadget", "example.com")
+    crd["metadata"] |= {
+        "labels": build.extension_owned("mine") | {"olm.operatorframework.io/package-name": "gadget"},
+        "ownerReferences": [build.reference(build.extension("mine"))],
+    }
+    found = judging.report(from_file=as_folder(layout([*collected, crd]), tmp_path))
+    assert [operator for operator in found["operators"] if operator["state"] != "installed"] == []
+    assert (cases.orphans(found), found["remains"], found["complete"]) == (set(), [], False)
+    assert "no ClusterExtension" in found["problems"][0]["message"]
+
+
+def test_a_must_gather_of_a_cluster_without_extensions_is_complete(report):
+    found = report(must_gather([*CLUSTER, *build.olm_v1()]))
+    assert (cases.orphans(found), found["complete"]) == (build.names(GONE), True)
+    assert {operator["package"]: operator["state"] for operator in found["operators"]} == {
+        "gone": "uninstalled",
+        "live": "installed",
+    }
+
+
 def test_a_must_gather_without_rbac_says_so(report):
     warning = report(must_gather([*build.base("kube-system"), CSV]))["warnings"][-1]
     assert warning.startswith("the dump holds hardly any RBAC")

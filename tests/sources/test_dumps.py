@@ -206,3 +206,49 @@ def test_a_snapshot_holds_no_secrets_and_records_what_it_could_not_read(cluster,
     partial = cli("snapshot", kubeconfig=cluster.restricted(("list", "deployments")))
     assert partial.returncode == 3
     assert len(cases.findings(cli.report("-f", "-", stdin=partial.stdout.encode()), verdict="unknown")) == 3
+
+
+def test_a_snapshot_keeps_what_protects_or_attributes_and_no_contents(cluster, cli):
+    crowd = {f"example.com/note-{number}": "hunter2" for number in range(40)}
+    kept = build.account("kept", labels=build.owned() | crowd | {"olm-gc/keep": "yes"})
+    kept["metadata"]["labels"] |= dict.fromkeys(crowd, "x")
+    claimed = build.account("claimed", labels=build.owned(), annotations=crowd | {"example.com/ours": "1"})
+    client = build.obj("oauth.openshift.io/v1", "OAuthClient", "login", secret="hunter2")
+    widget = build.obj("widget.example.com/v1", "Widget", "w", "ops", spec={"password": "hunter2"})
+    runner = build.deployment("d", "other")
+    runner["spec"]["template"]["spec"]["containers"][0]["command"] = ["/bin/widgetd", "--password=hunter2"]
+    claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1"}}}
+    claim = build.obj("v1", "PersistentVolumeClaim", "data", "ops", spec=claim | {"storageClassName": "fast"})
+    definitions = [
+        build.crd("OAuthClient", "oauth.openshift.io", scope="Cluster"),
+        build.package_crd("Widget", "widget"),
+    ]
+    cluster.load([*build.base(), *definitions, kept, claimed, client, widget, runner, claim])
+    worker = cli.worker("--dry-run", "--protect=[{name: ours, key: example.com/ours}]").leading()
+    worker.until(lambda: cli("status").returncode == 0)
+    worker.stop()
+
+    text = cli("snapshot").stdout
+    cluster.remove(claim)
+
+    assert "hunter2" not in text
+    items = {cases.name_of(obj): obj for obj in json.loads(text)["items"]}
+    assert build.names([client, widget, claim]) <= set(items)
+    assert items["Deployment/ops/d"]["spec"]["template"]["spec"]["programs"] == ["widgetd"]
+    assert items["ServiceAccount/ops/kept"]["metadata"]["managedFields"][0]["manager"]
+    report = cli.report("-f", "-", stdin=text.encode())
+    assert set(cases.findings(report, reason="protected")) == build.names([kept, claimed])
+    assert not any("managedFields" in warning for warning in report["warnings"])
+
+
+def test_a_snapshot_records_a_refused_list_as_the_sweep_saw_it(cluster, cli):
+    cluster.load_case("bundles-share-a-name")
+    limited = cluster.restricted(("list", "configmaps"))
+    saved = cli("snapshot", kubeconfig=limited).stdout.encode()
+
+    def verdicts(report):
+        return {name: (entry["verdict"], entry["reason"]) for name, entry in cases.findings(report).items()}
+
+    live = verdicts(cli.report(kubeconfig=limited))
+    assert json.loads(saved)["olmGcSnapshot"]["denied"]["UnpackedBundle.olm-gc"]
+    assert verdicts(cli.report("-f", "-", stdin=saved)) == live

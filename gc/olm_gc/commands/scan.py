@@ -89,12 +89,13 @@ def _stalled_deletions(cluster: Cluster, now: datetime) -> Iterator[str]:
 def _name_operators(report: Report, evidence: Evidence) -> None:
     wanted = evidence.request.selection.operators
     try:
-        report.operators = operators(evidence, report.entries)
+        report.operators, doubts = operators(evidence, report.entries)
     except UncheckedError as gap:
         report.warnings.append(f"operators cannot be listed, because {gap.problem.message}")
         if wanted and gap.problem not in report.problems:
             report.problems.append(gap.problem)
         return
+    report.problems += (problem for problem in doubts if problem not in report.problems)
     report.packages = [operator.package for operator in report.operators]
     report.operators = [operator for operator in report.operators if not wanted or operator.package in wanted]
 

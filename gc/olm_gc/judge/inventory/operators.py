@@ -12,7 +12,7 @@ from olm_gc.judge.packages.index import by_namespace, packages
 from olm_gc.judge.reads.candidate import in_namespaces
 from olm_gc.judge.reads.evidence import Evidence, UncheckedError, grouped, indexed
 from olm_gc.model import kinds
-from olm_gc.model.cluster import EVERYWHERE, Scope
+from olm_gc.model.cluster import EVERYWHERE, Problem, Scope
 from olm_gc.model.findings import Finding, Lookup, Verdict
 from olm_gc.model.objects import Obj, Ref, is_label_value
 
@@ -105,8 +105,35 @@ def _unused(evidence: Evidence) -> dict[str, list[Ref]]:
     return {}
 
 
-def operators(evidence: Evidence, findings: Sequence[Finding]) -> list[Operator]:
-    """Uninstalled packages first. Raises if it cannot be told which are installed."""
+def _installed_by_extensions(evidence: Evidence) -> list[Obj]:
+    among = (*kinds.COLLECTED, *kinds.REVISIONS, kinds.CRD, kinds.SERVICE, kinds.DEPLOYMENT)
+    return [obj for kind in among for obj in evidence.seen(kind) if marks.EXTENSION_NAME in obj.labels]
+
+
+def _cannot_tell(evidence: Evidence, listed: Sequence[Operator]) -> dict[Problem, set[str]]:
+    """The packages that only look uninstalled, since a dump may have left out what installs them."""
+    found: dict[Problem, set[str]] = {}
+    absent = {operator.package for operator in listed if not operator.installed}
+    if (problem := evidence.cluster.listing(kinds.CSV).uncovered) and absent:
+        found[problem] = absent
+    if (problem := evidence.cluster.listing(kinds.EXTENSION).uncovered) and (
+        marked := _installed_by_extensions(evidence)
+    ):
+        extensions = {obj.labels[marks.EXTENSION_NAME] or "" for obj in marked}
+        named = {package for obj in marked for package in marks.packages_in_labels(obj)}
+        found[problem] = absent & named.union(*map(packages(evidence).possible, extensions))
+    return found
+
+
+def operators(evidence: Evidence, findings: Sequence[Finding]) -> tuple[list[Operator], list[Problem]]:
+    """Uninstalled packages first, and why any are left out. Raises if the installs could not be read."""
+    listed = _every_operator(evidence, findings)
+    doubts = _cannot_tell(evidence, listed)
+    left_out = set[str]().union(*doubts.values())
+    return [operator for operator in listed if operator.package not in left_out], list(doubts)
+
+
+def _every_operator(evidence: Evidence, findings: Sequence[Finding]) -> list[Operator]:
     index, unused = packages(evidence), _unused(evidence)
     by_package = grouped((each.package, each) for each in findings if each.package)
     namespaces = grouped((package, name) for name, found in _places(evidence).items() for package in found)

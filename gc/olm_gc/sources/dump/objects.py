@@ -18,6 +18,7 @@ from olm_gc.model.policy import Policy
 from olm_gc.sources.dump import snapshot
 
 JUDGED = frozenset(kinds.JUDGED)
+_KEPT_ANNOTATIONS = snapshot.annotation_keys(Policy())
 _OLD_GROUPS = {"extensions": "apps"}
 
 
@@ -56,7 +57,7 @@ def _unpacked(obj: Obj, document: dict[str, Any], name: str) -> Bundle:
 
 def _gist(obj: Obj) -> Any:
     """It without what a snapshot leaves out, or the order of its keys."""
-    return snapshot.item(obj, Policy())
+    return snapshot.item(obj, _KEPT_ANNOTATIONS)
 
 
 def _immaturity(obj: Obj) -> tuple[bool, bool, str]:

@@ -1,13 +1,18 @@
 """A snapshot: a List of just what the judge reads, with a header that says how whole it is."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import msgspec
 
-from olm_gc.judge.reads.keys import is_mark
+from olm_gc.judge.explanation import explaining
+from olm_gc.judge.packages.bundles import catalog_scopes
+from olm_gc.judge.reads.evidence import Evidence, UncheckedError
+from olm_gc.judge.reads.keys import TRIMMED, mark_keys
 from olm_gc.model import kinds
-from olm_gc.model.adoption import Adoption
+from olm_gc.model.adoption import Adoption, matches
 from olm_gc.model.cluster import Cluster, Problem, Resources, StoredState
 from olm_gc.model.errors import InputError
 from olm_gc.model.ledger import Entries, Programs
@@ -15,6 +20,8 @@ from olm_gc.model.objects import LAST_APPLIED, Obj, Struct
 from olm_gc.model.olm import is_copy
 from olm_gc.model.patterns import parse_pattern
 from olm_gc.model.policy import Policy
+from olm_gc.model.request import Timing
+from olm_gc.sources.base import Source, read_cluster, read_into
 
 HEADER_KEY = "olmGcSnapshot"
 FORMAT_VERSION = 1
@@ -25,6 +32,8 @@ class Header(Struct):
     # Each is Kind.group.
     read: list[str] = []
     unread: dict[str, Problem] = {}
+    # The namespaces in which there was no right to list a kind, with "" for cluster-wide.
+    denied: dict[str, list[str]] = {}
     groups: list[str] = []
     groups_problem: Problem | None = None
     entries: Entries = {}
@@ -49,8 +58,8 @@ def stored_state(headers: Sequence[Header]) -> StoredState:
         {package: program for header in headers for package, program in header.programs.items()},
         next((header.ledger_problem for header in headers if header.ledger_problem), None),
         lost_at=max((header.ledger_lost_at for header in headers if header.ledger_lost_at), default=None),
-        excludes=[each for header in headers for each in header.excludes],
-        protect=[each for header in headers for each in header.protect],
+        excludes=[pattern for header in headers for pattern in header.excludes],
+        protect=[adoption for header in headers for adoption in header.protect],
     )
 
 
@@ -85,27 +94,51 @@ def _plain(value: Any) -> Any:
     return msgspec.json.decode(msgspec.json.encode(value))
 
 
-def item(obj: Obj, policy: Policy) -> Any:
+def item(obj: Obj, keys: Sequence[str]) -> Any:
+    """With only the annotations that `keys` match. Others can hold anything, secrets too."""
     plain = _plain(obj)
-    # Other annotations can hold anything, secrets too.
     kept = {
-        key: value for key, value in obj.annotations.items() if is_mark(key, policy) or key == LAST_APPLIED
+        key: value for key, value in obj.annotations.items() if any(matches(wanted, key) for wanted in keys)
     }
     plain["metadata"].pop("annotations", None)
     plain["metadata"] |= {"annotations": kept} if kept else {}
     return {"apiVersion": obj.api_version, "kind": obj.kind} | plain
 
 
+def annotation_keys(policy: Policy, protect: Sequence[Adoption] = ()) -> list[str]:
+    """Those that the judge reads. `protect` is what the worker's settings add."""
+    return [*mark_keys(policy), *(adoption.key for adoption in protect), LAST_APPLIED, TRIMMED]
+
+
+async def read(source: Source, policy: Policy, timing: Timing) -> Cluster:
+    """All that any command may ask of the snapshot, which cannot say that it holds only part of a kind."""
+    request = replace(explaining(policy, timing), of_installed=True)
+    cluster = await read_cluster(source, request, every_workload=True)
+    await read_into(cluster, source, [kind for kind in kinds.JUDGED if kind != kinds.BUNDLE])
+    with suppress(UncheckedError):
+        cluster.listings[kinds.BUNDLE] = await source.read(
+            kinds.BUNDLE, catalog_scopes(Evidence(cluster, request))
+        )
+    return cluster
+
+
 def render(cluster: Cluster, policy: Policy) -> dict[str, Any]:
-    groups = cluster.groups
+    groups, listings = cluster.groups, cluster.listings.items()
+    keys = annotation_keys(policy, cluster.ledger.protect)
     header = Header(
         FORMAT_VERSION,
         read=[
             key_of(kind)
-            for kind, each in cluster.listings.items()
-            if each.served and not (each.problem or each.denied)
+            for kind, listing in listings
+            if listing.served and not (listing.problem or listing.denied)
         ],
-        unread={key_of(kind): each.problem for kind, each in cluster.listings.items() if each.problem},
+        unread={key_of(kind): listing.problem for kind, listing in listings if listing.problem},
+        # Hardly any dump has Secrets, so the lack of tokens is a warning however it came about.
+        denied={
+            key_of(kind): sorted(listing.denied)
+            for kind, listing in listings
+            if listing.denied and kind != kinds.TOKEN
+        },
         groups=[] if isinstance(groups, Problem) else sorted(groups),
         groups_problem=groups if isinstance(groups, Problem) else None,
         entries=cluster.ledger.entries,
@@ -117,8 +150,8 @@ def render(cluster: Cluster, policy: Policy) -> dict[str, Any]:
         resources=_plain(cluster.resources),
     )
     items = [
-        item(obj if kind in kinds.JUDGED else Obj(obj.metadata, obj.api_version, obj.kind), policy)
-        for kind, listing in cluster.listings.items()
+        item(obj if kind in kinds.JUDGED else Obj(obj.metadata, obj.api_version, obj.kind), keys)
+        for kind, listing in listings
         for obj in listing.items
         if not is_copy(obj)
     ]

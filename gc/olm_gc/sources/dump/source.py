@@ -144,6 +144,10 @@ class DumpSource:
         items, covered = list(self._all(kind)), self._covers(kind)
         if problem := self._failed(kind):
             return Listing(items, problem=problem)
+        key = snapshot.key_of(kind)
+        denied = frozenset(namespace for header in self._headers for namespace in header.denied.get(key, ()))
+        if denied and not self._in_snapshot(kind):
+            return Listing(items, denied=denied)
         uncovered = self._uncovered(kind) if covered else None
         return Listing(items, served=covered and not uncovered, uncovered=uncovered)
 
