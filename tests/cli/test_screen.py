@@ -3,7 +3,8 @@
 import click
 import pytest
 
-from olm_gc.reports import formats
+from olm_gc.model.findings import INVENTORY_REASONS, REASONS
+from olm_gc.reports import formats, reasons
 from olm_gc.reports.formats import table
 from olm_gc.reports.schema import decode
 from tests.cli.reporting import entry, fleet, report, unreached
@@ -70,6 +71,12 @@ def test_the_worst_comes_first_then_operators_and_each_shared_reason_once():
     assert text.count("A dump does not show") == 1
     shown = text.count("high 1 orphan, 1 suspect, 1 CRD")
     assert f"and {100 - shown} more: {100 - shown} orphans" in text
+
+
+def test_every_reason_for_keeping_has_words():
+    for verdict, causes in (REASONS | INVENTORY_REASONS).items():
+        document = decode(report(*(entry(cause, verdict, reason=cause) for cause in causes)))
+        assert "The reason is" not in " ".join(reasons.shared(document, document.entries))
 
 
 def test_wide_lists_every_object_and_a_small_report_is_shown_whole():

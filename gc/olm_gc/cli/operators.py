@@ -22,7 +22,8 @@ from olm_gc.model.settings import Settings
 def command(package: str | None, **_: object) -> Exit:
     """List the operators, installed or not, and what each left.
 
-    With PACKAGE, it shows that operator's objects, each with its evidence and next step. It changes nothing.
+    With PACKAGE, it shows that operator's objects, each with its evidence and next step, and what it made
+    itself even while it is installed. It changes nothing.
     """
     settings = load()
     if package is not None:
@@ -32,4 +33,4 @@ def command(package: str | None, **_: object) -> Exit:
 
 async def show(settings: Settings) -> Exit:
     looking = settings.model_copy(update={"dry_run": True, "fail_on_orphans": False})
-    return await sweep.sweep(looking, words=("operators",))
+    return await sweep.sweep(looking, words=("operators",), of_installed=bool(settings.operator))

@@ -1,6 +1,7 @@
 """`sweep`: find leftovers in a cluster, a fleet or a dump, and delete a cluster's orphans."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import click
 
@@ -17,6 +18,7 @@ from olm_gc.cli.review import review
 from olm_gc.commands import fleet, plan, scan
 from olm_gc.kube.api import connect
 from olm_gc.model.errors import Exit, InputError
+from olm_gc.model.request import Request
 from olm_gc.model.settings import Settings
 from olm_gc.reports.report import fleet_document
 
@@ -51,36 +53,36 @@ def command(**_: object) -> Exit:
     return terminal.run(lambda: sweep(settings))
 
 
-async def sweep(settings: Settings, *, words: Sequence[str] = ("sweep",)) -> Exit:
-
+async def sweep(settings: Settings, *, words: Sequence[str] = ("sweep",), of_installed: bool = False) -> Exit:
+    request = replace(settings.request, of_installed=of_installed)
     if settings.from_file:
         if not settings.dry_run and (settings.yes or settings.interactive):
             raise InputError("a dump is only ever reported on; add --dry-run, or drop --from-file")
         with terminal.progress("Reading the dump"):
-            report = await scan.scan_dump(settings)
+            report = (await scan.read_dump(settings, request))[0]
         return finish(report, words=words)
     if fleet.is_fleet(settings):
-        return await _fleet(settings, words)
+        return await _fleet(settings, request, words)
     if settings.interactive and not settings.dry_run:
         terminal.require_terminal("review", "use olm-gc plan and olm-gc apply")
     async with connect(settings) as api:
         with terminal.progress("Reading the cluster"):
-            report, cluster = await scan.scan(api, settings, settings.request)
+            report, cluster = await scan.scan(api, settings, request)
         approvals = None
         if settings.interactive and not settings.dry_run:
             approvals = await review(api, report, cluster)
-            plan.narrowed(report, cluster, settings.request, approvals)
+            plan.narrowed(report, cluster, request, approvals)
         del cluster
         return await carry_out(api, report, approvals, words=words)
 
 
-async def _fleet(settings: Settings, words: Sequence[str]) -> Exit:
+async def _fleet(settings: Settings, request: Request, words: Sequence[str]) -> Exit:
 
     if not settings.dry_run:
         raise InputError(
             "deleting works on one cluster at a time; add --dry-run, give one --context, or use olm-gc plan"
         )
     with terminal.progress("Reading the clusters"):
-        reports = await scan.scan_fleet(settings, settings.request)
+        reports = await scan.scan_fleet(settings, request)
     terminal.show_data(fleet_document(reports, words), settings.output)
     return fleet.worst(report.status for report in reports)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from olm_gc.commands import scan
 from olm_gc.judge.explanation import explaining
+from olm_gc.judge.packages import programs
 from olm_gc.judge.reads.evidence import Evidence, UncheckedError
 from olm_gc.judge.removal import cascade
 from olm_gc.model.errors import UserError
@@ -20,7 +21,7 @@ async def preview(source: Source, report: Report, package: str) -> None:
     request = explaining(report.settings.policy, report.settings.timing._replace(grace_ends=no_grace))
     before = await read_cluster(
         source,
-        replace(request, selection=request.selection._replace(operators=(package,))),
+        replace(request, selection=request.selection._replace(operators=(package,)), of_installed=True),
         every_workload=True,
     )
     await read_into(before, source, cascade.FOLLOWED)
@@ -28,7 +29,10 @@ async def preview(source: Source, report: Report, package: str) -> None:
     scan.fill(now, before, request)
     scan.check_packages([package], now)
     try:
-        report.removed = cascade.removed_with(package, Evidence(before, request))
+        evidence = Evidence(before, request)
+        report.removed = cascade.removed_with(package, evidence)
+        # Without its CSV, only this still tells which program is the operator's.
+        before.ledger = replace(before.ledger, programs=programs.to_remember(evidence))
     except UncheckedError as gap:
         raise UserError(f"the uninstall cannot be previewed: {gap.problem.message}") from None
     if not report.removed:
@@ -41,7 +45,7 @@ async def preview(source: Source, report: Report, package: str) -> None:
         named = entry.attribution is not None and package in entry.attribution.packages
         return named or entry.obj.ref not in listed_already
 
-    listed_already = {each.obj.ref for each in now.entries}
+    listed_already = {finding.obj.ref for finding in now.entries}
     report.entries = list(filter(is_its_own, report.entries))
-    report.operators = [each for each in report.operators if each.package == package]
+    report.operators = [operator for operator in report.operators if operator.package == package]
     report.previewed = package

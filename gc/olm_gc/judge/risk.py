@@ -99,7 +99,7 @@ def _of_scc(constraints: scc.SecurityContextConstraints, evidence: Evidence) -> 
     if gone := [account.path for account in missing_accounts(constraints.accounts(), evidence)]:
         return Risk(Level.HIGH, f"whoever can create {series(gone, 2)} can {can}")
     everyone = _everyone((*(constraints.groups or ()), *(constraints.users or ())))
-    return Risk(Level.HIGH, f"{everyone} can {can}") if everyone else None
+    return Risk(Level.HIGH, f"{everyone} can {can}", everyone=True) if everyone else None
 
 
 def missing_accounts(accounts: Iterable[Ref], evidence: Evidence) -> list[Ref]:
@@ -118,7 +118,7 @@ def _of_binding(binding: Binding, evidence: Evidence) -> Risk:
     can = series(powers, 3) if powers else f"use {binding.role}"
     can += f" in {binding.namespace}" if binding.namespace else ""
     if powers and (everyone := _everyone(person.name for person in binding.people)):
-        return Risk(Level.HIGH, f"{everyone} can {can}")
+        return Risk(Level.HIGH, f"{everyone} can {can}", everyone=True)
     if gone := [each.path for each in binding.all_accounts if not evidence.exists(each)]:
         return Risk(Level.HIGH if powers else Level.MEDIUM, f"whoever can create {series(gone, 2)} can {can}")
     holders = series([ref.path for ref in (*binding.accounts, *binding.people)], 2)

@@ -187,6 +187,8 @@ class Level(StrEnum):
 class Risk(NamedTuple):
     level: Level
     message: str
+    # Whether every user or every account can use it now, which is the worst of all.
+    everyone: bool = False
 
 
 class Action(StrEnum):

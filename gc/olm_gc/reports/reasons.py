@@ -17,6 +17,8 @@ _WHY: dict[str, str] = {
     Reason.REPORT_ONLY: "Found by a rule of --marks that only reports.",
     Reason.LEDGER_LOST: "The worker's ledger was lost, and an installed operator may be the owner.",
     Reason.UNFOLLOWED_REFERENCE: "Kubernetes does not follow the ownerReference.",
+    Reason.OTHER_MAKER: "Perhaps not made by OLM. Decide with olm-gc sweep --interactive.",
+    Reason.NOT_SEEN: "A list that a check needs was refused. -o wide names the right.",
     Reason.INSTALL_PENDING: "The operator is being installed.",
     Reason.PACKAGE_INSTALLED: "Needed or shipped by an installed operator.",
     Reason.WORKLOAD_RUNNING: "A workload of the operator still runs.",
@@ -35,7 +37,7 @@ _WHY: dict[str, str] = {
     Reason.BACKEND_GONE: "The backend is gone.",
     Reason.ACCOUNT_GONE: "Rights for an account that does not exist.",
     Reason.STUCK_ON_FINALIZER: "Stuck on a finalizer that no operator will remove.",
-    "operator-made": "Made by the operator itself. A purge takes the proven, or with --include-likely all.",
+    Reason.OPERATOR_MADE: "A purge deletes the proven ones, and the others with --include-likely.",
 }
 _OCCUPIED, _UNCOUNTED, _ORPHAN = "occupied", "uncounted", "orphan"
 
@@ -48,8 +50,8 @@ def _cause(entry: Entry, document: Document) -> str:
             return _UNCOUNTED
     if entry.verdict is Verdict.ORPHAN:
         return _ORPHAN
-    # Outside a purge, what objects to an Operator object is mostly what the purge would delete first.
-    telling = document.chooses or entry.kind != kinds.OPERATOR.name
+    # Outside a purge, what objects to these is mostly what the purge would delete first.
+    telling = document.chooses or entry.reason not in (Reason.OPERATOR_LEFT, Reason.OPERATOR_MADE)
     if entry.verdict is Verdict.REMAINS and entry.objections and telling:
         return entry.objections[0].reason
     return entry.reason

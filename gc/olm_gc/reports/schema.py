@@ -15,11 +15,10 @@ from msgspec import UNSET, UnsetType
 from olm_gc.model import kinds
 from olm_gc.model.errors import InputError
 from olm_gc.model.findings import INVENTORY, Action, Finding, Level, Reason, Verdict
-from olm_gc.model.objects import Binding, Obj, Ref
+from olm_gc.model.objects import Ref
 from olm_gc.model.text import sentence
 
 SCHEMA = 1
-_EVERYONE = {"system:authenticated", "system:unauthenticated", "system:serviceaccounts"}
 
 
 class Struct(msgspec.Struct, rename="camel", gc=False):
@@ -55,11 +54,6 @@ class Command(Struct):
     destroys: str | None = None
 
 
-def _grants_everyone(obj: Obj) -> bool:
-    groups = (ref.name for ref in obj.people if ref.kind == "Group") if isinstance(obj, Binding) else ()
-    return not _EVERYONE.isdisjoint(groups)
-
-
 class Entry(Named, kw_only=True):
     """One object of `findings`, `remains`, `broken` or `removed`."""
 
@@ -79,7 +73,7 @@ class Entry(Named, kw_only=True):
     package_evidence: str | None = None
     risk: Level = Level.LOW
     risk_message: str = ""
-    # Whether it grants its rights to every user or every account.
+    # Whether it grants a strong right to every user or every account.
     grants_everyone: bool | UnsetType = UNSET
     objections: list[Objection] = []
     next_step: str | UnsetType | None = UNSET
@@ -113,7 +107,7 @@ class Entry(Named, kw_only=True):
             package_evidence=attribution and sentence(attribution.evidence),
             risk=finding.risk.level,
             risk_message=finding.risk.message,
-            grants_everyone=_grants_everyone(obj) or UNSET,
+            grants_everyone=finding.risk.everyone or UNSET,
             objections=[Objection(cause.reason, cause.by, cause.message) for cause in finding.objections],
             next_step=advice.next_step if advice else UNSET,
             commands=[Command(step.command, step.destroys) for step in advice.commands] if advice else UNSET,
@@ -208,7 +202,9 @@ class NotSeen(Struct):
 
     @property
     def cause(self) -> str:
-        return f"there is no right to {self.right}" if self.right else f"{self.resource} could not be listed"
+        return (
+            f"there is no right to {self.right}" if self.right else f"{self.resource} could not all be read"
+        )
 
 
 class Preview(Struct):
@@ -271,7 +267,7 @@ class Document(Struct, kw_only=True):
         # Counted again when it is read, so that they agree with the entries of an edited file.
         entries, deleted = self.entries, self.deleted
         self.totals = Totals(
-            leftovers=sum(entry.action is not Action.DELETED for entry in entries),
+            leftovers=len(self.leftovers),
             deleted=len(deleted),
             went_along=sum(obj.roles or 0 for obj in deleted if isinstance(obj, Entry)),
             failed=sum(obj.action is Action.FAILED for obj in (*entries, *self.uninstalled)),
@@ -281,6 +277,17 @@ class Document(Struct, kw_only=True):
     @property
     def entries(self) -> list[Entry]:
         return [*self.findings, *self.remains, *self.broken]
+
+    @property
+    def leftovers(self) -> list[Entry]:
+        """Without what was deleted, and what an installed operator made and may still need."""
+        installed = {operator.package for operator in self.operators if operator.state == "installed"}
+        return [
+            entry
+            for entry in self.entries
+            if entry.action is not Action.DELETED
+            and not (entry.reason == Reason.OPERATOR_MADE and entry.package in installed)
+        ]
 
     @property
     def uninstalled(self) -> list[Entry | Operand]:

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from olm_gc.model.findings import Action, Level, Reason
+from olm_gc.model.findings import Action, Level, Reason, Verdict
 from olm_gc.model.objects import Ref
 from olm_gc.model.text import counted, sentence, series
 from olm_gc.reports import words
 from olm_gc.reports.schema import Document, Entry, Fleet, Operand
-from olm_gc.reports.summary import OPERATOR_MADE, selected, tally
+from olm_gc.reports.summary import selected, tally
 
 REMOVED = "Removed by the uninstall itself"
 UNUSED = "No longer used by any operator. olm-gc never deletes these"
@@ -42,7 +42,12 @@ def details(entry: Entry, *, full: bool = True) -> Iterator[Detail]:
     if (
         evidence
         and evidence.lower().rstrip(".") not in entry.message.lower()
-        and (full or entry.attribution == "likely" or entry.reason == OPERATOR_MADE)
+        and (
+            full
+            or entry.attribution == "likely"
+            or entry.reason == Reason.OPERATOR_MADE
+            or entry.verdict is Verdict.BROKEN
+        )
     ):
         yield Detail(f"Package ({entry.attribution})", evidence)
     if entry.risk_message and entry.risk is not Level.LOW and (full or entry.action is not Action.DELETED):
@@ -99,14 +104,16 @@ def headline(documents: Sequence[Document]) -> str:
         if any(document.not_seen for document in documents):
             return f"Nothing found in what {'could be seen' if documents[0].cluster else 'the dump holds'}."
         return "Nothing to delete." if documents[0].command == "apply" else "No leftovers."
-    gone = sum(entry.action is Action.DELETED for entry in entries)
-    entries = [entry for entry in entries if entry.action is not Action.DELETED]
+    gone = sum(document.totals.deleted for document in documents)
+    listed, entries = len(entries), [entry for document in documents for entry in document.leftovers]
+    made = listed - gone - len(entries)
     packages = {entry.package for entry in entries if entry.package}
     unowned = sum(not entry.package for entry in entries)
     whose = f" of {counted(len(packages), 'operator')}" if packages else ""
     rest = f", {unowned} of them of no known operator" if packages and unowned else ""
+    besides = f" The installed operator also made {counted(made, 'object')} itself." if made else ""
     done = f"{gone} deleted. " if gone else ""
-    return f"{done}{counted(len(entries), 'leftover')}{whose}{rest}."
+    return f"{done}{counted(len(entries), 'leftover')}{whose}{rest}.{besides}"
 
 
 def _of_uninstall(document: Document, package: str) -> str:
@@ -133,7 +140,7 @@ def totals(document: Document) -> str:
     elif document.command == "verify" or not (document.entries or counts.deleted or counts.skipped):
         text = headline([document])
     else:
-        left = [entry for entry in document.entries if entry.action is not Action.DELETED]
+        left = document.leftovers
         text = f"{counted(counts.leftovers, 'leftover')}{': ' if left else ''}{tally(left)}."
         if counts.deleted:
             text = f"{words.deleted(counts.deleted, counts.went_along)}. {text}"

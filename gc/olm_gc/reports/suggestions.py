@@ -58,7 +58,7 @@ def _looking(document: Document, settings: Settings) -> Suggestion | None:
         )
     if document.cluster and not document.saw_all:
         return Suggestion("To see what olm-gc lacks", lines.arguments(settings, "doctor", judging=False))
-    if staying := [entry for entry in document.entries if entry.verdict is not Verdict.ORPHAN]:
+    if staying := [entry for entry in document.leftovers if entry.verdict is not Verdict.ORPHAN]:
         worst = min(staying, key=summary.severity).ref
         explain = lines.arguments(settings, "explain", f"{worst.kind}/{worst.path}", *files)
         return Suggestion("To see why one stays", explain)

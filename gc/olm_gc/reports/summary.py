@@ -13,7 +13,6 @@ from olm_gc.model.text import sentence, series
 from olm_gc.reports import words
 from olm_gc.reports.schema import Document, Entry, Fleet, Operator, Unused
 
-OPERATOR_MADE = "operator-made"
 NO_OPERATOR = "no known operator"
 _STATES: dict[str, int] = {state: rank for rank, state in enumerate(("deleted", "failed", *Verdict))}
 _LEVELS = {level: rank for rank, level in enumerate(Level)}
@@ -45,7 +44,9 @@ def _counted_as(entry: Entry) -> tuple[int, str, str]:
     rank = _STATES.get(entry.state, len(_STATES))
     if entry.state != Verdict.REMAINS:
         return rank, entry.state, ""
-    return (rank, OPERATOR_MADE, "") if entry.reason == OPERATOR_MADE else (rank, "", entry.kind)
+    return (
+        (rank, Reason.OPERATOR_MADE, "") if entry.reason == Reason.OPERATOR_MADE else (rank, "", entry.kind)
+    )
 
 
 def tally(entries: Iterable[Entry]) -> str:

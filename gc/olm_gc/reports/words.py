@@ -1,6 +1,7 @@
 """The words in which every command, metric and page counts. Each has one meaning.
 
-leftover     an object that a report lists and that still exists, whatever its verdict
+leftover     an object that a report lists and that still exists, whatever its verdict;
+             what an installed operator made itself is none
 finding      a leftover whose verdict is orphan, held, suspect or unknown
 orphan       a leftover with that verdict, and no other
 deleted      olm-gc's own DELETE removed it; what somebody else removed first is skipped
