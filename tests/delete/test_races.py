@@ -101,12 +101,12 @@ def test_a_closed_pipe_cuts_no_deletion_short(cluster, cli):
 
 
 def test_a_sweep_beside_a_worker_counts_only_what_it_deleted_itself(cluster, cli, proxy):
-    ours, theirs = build.grant("ours")[:2], build.grant("theirs")[:2]
+    ours, theirs = build.grant("ours")[:1], build.grant("theirs")[1:2]
     cluster.load([*build.base(), *ours, *theirs])
     workers = []
 
     def let_the_worker_go_first(_):
-        workers.append(cli.worker("--exclude=ours").leading())
+        workers.append(cli.worker("--reap-kinds=clusterrolebindings").leading())
         workers[0].until(lambda: not build.names(theirs) & cluster.names())
 
     proxy.on(let_the_worker_go_first, "delete", times=1, when=lambda request: request.name == "theirs")
@@ -117,7 +117,7 @@ def test_a_sweep_beside_a_worker_counts_only_what_it_deleted_itself(cluster, cli
     assert set(map(cases.name_of, report["skipped"])) == build.names(theirs)
     history = cli("history", "-o", "json").json
     by_command = sorted((record["command"], record["name"]) for record in history["deletions"])
-    assert by_command == [("sweep", "ours")] * 2 + [("worker", "theirs")] * 2
+    assert by_command == [("sweep", "ours"), ("worker", "theirs")]
 
 
 async def test_signals_reach_every_deletion_without_the_loops_own_handlers(monkeypatch):

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from olm_gc.judge.reads import permissions
 from tests.support import build, cases
 from tests.support.cluster import wait_for
 
@@ -74,3 +75,36 @@ def test_tokens_in_use_survive_with_or_without_the_right_to_list_them(cluster, c
     assert accepted
     assert all(each.startswith("application/json;as=PartialObjectMetadata") for each in accepted)
     assert data not in result.text + snapshot
+
+
+def with_pull_secret(name, **fields):
+    """An operator's account, and the Secret that OpenShift 4.16 and later generate for it."""
+    secret_name = f"{name}-dockercfg-x7k2p"
+    annotations = {"openshift.io/internal-registry-pull-secret-ref": secret_name}
+    account = build.account(name, labels=build.owned(), annotations=annotations)
+    fields |= {"type": "kubernetes.io/dockercfg", "stringData": {".dockercfg": "{}"}}
+    return account, owned_by(account, build.obj("v1", "Secret", secret_name, "ops", **fields))
+
+
+def test_an_accounts_generated_pull_secret_goes_with_it_and_nothing_else_does(cluster, cli, proxy):
+    plain, unanswered = with_pull_secret("plain"), with_pull_secret("unanswered")
+    pinned = with_pull_secret("pinned", labels={"olm-gc/keep": "true"})
+    pointing = with_pull_secret("pointing")
+    del pointing[1]["metadata"]["ownerReferences"]
+    dependent = owned_by(plain[0], build.obj("v1", "ConfigMap", "c", "ops"))
+    cluster.load([*build.base(), *plain, *unanswered, *pinned, *pointing, dependent])
+    cluster.start_controllers()
+
+    refused = cli.sweep(kubeconfig=cluster.restricted(needs=(*permissions.TO_REAP, permissions.FOR_TOKENS)))
+    assert (refused.returncode, "would be stranded" in refused.stdout) == (1, True)
+    assert all(map(cluster.client.get, (*plain, *unanswered)))
+
+    def lose_the_answer(exchange):
+        exchange.upstream().close()
+        exchange.reset()
+
+    proxy.on(lose_the_answer, "delete", times=1, when=lambda request: request.name == "unanswered")
+    assert cli.sweep(kubeconfig=proxy.kubeconfig).returncode == 0
+
+    wait_for(lambda: not any(map(cluster.client.get, (*plain, *unanswered, pinned[0], pointing[0]))))
+    assert all(map(cluster.client.get, (dependent, pinned[1], pointing[1])))

@@ -9,6 +9,7 @@ import anyio
 from olm_gc.commands.journal import Journal, Tell, heed_breaker
 from olm_gc.delete.crd_watch import CrdWatches, crd_watches
 from olm_gc.delete.deleter import Deleter
+from olm_gc.delete.pull_secrets import PullSecrets
 from olm_gc.delete.requested import BeforeBatch, Objection, Requested, Target, read_targets
 from olm_gc.delete.signals import on_interrupt
 from olm_gc.delete.verify import Verifier
@@ -90,6 +91,7 @@ class Deletion:
 
     async def delete_leftovers(self, report: Report, approvals: Mapping[str, Approval] | None) -> None:
         """Delete the report's deletable entries and write the outcomes into it, also after Ctrl-C."""
+        pull_secrets = PullSecrets(self._api, self._journal.warn)
         verifier = Verifier(
             self._api,
             report.settings.policy,
@@ -98,11 +100,13 @@ class Deletion:
             approvals or {},
             exact=approvals is not None,
             crds=self._crds,
+            pull_secrets=pull_secrets,
         )
         deleter = Deleter(verifier, self._journal, self._settings.qps)
         try:
             await deleter.delete(report.deletable)
         finally:
+            await pull_secrets.follow_the_rest()
             report.record(deleter.outcomes)
             spared = (outcome for outcome in deleter.outcomes.values() if outcome.action is Action.NONE)
             report.skipped += ((outcome.obj.ref, outcome.note) for outcome in spared)

@@ -7,6 +7,7 @@ import anyio
 
 from olm_gc.backup.backup_format import Saved
 from olm_gc.delete.crd_watch import CrdWatches
+from olm_gc.delete.pull_secrets import PullSecrets
 from olm_gc.delete.reading import CHANGED, GONE, Dropped, Reading, is_evidence
 from olm_gc.delete.recheck import Cached, Recheck
 from olm_gc.judge.reads.evidence import Evidence, grouped
@@ -30,13 +31,12 @@ _READING_LIFE_READS = 10
 
 
 class _Judged(Reading):
-    def __init__(
-        self, source: LiveSource, recheck: Recheck, good_until: float, crds: CrdWatches | None
-    ) -> None:
+    def __init__(self, verifier: "Verifier", source: LiveSource, recheck: Recheck, good_until: float) -> None:
         super().__init__(good_until)
         self._source = source
         self._recheck = recheck
-        self._crds = crds
+        self._crds = verifier.crds
+        self._pull_secrets = verifier.pull_secrets
 
     def wave(self, finding: Finding) -> int:
         """A CRD that the operator made is known as its own only through OLM's CRDs, so it goes first."""
@@ -52,6 +52,8 @@ class _Judged(Reading):
     async def prepare(self, finding: Finding) -> None:
         if finding.obj.kind == kinds.CRD.name:
             await self._crd_watches.count_and_watch(self.saved[finding.obj.uid][0])
+        elif finding.obj.kind == kinds.SERVICE_ACCOUNT.name and self._pull_secrets:
+            await self._pull_secrets.note(finding.obj)
 
     @property
     def _crd_watches(self) -> CrdWatches:
@@ -66,6 +68,8 @@ class _Judged(Reading):
         assert isinstance(endpoint, Endpoint), "it was just listed from there"
         # Orphan propagation deletes nothing else, whatever refers to the object.
         finalizers = await self._source.api.delete(endpoint, obj, "Orphan")
+        if self._pull_secrets:
+            await self._pull_secrets.follow(obj.uid)
         return [finalizer for finalizer in finalizers if finalizer != ORPHAN_FINALIZER]
 
 
@@ -93,7 +97,9 @@ class Verifier:
     # Whether any change at all to an object voids its nomination, as after a review.
     exact: bool = False
     cached: Cached = lambda _: None
+    # The worker has neither, as it deletes no CRD and no Secret.
     crds: CrdWatches | None = None
+    pull_secrets: PullSecrets | None = None
 
     async def verify(self, nominees: Mapping[str, Finding]) -> Reading:
         async def load_state() -> StoredState:
@@ -119,7 +125,7 @@ class Verifier:
         took = anyio.current_time() - began
         good_until = began + max(_READING_LIFE, _READING_LIFE_READS * took)
         recheck = Recheck(source, cluster, request, took, self.cached)
-        reading = _Judged(source, recheck, good_until, self.crds)
+        reading = _Judged(self, source, recheck, good_until)
         findings = self._judge_unchanged(nominees, cluster, request, only, reading)
         unchecked: list[Problem] = []
         for uid in only:

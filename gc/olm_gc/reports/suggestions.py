@@ -69,7 +69,9 @@ def _purging(document: Document, settings: Settings) -> Iterator[Suggestion]:
     uninstalled = {operator.package for operator in document.operators if operator.state == "uninstalled"}
     packages = sorted(uninstalled & {entry.package or "" for entry in document.remains})
     if packages:
-        narrowed = len(packages) == 1 or settings.operator or settings.owner
-        which = packages if narrowed else ["--all-uninstalled"]
-        purge = lines.arguments(settings, "purge", *which, "--dry-run")
-        yield Suggestion("To see what a purge would delete", purge)
+        if settings.operator or settings.owner:
+            purge = lines.arguments(settings, "purge", *packages, "--dry-run")
+            yield Suggestion("To see what a purge would delete", purge)
+        else:
+            plan = lines.arguments(settings, "plan", "plan.json")
+            yield Suggestion("To plan the whole clean-up, empty CRDs too", plan)
