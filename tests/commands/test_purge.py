@@ -1,7 +1,12 @@
 """`purge` finishes an uninstall, and deletes a CRD only while nothing can be lost by it."""
 
+import json
+
 import pytest
 
+from olm_gc.judge.reads import permissions
+from olm_gc.model.kinds import Kind
+from olm_gc.model.objects import Obj
 from tests.support import build, cases
 from tests.support.cluster import wait_for
 
@@ -103,3 +108,71 @@ def test_sweeps_leave_what_remains_and_old_roles_still_give_a_complete_report(cl
     assert [each["instances"] for each in report["remains"]] == [None]
     assert cases.orphans(cli.report()) == {"ServiceAccount/ops/gone"}, "its tokens could not be listed"
     assert all(exist(cluster, CRD, OPERATOR))
+
+
+def test_a_missing_right_stops_a_purge_before_it_begins(cluster, cli, left):
+    list_all = permissions.Need(Kind("Any", "*", "*", Obj), "list", "")
+    kubeconfig = cluster.restricted(needs=(*permissions.TO_REAP, list_all))
+    result = purge(cli, "gone", kubeconfig=kubeconfig)
+    assert result.returncode == 1
+    for right in ("delete customresourcedefinitions", "delete operators", "watch things.gone.example.com"):
+        assert right in result.stderr
+    assert all(exist(cluster, *LEFT))
+
+
+def test_the_evidence_stays_while_anything_else_of_the_package_fails(cluster, cli, proxy, left):
+    proxy.on(lambda exchange: exchange.status(403), "delete", "serviceaccounts")
+    result = purge(cli, "gone", kubeconfig=proxy.kubeconfig)
+    assert (result.returncode, exist(cluster, CRD, OPERATOR)) == (1, [True, True])
+    assert all("it goes last" in skipped["note"] for skipped in result.json["skipped"])
+    assert len(result.json["skipped"]) == 2
+
+
+@pytest.mark.controllers
+def test_one_run_finishes_and_the_unused_namespace_stays_listed(cluster, cli):
+    group = build.obj("operators.coreos.com/v1", "OperatorGroup", "og", "ops")
+    rules = [{"apiGroups": ["gone.example.com"], "resources": ["things"], "verbs": ["get"]}]
+    labels = build.owned() | {"rbac.authorization.k8s.io/aggregate-to-view": "true"}
+    aggregated = build.role("thing-viewer", rules, labels=labels)
+    cluster.load([*build.base(), *LEFT, group, aggregated])
+    cluster.start_controllers()
+
+    assert purge(cli, "gone").returncode == 0
+
+    wait_for(lambda: not any(exist(cluster, *LEFT, aggregated)))
+    (operator,) = cli("operators", "gone", "-o", "json").json["operators"]
+    assert set(map(cases.name_of, operator["unused"])) == {"Namespace/ops", "OperatorGroup/ops/og"}
+
+
+@pytest.mark.controllers
+def test_what_the_operator_made_goes_by_its_attribution_and_comes_back(cluster, cli):
+    of_a_thing = {
+        "operator-sdk/primary-resource": "ops/one",
+        "operator-sdk/primary-resource-type": "Thing.gone.example.com",
+    }
+    managed = {"app.kubernetes.io/managed-by": "gone"}
+    proven = [
+        build.role("operand", annotations=of_a_thing),
+        build.binding("operand", "operand", "ops/missing", annotations=of_a_thing),
+        build.obj("storage.k8s.io/v1", "StorageClass", "fast", provisioner="x.io", annotations=of_a_thing),
+    ]
+    likely = build.obj("storage.k8s.io/v1", "CSIDriver", "gone.example.com", spec={}, labels=managed)
+    client = build.obj("oauth.openshift.io/v1", "OAuthClient", "console", annotations=of_a_thing)
+    oauth = build.crd("OAuthClient", "oauth.openshift.io", scope="Cluster")
+    cluster.load([*build.base(), CRD, OPERATOR, oauth, *proven, likely, client])
+    cluster.start_controllers()
+
+    assert cli.sweep().json["totals"]["deleted"] == 0
+    assert purge(cli, "gone").returncode == 0
+    wait_for(lambda: not any(exist(cluster, *proven)))
+    assert all(exist(cluster, likely, client, CRD))
+
+    plan = purge(cli, "gone", "--include-likely", "--dry-run").json
+    listed = cases.findings(plan, "remains")[cases.name_of(client)]
+    assert listed["uid"] not in plan["toDelete"]
+    listed["approved"] = True
+    assert cli("apply", "-", "--yes", stdin=json.dumps(plan).encode()).returncode == 0
+    wait_for(lambda: not any(exist(cluster, likely, client)), 45)
+
+    assert cli("restore", cli.backups, "--yes").returncode == 0
+    assert all(exist(cluster, *proven, likely, client))

@@ -92,8 +92,18 @@ def test_an_accounts_generated_pull_secret_goes_with_it_and_nothing_else_does(cl
     pointing = with_pull_secret("pointing")
     del pointing[1]["metadata"]["ownerReferences"]
     dependent = owned_by(plain[0], build.obj("v1", "ConfigMap", "c", "ops"))
-    cluster.load([*build.base(), *plain, *unanswered, *pinned, *pointing, dependent])
+    cluster.load([*build.base(), *plain, *unanswered, *pinned, *pointing])
+    plain_grant, ordinary = (
+        build.grant("plain", "gone.v1.0.0")[:2],
+        build.account("ordinary", labels=build.owned()),
+    )
+    cluster.add(dependent, *plain_grant, ordinary)
     cluster.start_controllers()
+
+    worker = cli.worker("--unseen-token-grace=0s", kubeconfig=cluster.restricted()).leading()
+    worker.until(lambda: not build.names([*plain_grant, ordinary]) & cluster.names())
+    worker.stop()
+    assert all(map(cluster.client.get, plain))
 
     refused = cli.sweep(kubeconfig=cluster.restricted(needs=(*permissions.TO_REAP, permissions.FOR_TOKENS)))
     assert (refused.returncode, "would be stranded" in refused.stdout) == (1, True)

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from olm_gc.cli import terminal
-from olm_gc.commands import deletion
+from olm_gc.commands import deletion, left_by
 from olm_gc.commands.journal import Tell
 from olm_gc.delete.hooks import audit
+from olm_gc.judge import marks
 from olm_gc.kube.api import Api
 from olm_gc.model.errors import Exit, UserError
 from olm_gc.model.findings import Finding
@@ -17,6 +18,7 @@ from olm_gc.model.text import counted
 from olm_gc.reports import formats
 from olm_gc.reports.formats import table, wide
 from olm_gc.reports.report import Report
+from olm_gc.reports.words import kinds_of
 
 
 def finish(report: Report, *, words: Sequence[str] = ("sweep",), plan_shown: bool = False) -> Exit:
@@ -50,6 +52,8 @@ async def carry_out(
     # A script that asked for data gets it in the report, and keeps stderr for logs.
     if for_people or sys.stderr.isatty() or not settings.yes:
         terminal.show(shown, err=not for_people)
+        if unused := left_by.to_note(report, approvals or {}):
+            terminal.note(f"To stay listed as unused, {kinds_of(unused)} will be annotated {marks.LEFT_BY}.")
     try:
         await deletion.check_allowed(api, report)
         if not settings.yes:

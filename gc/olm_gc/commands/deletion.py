@@ -6,6 +6,7 @@ from functools import partial
 
 import anyio
 
+from olm_gc.commands import left_by
 from olm_gc.commands.journal import Journal, Tell, heed_breaker
 from olm_gc.delete.crd_watch import CrdWatches, crd_watches
 from olm_gc.delete.deleter import Deleter
@@ -103,6 +104,8 @@ class Deletion:
             pull_secrets=pull_secrets,
         )
         deleter = Deleter(verifier, self._journal, self._settings.qps)
+        for warning in await left_by.note(self._api, report, approvals or {}):
+            self._journal.warn(warning)
         try:
             await deleter.delete(report.deletable)
         finally:

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import anyio
 
+from olm_gc.judge import marks
 from olm_gc.judge.guards.protection import is_marked_to_keep
 from olm_gc.judge.reads.permissions import Need, Where
 from olm_gc.kube.api import Api, Query
@@ -18,7 +19,6 @@ from olm_gc.kube.errors import ApiError
 from olm_gc.model import kinds
 from olm_gc.model.objects import Obj
 
-PULL_SECRET = "openshift.io/internal-registry-pull-secret-ref"
 # Only their metadata is listed.
 _SECRETS = Endpoint.of(replace(kinds.SECRET, fields="type=kubernetes.io/dockercfg"))
 # How many seconds Kubernetes' garbage collector gets to release an account.
@@ -35,7 +35,7 @@ class PullSecrets:
 
     async def note(self, account: Obj) -> None:
         """Call it before the deletion, which erases the proof. Raises if the Secret would be stranded."""
-        name = account.annotations.get(PULL_SECRET)
+        name = account.annotations.get(marks.PULL_SECRET)
         secret = await self._find(_SECRETS, account.namespace, name) if name else None
         if not (secret and secret.references and _is_only_for(account, secret)):
             return

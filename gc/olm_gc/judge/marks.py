@@ -28,6 +28,8 @@ TOKEN_MAKER = "kubernetes.io/created-by"
 KEEP = "olm-gc/keep"
 # A purge notes its packages here, on the unused namespaces and OperatorGroups that it leaves.
 LEFT_BY = "olm-gc/left-by"
+# On an account, from OpenShift 4.16: the name of its generated pull Secret.
+PULL_SECRET = "openshift.io/internal-registry-pull-secret-ref"
 MANAGED_BY = "app.kubernetes.io/managed-by"
 ARGO_LABEL = "app.kubernetes.io/instance"
 ALONGSIDE = "operatorframework.io/installed-alongside-"

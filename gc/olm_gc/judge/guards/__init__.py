@@ -50,6 +50,7 @@ GUARDS: Mapping[AnyKind, tuple[Guard, ...]] = {
         accounts.account_used,
         accounts.secrets_used,
         accounts.tokens_seen,
+        accounts.pull_secret_stranded,
         accounts.named_by_scc,
         grants.bound,
     ),

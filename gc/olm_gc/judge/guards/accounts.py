@@ -98,6 +98,15 @@ def tokens_seen(candidate: Candidate) -> Causes:
     yield from ()
 
 
+@guard(Reason.NOT_SEEN)
+def pull_secret_stranded(candidate: Candidate) -> Causes:
+    """The worker may not delete that Secret by name, nor see what else a cascade would take."""
+    name = candidate.obj.annotations.get(marks.PULL_SECRET)
+    if name and candidate.evidence.request.by_worker:
+        secret = Ref(kinds.SECRET.name, candidate.obj.namespace, name)
+        yield secret, f"the worker would strand its pull {secret}; olm-gc sweep deletes both"
+
+
 @indexed
 def _sccs_naming(evidence: Evidence) -> dict[Ref, list[Ref]]:
     return grouped((named, scc.ref) for scc in evidence.all(kinds.SCC) for named in scc.accounts())

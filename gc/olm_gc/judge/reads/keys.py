@@ -24,7 +24,7 @@ _OWN_KEYS = (
     *(marks.MANAGED, marks.OWNER, marks.OWNER_KIND, marks.OWNER_NAMESPACE),
     *(marks.EXTENSION_KIND, marks.EXTENSION_NAME, marks.EXTENSION_PACKAGE),
     *(marks.SDK_RESOURCE, marks.SDK_TYPE, marks.TOKEN_ACCOUNT, marks.TOKEN_LAST_USED, marks.TOKEN_MAKER),
-    *(marks.KEEP, marks.LEFT_BY, marks.ARGO_LABEL, COPIED_FROM, OPERATOR_NAMESPACE),
+    *(marks.KEEP, marks.LEFT_BY, marks.PULL_SECRET, marks.ARGO_LABEL, COPIED_FROM, OPERATOR_NAMESPACE),
     *writers.CLOUD_IDENTITIES,
     *(key for collectable in COLLECTABLES for key in collectable.annotations),
     *(f"{prefix}*" for prefix in (*marks.MAKERS, marks.ALONGSIDE)),
