@@ -82,7 +82,7 @@ class _FleetApply:
             count = sum(len(self._reports[context].deletable) for context in ready)
             if not settings.yes:
                 self._confirm(f"Delete {counted(count, 'object')} from {counted(len(ready), 'cluster')}?")
-            with deleting.progress(settings, count) as tell, on_interrupt(self._interrupt):
+            with deleting.progress(settings, count) as (tell, _), on_interrupt(self._interrupt):
                 for visit in await fleet.visit(settings, partial(self._delete, tell), ready):
                     self._reports[visit.context].error = self._reports[visit.context].error or visit.error
         terminal.show_data(self._document(), settings.output)

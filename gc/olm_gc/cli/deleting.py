@@ -1,7 +1,7 @@
 """What `sweep`, `apply` and `purge` share: show the plan, ask, delete, and say what happened."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from olm_gc.cli import terminal
@@ -18,6 +18,7 @@ from olm_gc.model.text import counted
 from olm_gc.reports import formats
 from olm_gc.reports.formats import table, wide
 from olm_gc.reports.report import Report
+from olm_gc.reports.schema import Document
 from olm_gc.reports.words import kinds_of
 
 
@@ -37,6 +38,26 @@ def finish(report: Report, *, words: Sequence[str] = ("sweep",), plan_shown: boo
     return report.status
 
 
+def _has_reader(settings: Settings) -> bool:
+    """A script that asked for data gets it in the report, and keeps stderr for logs."""
+    return settings.output in formats.TERMINAL or sys.stderr.isatty() or not settings.yes
+
+
+def show_plan(document: Document, settings: Settings) -> Sequence[str]:
+    """Returns the full list if only a summary was shown."""
+    full_list, for_people = list(wide.body(document)), settings.output in formats.TERMINAL
+    shown = full_list if settings.output == "wide" else table.screen(document)
+    if _has_reader(settings):
+        terminal.show(shown, err=not for_people)
+    return full_list if shown != full_list else ()
+
+
+def show_warnings(warnings: Sequence[str], settings: Settings) -> None:
+    """Those that came up after the plan was shown. Other formats hold them all."""
+    for warning in warnings if settings.output in formats.TERMINAL else ():
+        terminal.note(f"Warning: {warning}")
+
+
 async def carry_out(
     api: Api, report: Report, approvals: Mapping[str, Approval] | None, *, words: Sequence[str] = ("sweep",)
 ) -> Exit:
@@ -44,38 +65,33 @@ async def carry_out(
     if settings.dry_run or not count:
         return finish(report, words=words)
 
-    document, for_people = report.document(words), settings.output in formats.TERMINAL
+    document = report.document(words)
     if settings.interactive:
         document = document.only({finding.obj.uid for finding in report.deletable})
-    full_list = list(wide.body(document))
-    shown = full_list if settings.output == "wide" else table.screen(document)
-    # A script that asked for data gets it in the report, and keeps stderr for logs.
-    if for_people or sys.stderr.isatty() or not settings.yes:
-        terminal.show(shown, err=not for_people)
-        if unused := left_by.to_note(report, approvals or {}):
-            terminal.note(f"To stay listed as unused, {kinds_of(unused)} will be annotated {marks.LEFT_BY}.")
+    full_list = show_plan(document, settings)
+    if (unused := left_by.to_note(report, approvals or {})) and _has_reader(settings):
+        terminal.note(f"To stay listed as unused, {kinds_of(unused)} will be annotated {marks.LEFT_BY}.")
     try:
         await deletion.check_allowed(api, report)
         if not settings.yes:
             terminal.require_terminal("delete")
             question = f"Delete {counted(count, 'object')} from {api.context} ({api.server})?"
-            terminal.confirm(question, full_list if shown != full_list else ())
+            terminal.confirm(question, full_list)
     except UserError as error:
         report.error = str(error)
         return finish(report, words=words, plan_shown=True)
     warned = len(report.warnings)
-    with progress(settings, count) as tell:
+    with progress(settings, count) as (tell, _):
         plan = words[1] if words[0] == "apply" else ""
         async with deletion.begin(api, report, tell, command=words[0], plan=plan) as run:
             await run.delete_leftovers(report, approvals)
-    for warning in report.warnings[warned:] if for_people else ():
-        terminal.note(f"Warning: {warning}")
+    show_warnings(report.warnings[warned:], settings)
     return finish(report, words=words, plan_shown=True)
 
 
 @contextmanager
-def progress(settings: Settings, count: int) -> Iterator[Tell]:
-    """Count the deletions on a terminal, and log them elsewhere."""
+def progress(settings: Settings, count: int) -> Iterator[tuple[Tell, Callable[[str], None]]]:
+    """Count the deletions on a terminal, and log them elsewhere. The second function shows any other text."""
     with terminal.progress("Checking again and backing up") as update:
         done = 0
 
@@ -87,4 +103,4 @@ def progress(settings: Settings, count: int) -> Iterator[Tell]:
             if settings.log_format != "auto" or not sys.stderr.isatty():
                 audit(finding, backup)
 
-        yield tell
+        yield tell, update

@@ -36,6 +36,7 @@ COMMANDS = {
     "snapshot": "Write a dump to stdout, fit for a bug report.",
     "status": "Show what the worker is doing.",
     "sweep": "Find leftovers once, and delete the orphans.",
+    "uninstall": "Remove an installed operator, in the order that leaves the least.",
     "verify": "Exit 4 while any object of a saved preview exists.",
 }
 
@@ -45,6 +46,7 @@ Examples:
   olm-gc explain sa/ops/builder    see why one object is deleted or kept
   olm-gc plan plan.json            save all that can be cleaned up as a plan
   olm-gc apply plan.json           ask, back up, delete
+  olm-gc uninstall widget          remove an operator, and all that it would leave
   olm-gc demo                      try it on a throw-away cluster
 
 olm-gc COMMAND --help lists a command's options, such as --context and --kubeconfig. They are also

@@ -1,6 +1,6 @@
 """How every command deletes: the limits, one `Deletion`, and stopping in good order."""
 
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
 
@@ -19,6 +19,7 @@ from olm_gc.judge.reads.permissions import Need, Where
 from olm_gc.kube.api import Api
 from olm_gc.model import kinds
 from olm_gc.model.backends import Crd
+from olm_gc.model.cluster import StoredState
 from olm_gc.model.errors import UserError
 from olm_gc.model.findings import Action, Finding
 from olm_gc.model.kinds import AnyKind, Kind
@@ -90,14 +91,26 @@ class Deletion:
         self._journal = journal
         self._crds = crds
 
-    async def delete_leftovers(self, report: Report, approvals: Mapping[str, Approval] | None) -> None:
-        """Delete the report's deletable entries and write the outcomes into it, also after Ctrl-C."""
+    async def delete_leftovers(
+        self,
+        report: Report,
+        approvals: Mapping[str, Approval] | None,
+        remembered: Callable[[StoredState], StoredState] = lambda state: state,
+    ) -> None:
+        """Delete the report's deletable entries and write the outcomes into it, also after Ctrl-C.
+
+        `remembered` adds to the ledger what an uninstall saw before the operator went.
+        """
+
+        async def load_state() -> StoredState:
+            return remembered(await self._journal.load_state())
+
         pull_secrets = PullSecrets(self._api, self._journal.warn)
         verifier = Verifier(
             self._api,
             report.settings.policy,
             report.settings.timing,
-            self._journal.load_state,
+            load_state,
             approvals or {},
             exact=approvals is not None,
             crds=self._crds,

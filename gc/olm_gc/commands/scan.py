@@ -104,10 +104,10 @@ def check_packages(wanted: Sequence[str], *reports: Report) -> None:
     """Refuse a package of which no cluster has a trace, unless a read failed."""
     known = [package for report in reports for package in report.packages]
     for package in (name for name in wanted if name not in known and all(r.complete for r in reports)):
-        raise InputError(_unknown_package(package, known))
+        raise InputError(unknown_package(package, known))
 
 
-def _unknown_package(package: str, known: Sequence[str]) -> str:
+def unknown_package(package: str, known: Sequence[str]) -> str:
     near = nearest(package, known) or next((name for name in known if package in name), None)
     fix = f"did you mean {near!r}?" if near else "olm-gc operators lists those that it has"
     return f"the cluster has no trace of a package {package!r}; {fix}"

@@ -36,7 +36,7 @@ async def read_all(source: Source, wanted: Mapping[AnyKind, Scopes]) -> dict[Any
     return {kind: listings[kind] for kind in wanted}
 
 
-async def _add(cluster: Cluster, source: Source, wanted: Mapping[AnyKind, Scopes]) -> None:
+async def read_more(cluster: Cluster, source: Source, wanted: Mapping[AnyKind, Scopes]) -> None:
     for kind, listing in (await read_all(source, wanted)).items():
         earlier = cluster.listings.get(kind)
         cluster.listings[kind] = earlier.updated(listing) if earlier else listing
@@ -46,7 +46,7 @@ async def _add(cluster: Cluster, source: Source, wanted: Mapping[AnyKind, Scopes
 async def read_into(cluster: Cluster, source: Source, wanted: Collection[AnyKind]) -> None:
     """Read these kinds whole, unless they have been."""
     missing = (kind for kind in wanted if not cluster.listing(kind).covers(EVERYWHERE))
-    await _add(cluster, source, dict.fromkeys(missing, (EVERYWHERE,)))
+    await read_more(cluster, source, dict.fromkeys(missing, (EVERYWHERE,)))
 
 
 def distrust_unserved(cluster: Cluster) -> None:
@@ -71,7 +71,7 @@ async def read_cluster(
     cluster, plan = await source.begin(), ReadPlan(request, nominees)
     wanted = plan.first() | {kind: {EVERYWHERE} for kind in kinds.WORKLOADS if every_workload}
     while wanted:
-        await _add(cluster, source, wanted)
+        await read_more(cluster, source, wanted)
         wanted = plan.next(cluster)
     if not cluster.from_dump and request.inventory:
         await _forget_deleted_crds(cluster, source)

@@ -125,7 +125,9 @@ def _if_tied(obj: Obj) -> Obj | None:
     return obj if tied else None
 
 
-async def search_other_kinds(api: Api, discovery: Discovery) -> Listing[Any]:
+async def search_other_kinds(
+    api: Api, discovery: Discovery, keep: Callable[[Obj], Obj | None] = _if_tied
+) -> Listing[Any]:
     """One list of metadata for each served kind that the judge does not read anyway, where allowed."""
     if not await _may_list(api, _ANY_KIND, ""):
         return Listing(denied=frozenset({""}))
@@ -139,7 +141,7 @@ async def search_other_kinds(api: Api, discovery: Discovery) -> Listing[Any]:
 
     async def search(endpoint: Endpoint, *other_versions: Endpoint) -> list[Obj]:
         try:
-            return (await api.list(endpoint, Query(convert=_if_tied))).items
+            return (await api.list(endpoint, Query(convert=keep))).items
         except ApiError as error:
             if error.code == 403:
                 refused.append(endpoint.kind.resource)

@@ -79,14 +79,12 @@ class Package:
     def site(self, name, **fields):
         return build.obj(f"{self.group}/v1", "Site", name, **fields)
 
-    def requires(self, other):
-        required = {
-            "type": "olm.package.required",
-            "value": {"packageName": other.name, "versionRange": ">1"},
-        }
+    def requires(self, *others):
+        values = ({"packageName": other.name, "versionRange": ">=1.0.0"} for other in others)
+        required = [{"type": "olm.package.required", "value": value} for value in values]
         # Real ones are long, like this.
         provided = [{"type": "olm.gvk", "value": {"group": self.group, "kind": "Thing", "version": "v1"}}] * 9
-        properties = json.dumps({"properties": [*provided, required]})
+        properties = json.dumps({"properties": [*provided, *required]})
         self.csv["metadata"]["annotations"]["operatorframework.io/properties"] = properties
         return self
 

@@ -22,6 +22,8 @@ _CLEANED_UP = {
 }
 # OLM makes one of these for each CSV, under the CSV's name, and copies a CSV into each namespace it serves.
 _NAMED_AFTER_CSV = ("OperatorCondition", kinds.CSV.name)
+# These can take long to go, and nothing that the purge deletes waits for them.
+STORAGE = ("PersistentVolumeClaim", "PersistentVolume", kinds.NAMESPACE.name)
 
 
 class Removed(NamedTuple):
@@ -86,6 +88,13 @@ def dependents(
             resources = ", and every custom resource of it" if obj.kind == kinds.CRD.name else ""
             why = f"Kubernetes deletes it with {owner.kind} {owner.name}{resources}"
             yield Removed(obj, Reason.DELETED_BY_KUBERNETES, why)
+
+
+def is_settled(planned: Obj, now: Obj) -> bool:
+    """Whether a dependent is not worth waiting for. A finalizer may have released it from its owner."""
+    owners = {owner.uid for owner in now.references}
+    kept = not owners or not owners <= {owner.uid for owner in planned.references}
+    return kept or (now.terminating and now.kind in STORAGE)
 
 
 def removed_by(

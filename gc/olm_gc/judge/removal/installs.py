@@ -1,7 +1,7 @@
 """Each install of a package: the objects that make OLM keep it, and its CRDs."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from olm_gc.judge import marks
 from olm_gc.judge.packages.index import packages
@@ -12,16 +12,16 @@ from olm_gc.model.objects import Obj
 from olm_gc.model.olm import Csv, Extension, Subscription
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Install:
     """One package in one namespace. It has no objects once it has been removed."""
 
     package: str
     namespace: str
-    subscriptions: tuple[Subscription, ...] = ()
-    csvs: tuple[Csv, ...] = ()
-    extensions: tuple[Extension, ...] = ()
-    crds: tuple[Crd, ...] = ()
+    subscriptions: tuple[Subscription, ...] = field(default=(), compare=False)
+    csvs: tuple[Csv, ...] = field(default=(), compare=False)
+    extensions: tuple[Extension, ...] = field(default=(), compare=False)
+    crds: tuple[Crd, ...] = field(default=(), compare=False)
 
     @property
     def objects(self) -> tuple[Obj, ...]:

@@ -47,9 +47,7 @@ def claim_on(obj: Obj, evidence: Evidence) -> str:
 
 def _is_platforms(obj: Obj, evidence: Evidence) -> bool:
     """A release's annotation that a bundle has copied does not count."""
-    return protection.is_platforms_own(obj, evidence) and any(
-        _is_tools(by, obj) for by in _protections(obj, evidence)
-    )
+    return any(by != "name" for by, _ in protection.platforms.check(Candidate(obj, evidence)))
 
 
 def claims_on_install(install: Install, evidence: Evidence) -> Iterator[str]:
@@ -80,5 +78,5 @@ def other_owner(crd: Crd, install: Install, evidence: Evidence) -> str:
         return "the platform"
     if HELM_RELEASE in _protections(crd, evidence):
         return f"the Helm release {crd.mark(HELM_RELEASE)}"
-    others = (other for other in _owning_installs(evidence).get(crd.name, ()) if other is not install)
+    others = (other for other in _owning_installs(evidence).get(crd.name, ()) if other != install)
     return next(map(str, others), "")

@@ -1,6 +1,6 @@
 """What one uninstall removes before its purge, and the data that is at stake."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
@@ -14,6 +14,9 @@ from olm_gc.model import kinds
 from olm_gc.model.backends import Crd
 from olm_gc.model.objects import Obj
 from olm_gc.model.text import counted
+
+_HOLDING_DATA = {*cascade.STORAGE, "VolumeSnapshot", kinds.CRD.name, *(kind.name for kind in kinds.TOP_LEVEL)}
+_NUMEROUS = {kind.name for kind in kinds.NUMEROUS}
 
 
 class Operands(StrEnum):
@@ -43,6 +46,17 @@ class Operand(NamedTuple):
     # What Kubernetes deletes with it.
     owns: Sequence[Obj] = ()
 
+    @property
+    def at_stake(self) -> list[Obj]:
+        """What it owns that can hold data. An operator makes the rest again, such as Services."""
+        return [obj for obj in self.owns if self._can_hold_data(obj)]
+
+    def _can_hold_data(self, obj: Obj) -> bool:
+        if obj.kind in _NUMEROUS:
+            return any(owner.uid == self.obj.uid for owner in obj.references)
+        group = obj.api_version.rpartition("/")[0]
+        return obj.kind in _HOLDING_DATA or ("." in group and not group.endswith(".k8s.io"))
+
 
 @dataclass
 class Removal:
@@ -57,6 +71,8 @@ class Removal:
     spared: dict[Install, str] = field(default_factory=dict)
     # The installs' own objects, and what follows them or the operands.
     removed: Sequence[Removed] = ()
+    # What Kubernetes deletes once that install and those before it are gone.
+    awaited: dict[Install, list[Obj]] = field(default_factory=dict)
 
     @property
     def installs(self) -> list[Install]:
@@ -67,23 +83,25 @@ class Removal:
         return [operand for operand in self.operands if operand.deleted]
 
     @property
+    def requested(self) -> list[Obj]:
+        """What olm-gc itself deletes before the purge."""
+        parts = (obj for install in self.installs for obj in install.objects)
+        return [*(operand.obj for operand in self.deleted_operands), *parts]
+
+    def crds_of(self, install: Install) -> Sequence[Crd]:
+        return self.crds if install == self.install else install.crds
+
+    @property
     def objects(self) -> list[Obj]:
         """All that is gone before the purge begins."""
         return [*(operand.obj for operand in self.deleted_operands), *(entry.obj for entry in self.removed)]
 
 
-def crds_of(install: Install, evidence: Evidence) -> Iterator[Crd]:
-    """With those that its resources own, whose own resources would go with them.
-
-    Each CRD's resources must be read before the next is asked for.
-    """
-    by_owner = grouped((owner.uid, crd) for crd in evidence.all(kinds.CRD) for owner in crd.references)
-    found = {crd.name: crd for crd in install.crds}
-    waiting = list(found.values())
-    while waiting:
-        yield (crd := waiting.pop(0))
-        owned = [made for obj in instances(crd, evidence) for made in by_owner.get(obj.uid, ())]
-        waiting += [found.setdefault(made.name, made) for made in owned if made.name not in found]
+def crds_owned_by_resources(crds: Sequence[Crd], evidence: Evidence) -> list[Crd]:
+    """Further CRDs that the operator made. They go with their owners, and their own resources with them."""
+    uids = {obj.uid for crd in crds for obj in instances(crd, evidence)}
+    owned = (crd for crd in evidence.all(kinds.CRD) if any(owner.uid in uids for owner in crd.references))
+    return [crd for crd in owned if crd not in crds]
 
 
 def _owned_by(obj: Obj, by_owner: Mapping[str | None, list[Obj]]) -> list[Obj]:
@@ -126,7 +144,9 @@ def plan_removal(
 
     An interrupted run had `begun` with those dependencies, and has caused the UIDs in `gone` to go.
     """
-    crds = list(crds_of(install, evidence))
+    crds = list(install.crds)
+    while more := crds_owned_by_resources(crds, evidence):
+        crds += more
     shared = {crd.name: other for crd in crds if (other := owners.other_owner(crd, install, evidence))}
     removal = Removal(install, crds, shared)
     resources = [(obj, crd) for crd in crds for obj in instances(crd, evidence)]
@@ -147,4 +167,10 @@ def plan_removal(
             removal.dependencies.append(dependency)
     _add_dependencies(removal, emptied, choices, evidence)
     removal.removed = cascade.removed_by(removal.installs, objects, evidence, {*deleted, *gone})
+    gone = {*deleted, *gone}
+    for count, leaving in enumerate(removal.installs, 1):
+        gone.update(obj.uid for obj in leaving.objects)
+        following = cascade.dependents(gone, objects, evidence, removal.installs[:count])
+        removal.awaited[leaving] = [entry.obj for entry in following]
+        gone.update(obj.uid for obj in removal.awaited[leaving])
     return removal

@@ -88,6 +88,9 @@ def _of_deleting(removal: Removal, evidence: Evidence, down: str) -> Iterator[st
     install, deleted = removal.install, [operand.obj for operand in removal.deleted_operands]
     keep = "" if install.extensions else ", or pass --operands keep"
     going = {obj.uid for obj in (*removal.objects, *removal.crds)}
+    refused = evidence.cluster.listing(kinds.OTHERS).refused if deleted else ()
+    for kind in (kind for kind in (kinds.CLAIM, kinds.NAMESPACE) if kind.resource in refused):
+        yield f"the data at stake cannot be named without the right to list {kind.resource}; get that right"
     groups = {crd.group for crd in removal.crds}
     for obj in (obj for obj in deleted if not obj.terminating):
         if claim := owners.claim_on(obj, evidence):

@@ -1,0 +1,1 @@
+"""`uninstall`: remove an installed operator in the order that leaves the least."""

@@ -1,0 +1,67 @@
+"""What an uninstall reads to decide, beyond what its purge does."""
+
+from collections.abc import Sequence
+
+from olm_gc.judge import marks
+from olm_gc.judge.guards.definitions import instance_kind
+from olm_gc.judge.guards.dependents import SEARCHED
+from olm_gc.judge.packages import bundles
+from olm_gc.judge.reads.evidence import Evidence
+from olm_gc.judge.removal.installs import Install
+from olm_gc.kube.api import Api, Query
+from olm_gc.kube.discovery import Endpoint
+from olm_gc.model import kinds
+from olm_gc.model.cluster import Cluster, Scope
+from olm_gc.model.errors import UserError
+from olm_gc.model.objects import Obj
+from olm_gc.model.request import Request
+from olm_gc.model.rollouts import Rollout
+from olm_gc.sources.base import read_into, read_more
+from olm_gc.sources.live import LiveSource
+from olm_gc.sources.optional import search_other_kinds
+
+_ROLLOUTS = Endpoint.of(kinds.Kind("Deployment", "apps", "deployments", Rollout, namespaced=True))
+
+
+async def read_installs(source: LiveSource, request: Request) -> Cluster:
+    """Enough to tell what is installed, what requires it, and what protects it."""
+    cluster = await source.begin()
+    await read_into(
+        cluster,
+        source,
+        (*kinds.OLM, kinds.CRD, kinds.CLUSTER_ROLE_BINDING, kinds.CATALOG_SOURCE, kinds.OPERATOR),
+    )
+    await read_more(cluster, source, {kinds.BUNDLE: bundles.catalog_scopes(Evidence(cluster, request))})
+    return cluster
+
+
+async def read_specs(cluster: Cluster, source: LiveSource, crds: Sequence[Obj]) -> None:
+    if crds:
+        await read_more(cluster, source, {kinds.CRD_SPEC: {Scope(name=crd.name) for crd in crds}})
+
+
+async def read_resources(cluster: Cluster, source: LiveSource, request: Request, crds: Sequence[Obj]) -> None:
+    await read_specs(cluster, source, crds)
+    evidence = Evidence(cluster, request)
+    await read_into(cluster, source, list(filter(None, (instance_kind(crd, evidence) for crd in crds))))
+
+
+def _if_tied(obj: Obj) -> Obj | None:
+    # A Secret's annotations can hold its data.
+    obj.metadata.annotations = {key: value for key, value in obj.annotations.items() if key == marks.KEEP}
+    return obj if obj.references or any(marks.packages_in_labels(obj)) else None
+
+
+async def read_dependents(cluster: Cluster, source: LiveSource) -> list[Obj]:
+    """Every object that OLM or Kubernetes may delete along with another. The purge reuses these lists."""
+    await read_into(cluster, source, SEARCHED)
+    if problem := next(filter(None, (cluster.listing(kind).problem for kind in SEARCHED)), None):
+        raise UserError(f"cannot tell what the uninstall would take along: {problem.message}")
+    others = await search_other_kinds(source.api, source.discovery, _if_tied)
+    cluster.listings[kinds.OTHERS] = others
+    searched = (obj for kind in SEARCHED for obj in cluster.items(kind))
+    return list({obj.uid: obj for obj in (*others.items, *searched)}.values())
+
+
+async def read_rollouts(api: Api, install: Install) -> list[Rollout]:
+    return (await api.list(_ROLLOUTS, Query(install.namespace))).items if install.objects else []

@@ -1,0 +1,58 @@
+"""Between the steps: is the cluster still as the plan showed it?"""
+
+from collections.abc import Collection, Iterable, Sequence
+from functools import partial
+
+from olm_gc.commands.uninstall import reading
+from olm_gc.commands.uninstall.plan import Plan
+from olm_gc.commands.uninstall.survey import everything_checked, refuse, survey
+from olm_gc.commands.uninstall.waiting import list_unless_undefined
+from olm_gc.judge.reads.evidence import Evidence
+from olm_gc.judge.removal import owners, refusals
+from olm_gc.judge.removal.installs import Install, installs
+from olm_gc.kube.api import Api, Query
+from olm_gc.model.backends import Crd
+from olm_gc.model.errors import UserError
+from olm_gc.model.objects import Obj
+from olm_gc.sources.optional import concurrently
+from olm_gc.sources.reachable import ReachableSource
+
+
+def _refuse_new(objects: Iterable[Obj], shown: Collection[str]) -> None:
+    for obj in objects:
+        if obj.uid not in shown:
+            raise UserError(f"{obj.ref} has appeared since the plan was made; run this again for a new plan")
+
+
+async def whole_plan(api: Api, plan: Plan) -> None:
+    """After the question, which can stay open for hours."""
+    source = ReachableSource(api, plan.report.settings)
+    now, _ = await survey(source, plan.evidence.request, plan.choices, plan.note)
+    shown = {obj.uid for obj in plan.removal.objects}
+    _refuse_new((operand.obj for operand in now.deleted_operands), shown)
+    for operand in now.deleted_operands:
+        _refuse_new(operand.at_stake, shown)
+
+
+async def of_install(api: Api, plan: Plan, install: Install) -> None:
+    """Whether nothing has come to need the install or its CRDs, and OLM has not upgraded it."""
+    source, request = ReachableSource(api, plan.report.settings), plan.evidence.request
+    cluster = await reading.read_installs(source, request)
+    await reading.read_specs(cluster, source, install.crds)
+    evidence = Evidence(cluster, request)
+    with everything_checked():
+        for now in (now for now in installs(evidence) if now == install):
+            refuse(refusals.of_install(now, evidence))
+            _refuse_new((*now.objects, *now.crds), {obj.uid for obj in (*install.objects, *install.crds)})
+            for crd in (crd for crd in now.crds if crd.name not in plan.removal.shared):
+                if install == plan.removal.install and (other := owners.other_owner(crd, now, evidence)):
+                    raise UserError(f"{other} has come to own {crd.ref} too; run this again for a new plan")
+
+
+async def resources(api: Api, plan: Plan, crds: Sequence[Crd], shown: Collection[str] = ()) -> None:
+    """Whether these CRDs hold nothing but the UIDs that were `shown`."""
+    endpoints = [plan.resource_endpoints[crd.name] for crd in crds]
+    listed = await concurrently(
+        [partial(list_unless_undefined, api, endpoint, Query()) for endpoint in endpoints]
+    )
+    _refuse_new((obj for objects, _ in listed for obj in objects), shown)
