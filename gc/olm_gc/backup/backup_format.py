@@ -67,7 +67,7 @@ def document_of(saved: Saved) -> Document:
     live = {"apiVersion": obj.api_version, "kind": obj.kind} | msgspec.json.decode(saved.body)
     # An object that kubectl made from a backup still has that backup's notes.
     document = notes.without_notes(creatable(live))
-    noted = notes.annotations_of(document) | notes.of_live(obj, live, saved.role_rules)
+    noted = notes.annotations_of(document) | notes.of_live(saved.finding, live, saved.role_rules)
     checksum = notes.checksum(notes.with_annotations(document, noted))
     return notes.with_annotations(document, noted | {notes.CHECKSUM: checksum})
 

@@ -26,7 +26,8 @@ UNINSTALLS = "uninstalls"
 
 
 def folder_of(settings: Settings) -> Path:
-    return (settings.backup_dir or platformdirs.user_state_path("olm-gc") / "backups").expanduser()
+    """Absolute, since a receipt's commands are run from anywhere."""
+    return (settings.backup_dir or platformdirs.user_state_path("olm-gc") / "backups").expanduser().absolute()
 
 
 @contextmanager

@@ -1,20 +1,20 @@
-"""The record of a deletion, which is stored beside its backup, as one line of JSON."""
+"""The record of what became of an object, which is stored beside its backup, as one line of JSON."""
 
+import secrets
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from datetime import UTC, datetime
 from enum import StrEnum
 
 import msgspec
 
+from olm_gc.backup.lookup import Lookup
 from olm_gc.judge.reads.evidence import grouped
-from olm_gc.kube.api import Api, Query
-from olm_gc.kube.discovery import Endpoint
-from olm_gc.kube.errors import ApiError
+from olm_gc.kube.api import Api
 from olm_gc.model import kinds
 from olm_gc.model.failures import Failure
-from olm_gc.model.findings import Action, Finding
-from olm_gc.model.objects import Obj, OwnerReference, Ref, Timestamp
+from olm_gc.model.findings import Action, Finding, Reason
+from olm_gc.model.objects import Meta, Obj, OwnerReference, Ref, Timestamp
+from olm_gc.model.text import sentence
 
 _LONGEST_TEXT = 500
 # For more objects of a kind than this, one list of the kind is cheaper than a request for each.
@@ -28,6 +28,9 @@ class Outcome(StrEnum):
     # A DELETE may have been sent, and no answer to it was recorded.
     UNCONFIRMED = "unconfirmed"
     NOT_DELETED = "not-deleted"
+    # A command that deleted other objects listed this one, and left it.
+    STAYED = "stayed"
+    RESTORED = "restored"
 
 
 class Record(msgspec.Struct, rename="camel", kw_only=True, frozen=True, omit_defaults=True):
@@ -40,8 +43,10 @@ class Record(msgspec.Struct, rename="camel", kw_only=True, frozen=True, omit_def
     uid: str
     resource_version: str | None = None
     user: str | None = None
-    # worker, sweep, apply or purge.
+    # worker, sweep, apply, purge, uninstall or restore.
     command: str | None = None
+    # The same in all the records of one run of a command.
+    run: str | None = None
     # automatic, yes, prompt, review or plan.
     approval: str | None = None
     plan: str | None = None
@@ -51,15 +56,26 @@ class Record(msgspec.Struct, rename="camel", kw_only=True, frozen=True, omit_def
     reason: str | None = None
     rule: str | None = None
     message: str | None = None
+    # For one that stayed: what kept it, or what to do about it.
+    note: str | None = None
     owner: str | None = None
-    # The CRD or APIService with which Kubernetes deletes this role.
+    package: str | None = None
+    # proven or likely.
+    attribution: str | None = None
+    package_evidence: str | None = None
+    risk: str | None = None
+    risk_message: str | None = None
+    # The object with which Kubernetes deletes this one.
     deleted_with: OwnerReference | None = None
+    # For a restored object: the UID of the one that was deleted.
+    restored_from: str | None = None
     # The UID of kube-system. Only files need it: one folder serves every cluster.
     cluster: str | None = None
     context: str | None = None
+    server: str | None = None
     # The bytes that its copy counts for toward the limit on the worker's backups.
     size: int = 0
-    # Filled in when it is read, so that a folder of backups can be moved.
+    # A deletion's is filled in when it is read, so that a folder of backups can be moved.
     backup: str | None = None
 
     @property
@@ -67,25 +83,49 @@ class Record(msgspec.Struct, rename="camel", kw_only=True, frozen=True, omit_def
         return Ref(self.kind, self.namespace or "", self.name)
 
     @property
+    def obj(self) -> Obj:
+        return Obj(Meta(self.name, self.namespace, self.uid), self.api_version, self.kind)
+
+    @property
     def confirmed(self) -> bool:
         return self.outcome in (Outcome.DELETED, Outcome.TERMINATING)
+
+    @property
+    def is_deletion(self) -> bool:
+        return self.confirmed or self.outcome is Outcome.UNCONFIRMED
+
+    @property
+    def went_along(self) -> bool:
+        """A stored record of a CRD's role may lack `deleted_with`, but it always has the CRD's reason."""
+        return bool(self.deleted_with) or (self.reason == Reason.CRD_LEFT and self.kind != kinds.CRD.name)
 
     @property
     def target(self) -> "Record":
         """The object that the DELETE is sent for."""
         if not (owner := self.deleted_with):
             return self
-        address = {"api_version": owner.api_version, "kind": owner.kind, "name": owner.name, "uid": owner.uid}
-        return msgspec.structs.replace(self, resource_version=None, **address)
+        return msgspec.structs.replace(
+            self,
+            api_version=owner.api_version,
+            kind=owner.kind,
+            namespace=None,
+            name=owner.name,
+            uid=owner.uid,
+            resource_version=None,
+        )
 
     def ended(self, outcome: Outcome) -> "Record":
         return msgspec.structs.replace(self, outcome=outcome, at=datetime.now(UTC))
 
 
-def of_object(obj: Obj, at: datetime, **more: str | None) -> Record:
+def new_run() -> str:
+    return secrets.token_hex(4)
+
+
+def of_object(obj: Obj, outcome: Outcome, **fields: str | None) -> Record:
     bare = Record(
-        at=at,
-        outcome=Outcome.UNCONFIRMED,
+        at=datetime.now(UTC),
+        outcome=outcome,
         api_version=obj.api_version,
         kind=obj.kind,
         namespace=obj.namespace or None,
@@ -93,26 +133,42 @@ def of_object(obj: Obj, at: datetime, **more: str | None) -> Record:
         uid=obj.uid,
         resource_version=obj.version or None,
     )
-    return msgspec.structs.replace(bare, **more)
+    return msgspec.structs.replace(bare, **fields)
+
+
+def _cut(text: str) -> str:
+    return text[:_LONGEST_TEXT]
 
 
 def of_finding(finding: Finding, **who: str | None) -> Record:
+    attribution = finding.attribution
     record = of_object(
         finding.obj,
-        datetime.now(UTC),
+        Outcome.UNCONFIRMED,
         verdict=finding.verdict,
         reason=finding.reason,
         rule=finding.rule,
-        message=finding.message[:_LONGEST_TEXT],
-        owner=finding.group[:_LONGEST_TEXT],
+        message=_cut(finding.message),
+        owner=_cut(finding.group),
+        package=attribution and _cut(attribution.package),
+        attribution=attribution and ("proven" if attribution.proven else "likely"),
+        package_evidence=attribution and _cut(sentence(attribution.evidence)),
+        risk=finding.risk.level,
+        risk_message=_cut(finding.risk.message),
         **who,
     )
-    overruled = tuple(f"{each.reason}: {each.message}"[:_LONGEST_TEXT] for each in finding.objections)
-    # A companion comes with the finding of its CRD or APIService, and is among that finding's companions.
-    owners = finding.obj.references if any(e.uid == record.uid for e in finding.companions) else ()
-    cascading = [kind.name for kind in kinds.CASCADING]
-    deleted_with = next((each for each in owners if each.kind in cascading), None)
-    return msgspec.structs.replace(record, overruled=overruled, deleted_with=deleted_with)
+    overruled = tuple(_cut(f"{cause.reason}: {cause.message}") for cause in finding.objections)
+    return msgspec.structs.replace(record, overruled=overruled, deleted_with=_carrier(finding))
+
+
+def _carrier(finding: Finding) -> OwnerReference | None:
+    """A role that goes along comes with the finding of its CRD, and is among that finding's companions."""
+    if all(companion.uid != finding.obj.uid for companion in finding.companions):
+        return None
+    for reference in finding.obj.references:
+        if (kind := kinds.kind_of(reference.kind or "", reference.group)) in kinds.CASCADING:
+            return msgspec.structs.replace(reference, kind=kind.name)
+    return None
 
 
 def outcome_of(finding: Finding, failure: Failure | None) -> Outcome:
@@ -132,25 +188,26 @@ def parse(text: str, backup: str) -> tuple[list[Record], int]:
     for line in filter(str.strip, text.split("\n")):
         try:
             record = msgspec.json.decode(line, type=Record)
-            found[record.uid] = msgspec.structs.replace(record, backup=backup)
         except (msgspec.DecodeError, RecursionError):
             damaged += 1
+            continue
+        placed = msgspec.structs.replace(record, backup=backup) if record.is_deletion else record
+        found[record.uid, record.ref] = placed
     return list(found.values()), damaged
+
+
+async def namesakes(api: Api, records: Sequence[Record]) -> list[Obj]:
+    """At least the objects that have these records' names now, and are not terminating."""
+    lookup, found = Lookup(api), []
+    for kind, own in grouped((kinds.of(record.obj), record.ref) for record in records).items():
+        # By list, because the worker may not get the kinds that it collects.
+        places = {(ref.namespace, ref.name) for ref in own}
+        for namespace, name in places if len(places) <= _FEW else [("", "")]:
+            found += await lookup.listed(kind, namespace, name)
+    return [obj for obj in found if not obj.terminating]
 
 
 async def survivors(api: Api, records: Sequence[Record]) -> dict[str, Obj]:
     """By UID, those of the objects that still exist and are not terminating."""
-    found: list[Obj] = []
-    for (name, version), own in grouped(((each.kind, each.api_version), each) for each in records).items():
-        group, _, version = version.rpartition("/")
-        endpoint = Endpoint(replace(kinds.kind_of(name, group), shape=Obj), version)
-        # By list, because the worker may not get the kinds that it collects.
-        queries = [Query(each.namespace or "", name=each.name) for each in own]
-        try:
-            for query in queries if len(queries) <= _FEW else [Query()]:
-                found += (await api.list(endpoint, query)).items
-        except ApiError as error:
-            if error.code != 404 or endpoint.kind.built_in:
-                raise
-    wanted = {each.uid for each in records}
-    return {obj.uid: obj for obj in found if obj.uid in wanted and not obj.terminating}
+    wanted = {record.uid for record in records}
+    return {obj.uid: obj for obj in await namesakes(api, records) if obj.uid in wanted}

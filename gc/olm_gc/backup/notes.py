@@ -8,11 +8,16 @@ import msgspec
 
 from olm_gc.kube.wire import Document
 from olm_gc.model import kinds
+from olm_gc.model.findings import Finding
 from olm_gc.model.objects import Obj, PolicyRule
+
+# On a restored object: the UID of the one that was deleted.
+RESTORED_FROM = "olm-gc/restored-from"
 
 # A restored object has none of these.
 PREFIX = "backup.olm-gc/"
 CHECKSUM = f"{PREFIX}sha256"
+PACKAGE = f"{PREFIX}package"
 # What a Subscription's or a ClusterExtension's status said was installed.
 INSTALLED = f"{PREFIX}installed"
 # On a binding: a fingerprint of each rule that its role had.
@@ -61,10 +66,10 @@ def fingerprint(rule: PolicyRule) -> str:
     return _digest([sorted(part or ()) for part in msgspec.structs.astuple(rule)])[:16]
 
 
-def of_live(obj: Obj, live: Document, role_rules: Iterable[PolicyRule] | None) -> dict[str, str]:
+def of_live(finding: Finding, live: Document, role_rules: Iterable[PolicyRule] | None) -> dict[str, str]:
     """The notes on an object, from the parts of it that a backup leaves out."""
-    notes = {}
-    if installed := _installed(obj, live):
+    notes = {PACKAGE: finding.package} if finding.package else {}
+    if installed := _installed(finding.obj, live):
         notes[INSTALLED] = str(installed)
     if role_rules is not None:
         notes[ROLE_RULES] = " ".join(sorted(set(map(fingerprint, role_rules))))

@@ -5,10 +5,13 @@ from functools import partial
 
 import anyio
 
-from olm_gc.backup.backup_format import creatable
-from olm_gc.backup.restore_plan import Restoration, Step, owner_uid
-from olm_gc.judge.marks import KEEP
+from olm_gc.backup import notes
+from olm_gc.backup.lookup import Lookup
+from olm_gc.backup.restoration import Restoration, Step
+from olm_gc.backup.restore_body import body_of, references_of
+from olm_gc.backup.restore_plan import defined_kind
 from olm_gc.kube.api import Api
+from olm_gc.kube.discovery import Endpoint
 from olm_gc.kube.errors import ApiError
 from olm_gc.kube.wire import Document
 from olm_gc.model import kinds
@@ -16,94 +19,102 @@ from olm_gc.model.errors import UserError
 from olm_gc.model.objects import ORPHAN_FINALIZER
 from olm_gc.model.text import series
 
-# How long to wait for a deleted object to be removed, or for a CRD to be established.
+# How long to wait for a deleted object to be removed, or for a CRD to be served.
 WAIT_SECONDS = 15.0
 _COLLECTOR_SECONDS = 5.0
 _POLL_SECONDS = 0.1
-_IDENTITY = ("uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds")
 
 
-async def restore(api: Api, plan: Sequence[Restoration]) -> None:
-    """Takes the objects to create, in the plan's order, and writes the outcomes into them."""
-    restorer = _Restorer(api)
-    for each in plan:
-        try:
-            await restorer.restore(each)
-        except UserError as error:
-            each.fail(error)
+async def restore(
+    api: Api, plan: Sequence[Restoration], tell: Callable[[Restoration], None] = lambda _: None
+) -> None:
+    """Creates what the plan has to create, in its order, and writes the outcomes into it."""
+    restorer = _Restorer(Lookup(api), {restoration.item.obj.uid: restoration for restoration in plan})
+    for restoration in plan:
+        if restoration.step is Step.CREATE:
+            try:
+                await restorer.restore(restoration)
+            except UserError as error:
+                restoration.fail(error)
+            finally:
+                if restoration.new_uid:
+                    tell(restoration)
 
 
 class _Restorer:
-    def __init__(self, api: Api) -> None:
-        self._api = api
-        # By the UID in the backup: what was tried so far, and the new UIDs of what was created.
-        self._tried: dict[str, Restoration] = {}
-        self._new_uids: dict[str, str] = {}
+    def __init__(self, lookup: Lookup, by_old_uid: dict[str, Restoration]) -> None:
+        self._lookup = lookup
+        self._by_old_uid = by_old_uid
         # What keeps one deleted object, such as a controller that is down, usually keeps them all.
         self._stalled = False
 
-    async def restore(self, each: Restoration) -> None:
-        obj = each.item.obj
-        each.note = ""
-        self._tried[obj.uid] = each
-        body = _body(each)
-        if references := await self._references(each):
-            body["metadata"]["ownerReferences"] = references
-        patience = 0 if self._stalled else _COLLECTOR_SECONDS if each.doomed else WAIT_SECONDS
-        if not await _wait(partial(self._create, each, body), patience):
+    async def restore(self, restoration: Restoration) -> None:
+        item = restoration.item
+        if not (endpoint := await self._lookup.endpoint(item)):
+            raise UserError(f"the cluster does not serve {item.obj.kind}; restore its CRD and run this again")
+        body = body_of(restoration, await self._references(restoration))
+        patience = 0 if self._stalled else _COLLECTOR_SECONDS if restoration.doomed else WAIT_SECONDS
+        if not await _wait(partial(self._create, restoration, endpoint, body), patience):
             self._stalled = True
-            current = await each.in_cluster(self._api)
-            if current and not current.terminating:
-                each.step = Step.EXISTS
-                each.warnings = [
-                    "its owner was deleted, so Kubernetes will delete it too; run this again then"
-                ]
-                return
-            kept_by = series(current.metadata.finalizers or ()) if current else ""
-            cause = f"the deleted object is still terminating{kept_by and f', kept by {kept_by}'}"
-            if kept_by == ORPHAN_FINALIZER:
-                cause += ", which Kubernetes' garbage collector removes; check kube-controller-manager's log"
-            raise UserError(f"{cause}; run this again once it is gone")
-        is_new_crd = each.step is Step.RESTORED and obj.kind == kinds.CRD.name
-        if is_new_crd and not await _wait(partial(self._established, each), WAIT_SECONDS):
-            raise UserError(
-                "it was created but is not established; check its conditions with kubectl describe"
-            )
+            await self._give_up(restoration)
+        elif item.kind == kinds.CRD and not await _wait(partial(self._is_served, restoration), WAIT_SECONDS):
+            raise UserError("it was created but is not served; check its conditions with kubectl describe")
 
-    async def _create(self, each: Restoration, body: Document) -> bool:
+    async def _give_up(self, restoration: Restoration) -> None:
+        current = await self._lookup.current(restoration.item)
+        if current and not current.terminating:
+            restoration.step, restoration.note = Step.EXISTS, ""
+            restoration.warnings = [
+                "its owner was deleted, so Kubernetes will delete it too; run this again then"
+            ]
+            return
+        kept_by = series(current.metadata.finalizers or ()) if current else ""
+        cause = f"the deleted object is still terminating{kept_by and f', kept by {kept_by}'}"
+        if kept_by == ORPHAN_FINALIZER:
+            cause += ", which Kubernetes' garbage collector removes; check kube-controller-manager's log"
+        raise UserError(f"{cause}; run this again once it is gone")
+
+    async def _create(self, restoration: Restoration, endpoint: Endpoint, body: Document) -> bool:
         """Returns False while the deleted object still has the name."""
+        item = restoration.item
         try:
-            created = await self._api.create(each.endpoint, each.item.obj.namespace, body)
+            created = await self._lookup.api.create(
+                endpoint, item.obj.namespace, body, field_manager=item.note(notes.FIELD_MANAGER)
+            )
         except ApiError as error:
             if error.code != 409:
                 raise
-            current = await each.in_cluster(self._api)
-            if current is None or current.terminating or (each.doomed and current.uid == each.item.obj.uid):
+            current = await self._lookup.current(item)
+            if current is None or current.terminating or (restoration.doomed and current.uid == item.obj.uid):
                 return False
-            each.step, each.warnings = Step.EXISTS, []
+            restoration.step, restoration.note, restoration.warnings = Step.EXISTS, "", []
         else:
-            each.step = Step.RESTORED
-            self._new_uids[each.item.obj.uid] = created["metadata"]["uid"]
+            restoration.step, restoration.new_uid = Step.RESTORED, created["metadata"]["uid"]
+            if restoration.waits:
+                restoration.note = ""
         return True
 
-    async def _established(self, each: Restoration) -> bool:
-        crd = await self._api.get(each.endpoint, "", each.item.obj.name) or {}
-        conditions = (crd.get("status") or {}).get("conditions") or ()
-        return any((c.get("type"), c.get("status")) == ("Established", "True") for c in conditions)
+    async def _is_served(self, crd: Restoration) -> bool:
+        """Discovery lists a CRD's kind only once the CRD is established."""
+        versions = notes.field(crd.item.document, "spec", "versions") or ()
+        kind = defined_kind(crd.item)
+        self._lookup.forget(kind)
+        return not any(version.get("served") for version in versions) or bool(await self._lookup.served(kind))
 
-    async def _references(self, each: Restoration) -> list[Document]:
+    async def _references(self, restoration: Restoration) -> list[Document]:
         """Kubernetes deletes an object at once if no owner has the UID that its references name."""
-        obj, kept = each.item.obj, []
-        written = each.item.document["metadata"].get("ownerReferences") or ()
-        for reference, document in zip(obj.references, written, strict=True):
-            old = reference.uid or ""
-            if uid := self._new_uids.get(old) or await owner_uid(self._api, obj, reference):
+        kept = []
+        for reference, document in references_of(restoration.item):
+            owner = self._by_old_uid.get(reference.uid or "")
+            if uid := (owner and owner.new_uid) or await self._lookup.owner_uid(
+                restoration.item.obj, reference
+            ):
                 kept.append(document | {"uid": uid})
-            elif (owner := self._tried.get(old)) and owner.step is Step.FAILED:
+            elif owner and owner.step in (Step.FAILED, Step.WITHHELD):
                 fix = "fix that and run this again, or restore it without its owner by --only"
-                raise UserError(f"its owner {owner.item.obj.ref} could not be restored; {fix}")
+                raise UserError(f"its owner {owner.item.obj.ref} was not restored; {fix}")
             else:
-                each.drop_reference(reference)
+                restoration.drop_reference(reference)
         return kept
 
 
@@ -114,14 +125,3 @@ async def _wait(done: Callable[[], Awaitable[bool]], seconds: float) -> bool:
             return False
         await anyio.sleep(_POLL_SECONDS)
     return True
-
-
-def _body(each: Restoration) -> Document:
-    obj = each.item.obj
-    body = creatable(each.item.document, *_IDENTITY, "ownerReferences")
-    body["metadata"]["labels"] = {**obj.labels, KEEP: "true"}
-    spec = body.get("spec")
-    # A Service's addresses may have been given to another. "None" is no address: it makes it headless.
-    if obj.kind == kinds.SERVICE.name and isinstance(spec, dict) and spec.get("clusterIP") != "None":
-        body["spec"] = {key: value for key, value in spec.items() if key not in ("clusterIP", "clusterIPs")}
-    return body

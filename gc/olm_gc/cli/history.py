@@ -1,34 +1,22 @@
-"""`history`: what olm-gc has deleted."""
+"""`history`: what olm-gc has deleted and restored, and the receipt for it."""
 
-from collections.abc import Iterator
-from datetime import UTC
-from itertools import groupby
-from typing import Any
+from pathlib import Path
 
 import click
-import msgspec
 
-from olm_gc.backup.history import Record
-from olm_gc.backup.timeline import History, read_history
-from olm_gc.cli import terminal
-from olm_gc.cli.options import JUDGING, examples, load, one_cluster, options
-from olm_gc.model.errors import Exit, InputError
-from olm_gc.model.patterns import Pattern, parse_pattern
+from olm_gc.backup import catalog, file_store, timeline
+from olm_gc.backup.catalog import Backup
+from olm_gc.backup.timeline import History
+from olm_gc.cli import fleet, terminal
+from olm_gc.cli.options import DATA_FORMATS, JUDGING, examples, load, options
+from olm_gc.commands.fleet import is_fleet, visit, worst
+from olm_gc.kube.api import Api, connect
+from olm_gc.model.errors import Exit, InputError, UserError
+from olm_gc.model.patterns import Pattern, parse_pattern_among
 from olm_gc.model.settings import Settings
-from olm_gc.model.text import counted, printable
-from olm_gc.reports import lines
-from olm_gc.reports.schema import SCHEMA
-
-_APPROVALS = {
-    "automatic": "automatic, after grace",
-    "yes": "--yes",
-    "prompt": "confirmed at the prompt",
-    "review": "interactive review",
-}
-_NOTES = {
-    "terminating": "The DELETE was accepted, but a finalizer kept the object at the time.",
-    "unconfirmed": "olm-gc was about to delete it, and recorded no answer.",
-}
+from olm_gc.model.text import counted, series
+from olm_gc.reports import receipt_formats
+from olm_gc.reports.receipt import Receipt, subject_of
 
 
 @click.command(
@@ -36,94 +24,90 @@ _NOTES = {
     epilog=examples(
         "olm-gc history --since 7d",
         "olm-gc history sa/ops/builder",
-        "olm-gc history 'clusterrole/widget-*' -o json",
+        "olm-gc history --operator widget -o html > receipt.html",
+        "olm-gc history --all-contexts --since 1d -o json",
     ),
 )
 @click.argument("target", metavar="[KIND/[NAMESPACE/]NAME]", required=False)
-@options("since", "backup_dir", "output", hidden=JUDGING)
+@options(
+    *("operator", "since", "backup_dir", "output", "all_contexts"),
+    hidden=JUDGING,
+    formats=(*DATA_FORMATS, *receipt_formats.PAGES),
+)
 def command(target: str | None, **_: object) -> Exit:
-    """Show what olm-gc deleted, when, why and as whom.
+    """Show what olm-gc deleted and restored, when, why and as whom.
 
-    It covers the worker, and the sweeps whose backups are in --backup-dir. Each object comes with who
-    deleted it, the approval, and the backup that restores it. A name may hold * for any text.
+    It covers the worker, and the commands whose backups are in --backup-dir. With -o html or markdown it is
+    a receipt for a change ticket, which also says what stayed and how to undo it. A name may hold *.
     """
-    settings = one_cluster(load())
-    try:
-        pattern = None if target is None else parse_pattern(target)
-    except ValueError as error:
-        raise InputError(str(error)) from None
-    return terminal.run(lambda: _show(settings, pattern))
+    settings = load()
+    if settings.from_file:
+        raise InputError("history works on a live cluster, and a dump is only reported on; drop --from-file")
+    folder = file_store.folder_of(settings)
+    files = catalog.of_commands(folder)
+    objects = (record.obj for backup in files for record in backup.records or ())
+    reader = _Reader(folder, files, None if target is None else parse_pattern_among(target, objects))
+    return terminal.run(lambda: reader.show_fleet(settings) if is_fleet(settings) else reader.show(settings))
 
 
-async def _show(settings: Settings, pattern: Pattern | None) -> Exit:
-
-    with terminal.progress("Reading the history"):
-        found = await read_history(settings, pattern)
-    data = {
-        "schema": SCHEMA,
-        "complete": not found.problems,
-        "deletions": list(map(_to_json, found.records)),
-        "problems": [problem._asdict() for problem in found.problems],
-        "warnings": found.warnings,
-    }
-    terminal.answer(settings.output, data, _table(settings, found))
-    return Exit.INCOMPLETE if found.problems else Exit.COMPLETE
+def _status(history: History) -> Exit:
+    return Exit.INCOMPLETE if history.problems else Exit.COMPLETE
 
 
-def _time(record: Record) -> str:
-    return f"{record.at.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
+class _Reader:
+    def __init__(self, folder: Path, files: list[Backup], pattern: Pattern | None) -> None:
+        self._folder = folder
+        self._files = files
+        self._pattern = pattern
 
+    async def _read(self, api: Api, settings: Settings) -> History:
+        return await timeline.read_history(api, settings, self._pattern, self._files)
 
-def _to_json(record: Record) -> dict[str, Any]:
-    """Every field, also those that are not stored because they are empty."""
-    fields = {each.encode_name: getattr(record, each.name) for each in msgspec.structs.fields(record)}
-    del fields["size"]
-    owner = record.deleted_with
-    return fields | {
-        "at": _time(record),
-        "outcome": str(record.outcome),
-        "overruled": list(record.overruled),
-        "deletedWith": owner and {"kind": owner.kind, "name": owner.name},
-    }
-
-
-def _occasion(record: Record) -> tuple[str | None, ...]:
-    approval = f"plan {record.plan}" if record.plan else _APPROVALS.get(record.approval or "")
-    return record.command, record.user, approval, record.context, record.backup
-
-
-def _table(settings: Settings, found: History) -> Iterator[str]:
-    for (command, user, approval, context, backup), records in groupby(found.records, _occasion):
-        where = f" in context {context}" if context else ""
-        by = (
-            f"{command} by {user or 'an unknown user'}{where}"
-            if command
-            else "an earlier release, which kept no history"
+    def _answer(self, history: History) -> fleet.Answer:
+        receipt = Receipt(history)
+        return fleet.Answer(
+            receipt.data(), list(receipt_formats.table(receipt, self._folder)), _status(history)
         )
-        yield from lines.heading(f"From {by}")
-        yield from lines.wrapped(f"Approval: {approval or 'not recorded'}", "  ")
-        # Not wrapped, so that it can be copied.
-        yield f"  Backup: {printable(backup or '')}"
-        for each in records:
-            colour = "green" if each.confirmed else "yellow"
-            yield from lines.tagged(each.outcome, colour, f"{_time(each)} {each.ref}")
-            why = each.reason and f"{each.reason}: {each.message}"
-            if owner := each.deleted_with:
-                why = f"Kubernetes deletes it with {owner.kind} {owner.name}."
-            for text in filter(
-                None, (why, *(f"Overruled {o}" for o in each.overruled), _NOTES.get(each.outcome))
-            ):
-                yield from lines.wrapped(text, " " * 6)
-        yield ""
-    yield from lines.gaps(found.problems, found.warnings)
-    unconfirmed = sum(not each.confirmed for each in found.records)
-    doubt = f", and {unconfirmed} more unconfirmed" if unconfirmed else ""
-    yield from lines.heading(f"{counted(len(found.records) - unconfirmed, 'deletion')} on record{doubt}.")
-    yield from lines.wrapped(
-        f"Looked in namespace {settings.state_namespace} for the worker's, and in {found.folder} for sweeps'."
-    )
-    if found.records:
-        last = found.records[-1]
-        only = f"--only={lines.pattern_for(last.ref)}"
-        yield "To restore the last one:"
-        yield lines.command(settings, "restore", last.backup or "", only, judging=False)
+
+    def _show_page(self, settings: Settings, histories: list[History], failed: dict[str, str]) -> None:
+        subject = subject_of(settings, self._pattern)
+        page = receipt_formats.page(settings.output, list(map(Receipt, histories)), subject, failed)
+        # As bytes, since a page is UTF-8 whatever the locale is.
+        click.echo(page.encode(), nl=False)
+
+    async def show(self, settings: Settings) -> Exit:
+        """Without the cluster it still shows what the files hold, with a problem."""
+        try:
+            with terminal.progress("Reading the history"):
+                async with connect(settings) as api:
+                    history = await self._read(api, settings)
+        except UserError as error:
+            if isinstance(error, InputError) and not any(backup.records for backup in self._files):
+                raise
+            history = timeline.without_cluster(settings, self._pattern, self._files, error)
+        if settings.backup_dir and not self._folder.exists():
+            history.warnings.append(f"the folder {self._folder} does not exist; check --backup-dir")
+        if history.foreign and settings.output not in receipt_formats.PAGES:
+            history.warnings.append(
+                f"left out {counted(history.foreign, 'record')} of other clusters; pass their --context"
+            )
+        if settings.output in receipt_formats.PAGES:
+            self._show_page(settings, [history], {})
+        else:
+            answer = self._answer(history)
+            terminal.answer(settings.output, answer.data, answer.table)
+        return _status(history)
+
+    async def show_fleet(self, settings: Settings) -> Exit:
+        async def answer(api: Api, own: Settings) -> fleet.Answer:
+            return self._answer(await self._read(api, own))
+
+        if settings.output not in receipt_formats.PAGES:
+            return await fleet.answer(settings, answer)
+        with terminal.progress("Asking the clusters"):
+            visits = await visit(settings, self._read)
+        failed = {cluster.context: cluster.error for cluster in visits if cluster.error}
+        self._show_page(settings, [cluster.result for cluster in visits if cluster.result], failed)
+        if failed:
+            terminal.note(f"Failed on {len(failed)} of {counted(len(visits), 'cluster')}: {series(failed)}.")
+        return worst(_status(cluster.result) if cluster.result else Exit.INCOMPLETE for cluster in visits)

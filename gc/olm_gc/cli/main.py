@@ -17,13 +17,13 @@ from olm_gc.model.text import printable
 # --help quick, and keeps the worker's libraries out of a sweep.
 COMMANDS = {
     "apply": "Delete exactly what a reviewed plan names.",
-    "backups": "List the worker's backups.",
+    "backups": "List the worker's backups, or export them.",
     "completion": "Print the completion script for bash, zsh or fish.",
     "demo": "Clean up after invented operators, on a throw-away cluster.",
     "diff": "Compare two saved reports of a cluster or a fleet.",
     "doctor": "Check OLM's APIs, olm-gc's permissions and stuck operators.",
     "explain": "Show why one object is deleted or kept.",
-    "history": "Show what olm-gc deleted, when, why and as whom.",
+    "history": "Show what olm-gc deleted and restored, when, why and as whom.",
     "operators": "List the operators, installed or not, and what each left.",
     "pause": "Stop the worker and unattended sweeps until resume.",
     "plan": "Show all that can be cleaned up, and save it as a plan.",

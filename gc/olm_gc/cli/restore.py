@@ -2,20 +2,24 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import click
 from msgspec.structs import asdict
 
 from olm_gc.backup import file_store
+from olm_gc.backup.backup_format import Restorable
 from olm_gc.backup.configmap_parts import BackupMaps
+from olm_gc.backup.restoration import Restoration, Step
 from olm_gc.backup.restore import restore
-from olm_gc.backup.restore_plan import Restoration, Step, from_this_cluster, matching, plan_restore
+from olm_gc.backup.restore_log import RestoreLog
+from olm_gc.backup.restore_plan import from_this_cluster, matching, plan_restore
+from olm_gc.backup.restore_risks import weigh
 from olm_gc.cli import terminal
 from olm_gc.cli.options import JUDGING, examples, load, one_cluster, options
 from olm_gc.judge.marks import KEEP
-from olm_gc.kube.api import connect
+from olm_gc.kube.api import Api, connect
 from olm_gc.model import kinds
 from olm_gc.model.errors import Exit
 from olm_gc.model.settings import Settings
@@ -24,94 +28,162 @@ from olm_gc.reports import lines
 from olm_gc.reports.schema import SCHEMA, Named
 from olm_gc.state.configmaps import ConfigMaps
 
+_COLOURS = {Step.CREATE: "cyan", Step.RESTORED: "green", Step.WITHHELD: "red", Step.FAILED: "red"}
+
 
 @click.command(
     "restore",
     epilog=examples(
-        "olm-gc restore ~/.local/state/olm-gc/backups",
+        "olm-gc restore ~/.local/state/olm-gc/backups --operator widget",
         "olm-gc restore olm-gc-backup-20270104-3fa9c1d2e4b5",
         "olm-gc restore backup.yaml --only 'clusterrole/widget-*' --dry-run",
     ),
 )
-@click.argument("backup")
-@options("only", "dry_run", "yes", "output", hidden=JUDGING)
-def command(backup: str, **_: object) -> Exit:
+@click.argument("backups", metavar="BACKUP...", nargs=-1, required=True)
+# These two are flags only, so that no variable or file turns the checks off for good.
+@click.option("--allow-changed", is_flag=True, help="Also restore copies that no longer fit their checksum.")
+@click.option("--allow-wider", is_flag=True, help="Also restore what would grant more than was deleted.")
+@options("only", "operator", "dry_run", "yes", "output", "backup_dir", hidden=JUDGING)
+def command(backups: Sequence[str], allow_changed: bool, allow_wider: bool, **_: object) -> Exit:
     """Create again what a backup holds.
 
     BACKUP is a file, a folder of them, or a name from olm-gc history. Nothing is overwritten. It takes an
-    admin's credentials, since olm-gc's own may not create RBAC.
+    admin's credentials, since olm-gc's own may not create RBAC. --yes never restores a copy that has
+    changed, or one that would grant more than was deleted.
     """
     settings = one_cluster(load())
-    return terminal.run(lambda: _restore(settings, backup))
+    files = {backup: file_store.read(Path(backup).absolute()) for backup in backups if not _is_name(backup)}
+
+    async def run() -> Exit:
+        async with connect(settings) as api:
+            with terminal.progress("Reading the cluster"):
+                maps = BackupMaps(ConfigMaps(api, settings.state_namespace))
+                items = [item for name in backups for item in files.get(name) or await maps.read(name)]
+                saved = await from_this_cluster(api, items)
+                chosen = matching(saved, settings.only, settings.operator)
+                plan = await plan_restore(api, chosen, allow_changed=allow_changed)
+                await weigh(api, plan, saved)
+            if len(saved) < len(items):
+                terminal.note(f"Skipping {counted(len(items) - len(saved), 'object')} from other clusters.")
+            await _carry_out(api, settings, plan, saved, allow_wider=allow_wider)
+        if settings.output != "table":
+            data = {"schema": SCHEMA, "dryRun": settings.dry_run, "objects": list(map(_as_data, plan))}
+            terminal.show_data(data, settings.output)
+        return Exit.FAILED if _at(plan, Step.FAILED) or _at(plan, Step.WITHHELD) else Exit.COMPLETE
+
+    return terminal.run(run)
+
+
+def _is_name(backup: str) -> bool:
+    return bool(re.fullmatch(r"[a-z0-9-]{1,253}", backup)) and not Path(backup).exists()
+
+
+def _at(plan: Iterable[Restoration], step: Step) -> list[Restoration]:
+    return [restoration for restoration in plan if restoration.step is step]
+
+
+def _wider(plan: Iterable[Restoration]) -> list[Restoration]:
+    return [restoration for restoration in _at(plan, Step.CREATE) if restoration.wider]
+
+
+def _withhold(restorations: Iterable[Restoration]) -> None:
+    for restoration in restorations:
+        restoration.withhold("to restore it all the same, confirm on a terminal, or pass --allow-wider")
+
+
+async def _carry_out(
+    api: Api,
+    settings: Settings,
+    plan: Sequence[Restoration],
+    saved: Sequence[Restorable],
+    *,
+    allow_wider: bool,
+) -> None:
+    on_stderr, asks = settings.output != "table", not (settings.yes or settings.dry_run)
+    if not (allow_wider or asks):
+        _withhold(_wider(plan))
+    terminal.show([*lines.place(api.context, api.server), *_rows(plan)], err=on_stderr)
+    creating = [] if settings.dry_run else _at(plan, Step.CREATE)
+    if creating and asks:
+        _ask(api, plan, allow_wider=allow_wider)
+        # A role may have changed while the question was open.
+        agreed = [restoration.wider for restoration in creating]
+        await weigh(api, plan, saved)
+        changed = (now for now, shown in zip(creating, agreed, strict=True) if now.wider != shown)
+        _withhold(() if allow_wider else _wider(changed))
+    try:
+        if creating:
+            log = await RestoreLog.begin(api, file_store.folder_of(settings), "prompt" if asks else "yes")
+            with terminal.progress("Restoring"):
+                await restore(api, plan, log.record)
+            if log.error:
+                terminal.note(f"Warning: this restore is not in the history: {log.error}")
+    finally:
+        outcomes = _rows(creating) if creating else ()
+        terminal.show([*outcomes, *_summary(plan, dry_run=settings.dry_run)], err=on_stderr)
+
+
+def _ask(api: Api, plan: Sequence[Restoration], *, allow_wider: bool) -> None:
+    terminal.require_terminal("create objects")
+    if not allow_wider and (wider := _wider(plan)):
+        question = f"Also restore {counted(len(wider), 'object')} that would grant more than was deleted?"
+        if terminal.ask(f"{question} [y/N]") not in ("y", "yes"):
+            _withhold(wider)
+    if creating := _at(plan, Step.CREATE):
+        warned = sum(bool(_warnings(restoration)) for restoration in creating)
+        despite = f" ({warned} with a warning)" if warned else ""
+        terminal.confirm(f"Create {counted(len(creating), 'object')}{despite} in {api.context}?")
+
+
+def _warnings(restoration: Restoration) -> list[str]:
+    return list(filter(None, (restoration.wider, *restoration.warnings)))
 
 
 def _rows(plan: Sequence[Restoration]) -> Iterator[str]:
-
-    colours = {Step.CREATE: "cyan", Step.EXISTS: None, Step.RESTORED: "green", Step.FAILED: "red"}
-    for each in plan:
-        yield from lines.tagged(f"{each.step:8}", colours[each.step], str(each.item.obj.ref))
-        yield from lines.wrapped(each.note, " " * 6)
-        for warning in each.warnings:
+    for restoration in plan:
+        step = restoration.step
+        yield from lines.tagged(f"{step:8}", _COLOURS.get(step), str(restoration.item.obj.ref))
+        for warning in _warnings(restoration):
             yield from lines.tagged("Warning:", "yellow", warning, " " * 6)
+        yield from lines.wrapped(restoration.note, " " * 6)
     yield ""
 
 
 def _summary(plan: Sequence[Restoration], *, dry_run: bool) -> Iterator[str]:
-
-    steps = Counter(each.step for each in plan)
+    steps = Counter(restoration.step for restoration in plan)
+    rare = {"withheld": steps[Step.WITHHELD], "left to OLM": steps[Step.SKIPPED]}
+    rare["not created"] = 0 if dry_run else steps[Step.CREATE]
+    more = "".join(f", {number} {word}" for word, number in rare.items() if number)
     if dry_run:
         yield from lines.heading(
             f"{steps[Step.CREATE]} would be restored, {steps[Step.EXISTS]} already there, "
-            f"{steps[Step.FAILED]} would fail. Nothing was created."
+            f"{steps[Step.FAILED]} would fail{more}. Nothing was created."
         )
         return
     yield from lines.heading(
         f"{steps[Step.RESTORED]} restored, {steps[Step.EXISTS]} already there and left as they are, "
-        f"{steps[Step.FAILED]} failed"
-        + (f", {steps[Step.CREATE]} not created." if steps[Step.CREATE] else ".")
+        f"{steps[Step.FAILED]} failed{more}."
     )
-    restored = {each.item.obj.kind for each in plan if each.step is Step.RESTORED}
-    if restored:
-        yield from lines.wrapped(f"Each is labelled {KEEP}=true, so olm-gc keeps it until that is removed.")
-    if kinds.SERVICE_ACCOUNT.name in restored:
+    restored = _at(plan, Step.RESTORED)
+    if kept := sum(restoration.keep for restoration in restored):
+        yield from lines.wrapped(
+            f"{'Each is' if kept == len(restored) else f'{kept} of them are'} labelled {KEEP}=true, so that "
+            f"olm-gc keeps it. To hand one back, run kubectl label KIND NAME {KEEP}-"
+        )
+    if any(restoration.item.kind == kinds.SERVICE_ACCOUNT for restoration in restored):
         yield from lines.wrapped(
             "A restored ServiceAccount's old tokens stay invalid: restart its Pods and issue new ones."
         )
+    for restoration in restored:
+        for purpose, follow_up in restoration.follow_ups.items():
+            yield from (*lines.wrapped(f"{purpose}:"), *lines.to_copy(follow_up, None, "  "))
 
 
-async def _restore(settings: Settings, backup: str) -> Exit:
-
-    path = Path(backup)
-    is_name = re.fullmatch(r"[a-z0-9-]{1,253}", backup) and not path.exists()  # noqa: ASYNC240
-    items = None if is_name else file_store.read(path)
-    table = settings.output == "table"
-    async with connect(settings) as api:
-        with terminal.progress("Reading the cluster"):
-            items = items or await BackupMaps(ConfigMaps(api, settings.state_namespace)).read(backup)
-            own = await from_this_cluster(api, items)
-            plan = await plan_restore(api, matching(own, settings.only))
-        if len(own) < len(items):
-            terminal.note(f"Skipping {counted(len(items) - len(own), 'object')} from other clusters.")
-        terminal.show([*lines.place(api.context, api.server), *_rows(plan)], err=not table)
-        creating = [] if settings.dry_run else [each for each in plan if each.step is Step.CREATE]
-        if creating and not settings.yes:
-            terminal.require_terminal("create objects")
-            warned = sum(bool(each.warnings) for each in creating)
-            despite = f" ({warned} with a warning)" if warned else ""
-            terminal.confirm(f"Create {counted(len(creating), 'object')}{despite} in {api.context}?")
-        try:
-            with terminal.progress("Restoring"):
-                await restore(api, creating)
-        finally:
-            outcomes = _rows(creating) if creating else ()
-            terminal.show([*outcomes, *_summary(plan, dry_run=settings.dry_run)], err=not table)
-    if not table:
-        objects = [
-            asdict(Named.at(each.item.obj.ref))
-            | {"action": str(each.step), "note": each.note or None, "warnings": each.warnings}
-            for each in plan
-        ]
-        terminal.show_data(
-            {"schema": SCHEMA, "dryRun": settings.dry_run, "objects": objects}, settings.output
-        )
-    return Exit.FAILED if any(each.step is Step.FAILED for each in plan) else Exit.COMPLETE
+def _as_data(restoration: Restoration) -> dict[str, object]:
+    return asdict(Named.at(restoration.item.obj.ref)) | {
+        "apiVersion": restoration.item.obj.api_version,
+        "action": str(restoration.step),
+        "note": restoration.note or None,
+        "warnings": _warnings(restoration),
+        "commands": list(restoration.follow_ups.values()),
+    }

@@ -7,6 +7,7 @@ from functools import partial
 import anyio
 
 from olm_gc.commands import left_by
+from olm_gc.backup import history
 from olm_gc.commands.journal import Journal, Tell, heed_breaker
 from olm_gc.delete.crd_watch import CrdWatches, crd_watches
 from olm_gc.delete.deleter import Deleter
@@ -182,7 +183,9 @@ async def begin(
         "user": report.origin.user if report.origin else None,
         "cluster": report.origin.uid or None if report.origin else None,
         "context": api.context,
+        "server": api.server,
         "command": command,
+        "run": history.new_run(),
         "approval": _approval(report.settings, plan),
         "plan": plan or None,
     }

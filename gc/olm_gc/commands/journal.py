@@ -10,6 +10,7 @@ import msgspec
 from olm_gc.backup import backup_format, file_store, history
 from olm_gc.backup.backup_format import Saved
 from olm_gc.backup.history import Outcome, Record
+from olm_gc.commands import stayed
 from olm_gc.delete.crd_watch import LateResource
 from olm_gc.kube.api import Api
 from olm_gc.kube.errors import ApiError
@@ -121,7 +122,17 @@ class Journal:
     def finish(self) -> None:
         """The deleter records every object that it may have deleted, so the others were not."""
         self._withdraw(list(self._unanswered))
+        if self._backups:
+            self._record_what_stayed()
         self._report.error = self._report.error or self._write_error
+
+    def _record_what_stayed(self) -> None:
+        if records := history.render(stayed.records_of(self._report.document(), **self._who)):
+            folder = file_store.folder_of(self._report.settings)
+            try:
+                file_store.write_whole(file_store.new_path(folder, file_store.HISTORY_SUFFIX), records)
+            except UserError as error:
+                self.warn(f"the receipt will not show what stayed: {error}")
 
     def _write_backup(self, saved: Sequence[Saved]) -> Path:
         path = file_store.write(

@@ -1,6 +1,7 @@
 """Reading the cluster again, live, and judging just the nominees before any is deleted."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import anyio
@@ -10,7 +11,7 @@ from olm_gc.delete.crd_watch import CrdWatches
 from olm_gc.delete.pull_secrets import PullSecrets
 from olm_gc.delete.reading import CHANGED, GONE, Dropped, Reading, is_evidence
 from olm_gc.delete.recheck import Cached, Recheck
-from olm_gc.judge.reads.evidence import Evidence, grouped
+from olm_gc.judge.reads.evidence import Evidence, UncheckedError, grouped
 from olm_gc.judge.rules import ownership
 from olm_gc.judge.verdicts import judge
 from olm_gc.kube.api import Api
@@ -18,7 +19,7 @@ from olm_gc.kube.discovery import Endpoint
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster, Problem, Scope, StoredState
 from olm_gc.model.findings import INVENTORY, Finding, problems_of
-from olm_gc.model.objects import ORPHAN_FINALIZER, Obj
+from olm_gc.model.objects import ORPHAN_FINALIZER, Binding, Obj, PolicyRule
 from olm_gc.model.policy import Approval, Policy
 from olm_gc.model.request import PodReads, Request, Selection, Timing
 from olm_gc.sources.base import read_cluster
@@ -128,13 +129,14 @@ class Verifier:
         reading = _Judged(self, source, recheck, good_until)
         findings = self._judge_unchanged(nominees, cluster, request, only, reading)
         unchecked: list[Problem] = []
+        evidence = Evidence(cluster, request)
         for uid in only:
             if uid not in findings:
                 kind = kinds.BY_NAME[nominees[uid].obj.kind]
                 reading.dropped[uid] = why_not_found(uid, kind, cluster, request)
             elif findings[uid].deletable:
                 reading.confirmed.append(findings[uid])
-                reading.saved[uid] = _saved(findings[uid], cluster)
+                reading.saved[uid] = _saved(findings[uid], evidence)
             else:
                 reading.dropped[uid] = Dropped(_why_it_stays(findings[uid]), rejudged=findings[uid])
                 unchecked += findings[uid].problems
@@ -190,8 +192,21 @@ def _is_same_entry(before: Finding, now: Finding) -> bool:
     return now.verdict is before.verdict or not (now.verdict in INVENTORY or before.verdict in INVENTORY)
 
 
-def _saved(finding: Finding, cluster: Cluster) -> list[Saved]:
+def _saved(finding: Finding, evidence: Evidence) -> list[Saved]:
     return [
-        Saved(replace(finding, obj=obj), cluster.listing(kinds.BY_NAME[obj.kind]).bodies[obj.uid])
+        Saved(
+            replace(finding, obj=obj),
+            evidence.cluster.listing(kinds.BY_NAME[obj.kind]).bodies[obj.uid],
+            _role_rules(obj, evidence),
+        )
         for obj in (finding.obj, *finding.companions)
     ]
+
+
+def _role_rules(obj: Obj, evidence: Evidence) -> Sequence[PolicyRule] | None:
+    """What a binding grants now, by which a restore can tell that it would grant more."""
+    with suppress(UncheckedError):
+        if isinstance(obj, Binding):
+            role = evidence.role(obj.role)
+            return role.rules if role else ()
+    return None

@@ -1,13 +1,14 @@
 """The patterns of `--exclude` and `--owner`."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from olm_gc.model import kinds
-from olm_gc.model.errors import nearest, suggest
+from olm_gc.model.errors import InputError, nearest, suggest
 from olm_gc.model.findings import Owner
-from olm_gc.model.objects import Ref
+from olm_gc.model.objects import Obj, Ref
 
 _KINDS = kinds.spellings((*(kind for wave in kinds.WAVES for kind in wave), *kinds.OWNERS, kinds.NAMESPACE))
 # A word close to one of these is taken for a typo. Many namespaces are named like "operators".
@@ -59,3 +60,17 @@ def parse_pattern(text: str, other_kinds: Iterable[kinds.AnyKind] = ()) -> Patte
         names = dict.fromkeys(kind.name.lower() for kind in known.values())
         raise ValueError(f"{first!r} in {text!r} is not a kind; {suggest(first.lower(), names)}")
     return Pattern(text, tuple(readings))
+
+
+def parse_pattern_among(text: str, objects: Iterable[Obj]) -> Pattern:
+    """For choosing among these objects, which may be of any kind."""
+    found = {kinds.of(obj): bool(obj.namespace) for obj in objects}
+    others = [
+        replace(kind, namespaced=namespaced, plural=plural)
+        for kind, namespaced in found.items()
+        for plural in (kind.plural, f"{kind.name.lower()}s")
+    ]
+    try:
+        return parse_pattern(text, others)
+    except ValueError as error:
+        raise InputError(str(error)) from None

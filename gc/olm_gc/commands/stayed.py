@@ -1,0 +1,58 @@
+"""The history's records of what a command listed and left, for the receipt."""
+
+from collections.abc import Iterator
+
+from olm_gc.backup import history
+from olm_gc.backup.history import Outcome, Record
+from olm_gc.model import kinds
+from olm_gc.model.findings import Action, Level
+from olm_gc.model.objects import Meta, Obj, Ref
+from olm_gc.reports.schema import Document
+
+_UNUSED_VERSIONS = {kinds.NAMESPACE.name: "v1", kinds.OPERATOR_GROUP.name: f"{kinds.OLM_V0}/v1"}
+
+
+def records_of(document: Document, **who: str | None) -> Iterator[Record]:
+    def stayed(ref: Ref, api_version: str, uid: str, **fields: str | None) -> Record:
+        obj = Obj(Meta(ref.name, ref.namespace, uid), api_version, ref.kind)
+        return history.of_object(obj, Outcome.STAYED, **fields, **who)
+
+    for entry in (entry for entry in document.entries if entry.action is not Action.DELETED):
+        yield stayed(
+            entry.ref,
+            entry.api_version,
+            entry.uid,
+            verdict=entry.verdict,
+            reason=entry.reason,
+            rule=entry.rule,
+            message=entry.message,
+            note=entry.note or entry.next_step or None,
+            package=entry.package,
+            attribution=entry.attribution,
+            package_evidence=entry.package_evidence,
+            risk=entry.risk,
+            risk_message=entry.risk_message,
+        )
+    package = document.preview.package if document.preview else None
+    for operand in (operand for operand in document.operands or () if operand.action is not Action.DELETED):
+        yield stayed(
+            operand.ref,
+            operand.api_version,
+            operand.uid,
+            reason="operand",
+            message="The uninstall left this custom resource, and the data behind it.",
+            note=operand.note or None,
+            package=package,
+            risk=Level.LOW,
+        )
+    for operator in document.operators:
+        for unused in operator.unused:
+            yield stayed(
+                unused.ref,
+                _UNUSED_VERSIONS[unused.kind],
+                "",
+                reason="unused",
+                message="No operator runs in it any more. It is the admin's own, so olm-gc never deletes it.",
+                package=operator.package,
+                risk=Level.LOW,
+            )
