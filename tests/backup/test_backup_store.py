@@ -15,6 +15,8 @@ from olm_gc.backup.configmap_store import BackupError, BackupStore
 from olm_gc.commands.scan import scan
 from olm_gc.kube.api import connect
 from olm_gc.model import kinds
+from olm_gc.model.errors import UserError
+from olm_gc.model.failures import Failure
 from olm_gc.model.findings import Action
 from olm_gc.model.settings import Settings
 from olm_gc.state.configmaps import ConfigMaps
@@ -41,10 +43,12 @@ class Scene:
     def delete(self, saved):
         self.store.sending([saved.finding])
         self.cluster.remove(msgspec.json.decode(saved.body))
-        return self.store.record(replace(saved.finding, action=Action.DELETED), "")
+        return self.store.record(replace(saved.finding, action=Action.DELETED), None)
 
     def fail(self, saved, failure):
         self.store.sending([saved.finding])
+        if failure is Failure.FORBIDDEN:
+            self.store.refused(saved.finding)
         self.store.record(replace(saved.finding, action=Action.FAILED), failure)
 
     async def reap(self, *objects):
@@ -91,9 +95,9 @@ async def test_only_copies_of_what_was_or_may_have_been_deleted_are_kept(scene, 
     deleted, _, refused, changed, landed, late, lost = saved = await scene.saved(*roles)
     assert await scene.store.write(saved) == {}
     name = scene.delete(deleted)
-    scene.fail(refused, "forbidden")
+    scene.fail(refused, Failure.FORBIDDEN)
     for each in (changed, landed, late, lost):
-        scene.fail(each, "error")
+        scene.fail(each, Failure.ERROR)
     scene.touch(roles[3])
     scene.cluster.remove(roles[4])
     await scene.store.settle()
@@ -108,25 +112,13 @@ async def test_only_copies_of_what_was_or_may_have_been_deleted_are_kept(scene, 
     assert scene.cluster.client.get(build.obj("v1", "ConfigMap", name, STATE))["immutable"]
 
 
-async def test_a_role_keeps_its_copy_while_the_owner_that_takes_it_along_may_be_deleted(scene, monkeypatch):
-    monkeypatch.setattr(open_backup, "DOUBT_SECONDS", 0)
-    spec = {"group": "example.com", "version": "v1", "groupPriorityMinimum": 1, "versionPriority": 1}
-    spec |= {"service": {"namespace": "ops", "name": "api"}, "insecureSkipTLSVerify": True}
-    api = build.obj(
-        "apiregistration.k8s.io/v1", "APIService", "v1.example.com", spec=spec, labels=build.owned()
-    )
-    role = build.role("v1.example.com-view", labels=build.MANAGED, ownerReferences=[build.reference(api)])
-    scene.cluster.add(api)
-    scene.cluster.add(role)
-    (owner,) = await scene.saved(api)
-    (companion,) = owner.finding.companions
-    body = msgspec.json.encode(scene.cluster.client.get(role))
-    for landed, copies in ((False, []), (True, ["v1.example.com", "v1.example.com-view"])):
-        await scene.store.write([owner, Saved(replace(owner.finding, obj=companion), body)])
-        scene.fail(owner, "error")
-        scene.cluster.remove(*[api] * landed)
-        await scene.store.settle()
-        assert await scene.copies() == copies
+async def test_a_custom_resource_never_goes_to_a_configmap(scene):
+    (saved,) = await scene.saved(*scene.roles("role"))
+    thing = build.obj("example.com/v1", "ClusterRole", "namesake", spec={"password": "hunter2"})
+    with pytest.raises(ExceptionGroup) as raised:
+        await scene.store.write([saved._replace(body=msgspec.json.encode(thing))])
+    assert raised.group_contains(UserError, match="only to a file")
+    assert scene.cluster.list(kinds.CONFIG_MAP, STATE) == []
 
 
 async def test_an_object_that_keeps_changing_leaves_one_copy_at_most(scene, proxy):
@@ -137,7 +129,7 @@ async def test_an_object_that_keeps_changing_leaves_one_copy_at_most(scene, prox
         before = len(proxy.requests)
         await scene.store.write([saved])
         assert len(proxy.requests) == before + 1, "one request stands between a verdict and its DELETE"
-        scene.fail(saved, "conflict")
+        scene.fail(saved, Failure.CONFLICT)
         scene.touch(role)
     await scene.store.settle()
     assert (await scene.copies(), scene.store.used) == ([], 0)
@@ -149,7 +141,7 @@ async def test_an_object_that_keeps_changing_leaves_one_copy_at_most(scene, prox
 async def test_a_backup_that_was_trimmed_is_whole_again_for_the_next_attempt(scene, new_leader):
     saved = await scene.saved(*scene.roles("tried", "unsent"))
     await scene.store.write(saved)
-    scene.fail(saved[0], "error")
+    scene.fail(saved[0], Failure.ERROR)
     await scene.store.settle()
     assert await scene.copies() == ["tried"]
 

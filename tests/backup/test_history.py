@@ -76,7 +76,7 @@ def test_a_killed_sweep_leaves_what_it_may_have_deleted_as_unconfirmed(cluster, 
     assert outcomes == {"ClusterRoleBinding": "deleted", "ClusterRole": "unconfirmed"}
 
 
-def test_damage_other_clusters_and_a_release_with_no_history_are_told_apart(cluster, cli):
+def test_damage_other_clusters_and_a_backup_with_no_history_are_told_apart(cluster, cli):
     cluster.load([*build.base(), *LEFT])
     uid = cli.sweep().json["cluster"]["uid"]
     (history,) = cli.backups.glob("*.jsonl")
@@ -88,12 +88,12 @@ def test_damage_other_clusters_and_a_release_with_no_history_are_told_apart(clus
     assert "1 damaged line" in damaged.json["problems"][0]["message"]
 
     history.write_text(text.replace(uid, "another"))
-    assert re.search("3 records of other clusters.* 0 deletions", cli("history").text)
+    assert re.search("3 records of other clusters.* 0 deleted", cli("history").text)
     offline = cli("history", "-o", "json", kubeconfig=cli.home / "none")
     assert (offline.returncode, len(offline.json["deletions"])) == (3, 3)
 
     history.unlink()
-    assert {each["outcome"] for each in deletions(cli).values()} == {"unconfirmed"}
+    assert re.search("there is no history of .* 0 deleted", cli("history").text)
     assert "does not exist" in cli("history", "--backup-dir=typo").text
 
 

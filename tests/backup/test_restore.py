@@ -10,6 +10,7 @@ from olm_gc.backup import backup_format, restore
 from olm_gc.backup.restore_plan import plan_restore
 from olm_gc.kube.api import connect
 from olm_gc.model import kinds
+from olm_gc.model.openshift import pull_secret_prefixes, token_prefixes
 from olm_gc.model.settings import Settings
 from tests.support import build, cases
 from tests.support.cluster import wait_for
@@ -44,7 +45,7 @@ def test_it_asks_restores_marks_and_can_run_twice(cluster, cli, swept):
 def test_it_never_overwrites_and_goes_on_past_a_failure(cluster, cli, swept):
     cluster.add(build.role("gone", build.READ_SECRETS))
     cluster.remove(build.namespace("ops"))
-    result = cli("restore", swept, "--yes", "-o", "json")
+    result = cli("restore", swept, "--yes", "--allow-wider", "-o", "json")
     assert result.returncode == 1
     actions = {each["kind"]: each["action"] for each in result.json["objects"]}
     assert actions == {"ClusterRole": "exists", "ClusterRoleBinding": "restored", "ServiceAccount": "failed"}
@@ -70,6 +71,7 @@ def test_another_clusters_backup_is_refused_alone_and_skipped_in_a_folder(cluste
         ("# olm-gc backup, format 2\n", "later olm-gc"),
         ("# olm-gc backup, format 1\nkind: ClusterRole\n", "is cut off"),
         ("{apiVersion: v1, kind: Secret, metadata: {name: x, namespace: y}}", "never deletes"),
+        ("{apiVersion: example.com/v1, kind: Widget, metadata: {name: x}}", "never deletes"),
         (f"{{apiVersion: {build.RBAC}/v1, kind: ClusterRoleBinding, metadata: {{name: x}}}}", "roleRef"),
     ],
 )
@@ -192,34 +194,62 @@ def test_what_a_purge_deletes_comes_back_with_its_crd_first(cluster, cli):
     assert cluster.client.get(headless)["spec"]["clusterIP"] == "None"
 
 
-def api_service_with_role(cluster):
-    spec = {"group": "example.com", "version": "v1", "groupPriorityMinimum": 1, "versionPriority": 1}
-    spec |= {"service": {"namespace": "ops", "name": "api"}, "insecureSkipTLSVerify": True}
-    api = build.obj(
-        "apiregistration.k8s.io/v1", "APIService", "v1.example.com", spec=spec, labels=build.owned()
+@pytest.mark.controllers
+def test_a_restore_that_stopped_after_its_crds_gives_their_roles_back_their_owner(cluster, cli):
+    crd = build.package_crd("Thing", "gone")
+    reference = build.reference(crd, kind="customresourcedefinition")
+    role = build.role("things.gone.example.com-v1-view", labels=build.MANAGED, ownerReferences=[reference])
+    cluster.load([*build.base(), crd, role])
+    assert cli("purge", "gone", "--yes").returncode == 0
+    # No collector runs yet, so the role outlives its CRD.
+    assert "Kubernetes will delete it too" in cli("restore", cli.backups, "--yes", "--only=crd/*,*-view").text
+    cluster.start_controllers()
+    wait_for(lambda: not cluster.client.get(role))
+
+    second = cli("restore", cli.backups, "--yes")
+    assert "1 restored, 1 already there" in second.text
+    assert "is gone" not in second.text
+    collector_has_run(cluster)
+    assert owner_uids(cluster, role) == [uid_of(cluster, crd)]
+
+
+def test_an_account_loses_only_its_generated_secrets(cluster, cli):
+    long = "a" * 60
+    generated = [f"{prefixes(long)[-1]}x7k2p" for prefixes in (token_prefixes, pull_secret_prefixes)]
+    own = [{"name": "registry"}, {"name": "short-dockercfg-quay1"}]
+    accounts = [
+        build.account(
+            long, secrets=[{"name": name} for name in generated], imagePullSecrets=[{"name": generated[1]}]
+        ),
+        build.account("short", imagePullSecrets=[{"name": "short-dockercfg-x7k2p"}, *own]),
+    ]
+    cluster.load([*build.base(), *accounts, build.obj("v1", "Secret", "short-dockercfg-quay1", "ops")])
+    assert (
+        "so that new ones can be generated" in cli("restore", backup_of(cluster, cli, *accounts), "-y").text
     )
-    role = build.role("v1.example.com-view", labels=build.MANAGED, ownerReferences=[build.reference(api)])
-    cluster.load([*build.base(), api])
-    cluster.add(role)
-    return role
+    first, second = map(cluster.client.get, accounts)
+    assert not {"secrets", "imagePullSecrets"} & first.keys()
+    assert second["imagePullSecrets"] == own
 
 
-@pytest.mark.parametrize("deleter", ["sweep", "worker"])
-def test_a_role_that_kubernetes_deletes_with_its_owner_is_on_record_and_restored(cluster, cli, deleter):
-    role = api_service_with_role(cluster)
-    if deleter == "sweep":
-        cli.sweep()
-    else:
-        worker = cli.worker()
-        worker.until(lambda: worker.metric("reaped_total"))
-        worker.stop()
-    (record,) = cli("history", "clusterrole/*", "-o", "json").json["deletions"]
-    assert record["deletedWith"] == {"kind": "APIService", "name": "v1.example.com"}
-
-    assert "Kubernetes will delete it too" in cli("restore", record["backup"], "--yes").text
-    cluster.remove(role)
-    assert "1 restored, 1 already there" in cli("restore", record["backup"], "--yes").text
-    assert len(owner_uids(cluster, role)) == 1
+def test_a_subject_with_no_namespace_means_its_bindings_own_or_nobody(cluster, cli):
+    bindings = [build.binding("b", "gone", "/gone", "User:alice", namespace=place) for place in ("ops", None)]
+    for binding in bindings:
+        del binding["subjects"][0]["namespace"]
+    cluster.load([*build.base(), ROLE, ACCOUNT])
+    later = {"creationTimestamp": "2999-01-01T00:00:00Z"}
+    documents = [
+        backup_format.creatable(binding | {"metadata": binding["metadata"] | later}) for binding in bindings
+    ]
+    (cli.home / "old.yaml").write_text(backup_format.render(documents))
+    objects = cli("restore", "old.yaml", "--yes", "-o", "json").json["objects"]
+    warnings = {entry["kind"]: " ".join(entry["warnings"]) for entry in objects}
+    assert warnings["RoleBinding"] == ""
+    assert "has no namespace, so it granted nothing and is left out" in warnings["ClusterRoleBinding"]
+    subjects = [
+        [subject["name"] for subject in cluster.client.get(binding)["subjects"]] for binding in bindings
+    ]
+    assert subjects == [["gone", "alice"], ["alice"]]
 
 
 def as_is(obj):

@@ -18,11 +18,8 @@ from olm_gc.model.objects import Obj, OwnerReference
 
 
 def is_or_restores(live: Obj, uid: str | None) -> bool:
-    """Whether it is the object with this UID, or was restored from it. Any other namesake is another."""
-    if restored_from := live.annotations.get(notes.RESTORED_FROM):
-        return uid in (live.uid, restored_from)
-    # The keep label is the only sign on an object that was restored with no such annotation.
-    return live.uid == uid or KEEP in live.labels
+    """Whether it is the object with this UID, or `restore` made it, as either mark shows."""
+    return uid in (live.uid, live.annotations.get(notes.RESTORED_FROM, live.uid)) or KEEP in live.labels
 
 
 class Lookup:

@@ -11,7 +11,7 @@ from olm_gc.model import kinds
 from olm_gc.model.findings import Finding
 from olm_gc.model.objects import Obj, PolicyRule
 
-# On a restored object: the UID of the one that was deleted.
+# On a restored object that gets no keep label: the UID of the one that was deleted.
 RESTORED_FROM = "olm-gc/restored-from"
 
 # A restored object has none of these.

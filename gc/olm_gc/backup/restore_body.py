@@ -40,10 +40,11 @@ def body_of(restoration: Restoration, references: Sequence[Document]) -> Documen
         metadata["ownerReferences"] = references
     if restoration.keep:
         metadata["labels"] = {**item.obj.labels, KEEP: "true"}
+    else:
+        metadata["annotations"] = notes.annotations_of(body) | {notes.RESTORED_FROM: item.obj.uid}
     if item.obj.terminating:
         finalizers = item.obj.metadata.finalizers or ()
         metadata["finalizers"] = [name for name in finalizers if name not in _DELETION_FINALIZERS]
-    metadata["annotations"] = notes.annotations_of(body) | {notes.RESTORED_FROM: item.obj.uid}
     if adjust := _ADJUSTMENTS.get(item.kind):
         adjust(body, restoration)
     return body

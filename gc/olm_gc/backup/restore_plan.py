@@ -92,9 +92,7 @@ async def plan_restore(
             if item.obj.namespace in closed:
                 restoration.fail_for_namespace()
             elif item.kind not in coming_kinds and not await lookup.served(item.kind):
-                raise UserError(
-                    f"the cluster does not serve {item.obj.kind}; restore its CRD first"
-                )
+                raise UserError(f"the cluster does not serve {item.obj.kind}; restore its CRD first")
             elif not await _name_is_free(lookup, restoration):
                 restoration.step = Step.EXISTS
             elif item.changed and not allow_changed:

@@ -1,0 +1,92 @@
+"""A restore gives back no more than was deleted, unless it is asked to."""
+
+from pathlib import Path
+
+import pytest
+
+from olm_gc.backup import backup_format
+from tests.support import build
+
+ONE_MAP = [{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get"], "resourceNames": ["only-one"]}]
+ROLE, BINDING, ACCOUNT = LEFT = build.grant("gone", rules=ONE_MAP)
+
+
+def restore(cli, *args):
+    result = cli("restore", *args, "-o", "json")
+    return result.returncode, {entry["name"] + "/" + entry["kind"]: entry for entry in result.json["objects"]}
+
+
+def with_action(action, objects):
+    return {name for name, entry in objects.items() if entry["action"] == action}
+
+
+def test_a_copy_that_lost_a_line_is_named_and_restored_only_on_request(cluster, cli):
+    cluster.load([*build.base(), *LEFT])
+    backup = Path(*cli.sweep().json["backups"])
+    backup.write_text(backup.read_text().replace("  - only-one\n", ""))
+
+    status, objects = restore(cli, backup, "--yes")
+    assert (status, with_action("withheld", objects)) == (1, {"gone/ClusterRole"})
+    assert "no longer fits its checksum" in objects["gone/ClusterRole"]["note"]
+    assert cli("restore", backup, "--yes", env={"OLM_GC_ALLOW_CHANGED": "true"}).returncode
+    assert not cluster.client.get(ROLE)
+
+    assert restore(cli, backup, "--yes", "--allow-changed")[0] == 0
+    restored = cluster.client.get(ROLE)
+    assert "resourceNames" not in restored["rules"][0]
+    assert not any(key.startswith("backup.") for key in restored["metadata"].get("annotations", ()))
+
+
+@pytest.mark.controllers
+def test_a_binding_whose_role_has_grown_is_withheld_until_it_is_confirmed(cluster, cli):
+    narrowed, edited, same = (
+        build.grant(name, rules=build.READ_SECRETS) for name in ("narrowed", "edited", "same")
+    )
+    # These two roles are the admin's, so only their bindings are deleted.
+    for role, _, _ in (edited, same):
+        role["metadata"]["labels"] = {}
+    cluster.load([*build.base(), *LEFT, *narrowed, *edited, *same, *build.grant("named")])
+    cluster.start_controllers()
+    cli.sweep()
+    cluster.add(
+        build.role("gone", [*ONE_MAP, *build.READ_SECRETS]),
+        build.role("narrowed", [build.READ_SECRETS[0] | {"verbs": ["get"]}]),
+        build.binding("newcomer", "named", "User:mallory"),
+    )
+    cluster.client.patch(edited[0], {"rules": [*build.READ_SECRETS, *build.READ_PODS]})
+
+    wider = {"gone/ClusterRoleBinding", "edited/ClusterRoleBinding", "named/ClusterRole"}
+    assert with_action("withheld", restore(cli, cli.backups, "--dry-run", "--only=crb/gone")[1]) < wider
+    status, objects = restore(cli, cli.backups, "--yes")
+    assert (status, with_action("withheld", objects)) == (1, wider)
+    assert "ClusterRole gone now allows get/list secrets" in objects["gone/ClusterRoleBinding"]["warnings"][0]
+    assert "ClusterRoleBinding newcomer has named it since" in objects["named/ClusterRole"]["warnings"][0]
+    assert not cluster.client.get(BINDING)
+
+    for reply, status in (("n", 1), ("y", 0)):
+        terminal = cli.on_terminal("restore", cli.backups, "--only=crb/gone")
+        terminal.answer("that would grant more than was deleted?", reply)
+        if reply == "y":
+            terminal.answer("Create 1 object (1 with a warning)", "y")
+        assert (terminal.finish(), bool(cluster.client.get(BINDING))) == (status, reply == "y")
+    assert restore(cli, cli.backups, "--yes", "--allow-wider")[0] == 0
+    assert cluster.client.get(edited[1])
+
+
+def test_a_role_that_grows_while_the_question_is_open_is_not_bound(cluster, cli):
+    cluster.load([*build.base(), *LEFT])
+    cli.sweep()
+    terminal = cli.on_terminal("restore", cli.backups)
+    terminal.expect("Create 3 objects")
+    cluster.add(build.role("gone", build.READ_SECRETS))
+    terminal.answer("[y/N]", "y")
+    assert (terminal.finish(), cluster.client.get(BINDING)) == (1, None)
+
+
+def test_an_old_backup_is_compared_with_its_role_or_else_with_the_roles_age(cluster, cli):
+    alone = build.binding("alone", "recreated", "ops/gone")
+    (cli.home / "old.yaml").write_text(backup_format.render(map(backup_format.creatable, [*LEFT, alone])))
+    cluster.load([*build.base(), build.role("gone", build.READ_SECRETS), build.role("recreated")])
+    _, objects = restore(cli, "old.yaml", "--yes")
+    assert with_action("withheld", objects) == {"gone/ClusterRoleBinding", "alone/ClusterRoleBinding"}
+    assert with_action("restored", objects) == {"gone/ServiceAccount"}
