@@ -29,7 +29,11 @@ bench: $(READY)  ## Measure against kubectl and Kubernetes' own collector
 	$(BIN)/python -m compileall -q gc
 	$(BIN)/python -m tests.bench $(ARGS)
 
-soak: $(READY)  ## Every fault on every request, and ten minutes of churn
+soak: $(READY)  ## The properties with new seeds, every fault on every request, and ten minutes of churn
+	@for seed in $(or $(SEEDS),$$(od -An -N20 -tu4 /dev/urandom)); do \
+		echo "Seed $$seed. To run it again: make soak SEEDS=$$seed"; \
+		SOAK_SEED=$$seed $(BIN)/pytest -n 3 --hypothesis-seed=$$seed tests/properties || exit; \
+	done
 	$(BIN)/pytest -n 3 -m soak $(ARGS)
 
 EXPORT := $(BIN)/uv export --quiet --no-header --no-emit-project

@@ -243,3 +243,52 @@ tests:
               description: Backups use 90% of their limit. What cannot be backed up is not deleted.
               runbook_url: docs/alerts.md#olmgcbackupsnearlyfull
       - {alertname: OlmGcBackupsNearlyFull, eval_time: 18m, exp_alerts: []}
+
+  - name: a finding of high risk stays
+    interval: 1m
+    input_series:
+      - series: olm_gc_open_findings{namespace="olm-gc", pod="a", risk="high", package="widget"}
+        values: 2x16 stale
+      - series: olm_gc_open_findings{namespace="olm-gc", pod="a", risk="medium", package="gauge"}
+        values: 9x20
+      - series: olm_gc_open_findings{namespace="olm-gc", pod="b", risk="high", package="(none)"}
+        values: 0x20
+    alert_rule_test:
+      - {alertname: OlmGcHighRiskFinding, eval_time: 14m, exp_alerts: []}
+      - alertname: OlmGcHighRiskFinding
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: olm-gc, package: widget}
+            exp_annotations:
+              summary: A leftover of an operator puts the cluster at risk.
+              description: 2 of high risk in package widget. To see them, run olm-gc sweep --dry-run.
+              runbook_url: docs/alerts.md#olmgchighriskfinding
+      - {alertname: OlmGcHighRiskFinding, eval_time: 17m, exp_alerts: []}
+
+  - name: one object is deleted, and later a new Pod deletes one before its first scrape
+    interval: 1m
+    input_series:
+      - series: olm_gc_reaped_total{namespace="olm-gc", pod="a", kind="Role", rule="olm-labels"}
+        values: 0x19 1x40
+      - series: olm_gc_reaped_total{namespace="olm-gc", pod="b", kind="ClusterRole", rule="olm-labels"}
+        values: _x40 1x20
+    alert_rule_test:
+      - {alertname: OlmGcObjectsDeleted, eval_time: 19m, exp_alerts: []}
+      - alertname: OlmGcObjectsDeleted
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: info, namespace: olm-gc, kind: Role}
+            exp_annotations:
+              summary: olm-gc has deleted leftovers.
+              description: It deleted objects of kind Role. To see which, run olm-gc history --since 1h.
+              runbook_url: docs/alerts.md#olmgcobjectsdeleted
+      - {alertname: OlmGcObjectsDeleted, eval_time: 31m, exp_alerts: []}
+      - alertname: OlmGcObjectsDeleted
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: info, namespace: olm-gc, kind: ClusterRole}
+            exp_annotations:
+              summary: olm-gc has deleted leftovers.
+              description: It deleted objects of kind ClusterRole. To see which, run olm-gc history --since 1h.
+              runbook_url: docs/alerts.md#olmgcobjectsdeleted
+      - {alertname: OlmGcObjectsDeleted, eval_time: 51m, exp_alerts: []}

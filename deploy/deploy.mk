@@ -1,11 +1,27 @@
-IMAGE ?= localhost/olm-gc:$(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
+IMAGE ?= localhost/olm-gc:$(VERSION)
 LOCAL_BASE := localhost/olm-gc-base
 BASE ?= $(LOCAL_BASE)
 CA_BUNDLE ?= $(PIP_CERT)
 
-.PHONY: manifests image
+KUBERNETES ?= 1.25 1.29
+TAG ?= v$(VERSION)
+IMAGE_REPOSITORY ?= olm-gc
+TOOL = $$($(BIN)/python -c 'from olm_gc.demo import programs; print(programs.find({"$(1)": "$(2)"}))')
 
-manifests: $(READY)  ## Derive the chart's RBAC from the code, and render deploy/report and deploy/reap
+.PHONY: manifests image older dist workflows
+
+older: $(READY)  ## Install, reap and purge on older Kubernetes; KUBERNETES="1.25 1.29" chooses which
+	OLDER_KUBERNETES="$(KUBERNETES)" $(BIN)/pytest tests/deploy/test_older_kubernetes.py $(ARGS)
+
+dist: $(READY)  ## Build a release's wheel, chart and SBOM into dist/
+	PATH="$(CURDIR)/$(BIN):$(call TOOL,helm,kubernetes-helm):$(call TOOL,syft,syft):$$PATH" \
+		deploy/release.sh '$(TAG)' '$(IMAGE_REPOSITORY)'
+
+workflows: $(READY)  ## Check the GitHub workflows with actionlint
+	$(call TOOL,actionlint,actionlint)/actionlint
+
+manifests: $(READY)  ## Derive the chart's RBAC and schema from the code, and render deploy/report and deploy/reap
 	$(BIN)/python -m deploy.render
 
 # These defaults need no daemon and no kernel support for overlays.

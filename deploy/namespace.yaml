@@ -1,3 +1,4 @@
+# Apply this first. It is in neither variant, so that deleting one keeps the backups and the ledger.
 apiVersion: v1
 kind: Namespace
 metadata:

@@ -6,11 +6,12 @@ from typing import Any
 
 import yaml
 
-from olm_gc.judge import marks
+from olm_gc.doctor import admission
+from olm_gc.judge import marks, writers
 from olm_gc.judge.reads import permissions
 from olm_gc.judge.reads.permissions import Need
 from olm_gc.model import kinds
-from olm_gc.model.policy import OPERATOR_SDK
+from olm_gc.model.policy import CATALOG_NAMESPACES, OPERATOR_SDK
 
 _HEADER = "# Written by `make manifests` from gc/olm_gc/judge/. Change the code, not this file.\n"
 
@@ -38,7 +39,10 @@ def render() -> str:
             "state": _rules(need for need in permissions.TO_REPORT if need.in_state_namespace),
             "secrets": _rules([permissions.FOR_TOKENS]),
             "catalog": _rules([permissions.FOR_BUNDLES]),
+            "admission": _rules(admission.NEEDS),
         },
+        "catalogNamespaces": list(CATALOG_NAMESPACES),
+        "policyLabel": admission.LABEL,
         "collected": {
             kind.name: {
                 "group": kind.group,
@@ -51,6 +55,7 @@ def render() -> str:
             "keep": marks.KEEP,
             "labels": [marks.MANAGED, marks.OWNER, marks.EXTENSION_NAME],
             "labelPrefix": marks.API_ROLE_PREFIX,
+            "fieldManager": writers.CATALOG,
             "ownerKind": kinds.CSV.name,
             "builtIn": {OPERATOR_SDK: marks.SDK_RESOURCE},
         },

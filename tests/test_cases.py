@@ -1,7 +1,5 @@
 """Every recorded cluster gives its right answers: as a dump, live, as a snapshot, and under the worker."""
 
-import time
-
 import pytest
 
 from tests.support import cases
@@ -64,7 +62,10 @@ def test_the_worker_reaps_exactly_what_it_tracked(cluster, cli, case, killed):
     collected = {name for name in recorded if name.partition("/")[0] in cases.COLLECTED}
 
     worker.until(lambda: not wanted & cluster.names())
-    time.sleep(1.5 if killed else 4)
+    worker.passes()
+    # What is in grace now would be deleted later.
+    worker.until(lambda: not worker.metric("leftovers", reason="grace"))
+    worker.passes(1)
 
     reaped = collected - cluster.names()
     assert reaped - either == wanted

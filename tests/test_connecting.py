@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import pty
 import subprocess
 import sys
 import tempfile
@@ -173,7 +172,7 @@ ROWS = {
 
 
 def attempt(site, command, env, terminal):
-    keyboard, stdin = pty.openpty()
+    keyboard, stdin = os.openpty()
     try:
         with site.observed() as seen:
             stream = stdin if terminal else subprocess.DEVNULL

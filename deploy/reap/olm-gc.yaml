@@ -1,12 +1,4 @@
 # Rendered from deploy/helm/olm-gc by `make manifests`. Change the chart, not this file.
-apiVersion: v1
-kind: Namespace
-metadata:
-  name: olm-gc
-  labels:
-    pod-security.kubernetes.io/enforce: restricted
-    pod-security.kubernetes.io/warn: restricted
-    pod-security.kubernetes.io/audit: restricted
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -14,9 +6,9 @@ metadata:
   name: olm-gc
   namespace: "olm-gc"
   labels:
+    app.kubernetes.io/instance: olm-gc
     app.kubernetes.io/name: olm-gc
-    app.kubernetes.io/instance: "olm-gc"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 spec:
   maxUnavailable: 1
   # Workers that are not ready must never hold up a drain.
@@ -33,18 +25,18 @@ metadata:
   name: olm-gc
   namespace: "olm-gc"
   labels:
+    app.kubernetes.io/instance: olm-gc
     app.kubernetes.io/name: olm-gc
-    app.kubernetes.io/instance: "olm-gc"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: olm-gc
   labels:
+    app.kubernetes.io/instance: olm-gc
     app.kubernetes.io/name: olm-gc
-    app.kubernetes.io/instance: "olm-gc"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 rules:
   # Leftovers, their owners, and what may still use them.
   - apiGroups: [""]
@@ -102,6 +94,10 @@ rules:
   - apiGroups: ["velero.io"]
     resources: ["restores"]
     verbs: ["list","watch"]
+  # To say whether its admission policy is in force.
+  - apiGroups: ["admissionregistration.k8s.io"]
+    resources: ["validatingadmissionpolicies","validatingadmissionpolicybindings"]
+    verbs: ["list"]
   # What it may delete.
   - apiGroups: [""]
     resources: ["serviceaccounts"]
@@ -127,9 +123,9 @@ kind: ClusterRoleBinding
 metadata:
   name: olm-gc
   labels:
+    app.kubernetes.io/instance: olm-gc
     app.kubernetes.io/name: olm-gc
-    app.kubernetes.io/instance: "olm-gc"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -145,9 +141,9 @@ metadata:
   name: olm-gc
   namespace: "olm-gc"
   labels:
+    app.kubernetes.io/instance: olm-gc
     app.kubernetes.io/name: olm-gc
-    app.kubernetes.io/instance: "olm-gc"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 rules:
   # The ledger, the breaker, backups, leader election and Events.
   - apiGroups: [""]
@@ -166,9 +162,9 @@ metadata:
   name: olm-gc
   namespace: "olm-gc"
   labels:
+    app.kubernetes.io/instance: olm-gc
     app.kubernetes.io/name: olm-gc
-    app.kubernetes.io/instance: "olm-gc"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -184,9 +180,9 @@ metadata:
   name: olm-gc
   namespace: "olm-gc"
   labels:
+    app.kubernetes.io/instance: olm-gc
     app.kubernetes.io/name: olm-gc
-    app.kubernetes.io/instance: "olm-gc"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 spec:
   # A worker that lacks a permission is not ready, and only its metrics say why.
   publishNotReadyAddresses: true
@@ -205,11 +201,14 @@ metadata:
   name: olm-gc
   namespace: "olm-gc"
   labels:
+    app.kubernetes.io/instance: olm-gc
     app.kubernetes.io/name: olm-gc
-    app.kubernetes.io/instance: "olm-gc"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 spec:
   replicas: 2
+  # Old Pods stop at once. One that stayed until the new ones are ready would delete without a new exclude.
+  strategy:
+    rollingUpdate: {maxUnavailable: 100%, maxSurge: 0}
   selector:
     matchLabels:
       app.kubernetes.io/name: olm-gc
@@ -286,3 +285,83 @@ spec:
       volumes:
         - name: tmp
           emptyDir: {sizeLimit: 16Mi}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: olm-gc
+  labels:
+    app.kubernetes.io/instance: olm-gc
+    app.kubernetes.io/name: olm-gc
+    app.kubernetes.io/version: 0.1.0
+    olm-gc/limits-namespace: "olm-gc"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: ["*"]
+        operations: [DELETE]
+        resources: ["serviceaccounts"]
+      - apiGroups: ["admissionregistration.k8s.io"]
+        apiVersions: ["*"]
+        operations: [DELETE]
+        resources: ["mutatingwebhookconfigurations","validatingwebhookconfigurations"]
+      - apiGroups: ["apiregistration.k8s.io"]
+        apiVersions: ["*"]
+        operations: [DELETE]
+        resources: ["apiservices"]
+      - apiGroups: ["console.openshift.io"]
+        apiVersions: ["*"]
+        operations: [DELETE]
+        resources: ["consoleclidownloads","consolelinks","consoleplugins","consolequickstarts","consoleyamlsamples"]
+      - apiGroups: ["rbac.authorization.k8s.io"]
+        apiVersions: ["*"]
+        operations: [DELETE]
+        resources: ["clusterroles","clusterrolebindings","roles","rolebindings"]
+      - apiGroups: ["scheduling.k8s.io"]
+        apiVersions: ["*"]
+        operations: [DELETE]
+        resources: ["priorityclasses"]
+  matchConditions:
+    - name: only-olm-gc
+      expression: request.userInfo.username == 'system:serviceaccount:olm-gc:olm-gc'
+  variables:
+    - name: labels
+      expression: "has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}"
+    - name: annotations
+      expression: "has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}"
+  validations:
+    - message: olm-gc may not delete Kubernetes' own objects
+      reason: Forbidden
+      expression: >-
+        !oldObject.metadata.name.startsWith('system:')
+        && !(oldObject.metadata.name in ['cluster-admin', 'admin', 'edit', 'view'])
+        && !('kubernetes.io/bootstrapping' in variables.labels)
+    - message: olm-gc may not delete an object that is marked to be kept
+      reason: Forbidden
+      expression: >-
+        ![variables.labels, variables.annotations].exists(marks,
+        ('olm-gc/keep' in marks && marks['olm-gc/keep'].trim().lowerAscii() != 'false')
+        || ('helm.sh/resource-policy' in marks && marks['helm.sh/resource-policy'].trim().lowerAscii() == 'keep'))
+    - message: olm-gc may delete only objects with OLM's marks or configured ones; use olm-gc sweep as an admin
+      reason: Forbidden
+      expression: >-
+        variables.labels.exists(key, key in ["olm.managed","olm.owner","olm.operatorframework.io/owner-name"] || key.startsWith('olm.opgroup.permissions/aggregate-to-'))
+        || (!has(oldObject.metadata.namespace) && has(oldObject.metadata.ownerReferences)
+        && oldObject.metadata.ownerReferences.exists(owner, owner.kind.lowerAscii() == 'clusterserviceversion'))
+        || (has(dyn(oldObject.metadata).managedFields)
+        && dyn(oldObject.metadata).managedFields.exists(entry, has(entry.manager) && entry.manager == 'catalog'))
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: olm-gc
+  labels:
+    app.kubernetes.io/instance: olm-gc
+    app.kubernetes.io/name: olm-gc
+    app.kubernetes.io/version: 0.1.0
+    olm-gc/limits-namespace: "olm-gc"
+spec:
+  policyName: olm-gc
+  validationActions: [Deny]

@@ -1,12 +1,4 @@
 # Rendered from deploy/helm/olm-gc by `make manifests`. Change the chart, not this file.
-apiVersion: v1
-kind: Namespace
-metadata:
-  name: olm-gc
-  labels:
-    pod-security.kubernetes.io/enforce: restricted
-    pod-security.kubernetes.io/warn: restricted
-    pod-security.kubernetes.io/audit: restricted
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -14,9 +6,9 @@ metadata:
   name: olm-gc
   namespace: "olm-gc"
   labels:
+    app.kubernetes.io/instance: olm-gc
     app.kubernetes.io/name: olm-gc
-    app.kubernetes.io/instance: "olm-gc"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 spec:
   maxUnavailable: 1
   # Workers that are not ready must never hold up a drain.
@@ -33,18 +25,18 @@ metadata:
   name: olm-gc
   namespace: "olm-gc"
   labels:
+    app.kubernetes.io/instance: olm-gc
     app.kubernetes.io/name: olm-gc
-    app.kubernetes.io/instance: "olm-gc"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: olm-gc
   labels:
+    app.kubernetes.io/instance: olm-gc
     app.kubernetes.io/name: olm-gc
-    app.kubernetes.io/instance: "olm-gc"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 rules:
   # Leftovers, their owners, and what may still use them.
   - apiGroups: [""]
@@ -108,9 +100,9 @@ kind: ClusterRoleBinding
 metadata:
   name: olm-gc
   labels:
+    app.kubernetes.io/instance: olm-gc
     app.kubernetes.io/name: olm-gc
-    app.kubernetes.io/instance: "olm-gc"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -126,9 +118,9 @@ metadata:
   name: olm-gc
   namespace: "olm-gc"
   labels:
+    app.kubernetes.io/instance: olm-gc
     app.kubernetes.io/name: olm-gc
-    app.kubernetes.io/instance: "olm-gc"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 rules:
   # The ledger, the breaker, backups, leader election and Events.
   - apiGroups: [""]
@@ -147,9 +139,9 @@ metadata:
   name: olm-gc
   namespace: "olm-gc"
   labels:
+    app.kubernetes.io/instance: olm-gc
     app.kubernetes.io/name: olm-gc
-    app.kubernetes.io/instance: "olm-gc"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -165,9 +157,9 @@ metadata:
   name: olm-gc
   namespace: "olm-gc"
   labels:
+    app.kubernetes.io/instance: olm-gc
     app.kubernetes.io/name: olm-gc
-    app.kubernetes.io/instance: "olm-gc"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 spec:
   # A worker that lacks a permission is not ready, and only its metrics say why.
   publishNotReadyAddresses: true
@@ -186,11 +178,14 @@ metadata:
   name: olm-gc
   namespace: "olm-gc"
   labels:
+    app.kubernetes.io/instance: olm-gc
     app.kubernetes.io/name: olm-gc
-    app.kubernetes.io/instance: "olm-gc"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 spec:
   replicas: 2
+  # Old Pods stop at once. One that stayed until the new ones are ready would delete without a new exclude.
+  strategy:
+    rollingUpdate: {maxUnavailable: 100%, maxSurge: 0}
   selector:
     matchLabels:
       app.kubernetes.io/name: olm-gc

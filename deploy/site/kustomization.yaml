@@ -4,6 +4,11 @@ kind: Component
 images:
   - name: olm-gc
     newName: olm-gc
+# These let it read the bundles that OLM has unpacked. Keep those whose namespace your cluster has. For one
+# that it lacks, kubectl installs all the rest, reports "not found" and exits 1.
+resources:
+  - bundles-in-olm.yaml
+  - bundles-in-openshift-marketplace.yaml
 # Any option of `olm-gc run` can be a variable:
 #patches:
 #  - patch: |

@@ -61,7 +61,8 @@ class Prometheus:
         return wait_for(lambda: self.active().get(name), message=self.active)
 
     def quiet(self):
-        wait_for(lambda: not self.active(), message=self.active)
+        """No fault is raised. A deletion is only news."""
+        wait_for(lambda: self.active().keys() <= {"OlmGcObjectsDeleted"}, message=self.active)
 
 
 @contextmanager

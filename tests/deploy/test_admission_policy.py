@@ -2,12 +2,13 @@
 
 import pytest
 
+from olm_gc.demo import loader
 from olm_gc.demo.client import Client, RequestError
-from tests.deploy.tools import start_worker
+from tests.deploy.tools import as_pod, manifests, start_worker
 from tests.support import build, cases
 from tests.support.cluster import STATE, wait_for
 
-CASE = "finalizer-removed"
+ROLES = "/apis/rbac.authorization.k8s.io/v1/clusterroles"
 MARKS = [
     {"name": "cache", "delete": True, "owner-kind": "Cache.example.com", "name-key": "example.com/cache"},
     {"name": "shown", "owner-kind": "Cache.example.com", "name-key": "example.com/shown"},
@@ -45,6 +46,7 @@ def test_only_marked_objects_can_be_deleted_and_never_kept_or_system_ones(cluste
         build.role("configured", annotations={"example.com/cache": "gone"}),
         build.role("sdk", annotations={"operator-sdk/primary-resource": "ops/gone"}),
         build.role("not-kept", labels=build.owned() | {"olm-gc/keep": "false"}),
+        build.role("catalogs"),
         build.webhook("owned", labels=build.owned()),
     ]
     refused = {
@@ -62,19 +64,47 @@ def test_only_marked_objects_can_be_deleted_and_never_kept_or_system_ones(cluste
         "Kubernetes' own": [build.role("system:marked", labels=build.owned())],
         "marked to be kept": [
             build.role("kept", labels=build.owned() | {"olm-gc/keep": "true"}),
+            build.role("yes", labels=build.owned() | {"olm-gc/keep": "yes"}),
+            build.role("empty", labels=build.owned() | {"olm-gc/keep": ""}),
             build.role("noted", labels=build.owned(), annotations={"olm-gc/keep": " True"}),
             build.role("helm", labels=build.owned(), annotations={"helm.sh/resource-policy": "keep"}),
         ],
     }
-    cluster.load([*build.base(), *allowed, *(each for own in refused.values() for each in own)])
-    refusal = install(cluster, tools, {"admissionPolicy": {"enabled": True}, "config": {"marks": MARKS}})
+    cluster.load(build.base())
+    cluster.client.request("POST", f"{ROLES}?fieldManager=catalog", loader.creatable(allowed[-2], {}))
+    cluster.load(
+        [*build.base(), *allowed[:-2], allowed[-1], *(each for own in refused.values() for each in own)]
+    )
+    refusal = install(cluster, tools, {"config": {"marks": MARKS}})
 
     assert not any(map(refusal, allowed))
     for cause, objects in refused.items():
         for each in objects:
             assert refusal(each).startswith("403"), cases.name_of(each)
             assert cause in refusal(each)
+    assert "Kubernetes' own" in refusal(build.binding("cluster-admin", "cluster-admin"))
     cluster.client.delete(build.role("plain"))
+
+
+def test_status_and_doctor_say_whether_it_is_in_force(cluster, cli, tools):
+    def said(**options):
+        findings = cli("doctor", "-o", "json", **options).json["findings"]
+        (check,) = (finding for finding in findings if finding["check"] == "admission-policy")
+        return cli("status", "-o", "json", **options).json["admissionPolicy"], check["severity"]
+
+    cluster.load(build.base())
+    tools.apply("reap")
+    deployment, binding = (
+        manifests("reap")[kind] for kind in ("Deployment", "ValidatingAdmissionPolicyBinding")
+    )
+    start_worker(cluster, cli, deployment).leading()
+    assert said(**as_pod(cluster, deployment)[1]) == ("in-force", "ok")
+    assert said(kubeconfig=cluster.restricted()) == ("unknown", "warning")
+    tools.kubectl(
+        "patch", binding["kind"], "olm-gc", "--type=merge", '-p={"spec": {"validationActions": ["Warn"]}}'
+    )
+    assert said() == ("not-in-force", "warning")
+    assert "not in force" in cli("status").text
 
 
 @pytest.mark.parametrize("unmarked", [False, True])
@@ -83,7 +113,7 @@ def test_the_worker_reaps_under_it_and_unmarked_accounts_only_on_request(cluster
     del account["metadata"]["labels"]
     default = build.account("default")
     cluster.load([*build.base(), role, binding, account, default])
-    values = {"admissionPolicy": {"enabled": True, "allowUnmarkedAccounts": unmarked}}
+    values = {"admissionPolicy": {"allowUnmarkedAccounts": unmarked}}
     assert install(cluster, tools, values)(default)
 
     worker = start_worker(cluster, cli, cluster.client.get(build.deployment("olm-gc", "", STATE)))

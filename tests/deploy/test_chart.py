@@ -9,11 +9,13 @@ import yaml
 
 from deploy import render
 from olm_gc import __version__
+from olm_gc.doctor import admission
 from olm_gc.judge.reads import permissions
-from olm_gc.model.settings import Settings, key_of
-from tests.deploy.tools import EVERY_OPTION, SWEEPS_ONLY, by_kind, container_of, manifests, pod_of
+from olm_gc.model.settings import Judging, Worker, key_of
+from tests.deploy.tools import EVERY_OPTION, SWEEPS_ONLY, by_kind, container_of, documents, manifests, pod_of
 
-NEEDS = {"report": permissions.TO_REPORT, "reap": permissions.TO_REAP}
+NEEDS = {"report": permissions.TO_REPORT, "reap": (*permissions.TO_REAP, *admission.NEEDS)}
+LATER_VALUES = ("startPaused", "unseenTokenGrace", "commonLabels", "extraEnv")
 
 
 def grants(objects):
@@ -85,7 +87,9 @@ def variables_of(objects):
 def test_reap_kinds_narrows_the_deletes_and_no_read(tools):
     objects = tools.rendered({"mode": "reap", "reapKinds": ["crb", "ServiceAccounts", "sa"]})
     assert grants(objects) >= needed("report")
-    extra = {(resource, verb) for _, _, resource, verb, _ in grants(objects) - needed("report")}
+    extra = {
+        (resource, verb) for _, _, resource, verb, _ in grants(objects) - needed("report") if verb != "list"
+    }
     assert extra == {("clusterrolebindings", "delete"), ("serviceaccounts", "delete")}
     assert variables_of(objects)["OLM_GC_REAP_KINDS"] == "crb,ServiceAccounts,sa"
     assert grants(tools.rendered({"reapKinds": ["crb"]})) == needed("report")
@@ -95,7 +99,7 @@ def test_the_values_of_the_first_release_still_render_the_same(tools, tmp_path):
     """`helm upgrade --reuse-values` gives a template none of the new chart's defaults."""
     chart = shutil.copytree(render.CHART, tmp_path / "chart")
     values = yaml.safe_load((chart / "values.yaml").read_text())
-    for key in ("reapKinds", "admissionPolicy", "catalogNamespaces", "listSecrets"):
+    for key in ("reapKinds", "admissionPolicy", "listSecrets", *LATER_VALUES):
         del values[key]
     (chart / "values.yaml").write_text(json.dumps(values))
     rendered = tools.helm("template", "olm-gc", chart, "--namespace=olm-gc", "--set=mode=reap").stdout
@@ -109,6 +113,11 @@ def test_the_values_of_the_first_release_still_render_the_same(tools, tmp_path):
         ({"catalogNamespaces": ["Not/A/Name"]}, "catalogNamespaces"),
         ({"config": {"protect": [{"name": "tool"}]}}, "protect"),
         ({"config": {"operator": "widget"}}, "config.operator"),
+        ({"unseenTokenGrace": "a month"}, "unseenTokenGrace"),
+        ({"unseenTokenGrace": "1d", "config": {"unseen-token-grace": "2d"}}, "keep one"),
+        ({"extraEnv": [{"name": "OLM_GC_EXCLUDE", "value": "x"}], "config": {"exclude": "y"}}, "keep one"),
+        (SWEEPS_ONLY | {"startPaused": True}, "cronJob.suspend"),
+        ({"config": {"breaker-vanish-fraction": 2}}, "breaker-vanish-fraction"),
         ({"mode": "delete"}, "mode"),
         ({"reap": True}, "reap"),
         ({"worker": {"replica": 1}}, "replica"),
@@ -133,21 +142,72 @@ def test_wrong_values_are_refused_by_name(tools, values, named):
     assert named in refused.stderr
 
 
-def test_config_takes_every_setting_that_is_the_users_to_choose():
-    the_charts = {
-        "dry-run",
-        "yes",
-        "listen",
-        "state-namespace",
-        "backup-dir",
-        "reap-kinds",
-        "catalog-namespaces",
-    }
-    other_commands = {"interactive", "keep", "since", "only", "all-uninstalled", "include-likely"}
-    other_targets = {"kubeconfig", "context", "all-contexts", "as", "as-group", "from-file"}
+def test_config_takes_every_setting_of_the_workers_that_the_chart_does_not_set():
     schema = json.loads((render.CHART / "values.schema.json").read_text())
-    expected = set(map(key_of, Settings.model_fields)) - the_charts - other_targets - other_commands
-    assert set(schema["properties"]["config"]["properties"]) == expected
+    own = set(map(key_of, (*Judging.model_fields, *Worker.model_fields)))
+    missing = own - set(schema["properties"]["config"]["properties"])
+    assert missing == {"listen", "reap-kinds", "catalog-namespaces", "start-paused"}
+
+
+def test_common_labels_variables_and_a_paused_start_reach_everything(tools):
+    proxy = {"name": "HTTPS_PROXY", "value": "http://proxy.example.com"}
+    labels = {"team": "a", "app.kubernetes.io/name": "x"}
+    values = {"commonLabels": labels, "extraEnv": [proxy], "startPaused": True, "unseenTokenGrace": "7d"}
+    text = tools.chart("template", EVERY_OPTION | values).stdout
+    workloads = [by_kind(text)[kind] for kind in ("Deployment", "CronJob")]
+    for obj in (*documents(text), *map(pod_of, workloads)):
+        assert selects({"team": "a", "app.kubernetes.io/name": "olm-gc"}, obj)
+    assert "team" not in workloads[0]["spec"]["selector"]["matchLabels"]
+    assert all(proxy in container_of(workload)["env"] for workload in workloads)
+    assert "--start-paused" in container_of(workloads[0])["args"]
+    assert variables_of(by_kind(text))["OLM_GC_UNSEEN_TOKEN_GRACE"] == "7d"
+
+
+@pytest.mark.parametrize(
+    ("apis", "values", "namespaces"),
+    [
+        ((), {}, {"olm", "openshift-marketplace"}),
+        (("apps/v1/Deployment",), {}, set()),
+        (("apps/v1/Deployment", "operators.coreos.com/v1alpha1"), {}, {"olm"}),
+        (("operators.coreos.com/v1alpha1", "security.openshift.io/v1"), {}, {"openshift-marketplace"}),
+        (("security.openshift.io/v1",), {"catalogNamespaces": ["olm", "ours"]}, {"olm", "ours"}),
+    ],
+)
+def test_with_no_cluster_to_ask_the_apis_tell_which_catalog_namespace_exists(tools, apis, values, namespaces):
+    rendered = documents(tools.chart("template", values, *(f"--api-versions={api}" for api in apis)).stdout)
+    assert {obj["metadata"]["namespace"] for obj in rendered if obj["kind"] == "Role"} == {
+        "olm-gc",
+        *namespaces,
+    }
+
+
+def test_the_policy_and_the_budget_follow_the_clusters_version(tools):
+    def features(version, **values):
+        objects = tools.rendered({"mode": "reap"} | values, f"--kube-version={version}")
+        evicts = "unhealthyPodEvictionPolicy" in objects["PodDisruptionBudget"]["spec"]
+        return evicts, "ValidatingAdmissionPolicy" in objects
+
+    assert [features(version) for version in ("1.25.0", "1.29.3", "v1.30.2-eks-1")] == [
+        (False, False),
+        (True, False),
+        (True, True),
+    ]
+    assert (
+        features("1.34.0", mode="report")
+        == features("1.34.0", admissionPolicy={"enabled": False})
+        == (True, False)
+    )
+    assert "kubeVersion" in tools.chart("template", {}, "--kube-version=1.24.0", check=False).stderr
+
+
+def test_the_argo_cd_example_renders_and_manages_neither_the_namespace_nor_any_state(tools):
+    example = yaml.safe_load((render.DEPLOY / "argocd/applicationset.yaml").read_text())
+    application = example["spec"]["template"]["spec"]
+    assert render.DEPLOY.parent / application["source"]["path"] == render.CHART
+    objects = tools.rendered(application["source"]["helm"]["valuesObject"] | {"mode": "reap"})
+    assert not objects.keys() & {"Namespace", "ConfigMap", "Lease"}
+    labels = application["syncPolicy"]["managedNamespaceMetadata"]["labels"]
+    assert labels == manifests("reap")["Namespace"]["metadata"]["labels"]
 
 
 def test_both_pods_take_the_scheduling_values_and_keep_their_own_labels(tools):

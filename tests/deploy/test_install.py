@@ -64,6 +64,18 @@ def test_the_reap_variant_reaps_a_case_whole_and_is_refused_nothing(cluster, cli
     assert {each["user"]["username"] for each in requests()} == {"system:serviceaccount:olm-gc:olm-gc"}
     assert not [each["requestURI"] for each in requests() if each["responseStatus"]["code"] == 403]
 
+    state = cluster.list(kinds.CONFIG_MAP, "olm-gc")
+    for configmap in state:
+        # Argo CD prunes what has its tracking label or annotation, and Kubernetes what has lost its owner.
+        metadata = configmap["metadata"]
+        assert "app.kubernetes.io/instance" not in metadata["labels"]
+        assert "argocd.argoproj.io/tracking-id" not in metadata.get("annotations", {})
+        assert "ownerReferences" not in metadata
+    tools.kubectl("delete", "-k", render.DEPLOY / "reap")
+    assert "deletionTimestamp" not in cluster.client.get(build.namespace("olm-gc"))["metadata"]
+    assert cluster.list(kinds.CONFIG_MAP, "olm-gc") == state
+    assert "olm-gc-backup-" in cli("backups").stdout
+
 
 def test_the_report_variant_reports_and_is_refused_a_delete_even_after_reap(cluster, cli, tools):
     tools.apply("reap")
@@ -157,3 +169,24 @@ def test_catalog_namespaces_grants_their_config_maps_and_no_others(cluster, cli,
     assert not report["warnings"]
     refused = tools.chart("upgrade", {"catalogNamespaces": ["missing"]}, check=False)
     assert 'namespaces "missing" not found' in refused.stderr
+
+
+@pytest.mark.parametrize("catalogs", [(), ("olm",), ("openshift-marketplace",)])
+def test_both_ways_to_install_read_the_catalog_namespace_that_exists_and_no_other(cluster, tools, catalogs):
+    def readable():
+        asked = ("get", "configmaps", "--as=system:serviceaccount:olm-gc:olm-gc")
+        return {
+            name
+            for name in ("default", *catalogs)
+            if not tools.kubectl(*asked, "-n", name, check=False).returncode
+        }
+
+    cluster.load([build.namespace(name) for name in catalogs])
+    tools.chart("install", {"mode": "reap"})
+    assert readable() == set(catalogs)
+    tools.helm("uninstall", "olm-gc", "--namespace=olm-gc")
+
+    applied = tools.kubectl("apply", "-k", render.DEPLOY / "reap", check=False)
+    assert all("NotFound" in line for line in applied.stderr.splitlines())
+    assert all(map(cluster.client.get, manifests("reap").values()))
+    assert readable() == set(catalogs)

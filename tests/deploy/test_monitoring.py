@@ -24,9 +24,12 @@ PANELS = {panel["title"]: panel for panel in DASHBOARD["panels"] if panel["type"
 (GROUP,) = yaml.safe_load((DASHBOARDS / "alerts.yaml").read_text())["groups"]
 
 
-def shown(prometheus, title):
+def shown(prometheus, title, cluster=".*"):
     """The values of each of a panel's queries, with Grafana's intervals filled in."""
-    queries = (re.sub(r"\$__\w+", "5m", target["expr"]) for target in PANELS[title]["targets"])
+    queries = (
+        re.sub(r"\$__\w+", "5m", target["expr"]).replace("$cluster", cluster)
+        for target in PANELS[title]["targets"]
+    )
     return [[value for value in prometheus.values(query) if not math.isnan(value)] for query in queries]
 
 
@@ -69,6 +72,9 @@ def test_two_workers_fill_every_panel_and_raise_no_alert_until_both_are_gone(clu
             wait_for(lambda title=title: all(shown(prometheus, title)), message=title.upper)
         assert total(prometheus, "Reaped, by kind and rule") >= reaped
         assert (total(prometheus, "Leader"), total(prometheus, "Replicas")) == (1, 2)
+        assert not any(values for title in PANELS for values in shown(prometheus, title, "another"))
+        assert not [sample.name for sample in leader.samples() if sample.name.endswith("_created")]
+        assert prometheus.raised("OlmGcObjectsDeleted")
         assert standby.metric("last_success_timestamp_seconds") == 0
         prometheus.quiet()
 
@@ -136,7 +142,7 @@ def test_what_both_replicas_report_counts_once_and_an_old_success_raises_alerts(
             ports.append(server.server_port)
         prometheus = stack.enter_context(scraping(tmp_path, *ports))
 
-        once = {"Stuck owners": 1, "Permissions missing": 1, "Tracked": 7, "Held": 3, "Leftovers now": 3}
+        once = {"Stuck owners": 1, "Permissions missing": 1, "Tracked": 7, "Held": 3, "Findings now": 3}
         assert {title: total(prometheus, title) for title in once} == once
         for name in ("OlmGcOwnerStuck", "OlmGcNoRecentSuccess", "OlmGcNoLeader"):
             wait_for(lambda name=name: prometheus.raised(name)[0]["labels"].get("namespace"))

@@ -6,6 +6,7 @@ import subprocess
 import yaml
 
 from deploy import render
+from olm_gc.model.policy import CATALOG_NAMESPACES
 from tests.support.process import environment
 
 EVERY_OPTION = {
@@ -45,18 +46,28 @@ class Tools:
         return by_kind(self.chart("template", values, *args, **options).stdout)
 
     def apply(self, mode):
+        """With both catalog namespaces, so that nothing is refused."""
+        self.kubectl("apply", "-f", render.DEPLOY / "namespace.yaml")
+        for name in CATALOG_NAMESPACES:
+            self.kubectl("create", "namespace", name, check=False)
         return self.kubectl("apply", "--warnings-as-errors", "-k", render.DEPLOY / mode)
 
 
+def documents(text):
+    return [obj for obj in yaml.safe_load_all(text) if obj]
+
+
 def by_kind(text):
-    objects = [each for each in yaml.safe_load_all(text) if each]
-    found = {each["kind"]: each for each in objects}
+    """Without the Roles and bindings in catalog namespaces, every kind comes once."""
+    objects = [obj for obj in documents(text) if not obj["metadata"]["name"].endswith("-bundles")]
+    found = {obj["kind"]: obj for obj in objects}
     assert len(found) == len(objects)
     return found
 
 
 def manifests(mode):
-    return by_kind((render.DEPLOY / mode / "olm-gc.yaml").read_text())
+    files = (render.DEPLOY / "namespace.yaml", render.DEPLOY / mode / "olm-gc.yaml")
+    return by_kind("".join(file.read_text() for file in files))
 
 
 def pod_of(workload):

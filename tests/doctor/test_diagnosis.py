@@ -106,6 +106,11 @@ HEALTHY = {
     "an available APIService": [CSV, api_service(available="True", **OWNED)],
     "an APIService whose owner is gone": [build.csv("w.v1", "other"), api_service(**OWNED)],
 }
+INVALID = [
+    {"type": "Installed", "status": "True", "reason": "Succeeded"},
+    {"type": "Progressing", "status": "False", "reason": "InvalidConfiguration"}
+    | {"message": "watchNamespace is required"},
+]
 STUCK = {
     "no list on webhooks": (
         [extension(NO_WEBHOOKS), INSTALLER],
@@ -139,6 +144,11 @@ STUCK = {
         "error stuck-extension",
         "another install",
     ),
+    "an invalid configuration": (
+        [extension() | {"status": {"conditions": INVALID}}, INSTALLER],
+        "error stuck-extension",
+        "watchNamespace is required",
+    ),
     "a catalog that is away": ([extension("x" * 9999), INSTALLER], "warning stuck-extension", "x [cut]."),
     "a rollout that fails": (
         [extension(NO_WEBHOOKS), INSTALLER, revision(NO_WEBHOOKS)],
@@ -150,7 +160,7 @@ STUCK = {
         "error stuck-revision",
         'a Role in namespace ops: {"apiGroups": [""], "resources": ["secrets"], "verbs": ["delete"]}',
     ),
-    "a revision without its extension": ([revision()], "warning stuck-revision", "custom resources: kubectl"),
+    "a revision without its extension": ([revision()], "warning stuck-revision", "olm-gc uninstall"),
     "a terminating revision": (
         [revision(deletionTimestamp=ago(6), finalizers=["olm.operatorframework.io/teardown"])],
         "error stuck-revision",

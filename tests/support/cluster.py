@@ -43,11 +43,13 @@ def rules_for(needs, without=()):
 
 
 @contextmanager
-def audited_cluster(folder):
+def audited_cluster(folder, version=None):
+    older = dict.fromkeys(("kube-apiserver", "kube-controller-manager"), f"kubernetes-server={version}")
+    packages = programs.CONTROL_PLANE | (older if version else {})
     (folder / "policy.json").write_text(json.dumps(AUDIT_POLICY))
     audit = {"policy-file": folder / "policy.json", "log-path": folder / "audit.log", "log-maxsize": 100_000}
     flags = [f"--audit-{name}={value}" for name, value in audit.items()]
-    with ControlPlane(folder, programs.find(programs.CONTROL_PLANE), flags) as plane:
+    with ControlPlane(folder, programs.find(packages), flags) as plane:
         plane.start()
         yield Cluster(plane)
 

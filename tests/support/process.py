@@ -2,7 +2,6 @@
 
 import json
 import os
-import pty
 import select
 import signal
 import subprocess
@@ -100,7 +99,7 @@ class Cli:
 
 class Terminal:
     def __init__(self, cli, args, options):
-        self._master, slave = pty.openpty()
+        self._master, slave = os.openpty()
         self.process = cli.start(*args, stdin=slave, stdout=slave, stderr=slave, **options)
         os.close(slave)
         self.screen, self._read_to = "", 0
@@ -141,7 +140,8 @@ class Worker:
     def __init__(self, cli, args, options):
         self.port = free_port()
         self._log = cli.home / f"worker-{self.port}.log"
-        options["env"] = {"OLM_GC_LEASE_DURATION": "6s"} | options.get("env", {})
+        usual = {"OLM_GC_LEASE_DURATION": "6s", "OLM_GC_UNSEEN_TOKEN_GRACE": "0s"}
+        options["env"] = usual | options.get("env", {})
         with self._log.open("wb") as log:
             self.process = cli.start(
                 "run", *args, f"--listen=127.0.0.1:{self.port}", stdout=log, stderr=log, **options
@@ -176,6 +176,15 @@ class Worker:
 
     def until(self, condition, seconds=60):
         return wait_for(condition, seconds, lambda: f"{self.get('/readyz')}\n{self.log[-6000:]}")
+
+    def passes(self, count=2):
+        """Wait for more full passes, so give it a short --resync. The second has surely begun after now."""
+
+        def done():
+            return sum(event["full"] for event in self.events("pass done"))
+
+        wanted = done() + count
+        self.until(lambda: done() >= wanted)
 
     def ready(self):
         self.until(lambda: self.get("/readyz")[0] == 200)

@@ -1,7 +1,9 @@
 """The breaker stops all deletion until `resume`."""
 
-import time
-
+from olm_gc.kube.api import connect
+from olm_gc.model.objects import Ref
+from olm_gc.model.settings import Settings
+from olm_gc.state import uninstalls
 from tests.support import build
 from tests.support.cluster import STATE
 
@@ -43,7 +45,7 @@ def test_pause_holds_even_if_the_workers_watch_misses_it(cluster, cli, proxy, in
     assert "Paused" in cli("pause").text
     operator.uninstall()
     worker.until(lambda: worker.metric("leftovers", verdict="orphan") == 3)
-    time.sleep(2)
+    worker.passes()
     assert operator.left == 3
     assert "paused by hand" in cli("resume").text
     worker.until(lambda: not operator.left)
@@ -52,12 +54,14 @@ def test_pause_holds_even_if_the_workers_watch_misses_it(cluster, cli, proxy, in
 
 def test_ending_a_pause_does_not_accept_what_tripped_it_meanwhile(cli, install):
     operators = [install(f"op{number}") for number in range(2)]
-    worker = cli.worker("--breaker-vanish-min-owners=2", "--breaker-vanish-window=1s").leading()
+    worker = cli.worker(
+        "--breaker-vanish-min-owners=2", "--breaker-vanish-window=1s", "--resync=1s"
+    ).leading()
     cli("pause")
     for operator in operators:
         operator.uninstall()
     worker.until(lambda: worker.metric("leftovers", verdict="orphan") == 6)
-    time.sleep(1.5)
+    worker.passes(3)
     first = cli("resume")
     assert (first.returncode, "2 of 2 CSVs" in first.text, worker.metric("breaker_tripped")) == (1, True, 1)
     assert cli("resume").returncode == 0
@@ -95,3 +99,20 @@ def test_a_damaged_breaker_counts_as_tripped(cluster, cli, install):
     )
     assert "damaged" in cli("resume").text
     worker.until(lambda: worker.metric("reaped_total") == 3)
+
+
+async def test_an_announced_uninstall_is_neither_raced_nor_counted(cluster, cli, install):
+    operators = [install(f"op{number}") for number in range(2)]
+    owners = [Ref("ClusterServiceVersion", "ops", f"op{number}.v1.0.0") for number in range(2)]
+    async with connect(Settings.model_validate({"kubeconfig": str(cluster.kubeconfig)})) as api:
+        async with uninstalls.announced(api, STATE, owners, 600):
+            assert not cluster.client.get(build.obj("v1", "ConfigMap", "olm-gc-breaker", STATE))
+        worker = cli.worker("--breaker-vanish-min-owners=2", kubeconfig=cluster.restricted()).leading()
+        async with uninstalls.announced(api, STATE, owners, 600):
+            for operator in operators:
+                operator.uninstall()
+            worker.until(lambda: worker.metric("leftovers", verdict="orphan") == 6)
+            assert "while olm-gc uninstall removes" in cli("status").text
+            assert [operator.left for operator in operators] == [3, 3]
+    worker.until(lambda: worker.metric("reaped_total") == 6)
+    assert not worker.events("breaker tripped")

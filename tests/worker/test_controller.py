@@ -1,7 +1,9 @@
 """Grace, retries and the breaker, in virtual time: the real controller and judge, on objects in memory."""
 
 import asyncio
+import gc
 import json
+from collections import Counter
 from dataclasses import replace
 from datetime import UTC, datetime
 from types import SimpleNamespace
@@ -19,7 +21,7 @@ from olm_gc.state.breaker_rules import Nominee, Rules
 from olm_gc.state.ledger_cache import Ledger
 from olm_gc.worker.controller import Controller
 from olm_gc.worker.grace import GraceTracker
-from olm_gc.worker.metrics import Metrics
+from olm_gc.worker.metrics import MOST_PACKAGES, Metrics
 from olm_gc.worker.parts import Parts
 from olm_gc.worker.probes import Watchdog
 from tests.support import build
@@ -42,6 +44,7 @@ class World:
     def __init__(self, *objects, **given):
         settings = Settings.model_validate({"grace": "0s"} | given)
         self.objects, self.deleted, self.passes, self.refusing = {}, {}, [], False
+        self.pod_lists = []
         self.state, self.rules, self.ledger = BreakerState(), Rules(settings), Ledger(None)
         self.parts = Parts(
             settings=settings,
@@ -94,7 +97,12 @@ class World:
         return Cluster(ledger=self.ledger.state)
 
     async def read(self, kind, scopes):
-        return self._listing(kind)
+        if kind.name != "Pod" or scopes is None:
+            return self._listing(kind)
+        self.pod_lists += (round(elapsed()) for scope in scopes if scope.namespace)
+        namespaces = {scope.namespace for scope in scopes}
+        pods = [pod for pod in self._listing(kind).items if pod.namespace in namespaces]
+        return Listing(pods, scopes=frozenset(scopes))
 
     def next_turn(self, backlog):
         return []
@@ -217,7 +225,89 @@ async def test_a_failed_deletion_is_retried_with_a_doubling_back_off():
     assert (world.passes, world.deleted_at(left)) == ([0, 1, 2, 4, 8, 16, 32, 64, 128], {128})
 
 
+@virtual
+async def test_an_idle_worker_lists_ever_fewer_pods_and_still_sees_one_go():
+    pods = [build.pod("user", f"op{number}", f"ns{number}") for number in range(30)]
+    left = [build.grant(f"op{number}", namespace=f"ns{number}") for number in range(30)]
+    world = World(*pods, *(obj for objects in left for obj in objects))
+
+    async def resyncs(count):
+        world.pod_lists.clear()
+        for _ in range(count):
+            await anyio.sleep(600)
+            world.controller.mark_dirty(everything=True)
+        await anyio.sleep(1)
+        return Counter(world.pod_lists).values()
+
+    await anyio.sleep(200)
+    early, late = await resyncs(8), await resyncs(24)
+    assert max(early) < 15
+    assert sum(late) / 24 < sum(early) / 8 < 10
+    assert not world.deleted
+    world.remove(pods[0])
+    await resyncs(16)
+    assert world.deleted.keys() == {obj["metadata"]["uid"] for obj in left[0]}
+
+
+@virtual
+async def test_a_pass_leaves_no_reference_cycle():
+    """One that held a pass's objects would stay until Python's rare full collection."""
+    world = World(*build.grant("op"), build.role("suspect", labels=build.MANAGED), grace="1h")
+    await anyio.sleep(1)
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        world.controller.mark_dirty(everything=True)
+        await anyio.sleep(1)
+        gc.collect()
+        ours = {type(obj).__name__ for obj in gc.garbage if type(obj).__module__.startswith("olm_gc")}
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
+    assert (world.passes, ours) == ([0, 1], set())
+
+
+@virtual
+async def test_open_findings_name_only_the_worst_packages_and_drop_those_that_are_gone():
+    def left_by(package):
+        return build.role(package, labels=build.owned(f"{package}.v1.0.0"))
+
+    def packages():
+        samples = (sample for family in world.parts.metrics.registry.collect() for sample in family.samples)
+        return Counter({s.labels["package"]: s.value for s in samples if "package" in s.labels and s.value})
+
+    world = World(*(left_by(f"op{number}") for number in range(MOST_PACKAGES + 5)), grace="1h")
+    world.add(*build.grant("zz"))
+    await anyio.sleep(1)
+    assert (len(packages()), packages()["(other)"], "zz" in packages()) == (MOST_PACKAGES + 1, 6, True)
+    await anyio.sleep(2 * HOUR)
+    assert world.metric("open_findings", risk="low", package="op0") is None
+    assert world.metric("open_findings", risk="high", package="(none)") == 0
+
+
 # The breaker
+
+
+@virtual
+async def test_a_paused_start_pauses_once():
+    world = World(*build.grant("op"), start_paused=True)
+    await anyio.sleep(HOUR)
+    assert (world.state.tripped.cause, world.deleted) == (Cause.PAUSED, {})
+    await world.resume()
+    Rules(world.parts.settings).refresh(world.state, clock())
+    assert (world.state.tripped, len(world.deleted)) == (None, 3)
+
+
+@virtual
+async def test_a_killed_uninstall_holds_the_worker_only_until_its_time_and_its_owners_never_count():
+    csvs = [build.csv(f"op{number}.v1.0.0") for number in range(10)]
+    world = World(*csvs, *(left := build.grant("op0")))
+    names = (f"ClusterServiceVersion ops/op{number}.v1.0.0" for number in range(10))
+    world.state.uninstalls = dict.fromkeys(names, clock() + 900)
+    world.remove(*csvs)
+    await anyio.sleep(HOUR)
+    world.rules.refresh(world.state, clock())
+    assert (world.deleted_at(left), world.state.tripped, world.state.uninstalls) == ({900}, None, {})
 
 
 @virtual

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from olm_gc.demo import loader
 from olm_gc.model import kinds
 from tests.support import build, cases
 from tests.support.cluster import STATE
@@ -54,10 +55,13 @@ def test_a_dry_worker_deletes_nothing_but_keeps_the_ledger_for_sweeps_and_succes
 def test_an_idle_worker_sends_only_watches_and_its_lease_and_never_watches_workloads(cli, proxy, install):
     install()
     worker = cli.worker(kubeconfig=proxy.kubeconfig).leading()
-    time.sleep(2)
+    # Readiness comes before the first pass has ended, and before its result is stored.
+    worker.until(lambda: cli("status", "-o", "json").json["lastPass"])
+    renewed = len(proxy.sent("update", "leases"))
+    worker.until(lambda: len(proxy.sent("update", "leases")) > renewed)
     watched, proxy.requests = proxy.sent("watch"), []
     worker.until(lambda: len(proxy.sent("update", "leases")) > 3)
-    assert {each.resource for each in proxy.requests} == {"leases"}
+    assert {request.resource for request in proxy.requests if request.verb != "watch"} == {"leases"}
     assert not {each.resource for each in watched} & {kind.plural for kind in kinds.WORKLOADS}
     assert {e.query["labelSelector"] for e in watched if e.resource == kinds.CSV.plural} == {
         "!olm.copiedFrom"
@@ -218,3 +222,35 @@ def test_a_bundles_proof_outlives_its_catalog_and_broken_objects_are_counted(clu
     assert (worker.metric("broken", **labels), worker.metric("leftovers")) == (1, 0)
     cluster.remove(bundle, csv)
     worker.until(lambda: worker.metric("reaped_total", rule="unpacked-bundle") == 1)
+
+
+def test_the_ledger_remembers_a_packages_program_after_its_last_trace(cluster, cli, install):
+    csv, subscription = (
+        build.csv("gizmo.v1", account="gizmo"),
+        build.subscription("gizmo", installed="gizmo.v1"),
+    )
+    (deployment,) = csv["spec"]["install"]["spec"]["deployments"]
+    deployment["spec"]["template"]["spec"]["containers"][0]["command"] = ["/bin/gizmo-controller"]
+    crd = build.package_crd("Gizmo", "gizmo")
+    cluster.add(csv, subscription, crd)
+    first = cli.worker(kubeconfig=cluster.restricted()).leading()
+    first.until(lambda: "gizmo-controller" in cluster.client.get(LEDGER)["data"].get("programs", ""))
+    path = "/apis/rbac.authorization.k8s.io/v1/clusterroles?fieldManager=gizmo-controller"
+    cluster.client.request("POST", path, loader.creatable(build.role("operand"), {}))
+    first.stop()
+    cluster.remove(subscription, csv)
+    cli.worker("--resync=1s").leading().passes()
+
+    for report in (cli.report(), cli.report("-f", "-", stdin=cli("snapshot").stdout.encode())):
+        (made,) = (entry for entry in report["remains"] if entry["name"] == "operand")
+        assert (made["reason"], made["package"]) == ("operator-made", "gizmo")
+
+
+def test_a_sweep_and_a_worker_that_race_count_each_deletion_once(cluster, cli, install):
+    roles = [build.role(f"r{number}", labels=build.owned()) for number in range(40)]
+    cluster.add(*roles)
+    worker = cli.worker("--qps=4").leading()
+    worker.until(lambda: worker.metric("reaped_total"))
+    swept = cli.sweep("--qps=4").json["totals"]["deleted"]
+    worker.until(lambda: not worker.metric("leftovers"))
+    assert 0 < swept == len(roles) - worker.metric("reaped_total")

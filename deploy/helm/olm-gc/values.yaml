@@ -1,6 +1,9 @@
 # report: delete nothing, and hold no right to. reap: delete orphans.
 mode: report
 
+# The worker pauses once, when it first starts with this, until `olm-gc resume`.
+startPaused: false
+
 # No image is published: build one, push it, and name it here.
 image:
   repository: olm-gc
@@ -19,20 +22,25 @@ config: {}
 reapKinds: []
 
 # A ValidatingAdmissionPolicy under which olm-gc's account can delete only objects with OLM's marks or those
-# of config.marks, and never system:* or kept ones. It needs Kubernetes 1.30 or later.
+# of config.marks, and never system:* or kept ones.
 admissionPolicy:
-  enabled: false
+  # auto, true or false. auto means in reap mode, on Kubernetes 1.30 or later.
+  enabled: auto
   # Older versions of OLM put no mark on an operator's ServiceAccount. This lets the account delete unmarked
   # ServiceAccounts too, except default and those in kube-system.
   allowUnmarkedAccounts: false
 
-# Where olm-gc may list ConfigMaps, to read the bundles that OLM has unpacked: usually [olm], or
-# [openshift-marketplace] on OpenShift. Each namespace must exist, or the install fails.
-catalogNamespaces: []
+# Where olm-gc may list ConfigMaps, to read the bundles that OLM has unpacked. Of these two, one that the
+# cluster lacks is left out. Any other must exist.
+catalogNamespaces: [olm, openshift-marketplace]
 
 # Lets olm-gc see which ServiceAccounts have a token in use. It asks only for metadata, but RBAC has no such
 # limit: this grants list on every Secret, data included.
 listSecrets: false
+
+# Without listSecrets, the worker deletes an account this long after its bindings, by when a token in use
+# has been noticed. Empty means 30d.
+unseenTokenGrace: ""
 
 # More kinds that olm-gc may list, for the owners that config.marks names,
 # as in [{apiGroups: [cache.example.com], resources: [memcacheds]}].
@@ -93,6 +101,10 @@ resources:
     memory: 1Gi
 
 fullnameOverride: ""
+# For every object and Pod.
+commonLabels: {}
+# More variables for the Pods, as in [{name: HTTPS_PROXY, value: "http://proxy:3128"}].
+extraEnv: []
 podLabels: {}
 podAnnotations: {}
 priorityClassName: ""

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 import click
 
-from olm_gc.cli import terminal
-from olm_gc.cli.options import JUDGING, examples, load, one_cluster, options
+from olm_gc.cli import fleet, terminal
+from olm_gc.cli.options import JUDGING, examples, load, options
 from olm_gc.doctor.checks import Severity
 from olm_gc.doctor.diagnose import Diagnosis, diagnose
-from olm_gc.kube.api import connect
+from olm_gc.kube.api import Api
 from olm_gc.model.errors import Exit
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import counted
@@ -26,10 +26,10 @@ _COLOURS = {Severity.OK: "green", Severity.WARNING: "yellow", Severity.ERROR: "r
         then="With --dry-run it does not ask for the right to delete. It exits 1 when it finds an error.",
     ),
 )
-@options("output", "dry_run", "kinds", "reap_kinds", "marks", hidden=JUDGING)
+@options("output", "dry_run", "kinds", "reap_kinds", "marks", "all_contexts", hidden=JUDGING)
 def command(**_: object) -> Exit:
     """Check OLM's APIs, olm-gc's permissions and stuck operators. It changes nothing."""
-    return terminal.run(lambda: _doctor(one_cluster(load())))
+    return terminal.run(lambda: fleet.answer(load(), _doctor))
 
 
 def _table(result: Diagnosis) -> Iterator[str]:
@@ -44,11 +44,8 @@ def _table(result: Diagnosis) -> Iterator[str]:
     yield from lines.heading(total + (" Some checks could not run." if result.problems else ""))
 
 
-async def _doctor(settings: Settings) -> Exit:
-
-    async with connect(settings) as api:
-        with terminal.progress("Examining the cluster"):
-            result = await diagnose(api, settings)
-    table = [*lines.place(api.context, api.server), *_table(result)]
-    terminal.answer(settings.output, result.to_json(), table)
-    return result.status
+async def _doctor(api: Api, settings: Settings) -> fleet.Answer:
+    result = await diagnose(api, settings)
+    return fleet.Answer(
+        result.to_json(), [*lines.place(api.context, api.server), *_table(result)], result.status
+    )

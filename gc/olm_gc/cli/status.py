@@ -1,5 +1,6 @@
 """`status`: what the worker is doing, read from the state namespace."""
 
+import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
@@ -7,13 +8,15 @@ from typing import Any
 import click
 import msgspec
 
-from olm_gc.cli import terminal
-from olm_gc.cli.options import JUDGING, examples, load, one_cluster, options
-from olm_gc.kube.api import Api, connect
+from olm_gc.cli import fleet, terminal
+from olm_gc.cli.options import JUDGING, examples, load, options
+from olm_gc.doctor import admission
+from olm_gc.kube.api import Api
 from olm_gc.model.errors import Exit, UserError
+from olm_gc.model.findings import INVENTORY
 from olm_gc.model.objects import Ref
 from olm_gc.model.settings import Settings, format_duration
-from olm_gc.model.text import counted
+from olm_gc.model.text import counted, series
 from olm_gc.reports import lines
 from olm_gc.state import breaker, status
 from olm_gc.state.configmaps import ConfigMaps
@@ -30,16 +33,18 @@ _MOST_ROWS = 50
     epilog=examples(
         "olm-gc status",
         "olm-gc status -o json | jq .waiting",
+        "olm-gc status --all-contexts",
         then="It exits 1 if no worker has run in the state namespace, and 3 if none leads now.",
     ),
 )
-@options("output", hidden=JUDGING)
+@options("output", "all_contexts", hidden=JUDGING)
 def command(**_: object) -> Exit:
     """Show what the worker is doing.
 
-    That is its leader, version, mode and settings, its last pass, the breaker, and each object in grace.
+    That is its leader, version, mode and settings, its last pass, the breaker, the admission policy, and
+    each object in grace.
     """
-    return terminal.run(lambda: _status(one_cluster(load())))
+    return terminal.run(lambda: fleet.answer(load(), _status))
 
 
 def _stamp(seconds: float) -> str:
@@ -55,7 +60,6 @@ def _leader(lease: Data) -> str | None:
 
 
 async def _read(api: Api, namespace: str) -> Data:
-
     configmaps = ConfigMaps(api, namespace)
     stored, state = await configmaps.get(status.NAME), await breaker.BreakerStore(configmaps).read()
     lease = (await lock_in(api, namespace).read() or {}).get("spec") or {}
@@ -65,7 +69,7 @@ async def _read(api: Api, namespace: str) -> Data:
     published, settings = status.parse(stored) if stored else (status.Status("", "", False), None)
     warnings = [] if leader else ["no worker leads now, so nothing is reaped; check the worker's Pods"]
     if stored is None:
-        warnings.append("no status is published; the worker is starting, or too old to publish one")
+        warnings.append("no status is published; the worker is starting, or cannot write to its namespace")
     elif leader != published.leader:
         warnings.append(f"only the leader and the breaker are current; {published.leader} wrote the rest")
 
@@ -89,7 +93,9 @@ async def _read(api: Api, namespace: str) -> Data:
             "message": trip and trip.message,
             "at": _stamp(trip.at) if trip and trip.at else None,
         },
-        "leftovers": published.leftovers,
+        "admissionPolicy": str(await admission.enforcement(api, namespace)),
+        "uninstalling": sorted(owner for owner, until in state.uninstalls.items() if until > time.time()),
+        "leftovers": published.leftovers | published.inventory,
         "waiting": items(published.waiting),
         "waitingTotal": published.waiting_total,
         "setAside": items(published.set_aside),
@@ -118,12 +124,21 @@ def _facts(data: Data) -> Iterator[tuple[str, str]]:
         how = "complete" if last["complete"] else "incomplete"
         yield "Last pass", f"{_when(last['at'])}, {how}, took {last['seconds']}s, id {last['id']}"
         yield from (("Problem", problem) for problem in last["problems"])
-        yield "Leftovers", ", ".join(f"{n} {verdict}" for verdict, n in data["leftovers"].items()) or "none"
+        counts = data["leftovers"]
+        findings = [f"{count} {verdict}" for verdict, count in counts.items() if verdict not in INVENTORY]
+        yield "Findings", ", ".join(findings) or "none"
+        others = ", ".join(f"{counts.get(verdict, 0)} {verdict}" for verdict in INVENTORY)
+        yield "Also", f"{others} at the last full pass. For every leftover now: olm-gc operators"
     if (breaker := data["breaker"])["tripped"]:
         at = f" at {_when(breaker['at'])}" if breaker["at"] else ""
         yield "Breaker", f"tripped{at}: {breaker['message']}. Nothing is deleted until olm-gc resume."
     else:
         yield "Breaker", "not tripped"
+    if data["uninstalling"]:
+        yield "Waiting", f"it deletes nothing while olm-gc uninstall removes {series(data['uninstalling'])}"
+    policy = admission.Enforcement(data["admissionPolicy"])
+    fix = admission.FIX.get(policy, "") if data["mode"] == "reap" else ""
+    yield "Admission", f"the policy is {admission.MEANING[policy]}. {fix}".strip()
     if settings := data["settings"]:
         shown = {key: value for key, value in settings.items() if value != []}
         words = (v if isinstance(v, str) else msgspec.json.encode(v).decode() for v in shown.values())
@@ -155,9 +170,7 @@ def _table(data: Data) -> Iterator[str]:
         yield from lines.wrapped(f"{why} Stop what creates them. A sweep can delete them now.", "  ")
 
 
-async def _status(settings: Settings) -> Exit:
-
-    async with connect(settings) as api:
-        data = await _read(api, settings.state_namespace)
-    terminal.answer(settings.output, data, [*lines.place(api.context, api.server), *_table(data)])
-    return Exit.COMPLETE if data["leader"] else Exit.INCOMPLETE
+async def _status(api: Api, settings: Settings) -> fleet.Answer:
+    data = await _read(api, settings.state_namespace)
+    table = [*lines.place(api.context, api.server), *_table(data)]
+    return fleet.Answer(data, table, Exit.COMPLETE if data["leader"] else Exit.INCOMPLETE)

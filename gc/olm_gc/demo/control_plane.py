@@ -107,7 +107,7 @@ class ControlPlane:
         self.spawn(
             "kube-controller-manager",
             f"--kubeconfig={self.kubeconfig}",
-            "--controllers=garbage-collector-controller,serviceaccount-token-controller",
+            "--controllers=garbagecollector,serviceaccount-token",
             f"--service-account-private-key-file={self.signing_key}",
             "--leader-elect=false",
             "--secure-port=0",

@@ -1,8 +1,8 @@
 """Real Kubernetes programs, fetched from conda-forge once and kept in the user's cache."""
 
-import fcntl
 import hashlib
 import os
+import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -11,6 +11,9 @@ import platformdirs
 import rattler
 
 from olm_gc.model.errors import UserError
+
+if sys.platform != "win32":
+    import fcntl
 
 # The package that holds each program.
 CONTROL_PLANE = {"etcd": "etcd"} | dict.fromkeys(
@@ -27,7 +30,8 @@ def find(programs: Mapping[str, str]) -> Path:
     prefix = platformdirs.user_cache_path("olm-gc") / hashlib.sha256(repr(specs).encode()).hexdigest()[:12]
     prefix.mkdir(parents=True, exist_ok=True)
     with (prefix / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        if sys.platform != "win32":
+            fcntl.flock(lock, fcntl.LOCK_EX)
         if not (prefix / "ready").exists():
             anyio.run(_install, programs, specs, prefix)
             (prefix / "ready").touch()

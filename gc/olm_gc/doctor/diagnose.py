@@ -10,7 +10,7 @@ from typing import Any
 
 import anyio
 
-from olm_gc.doctor import checks, olm_v0, olm_v1
+from olm_gc.doctor import admission, checks, olm_v0, olm_v1
 from olm_gc.doctor.checks import Check, Severity
 from olm_gc.judge.reads import permissions
 from olm_gc.judge.reads.evidence import Evidence, UncheckedError, grouped
@@ -21,7 +21,7 @@ from olm_gc.kube.discovery import Discovery, Endpoint
 from olm_gc.kube.errors import ApiError
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Problem, StoredState
-from olm_gc.model.errors import Exit
+from olm_gc.model.errors import Exit, UserError
 from olm_gc.model.kinds import AnyKind
 from olm_gc.model.request import Request
 from olm_gc.model.settings import Settings
@@ -29,6 +29,8 @@ from olm_gc.model.text import sentence, series
 from olm_gc.reports.schema import SCHEMA
 from olm_gc.sources.base import read_into
 from olm_gc.sources.reachable import ReachableSource
+from olm_gc.state import status
+from olm_gc.state.configmaps import ConfigMaps
 
 EXAMINED: tuple[AnyKind, ...] = (*kinds.OLM, kinds.API_SERVICE, *olm_v1.SHIPPED)
 
@@ -73,6 +75,21 @@ def _apis(discovery: Discovery, settings: Settings) -> Iterator[Check]:
 def _state(state: StoredState) -> Iterator[Check]:
     for text in (*state.warnings, *([state.problem.message] if state.problem else ())):
         yield Check("state", Severity.WARNING, "State", sentence(text))
+
+
+async def _admission_policy(api: Api, namespace: str) -> Check:
+    """Its lack is a warning only beside a worker that deletes."""
+    found, reaps = await admission.enforcement(api, namespace), False
+    with suppress(UserError):
+        stored = await ConfigMaps(api, namespace).get(status.NAME)
+        reaps = stored is not None and not status.parse(stored)[0].dry_run
+    fix = admission.FIX.get(found, "") if reaps else ""
+    message = sentence(f"it is {admission.MEANING[found]}")
+    if not (reaps or found is admission.Enforcement.IN_FORCE):
+        message += f" No worker is known to reap from namespace {namespace}."
+    return Check(
+        "admission-policy", Severity.WARNING if fix else Severity.OK, "Admission policy", message, fix
+    )
 
 
 async def _rights(source: ReachableSource, evidence: Evidence, settings: Settings) -> list[_Right]:
@@ -166,6 +183,7 @@ async def diagnose(api: Api, settings: Settings) -> Diagnosis:
     evidence = Evidence(cluster, Request(policy))
     rights = await _rights(source, evidence, settings)
     await _permissions(api, rights, settings, result)
+    result.checks.append(await _admission_policy(api, settings.state_namespace))
     for examine in examinations(datetime.now(UTC)):
         # What could not be read is reported below. The findings made before that gap still hold.
         with suppress(UncheckedError):

@@ -25,7 +25,9 @@ SHIPPED: tuple[AnyKind, ...] = (
     *(*kinds.ROLES, *kinds.BINDINGS, *kinds.WEBHOOKS),
 )
 _INSTALLER = "installer-permissions"
-_FAILING = ("Retrying", "Blocked", "Failed", "ProgressDeadlineExceeded")
+# OLM does not try again after this one.
+_INVALID = "InvalidConfiguration"
+_FAILING = ("Retrying", "Blocked", "Failed", "ProgressDeadlineExceeded", _INVALID)
 # The API server's words for a 403, which operator-controller passes on.
 _FORBIDDEN = re.compile(
     r'User "([^"]+)" cannot (\w+) resource "([^"]+)" in API group "([^"]*)"(?: in the namespace "([^"]+)")?'
@@ -93,11 +95,12 @@ def _missing_account(extension: Extension, account: Ref, failure: str) -> Check:
 def _failing(extension: Extension, failure: str) -> Check:
     installed = condition(extension.status, "Installed")
     running = installed is not None and installed.status == "True"
-    grant = _grant(failure)
+    progressing, grant = condition(extension.status, "Progressing"), _grant(failure)
+    invalid = progressing is not None and progressing.reason == _INVALID
     return Check(
         _INSTALLER if grant else "stuck-extension",
         # An installed extension also retries while its catalog is briefly away.
-        error_if(grant or not running),
+        error_if(grant or invalid or not running),
         str(extension.ref),
         f"{'Installed, but OLM cannot reconcile it' if running else 'Not installed'}: {quoted(failure)}.",
         grant or _next_step(extension, failure),
@@ -149,8 +152,8 @@ def _ownerless(revision: Revision, extension: str) -> Check:
     else:
         state = "It still keeps the operator's objects in place, and nothing upgrades them."
         fix = (
-            "To keep the operator, create that ClusterExtension again. To remove the operator with its CRDs "
-            f"and all their custom resources: {delete}"
+            "Create that ClusterExtension again. To remove the operator, then run olm-gc uninstall, which "
+            "names the data at stake: deleting the revision would take its CRDs and all their resources."
         )
     message = f"Its ClusterExtension {extension} is gone. {state}"
     return Check("stuck-revision", Severity.WARNING, str(revision.ref), message, fix)

@@ -5,8 +5,8 @@ from functools import lru_cache
 from olm_gc.model.adoption import matches
 from olm_gc.model.objects import LAST_APPLIED, FieldManager, Obj
 
-_CATALOG = "catalog"
-_OLM = (_CATALOG, "olm")
+CATALOG = "catalog"
+_OLM = (CATALOG, "olm")
 # These fill in fields of other people's objects.
 _PLATFORM = (
     *("kube-apiserver", "kube-controller-manager", "clusterrole-aggregation-controller", "k3s"),
@@ -71,7 +71,7 @@ def person(obj: Obj) -> str | None:
 
 
 def is_written_by_catalog(obj: Obj) -> bool:
-    return bool(obj.metadata.managed_fields) and _CATALOG in writers(obj) and not person(obj)
+    return bool(obj.metadata.managed_fields) and CATALOG in writers(obj) and not person(obj)
 
 
 def why_an_admins(obj: Obj) -> str | None:
@@ -87,7 +87,7 @@ def why_an_admins(obj: Obj) -> str | None:
 def is_olms_work(obj: Obj) -> bool:
     """False where its field managers show that someone else created it."""
     found = writers(obj)
-    return _CATALOG in found or found <= set(_OLM)
+    return CATALOG in found or found <= set(_OLM)
 
 
 def was_only_edited(obj: Obj) -> bool:

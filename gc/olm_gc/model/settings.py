@@ -252,6 +252,7 @@ class Worker(_Keys):
     unseen_token_grace: Duration = Field(
         30 * 86400.0, description="Grace for an account whose token Secrets the worker may not list."
     )
+    start_paused: bool = Field(False, description="Pause once, on first starting with this, until resume.")
     resync: Period = Field(600.0, description="Time between full passes.")
     lease_duration: Period = Field(15.0, ge=3, description="How long a standby waits for a silent leader.")
     backup_retention: Period = Field(30 * 86400.0, description="How long the worker keeps backups.")

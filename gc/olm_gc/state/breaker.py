@@ -67,6 +67,8 @@ class BreakerState(Struct):
     departed: dict[str, float] = {}
     # The owners that `olm-gc uninstall` removes, each with the time until which that may be at work.
     uninstalls: dict[str, float] = {}
+    # Whether --start-paused has had its effect, so that a restart does not undo `resume`.
+    started_paused: bool = False
 
     @property
     def uninstalling_until(self) -> float:

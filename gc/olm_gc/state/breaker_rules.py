@@ -94,6 +94,9 @@ class Rules:
         self._refused.add(_digest(finding.obj.uid))
 
     def refresh(self, state: BreakerState, now: float) -> None:
+        if self._settings.start_paused and not state.started_paused:
+            state.trip(Cause.PAUSED, "the worker was started paused", now)
+        state.started_paused = self._settings.start_paused
         self._count_vanished(state, now)
         window = max(self._settings.breaker_delete_window, self._settings.breaker_return_window)
         ranked = sorted(state.deletions.items(), key=lambda item: (item[1].counted, item[1].at))

@@ -1,12 +1,14 @@
 """The ledger in memory: who installed each object. Standbys keep one too, so a takeover loses no install."""
 
 import dataclasses
+from contextlib import suppress
 from typing import Protocol
 
 import structlog
 from msgspec.structs import replace
 
-from olm_gc.judge.reads.evidence import Evidence
+from olm_gc.judge.packages.programs import to_remember
+from olm_gc.judge.reads.evidence import Evidence, UncheckedError
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster, Problem, StoredState
 from olm_gc.model.errors import UserError
@@ -101,6 +103,8 @@ class Ledger:
 
     def learn(self, evidence: Evidence) -> None:
         self.entries.update(learn(self.entries, evidence))
+        with suppress(UncheckedError):
+            self._programs = merged_programs(self._programs, to_remember(evidence))
 
     def prune(self, cluster: Cluster) -> None:
         for uid in _deleted(self.entries, cluster):

@@ -52,6 +52,8 @@ class Status(Struct):
     problems: list[str] = []
     # The number of findings with each verdict.
     leftovers: dict[str, int] = {}
+    # The number of remains and of broken objects, at the last full pass.
+    inventory: dict[str, int] = {}
     # Soonest first. The totals also count what was cut from the lists.
     waiting: list[Item] = []
     waiting_total: int = 0

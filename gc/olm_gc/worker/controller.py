@@ -1,8 +1,8 @@
 """The leader's loop. Events mark it dirty, and `reconcile` reads, judges, applies grace and deletes."""
 
-import gc
 import math
 import secrets
+from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -15,11 +15,12 @@ from olm_gc.judge.verdicts import judge
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster, Problem
 from olm_gc.model.findings import INVENTORY, Action, Finding, Reason, Verdict, problems_of
-from olm_gc.model.objects import Obj
+from olm_gc.model.objects import Binding, Obj
 from olm_gc.model.policy import Approval
 from olm_gc.model.request import Request
 from olm_gc.reports.report import idle_excludes
 from olm_gc.sources.base import read_cluster
+from olm_gc.sources.recent import RecentLists
 from olm_gc.sources.wakeup import Throttle, Wakeup
 from olm_gc.state.breaker_rules import is_tenants
 from olm_gc.state.status import LastPass
@@ -46,10 +47,15 @@ class Controller:
     set_aside: dict[str, float] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     last_pass: LastPass | None = None
+    # How many objects remain and how many are broken, at the last full pass.
+    inventory: dict[str, int] = field(default_factory=dict)
     _wakeup: Wakeup = field(default_factory=Wakeup)
     _full_pass_at: float = 0
     _reads_failed: bool = False
     _excludes_checked: bool = False
+
+    def __post_init__(self) -> None:
+        self._recent = RecentLists(self.parts.settings.resync, self.parts.clock)
 
     def mark_dirty(self, *, everything: bool = False) -> None:
         if everything:
@@ -77,9 +83,7 @@ class Controller:
         scope = backlog.with_related(due)
         if parts.clock() >= self._full_pass_at or (scope and self._reads_failed):
             self._full_pass_at = math.inf
-            await self._pass(None)
-            # Each pass leaves reference cycles. Left to itself, Python frees the oldest only rarely.
-            gc.collect()
+            await self._pass(None, idle=not scope)
         elif scope:
             await self._pass(scope)
         now = parts.clock()
@@ -103,13 +107,14 @@ class Controller:
         # What is set aside gets no ledger entry, so that a tenant cannot grow the ledger without bound.
         self.parts.grace.track([each for each in self._orphans() if each.obj.uid not in self.set_aside], now)
 
-    async def _pass(self, scope: Collection[str] | None) -> None:
+    async def _pass(self, scope: Collection[str] | None, *, idle: bool = False) -> None:
         """Judge the objects with these UIDs, or all, and delete those that are due."""
         began, pass_id = anyio.current_time(), secrets.token_hex(4)
         with structlog.contextvars.bound_contextvars(pass_id=pass_id):
             only = dict.fromkeys(scope, Approval()) if scope else None
             request = self.parts.request(only, inventory=only is None)
-            orphans = self._judge(await read_cluster(self.parts.informer, request), request)
+            source = self._recent.over(self.parts.informer, idle=idle)
+            orphans = self._judge(await read_cluster(source, request), request)
             outcomes = await self.reaper.reap(orphans)
             deleted = {uid for uid, each in outcomes.items() if each.action is Action.DELETED}
             self.backlog.deleted(deleted)
@@ -129,10 +134,12 @@ class Controller:
         findings = judge(cluster, request)
         if request.inventory:
             parts.metrics.show_inventory(findings)
+            self.inventory = Counter(str(each.verdict) for each in findings if each.verdict in INVENTORY)
             findings = [each for each in findings if each.verdict not in INVENTORY]
         others = (each for each in self._orphans() if request.only and each.obj.uid not in request.only)
         orphans = [*others, *(each for each in findings if each.deletable)]
         self._set_aside(orphans, now)
+        self._restart_bound_accounts(orphans)
         parts.grace.track([each for each in orphans if each.obj.uid not in self.set_aside], now)
         if waiting := {uid: at for uid, at in self._times().items() if at > now}:
             # What is set aside holds others as if it were in grace, but is still shown as an orphan.
@@ -154,6 +161,17 @@ class Controller:
             log.info("judged", object=str(each.obj.ref), **said)
         self._publish(cluster, request)
         return [each for each in findings if each.deletable and each.obj.uid not in self.set_aside]
+
+    def _restart_bound_accounts(self, orphans: list[Finding]) -> None:
+        """A token in use is noticed only once it has lost its rights, so its long grace counts from then.
+
+        Otherwise a worker that has been paused, or only reporting, would delete binding and account at once.
+        """
+        if self.parts.settings.unseen_token_grace > self.parts.settings.grace:
+            bindings = (orphan.obj for orphan in orphans if isinstance(orphan.obj, Binding))
+            bound = {account for binding in bindings for account in binding.all_accounts}
+            unseen = (orphan.obj for orphan in orphans if orphan.tokens_unseen)
+            self.parts.grace.reset([account.uid for account in unseen if account.ref in bound])
 
     def _set_aside(self, orphans: list[Finding], now: float) -> None:
         breaker, before = self.parts.breaker, self.set_aside

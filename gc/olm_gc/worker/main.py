@@ -1,7 +1,6 @@
 """Putting the worker together. Every replica watches and keeps a ledger, and the leader also reconciles."""
 
 import asyncio
-import signal
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -13,6 +12,7 @@ from anyio.from_thread import start_blocking_portal
 
 from olm_gc import __version__
 from olm_gc.backup.configmap_store import BackupStore
+from olm_gc.delete.signals import on_interrupt
 from olm_gc.doctor.checks import stuck_owners
 from olm_gc.judge.reads import permissions
 from olm_gc.judge.reads.evidence import Evidence
@@ -213,13 +213,10 @@ async def run(settings: Settings, clock: Clock = time.time) -> None:
         metrics.observe_request(verb, resource, code)
         watchdog.request_ended()
 
-    async def stop_on_signal() -> None:
-        async for number in signals:
-            log.info("stopping", signal=signal.Signals(number).name)
-            group.cancel_scope.cancel()
+    def stop() -> None:
+        log.info("stopping")
+        scope.cancel()
 
-    with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
-        async with anyio.create_task_group() as group:
-            group.start_soon(stop_on_signal)
-            async with connect(settings, observe) as api:
-                await Worker(api, settings, metrics, watchdog, clock).run()
+    with anyio.CancelScope() as scope, on_interrupt(stop):
+        async with connect(settings, observe) as api:
+            await Worker(api, settings, metrics, watchdog, clock).run()

@@ -1,11 +1,19 @@
 """The worker's metrics. No label ever holds an object's name."""
 
+import re
 from collections import Counter as Tally
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import product
 
 import structlog
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    disable_created_metrics,
+)
 
 from olm_gc import __version__
 from olm_gc.backup import configmap_store
@@ -21,6 +29,11 @@ log = structlog.get_logger()
 UNVERIFIED = "unverified"
 # The label for custom resources, whose kinds are without number.
 _OTHER = "other"
+# The most packages that `open_findings` names. Neither label below can be a package's name.
+MOST_PACKAGES = 50
+_NO_PACKAGE, _OTHER_PACKAGES = "(none)", "(other)"
+# A tenant can label an object with any package, and an alert carries that text into a chat.
+_PACKAGE = re.compile(r"[a-z0-9][-a-z0-9._]{0,62}")
 _SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800)
 
 
@@ -37,8 +50,18 @@ class _Counts:
             self._gauge.labels(*labels).set(self._shown[labels])
 
 
+def _by_risk_and_package(findings: Collection[Finding]) -> Tally[tuple[str, str]]:
+    """The worst packages keep their names: those with the most findings of high risk, then of medium."""
+    counts = Tally((finding.risk.level, finding.package) for finding in findings)
+    packages = {package for _, package in counts if package and _PACKAGE.fullmatch(package)}
+    worst = sorted(packages, key=lambda package: ([-counts[level, package] for level in Level], package))
+    labels = {None: _NO_PACKAGE} | {package: package for package in worst[:MOST_PACKAGES]}
+    return Tally((str(level), labels.get(package, _OTHER_PACKAGES)) for level, package in counts.elements())
+
+
 class Metrics:
     def __init__(self, settings: Settings) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
         registry = self.registry = CollectorRegistry()
         ProcessCollector(registry=registry)
 
@@ -51,7 +74,7 @@ class Metrics:
         def histogram(name: str, meaning: str, *labels: str) -> Histogram:
             return Histogram(f"olm_gc_{name}", meaning, labels, registry=registry, buckets=_SECONDS)
 
-        self.reaped = counter("reaped", "Objects deleted.", "kind", "rule")
+        self.reaped = counter("reaped", "Objects that the worker's own DELETE removed.", "kind", "rule")
         self.failures = counter("reap_failures", "Orphans that could not be deleted.", "kind", "reason")
         self.delay = histogram("reap_delay_seconds", "From the end of grace to deletion.")
         self.pass_duration = histogram("pass_duration_seconds", "A pass, with its deletions.", "scope")
@@ -62,9 +85,22 @@ class Metrics:
         self.tracked = gauge("tracked_objects", "Objects whose installers the stored ledger knows.")
         collected = [kind.name for kind in kinds.COLLECTED]
         self._leftovers = _Counts(
-            gauge("leftovers", "Findings, as the leader last judged them.", "kind", "verdict", "reason"),
+            gauge(
+                "leftovers",
+                "Leftovers, but for remains and broken.",
+                "kind",
+                "verdict",
+                "reason",
+            ),
             ((k, verdict, r) for k in collected for verdict, reasons in REASONS.items() for r in reasons),
         )
+        self._open = gauge(
+            "open_findings",
+            f"Findings; names the {MOST_PACKAGES} worst packages.",
+            "risk",
+            "package",
+        )
+        self._open_series: set[tuple[str, str]] = set()
         self._inventory = {
             verdict: _Counts(
                 gauge(verdict, f"A report's {verdict}, at the last full pass.", "kind", "reason", "risk"),
@@ -124,6 +160,13 @@ class Metrics:
 
     def show_findings(self, findings: Mapping[str, Finding], set_aside: Collection[str]) -> None:
         self._leftovers.show((each.obj.kind, each.verdict, each.reason) for each in findings.values())
+        counts = _by_risk_and_package(findings.values())
+        series = counts.keys() | {(str(level), _NO_PACKAGE) for level in Level}
+        for labels in series:
+            self._open.labels(*labels).set(counts[labels])
+        for labels in self._open_series - series:
+            self._open.remove(*labels)
+        self._open_series = series
         self._set_aside.show((each.obj.kind,) for uid, each in findings.items() if uid in set_aside)
 
     def show_inventory(self, entries: Sequence[Finding]) -> None:

@@ -105,6 +105,7 @@ class StateWriter:
             controller.last_pass,
             [problem.message for problem in controller.problems],
             dict(Counter(str(each.verdict) for each in findings.values())),
+            inventory=dict(controller.inventory),
             waiting=items({uid: due[uid] for uid, each in findings.items() if each.waiting and uid in due}),
             set_aside=items(controller.set_aside),
             not_deleted=[f"{each.obj.ref}: {why}" for each, why in failed],

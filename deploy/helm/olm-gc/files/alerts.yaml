@@ -104,6 +104,31 @@ groups:
           description: "{{ $value }} of kind {{ $labels.kind }} broken, with the reason {{ $labels.reason }}."
           runbook_url: docs/alerts.md#olmgchighriskbroken
 
+      # An uninstall leaves findings that the worker deletes after its grace, so wait for longer than that.
+      - alert: OlmGcHighRiskFinding
+        expr: max by (cluster, namespace, package) (olm_gc_open_findings{risk="high"}) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: A leftover of an operator puts the cluster at risk.
+          description: "{{ $value }} of high risk in package {{ $labels.package }}. To see them, run olm-gc sweep --dry-run."
+          runbook_url: docs/alerts.md#olmgchighriskfinding
+
+      # The second half sees what a new Pod deleted before its first scrape.
+      - alert: OlmGcObjectsDeleted
+        expr: |
+          sum by (cluster, namespace, kind) (
+            increase(olm_gc_reaped_total[10m]) > 0
+            or (olm_gc_reaped_total > 0 unless last_over_time(olm_gc_reaped_total[1h] offset 10m))
+          )
+        labels:
+          severity: info
+        annotations:
+          summary: olm-gc has deleted leftovers.
+          description: It deleted objects of kind {{ $labels.kind }}. To see which, run olm-gc history --since 1h.
+          runbook_url: docs/alerts.md#olmgcobjectsdeleted
+
       - alert: OlmGcBackupsNearlyFull
         expr: max by (cluster, namespace) (olm_gc_backup_bytes / olm_gc_backup_limit_bytes) > 0.8
         for: 15m

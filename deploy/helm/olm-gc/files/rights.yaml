@@ -74,6 +74,12 @@ rules:
   - apiGroups: ['']
     resources: [configmaps]
     verbs: [list]
+  admission:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    verbs: [list]
+catalogNamespaces: [olm, openshift-marketplace]
+policyLabel: olm-gc/limits-namespace
 collected:
   MutatingWebhookConfiguration:
     group: admissionregistration.k8s.io
@@ -150,5 +156,6 @@ marks:
   keep: olm-gc/keep
   labels: [olm.managed, olm.owner, olm.operatorframework.io/owner-name]
   labelPrefix: olm.opgroup.permissions/aggregate-to-
+  fieldManager: catalog
   ownerKind: ClusterServiceVersion
   builtIn: {operator-sdk: operator-sdk/primary-resource}

@@ -25,9 +25,13 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/component: worker
 {{- end }}
 
-{{- define "olm-gc.labels" -}}
+{{- define "olm-gc.ownLabels" -}}
 {{ include "olm-gc.selector" . }}
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end }}
+
+{{- define "olm-gc.labels" -}}
+{{- include "olm-gc.labelsWith" (list . dict) }}
 {{- end }}
 
 {{- define "olm-gc.metadata" -}}
@@ -45,5 +49,6 @@ labels:
 
 {{/* Takes the root, then more labels. The chart's own win, since selectors rest on them. */}}
 {{- define "olm-gc.labelsWith" -}}
-{{- merge (include "olm-gc.labels" (first .) | fromYaml) (index . 1) (last .) | toYaml }}
+{{- $root := first . }}
+{{- merge (include "olm-gc.ownLabels" $root | fromYaml) (index . 1) (last .) ($root.Values.commonLabels | default dict) | toYaml }}
 {{- end }}

@@ -40,6 +40,7 @@ env:
   {{- $settings := deepCopy .Values.config }}
   {{- with .Values.reapKinds }}{{ $_ := set $settings "reap-kinds" . }}{{ end }}
   {{- with .Values.catalogNamespaces }}{{ $_ := set $settings "catalog-namespaces" . }}{{ end }}
+  {{- with .Values.unseenTokenGrace }}{{ $_ := set $settings "unseen-token-grace" . }}{{ end }}
   {{- range $key, $value := $settings }}
   {{- $text := toJson $value }}
   {{- if kindIs "string" $value }}
@@ -49,6 +50,15 @@ env:
   {{- end }}
   - name: OLM_GC_{{ $key | upper | replace "-" "_" }}
     value: {{ $text | replace "$" "$$" | quote }}
+  {{- end }}
+  {{- range .Values.extraEnv }}
+  {{- $key := .name | trimPrefix "OLM_GC_" | lower | replace "_" "-" }}
+  {{- if and (hasPrefix "OLM_GC_" .name) (hasKey $settings $key) }}
+  {{- fail (printf "extraEnv: %s would replace the value that the chart has for %s; keep one" .name $key) }}
+  {{- end }}
+  {{- end }}
+  {{- with .Values.extraEnv }}
+  {{- toYaml . | nindent 2 }}
   {{- end }}
 resources:
   {{- toYaml .Values.resources | nindent 2 }}

@@ -39,3 +39,36 @@ subjects:
     name: {{ include "olm-gc.name" . }}
     namespace: {{ .Release.Namespace | quote }}
 {{- end }}
+
+{{/*
+catalogNamespaces as JSON, less the standard ones that this cluster lacks: a Role there would fail the install.
+Where namespaces cannot be looked up, as under Argo CD, the cluster's APIs tell. A bare `helm template` knows
+of no kind at all, and keeps both.
+*/}}
+{{- define "olm-gc.catalogNamespaces" -}}
+{{- $standard := (.Files.Get "files/rights.yaml" | fromYaml).catalogNamespaces }}
+{{- $apis := .Capabilities.APIVersions }}
+{{- $openShift := $apis.Has "security.openshift.io/v1" }}
+{{- $live := lookup "v1" "Namespace" "" "kube-system" }}
+{{- $kept := list }}
+{{- range .Values.catalogNamespaces }}
+{{- $exists := true }}
+{{- if not (has . $standard) }}
+{{- else if $live }}
+{{- $exists = lookup "v1" "Namespace" "" . }}
+{{- else if and (eq (toJson $.Values.catalogNamespaces) (toJson $standard)) (or $openShift ($apis.Has "apps/v1/Deployment")) }}
+{{- $exists = ternary (and (not $openShift) ($apis.Has "operators.coreos.com/v1alpha1")) $openShift (eq . "olm") }}
+{{- end }}
+{{- if $exists }}
+{{- $kept = append $kept . }}
+{{- end }}
+{{- end }}
+{{- toJson $kept }}
+{{- end }}
+
+{{/* admissionPolicy is absent after `helm upgrade --reuse-values` from a chart that did not have it. */}}
+{{- define "olm-gc.hasAdmissionPolicy" -}}
+{{- $enabled := dig "enabled" "auto" (.Values.admissionPolicy | default dict) | toString }}
+{{- $served := semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version }}
+{{- if or (eq $enabled "true") (and (eq $enabled "auto") (eq .Values.mode "reap") $served) }}true{{ end }}
+{{- end }}

@@ -1,7 +1,7 @@
-{{- /* Absent after `helm upgrade --reuse-values` from a chart that did not have it. */}}
+{{- if include "olm-gc.hasAdmissionPolicy" . }}
 {{- $policy := .Values.admissionPolicy | default dict }}
-{{- if $policy.enabled }}
-{{- $marks := (.Files.Get "files/rights.yaml" | fromYaml).marks }}
+{{- $rights := .Files.Get "files/rights.yaml" | fromYaml }}
+{{- $marks := $rights.marks }}
 {{- $configured := list }}
 {{- range .Values.config.marks }}
 {{- if .delete }}
@@ -12,6 +12,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   {{- include "olm-gc.clusterMetadata" . | nindent 2 }}
+    {{ $rights.policyLabel }}: {{ quote .Release.Namespace }}
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -35,12 +36,13 @@ spec:
       reason: Forbidden
       expression: >-
         !oldObject.metadata.name.startsWith('system:')
+        && !(oldObject.metadata.name in ['cluster-admin', 'admin', 'edit', 'view'])
         && !('kubernetes.io/bootstrapping' in variables.labels)
     - message: olm-gc may not delete an object that is marked to be kept
       reason: Forbidden
       expression: >-
         ![variables.labels, variables.annotations].exists(marks,
-        ('{{ $marks.keep }}' in marks && marks['{{ $marks.keep }}'].trim().lowerAscii() == 'true')
+        ('{{ $marks.keep }}' in marks && marks['{{ $marks.keep }}'].trim().lowerAscii() != 'false')
         || ('helm.sh/resource-policy' in marks && marks['helm.sh/resource-policy'].trim().lowerAscii() == 'keep'))
     - message: olm-gc may delete only objects with OLM's marks or configured ones; use olm-gc sweep as an admin
       reason: Forbidden
@@ -48,6 +50,9 @@ spec:
         variables.labels.exists(key, key in {{ toJson $marks.labels }} || key.startsWith('{{ $marks.labelPrefix }}'))
         || (!has(oldObject.metadata.namespace) && has(oldObject.metadata.ownerReferences)
         && oldObject.metadata.ownerReferences.exists(owner, owner.kind.lowerAscii() == '{{ lower $marks.ownerKind }}'))
+        {{- /* Before v0.26, OLM left no other mark on what a bundle ships. */}}
+        || (has(dyn(oldObject.metadata).managedFields)
+        && dyn(oldObject.metadata).managedFields.exists(entry, has(entry.manager) && entry.manager == '{{ $marks.fieldManager }}'))
         {{- with $configured }}
         || {{ toJson . }}.exists(key, key in variables.labels || key in variables.annotations)
         {{- end }}
@@ -60,6 +65,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   {{- include "olm-gc.clusterMetadata" . | nindent 2 }}
+    {{ $rights.policyLabel }}: {{ quote .Release.Namespace }}
 spec:
   policyName: {{ include "olm-gc.clusterName" . }}
   validationActions: [Deny]

@@ -23,3 +23,9 @@
 {{- fail (printf "only the worker has metrics; set worker.enabled, or turn %s.enabled off" .) }}
 {{- end }}
 {{- end }}
+{{- if and .Values.unseenTokenGrace (hasKey .Values.config "unseen-token-grace") }}
+{{- fail "unseenTokenGrace and config.unseen-token-grace are one setting; keep one" }}
+{{- end }}
+{{- if and .Values.startPaused (not .Values.worker.enabled) }}
+{{- fail "startPaused pauses the worker; to hold back sweeps, set cronJob.suspend" }}
+{{- end }}

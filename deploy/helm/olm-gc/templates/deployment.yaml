@@ -5,6 +5,9 @@ metadata:
   {{- include "olm-gc.metadata" . | nindent 2 }}
 spec:
   replicas: {{ .Values.worker.replicas }}
+  # Old Pods stop at once. One that stayed until the new ones are ready would delete without a new exclude.
+  strategy:
+    rollingUpdate: {maxUnavailable: 100%, maxSurge: 0}
   selector:
     matchLabels:
       {{- include "olm-gc.workerSelector" . | nindent 6 }}
@@ -32,6 +35,9 @@ spec:
             - run
             {{- if ne .Values.mode "reap" }}
             - --dry-run
+            {{- end }}
+            {{- if .Values.startPaused }}
+            - --start-paused
             {{- end }}
             - --state-namespace={{ .Release.Namespace }}
             - --listen=:8080

@@ -21,6 +21,8 @@ rules:
   {{- include "olm-gc.rules" . | trim | nindent 2 }}
   {{- end }}
   {{- if eq .Values.mode "reap" }}
+  # To say whether its admission policy is in force.
+  {{- include "olm-gc.rules" $rules.admission | trim | nindent 2 }}
   # What it may delete.
   {{- range $group, $resources := $reapable }}
   {{- include "olm-gc.rules" (list (dict "apiGroups" (list $group) "resources" $resources "verbs" (list "delete"))) | trim | nindent 2 }}
@@ -54,30 +56,3 @@ roleRef:
   kind: Role
   name: {{ include "olm-gc.name" . }}
 {{ include "olm-gc.subjects" . }}
-{{- $bundles := printf "%s-bundles" (include "olm-gc.clusterName" .) }}
-{{- range .Values.catalogNamespaces }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: {{ $bundles }}
-  namespace: {{ quote . }}
-  labels:
-    {{- include "olm-gc.labels" $ | nindent 4 }}
-rules:
-  # OLM unpacks each bundle into a ConfigMap here.
-  {{- include "olm-gc.rules" $rules.catalog | trim | nindent 2 }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: {{ $bundles }}
-  namespace: {{ quote . }}
-  labels:
-    {{- include "olm-gc.labels" $ | nindent 4 }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: Role
-  name: {{ $bundles }}
-{{ include "olm-gc.subjects" $ }}
-{{- end }}
