@@ -61,7 +61,8 @@ def test_an_operator_object_gets_the_command_that_takes_its_label_off():
     plan["metadata"]["labels"] = {"operators.coreos.com/widget.ops": ""}
     (command,) = entry(OPERATOR, plan, CRD)["commands"]
     assert command["command"] == (
-        "kubectl label installplans.operators.coreos.com/install-other.v1 --namespace=ops operators.coreos.com/widget.ops-"
+        "kubectl label installplans.operators.coreos.com/install-other.v1 --namespace=ops "
+        "operators.coreos.com/widget.ops-"
     )
 
 

@@ -1,4 +1,4 @@
-"""Whose an unmarked object is, and when a purge takes it. The shapes are those that public operators leave."""
+"""Whose an unmarked object is, and when a purge takes it. Public operators leave these shapes."""
 
 import msgspec
 import pytest

@@ -6,8 +6,8 @@ from functools import partial
 
 import anyio
 
-from olm_gc.commands import left_by
 from olm_gc.backup import history
+from olm_gc.commands import left_by
 from olm_gc.commands.journal import Journal, Tell, heed_breaker
 from olm_gc.delete.crd_watch import CrdWatches, crd_watches
 from olm_gc.delete.deleter import Deleter

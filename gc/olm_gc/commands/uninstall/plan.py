@@ -64,7 +64,7 @@ def _shown(operand: Operand) -> schema.Operand:
 
 def _warnings(removal: Removal, evidence: Evidence) -> Iterator[str]:
     if removal.deleted_operands and (refused := evidence.cluster.listing(kinds.OTHERS).refused):
-        yield f"the resources may own more than is shown, since there is no right to list {series(refused, 3)}"
+        yield f"the resources may own more than is shown: there is no right to list {series(refused, 3)}"
     if not removal.install.objects:
         yield f"package {removal.install} is not installed, so only what it left is removed"
     kept = [operand.obj for operand in removal.operands if not (operand.deleted or operand.shared_with)]
