@@ -1,6 +1,5 @@
 """The one index of packages: which CSVs and extensions are each package's, and what installs it now."""
 
-import weakref
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -39,8 +38,7 @@ def _kept(build: Callable[["Packages"], V]) -> Callable[["Packages"], V]:
 
 class Packages:
     def __init__(self, evidence: Evidence) -> None:
-        # The evidence holds this index. A cycle would keep each reading of a cluster in memory long after it.
-        self._evidence: Evidence = weakref.proxy(evidence)
+        self._evidence = evidence
 
     def _lasting_records(self) -> Iterator[tuple[str, Record]]:
         evidence, ledger = self._evidence, self._evidence.cluster.ledger
