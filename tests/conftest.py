@@ -1,6 +1,7 @@
 import pytest
 
 from olm_gc.demo import programs
+from tests.deploy.tools import Tools
 from tests.support.cluster import audited_cluster
 from tests.support.operators.site import Operators
 from tests.support.process import Cli
@@ -75,3 +76,15 @@ def operators(cluster):
     running = Operators(cluster)
     yield running
     running.close()
+
+
+@pytest.fixture
+def tools(tmp_path, kubectl, request):
+    """helm and kubectl, aimed at the test's cluster if it has one."""
+    cluster = request.getfixturevalue("cluster") if "cluster" in request.fixturenames else None
+    runner = Tools(tmp_path, kubectl, cluster and cluster.kubeconfig)
+    yield runner
+    if cluster:
+        # The kinds that the shared cluster does not wipe. Helm keeps its releases in Secrets.
+        runner.kubectl("delete", "validatingadmissionpolicybindings,validatingadmissionpolicies", "--all")
+        runner.kubectl("delete", "poddisruptionbudgets,networkpolicies,secrets", "--all", "--all-namespaces")

@@ -62,7 +62,7 @@ def test_it_installs_with_pip_and_runs_against_a_server(cluster, tmp_path, packa
 @pytest.mark.server
 def test_the_demo_sweeps_can_be_kept_and_cleans_up(cli, stop):
     terminal = cli.on_terminal("demo", "--keep", env={"OLM_GC_CONTEXT": "production"})
-    for text in ("sprocket  installed", "5 deleted", "4 deleted", "No leftovers."):
+    for text in ("sprocket  installed", "9 deleted", "Turbine shop/orders", "No leftovers."):
         terminal.expect(text)
     terminal.expect("olm-gc explain clusterrole/metrics-reader\r\n")
     kubeconfig = Path(re.search(r"KUBECONFIG=(\S+)", terminal.screen)[1])
@@ -73,3 +73,11 @@ def test_the_demo_sweeps_can_be_kept_and_cleans_up(cli, stop):
     terminal.process.send_signal(stop)
     assert terminal.finish() == 0
     assert not kubeconfig.parent.exists()
+
+
+@pytest.mark.server
+def test_the_demo_prints_no_log_lines_into_a_pipe(cli):
+    result = cli("demo")
+
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "No leftovers." in result.stdout

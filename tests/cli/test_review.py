@@ -43,7 +43,7 @@ def test_a_broken_object_is_approved_one_by_one_and_only_if_its_kind_allows(answ
     data = report(
         entry("orphan"),
         entry("binding", kind="ClusterRoleBinding", **broken),
-        entry("scc", kind="SecurityContextConstraints", **broken),
+        entry("crd", kind="CustomResourceDefinition", **broken),
         entry("remaining", "remains"),
     )
     assert set(answering(data, "y")) == {"orphan"}

@@ -48,10 +48,10 @@ def command(path: str, **_: object) -> Exit:
         raise InputError("apply works on a live cluster, and a dump is only reported on; drop --from-file")
     if reviewed.is_fleet:
         return terminal.run(lambda: _FleetApply(settings, reviewed, path).run())
-    return terminal.run(lambda: _apply(one_cluster(settings), reviewed.parts[0], path))
+    return terminal.run(lambda: apply_part(one_cluster(settings), reviewed.parts[0], path))
 
 
-async def _apply(settings: Settings, part: Part, path: str) -> Exit:
+async def apply_part(settings: Settings, part: Part, path: str) -> Exit:
     async with connect(settings) as api:
         with terminal.progress("Reading the cluster"):
             report, approvals = await plan.prepare(api, settings, part)

@@ -4,16 +4,20 @@ import shlex
 import signal
 import sys
 import tempfile
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import click
+import structlog
 
-from olm_gc.cli import operators, purge, sweep, terminal
+from olm_gc.cli import apply, operators, plan, sweep, terminal, uninstall
 from olm_gc.cli.options import CONNECTION, JUDGING, examples, load, options
+from olm_gc.commands import plan_file
 from olm_gc.demo import cluster, loader, programs
 from olm_gc.demo.control_plane import ControlPlane
+from olm_gc.judge.removal.plan import Choices, Operands
 from olm_gc.model.errors import Exit
 from olm_gc.model.settings import Settings
 from olm_gc.reports import lines
@@ -40,8 +44,26 @@ def _act(title: str, step: Callable[[Settings], Awaitable[Exit]], settings: Sett
         _clean_up_on_signals()
 
 
+def _story(dry: Settings, real: Settings, file: Path) -> Iterator[Exit]:
+    def apply_plan(settings: Settings) -> Awaitable[Exit]:
+        return apply.apply_part(settings, plan_file.read_plan(str(file)).parts[0], str(file))
+
+    turbine = Choices("turbine", operands=Operands.DELETE)
+    yield _act("1. The operators, and what each left: olm-gc operators", operators.show, dry)
+    yield _act("2. Plan the clean-up: olm-gc plan plan.json", partial(plan.for_cluster, file=file), dry)
+    yield _act("3. Carry it out: olm-gc apply plan.json --yes", apply_plan, real)
+    yield _act(
+        "4. Remove an operator that runs: olm-gc uninstall turbine --operands delete --yes",
+        partial(uninstall.uninstall, choices=turbine),
+        real,
+    )
+    yield _act("5. What is left: olm-gc --dry-run", sweep.sweep, dry)
+
+
 def _demo(*, keep: bool) -> Exit:
     _clean_up_on_signals()
+    # In a pipe, the audit log would come between the tables that say the same.
+    structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
     with terminal.progress("Fetching a Kubernetes control plane, the first time only"):
         folder = programs.find(programs.CONTROL_PLANE)
     with (
@@ -55,15 +77,9 @@ def _demo(*, keep: bool) -> Exit:
             plane.wait_for_collector()
         terminal.show(lines.wrapped(cluster.STORY))
         # Built afresh, so that no variable or configuration can aim the demo at a real cluster.
-        dry = Settings.model_validate({"kubeconfig": str(plane.kubeconfig), "grace": "0s", "dry-run": True})
-        real = dry.model_copy(update={"dry_run": False, "yes": True, "backup_dir": Path(scratch, "backups")})
-        everything = real.model_copy(update={"all_uninstalled": True})
-        statuses = [
-            _act("1. The operators, and what each left: olm-gc operators", operators.show, dry),
-            _act("2. The orphans: olm-gc sweep --yes", sweep.sweep, real),
-            _act("3. The rest: olm-gc purge --all-uninstalled --yes", purge.purge, everything),
-            _act("4. What is left: olm-gc --dry-run", sweep.sweep, dry),
-        ]
+        own = {"kubeconfig": str(plane.kubeconfig), "grace": "0s", "backup-dir": Path(scratch, "backups")}
+        dry, real = (Settings.model_validate(own | {flag: True}) for flag in ("dry-run", "yes"))
+        statuses = list(_story(dry, real, Path(scratch, "plan.json")))
         if keep:
             terminal.show(
                 [
@@ -72,7 +88,8 @@ def _demo(*, keep: bool) -> Exit:
                     f"  export KUBECONFIG={shlex.quote(str(plane.kubeconfig))}",
                     f'  export PATH={shlex.quote(str(Path(sys.executable).parent))}:"$PATH"',
                     "  olm-gc explain clusterrole/metrics-reader",
-                    "  olm-gc preview sprocket",
+                    "  olm-gc uninstall sprocket --dry-run",
+                    f"  olm-gc history --backup-dir {shlex.quote(str(real.backup_dir))}",
                     f"  olm-gc restore {shlex.quote(str(real.backup_dir))}",
                 ]
             )

@@ -40,10 +40,10 @@ def command(file: Path, **_: object) -> Exit:
     if str(file) == "-":
         raise InputError("name a file for the plan; -o json writes it to standard output as well")
     plan_file.check_replaceable(file)
-    return terminal.run(lambda: (_fleet if fleet.is_fleet(settings) else _cluster)(settings, file))
+    return terminal.run(lambda: (_fleet if fleet.is_fleet(settings) else for_cluster)(settings, file))
 
 
-async def _cluster(settings: Settings, file: Path) -> Exit:
+async def for_cluster(settings: Settings, file: Path) -> Exit:
     request = purge.request_for(settings)
     async with connect(settings) as api:
         with terminal.progress("Reading the cluster"):

@@ -1,4 +1,4 @@
-"""The demo's cluster: three invented operators, marked as OLM marks what it installs."""
+"""The demo's cluster: four invented operators, marked as OLM marks what it installs."""
 
 import json
 
@@ -33,6 +33,17 @@ def _crd(kind: str, group: str, version: str, scope: str, labels: dict[str, str]
     )
 
 
+def _owned_by(owner: Document) -> Document:
+    named = {key: owner["metadata"][key] for key in ("name", "uid")}
+    return {"ownerReferences": [{"apiVersion": owner["apiVersion"], "kind": owner["kind"], **named}]}
+
+
+def _workload_spec(app: str, account: str) -> Document:
+    pod = {"serviceAccountName": account, "containers": [{"name": "main", "image": f"example.com/{app}"}]}
+    labels = {"app": app}
+    return {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}}
+
+
 def _role(name: str, rules: object, **metadata: object) -> Document:
     return _object(f"{_RBAC}/v1", "ClusterRole", name, {"labels": _MANAGED} | metadata, rules=rules)
 
@@ -42,27 +53,24 @@ class _Operator:
 
     def __init__(self, package: str) -> None:
         self._package = package
-        self._home = f"{package}s"
+        self._namespace = f"{package}s"
         self._csv = f"{package}.v1.0.0"
         self._group = f"{package}.example.com"
-        self._label = {f"{_OLM}/{package}.{self._home}": ""}
-        owner = {"olm.owner": self._csv, "olm.owner.namespace": self._home}
+        self._label = {f"{_OLM}/{package}.{self._namespace}": ""}
+        owner = {"olm.owner": self._csv, "olm.owner.namespace": self._namespace}
         self._owned = {"labels": _MANAGED | self._label | owner | {"olm.owner.kind": "ClusterServiceVersion"}}
 
     def _rules(self, *verbs: str) -> list[Document]:
-        return [{"apiGroups": [self._group], "resources": [self._home], "verbs": list(verbs)}]
+        return [{"apiGroups": [self._group], "resources": [self._namespace], "verbs": list(verbs)}]
 
     def _manifest(self) -> Document:
-        spec = {"customresourcedefinitions": {"owned": [{"name": f"{self._home}.{self._group}"}]}}
-        path = f"{self._home}/{self._csv}"
+        spec = {"customresourcedefinitions": {"owned": [{"name": f"{self._namespace}.{self._group}"}]}}
+        path = f"{self._namespace}/{self._csv}"
         return _object(f"{_OLM}/v1alpha1", "ClusterServiceVersion", path, {"labels": self._label}, spec=spec)
 
     def outliving(self) -> list[Document]:
         """What stays after any uninstall."""
         crd = _crd(self._package.title(), self._group, "v1", "Namespaced", _MANAGED | self._label)
-        owner = {key: crd[key] for key in ("apiVersion", "kind")} | {
-            k: crd["metadata"][k] for k in ("name", "uid")
-        }
         shipped = [
             _role(f"{self._package}-editor", self._rules("create", "update")),
             _role("metrics-reader", _METRICS),
@@ -73,13 +81,13 @@ class _Operator:
         }
         annotations = {"operators.operatorframework.io.bundle.package.v1": self._package}
         return [
-            _object("v1", "Namespace", self._home),
+            _object("v1", "Namespace", self._namespace),
             _object(
                 "v1", "ConfigMap", f"olm/{self._package}-bundle", {"annotations": annotations}, data=files
             ),
-            _object(f"{_OLM}/v1", "Operator", f"{self._package}.{self._home}"),
+            _object(f"{_OLM}/v1", "Operator", f"{self._package}.{self._namespace}"),
             crd,
-            _role(f"{owner['name']}-v1-view", self._rules("get", "list"), ownerReferences=[owner]),
+            _role(f"{crd['metadata']['name']}-v1-view", self._rules("get", "list"), **_owned_by(crd)),
             *shipped,
         ]
 
@@ -89,13 +97,18 @@ class _Operator:
         secrets = [{"apiGroups": [""], "resources": ["secrets"], "verbs": ["get", "list"]}]
         grant = {
             "roleRef": {"apiGroup": _RBAC, "kind": "ClusterRole", "name": name},
-            "subjects": [{"kind": "ServiceAccount", "namespace": self._home, "name": name}],
+            "subjects": [{"kind": "ServiceAccount", "namespace": self._namespace, "name": name}],
         }
         hook = {
             "name": f"check.{self._group}",
-            "clientConfig": {"service": {"namespace": self._home, "name": name}},
+            "clientConfig": {"service": {"namespace": self._namespace, "name": name}},
             "rules": [
-                {"apiGroups": [self._group], "apiVersions": ["*"], "resources": ["*"], "operations": ["*"]}
+                {
+                    "apiGroups": [self._group],
+                    "apiVersions": ["*"],
+                    "resources": ["*"],
+                    "operations": ["CREATE"],
+                }
             ],
             "sideEffects": "None",
             "admissionReviewVersions": ["v1"],
@@ -108,41 +121,52 @@ class _Operator:
         ]
 
     def running(self) -> list[Document]:
-        name, labels = f"{self._package}-manager", {"app": self._package}
-        pod = {"serviceAccountName": name, "containers": [{"name": "main", "image": "example.com/operator"}]}
-        spec = {
-            "selector": {"matchLabels": labels},
-            "template": {"metadata": {"labels": labels}, "spec": pod},
-        }
-        path = f"{self._home}/{name}"
+        name, csv = f"{self._package}-manager", self._manifest()
+        path, owned = f"{self._namespace}/{name}", self._owned | _owned_by(csv)
+        ports = {"selector": {"app": self._package}, "ports": [{"port": 443}]}
         return [
-            self._manifest(),
+            csv,
             _object(f"{_OLM}/v1alpha1", "Subscription", path, spec={"name": self._package}),
-            _object("v1", "ServiceAccount", path, self._owned),
-            _object("v1", "Service", path, self._owned, spec={"selector": labels, "ports": [{"port": 443}]}),
-            _object("apps/v1", "Deployment", path, self._owned, spec=spec),
+            _object("v1", "ServiceAccount", path, owned),
+            _object("v1", "Service", path, owned, spec=ports),
+            _object("apps/v1", "Deployment", path, owned, spec=_workload_spec(self._package, name)),
+        ]
+
+    def operand(self) -> list[Document]:
+        """A custom resource, and what the operator made for it."""
+        resource = _object(f"{self._group}/v1", self._package.title(), "shop/orders")
+        owned = _owned_by(resource)
+        by_sdk = {
+            "operator-sdk/primary-resource": "shop/orders",
+            "operator-sdk/primary-resource-type": f"{self._package.title()}.{self._group}",
+        }
+        return [
+            resource,
+            _object("apps/v1", "StatefulSet", "shop/orders", owned, spec=_workload_spec("db", "default")),
+            _role(f"{self._package}-orders", _METRICS, labels={}, annotations=by_sdk),
         ]
 
 
 STORY = (
-    "This cluster had three invented operators. sprocket still runs. gauge was uninstalled cleanly, and "
-    "widget by force. All three ship the ClusterRole metrics-reader."
+    "This cluster has had four invented operators. gauge was uninstalled cleanly, and widget by force. "
+    "sprocket and turbine still run. All four ship the ClusterRole metrics-reader."
 )
 
 
 def objects() -> list[Document]:
-    widget, gauge, sprocket = map(_Operator, ("widget", "gauge", "sprocket"))
+    widget, gauge, sprocket, turbine = map(_Operator, ("widget", "gauge", "sprocket", "turbine"))
     olm = [
         *(
             _crd(kind, _OLM, "v1alpha1", "Namespaced", {})
             for kind in ("ClusterServiceVersion", "Subscription")
         ),
         _crd("Operator", _OLM, "v1", "Cluster", {}),
-        _object("v1", "Namespace", "olm"),
+        *(_object("v1", "Namespace", name) for name in ("olm", "shop")),
     ]
     return [
         *olm,
         *gauge.outliving(),
         *(*widget.outliving(), *widget.generated()),
         *(*sprocket.outliving(), *sprocket.generated(), *sprocket.running()),
+        *(*turbine.outliving(), *turbine.generated(), *turbine.running(), *turbine.operand()),
     ]
