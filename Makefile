@@ -4,7 +4,7 @@ READY := .venv/ready
 DEMO := .venv-demo
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
-.PHONY: help demo test quick lint bench soak lock
+.PHONY: help demo test quick lint bench soak docs lock
 
 help:  ## Show this list
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -35,6 +35,9 @@ soak: $(READY)  ## The properties with new seeds, every fault on every request, 
 		SOAK_SEED=$$seed $(BIN)/pytest -n 3 --hypothesis-seed=$$seed tests/properties || exit; \
 	done
 	$(BIN)/pytest -n 3 -m soak $(ARGS)
+
+docs: $(READY)  ## Generate the reference's tables from the code
+	$(BIN)/python -m docs.generate
 
 EXPORT := $(BIN)/uv export --quiet --no-header --no-emit-project
 

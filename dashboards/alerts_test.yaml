@@ -21,7 +21,7 @@ tests:
             exp_annotations:
               summary: olm-gc has not completed a pass recently.
               description: No pass has checked everything for over two resync periods, or no worker is scraped.
-              runbook_url: docs/alerts.md#olmgcnorecentsuccess
+              runbook_url: docs/reference/monitoring.md#olmgcnorecentsuccess
       - {alertname: OlmGcNoRecentSuccess, eval_time: 46m, exp_alerts: []}
 
   - name: no success is scraped
@@ -38,7 +38,7 @@ tests:
             exp_annotations:
               summary: olm-gc has not completed a pass recently.
               description: No pass has checked everything for over two resync periods, or no worker is scraped.
-              runbook_url: docs/alerts.md#olmgcnorecentsuccess
+              runbook_url: docs/reference/monitoring.md#olmgcnorecentsuccess
 
   - name: both replicas stand by
     interval: 1m
@@ -56,7 +56,7 @@ tests:
             exp_annotations:
               summary: olm-gc has no leader.
               description: No worker holds the Lease, or none is scraped. Nothing is reaped and no install is recorded.
-              runbook_url: docs/alerts.md#olmgcnoleader
+              runbook_url: docs/reference/monitoring.md#olmgcnoleader
       - {alertname: OlmGcNoLeader, eval_time: 8m, exp_alerts: []}
 
   - name: no worker is scraped
@@ -73,7 +73,7 @@ tests:
             exp_annotations:
               summary: olm-gc has no leader.
               description: No worker holds the Lease, or none is scraped. Nothing is reaped and no install is recorded.
-              runbook_url: docs/alerts.md#olmgcnoleader
+              runbook_url: docs/reference/monitoring.md#olmgcnoleader
 
   - name: the breaker trips
     interval: 1m
@@ -91,7 +91,7 @@ tests:
             exp_annotations:
               summary: olm-gc's breaker is tripped.
               description: The worker deletes nothing until someone runs olm-gc resume.
-              runbook_url: docs/alerts.md#olmgcbreakertripped
+              runbook_url: docs/reference/monitoring.md#olmgcbreakertripped
       - {alertname: OlmGcBreakerTripped, eval_time: 3m, exp_alerts: []}
 
   - name: a right is withdrawn
@@ -108,7 +108,7 @@ tests:
             exp_annotations:
               summary: olm-gc lacks a permission.
               description: The API server refuses to let it list pods.
-              runbook_url: docs/alerts.md#olmgcpermissionmissing
+              runbook_url: docs/reference/monitoring.md#olmgcpermissionmissing
       - {alertname: OlmGcPermissionMissing, eval_time: 8m, exp_alerts: []}
 
   - name: deletions keep failing, and one that a retry fixed does not count
@@ -131,7 +131,7 @@ tests:
             exp_annotations:
               summary: olm-gc cannot delete some orphans.
               description: Deleting a Role fails with the reason forbidden.
-              runbook_url: docs/alerts.md#olmgcdeletionsfailing
+              runbook_url: docs/reference/monitoring.md#olmgcdeletionsfailing
       - {alertname: OlmGcDeletionsFailing, eval_time: 15m, exp_alerts: []}
 
   - name: a finalizer keeps a deleted object
@@ -148,7 +148,7 @@ tests:
             exp_annotations:
               summary: olm-gc cannot delete some orphans.
               description: Deleting a Role fails with the reason finalizer.
-              runbook_url: docs/alerts.md#olmgcdeletionsfailing
+              runbook_url: docs/reference/monitoring.md#olmgcdeletionsfailing
       - {alertname: OlmGcDeletionsFailing, eval_time: 32m, exp_alerts: []}
 
   - name: an uninstall is stuck
@@ -165,7 +165,7 @@ tests:
             exp_annotations:
               summary: An operator's uninstall is stuck.
               description: 2 of kind ClusterExtension cannot finish terminating, so what they own stays.
-              runbook_url: docs/alerts.md#olmgcownerstuck
+              runbook_url: docs/reference/monitoring.md#olmgcownerstuck
       - {alertname: OlmGcOwnerStuck, eval_time: 13m, exp_alerts: []}
 
   - name: verdicts stay unknown, and what both replicas report counts once
@@ -186,7 +186,7 @@ tests:
             exp_annotations:
               summary: olm-gc cannot judge some objects.
               description: 3 objects stay with the reason guard-unknown.
-              runbook_url: docs/alerts.md#olmgcverdictsunknown
+              runbook_url: docs/reference/monitoring.md#olmgcverdictsunknown
       - {alertname: OlmGcVerdictsUnknown, eval_time: 18m, exp_alerts: []}
 
   - name: a name keeps coming back
@@ -203,7 +203,7 @@ tests:
             exp_annotations:
               summary: olm-gc has set some orphans aside.
               description: 1 of kind ServiceAccount keep coming back, or are too many for one namespace.
-              runbook_url: docs/alerts.md#olmgcobjectssetaside
+              runbook_url: docs/reference/monitoring.md#olmgcobjectssetaside
       - {alertname: OlmGcObjectsSetAside, eval_time: 18m, exp_alerts: []}
 
   - name: only a high risk counts as broken
@@ -222,7 +222,7 @@ tests:
             exp_annotations:
               summary: An object that points at something that is gone puts the cluster at risk.
               description: 2 of kind APIService broken, with the reason backend-gone.
-              runbook_url: docs/alerts.md#olmgchighriskbroken
+              runbook_url: docs/reference/monitoring.md#olmgchighriskbroken
       - {alertname: OlmGcHighRiskBroken, eval_time: 18m, exp_alerts: []}
 
   - name: backups fill up
@@ -241,7 +241,7 @@ tests:
             exp_annotations:
               summary: olm-gc is running out of room for backups.
               description: Backups use 90% of their limit. What cannot be backed up is not deleted.
-              runbook_url: docs/alerts.md#olmgcbackupsnearlyfull
+              runbook_url: docs/reference/monitoring.md#olmgcbackupsnearlyfull
       - {alertname: OlmGcBackupsNearlyFull, eval_time: 18m, exp_alerts: []}
 
   - name: a finding of high risk stays
@@ -262,7 +262,7 @@ tests:
             exp_annotations:
               summary: A leftover of an operator puts the cluster at risk.
               description: 2 of high risk in package widget. To see them, run olm-gc sweep --dry-run.
-              runbook_url: docs/alerts.md#olmgchighriskfinding
+              runbook_url: docs/reference/monitoring.md#olmgchighriskfinding
       - {alertname: OlmGcHighRiskFinding, eval_time: 17m, exp_alerts: []}
 
   - name: one object is deleted, and later a new Pod deletes one before its first scrape
@@ -281,7 +281,7 @@ tests:
             exp_annotations:
               summary: olm-gc has deleted leftovers.
               description: It deleted objects of kind Role. To see which, run olm-gc history --since 1h.
-              runbook_url: docs/alerts.md#olmgcobjectsdeleted
+              runbook_url: docs/reference/monitoring.md#olmgcobjectsdeleted
       - {alertname: OlmGcObjectsDeleted, eval_time: 31m, exp_alerts: []}
       - alertname: OlmGcObjectsDeleted
         eval_time: 40m
@@ -290,5 +290,5 @@ tests:
             exp_annotations:
               summary: olm-gc has deleted leftovers.
               description: It deleted objects of kind ClusterRole. To see which, run olm-gc history --since 1h.
-              runbook_url: docs/alerts.md#olmgcobjectsdeleted
+              runbook_url: docs/reference/monitoring.md#olmgcobjectsdeleted
       - {alertname: OlmGcObjectsDeleted, eval_time: 51m, exp_alerts: []}

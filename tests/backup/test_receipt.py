@@ -56,6 +56,7 @@ def test_a_receipt_agrees_with_the_run_and_its_command_undoes_that_package_alone
         html.unescape(re.search("<pre>(.*?)</pre>", page, re.DOTALL)[1]).replace("\\\n", "")
     )
     assert command == ["olm-gc", *data["undo"]]
+    assert not build.names(LEFT) & cluster.names()
     assert "7 restored" in cli(*command[1:], "--yes").text
     assert not build.names(other) & cluster.names()
     cluster.remove(KEPT)
@@ -96,5 +97,6 @@ def test_a_fleets_backups_are_listed_and_exported_and_outlast_the_workers_namesp
     cluster.remove(*(build.obj("v1", "ConfigMap", backup["name"], "olm-gc") for backup in listed))
     undo = cli("history", "--backup-dir=saved", "-o", "json").json["undo"]
     assert undo[1] == str(cli.home / listed[0]["file"])
+    assert not build.names(left) & cluster.names()
     assert "3 restored" in cli("restore", "saved", "--yes").text
     assert build.names(left) <= cluster.names()

@@ -31,7 +31,8 @@ def test_a_copy_that_lost_a_line_is_named_and_restored_only_on_request(cluster, 
     assert cli("restore", backup, "--yes", env={"OLM_GC_ALLOW_CHANGED": "true"}).returncode
     assert not cluster.client.get(ROLE)
 
-    assert restore(cli, backup, "--yes", "--allow-changed")[0] == 0
+    status, objects = restore(cli, backup, "--yes", "--allow-changed")
+    assert status == 0, objects
     restored = cluster.client.get(ROLE)
     assert "resourceNames" not in restored["rules"][0]
     assert not any(key.startswith("backup.") for key in restored["metadata"].get("annotations", ()))

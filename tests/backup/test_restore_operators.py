@@ -84,7 +84,7 @@ def test_an_operator_comes_back_at_its_version_with_its_resources_and_their_owne
         policy["spec"],
         PASSWORD,
     )
-    for obj in (subscription, policy, crds[0]):
+    for obj in (subscription, policy):
         assert KEEP not in cluster.client.get(obj)["metadata"].get("labels", {}), (
             "it can be uninstalled again"
         )

@@ -142,8 +142,8 @@ def test_an_interactive_review_deletes_what_was_chosen_owner_by_owner(cluster, c
 
 def test_owner_and_exclude_narrow_a_sweep(cluster, cli):
     cluster.load([*build.base(), *build.grant("a"), *build.grant("b")])
-    report = cli.sweep("--owner=ops/a.*", "--exclude=sa/a").json
-    assert set(cases.findings(report, action="deleted")) == {"ClusterRole/a", "ClusterRoleBinding/a"}
+    report = cli.sweep("--owner=ops/a.*", "--exclude=clusterrole/a").json
+    assert set(cases.findings(report, action="deleted")) == {"ServiceAccount/ops/a", "ClusterRoleBinding/a"}
 
 
 def test_approving_every_no_owner_spares_what_is_likely_a_running_operators(cluster, cli, review):

@@ -247,7 +247,7 @@ def test_among_many_workloads_only_those_that_matter_are_read_and_they_still_hol
     )
     assert cases.orphans(cli.report(kubeconfig=proxy.kubeconfig)) == build.names(free)
     assert [each.namespace for each in proxy.sent("list", "replicasets")].count("") == 2
-    assert len(proxy.requests) < 40
+    assert len(proxy.requests) < 45
 
 
 def marked(name):

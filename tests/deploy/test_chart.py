@@ -283,7 +283,7 @@ def test_the_network_policy_covers_both_pods_and_narrows_to_the_given_peers(tool
 def test_the_chart_carries_the_rules_and_the_dashboard_whole(tools):
     url = "https://example.com/alerts"
     objects = tools.rendered(EVERY_OPTION | {"prometheusRule": {"enabled": True, "runbookUrl": url}})
-    rules = (render.DASHBOARDS / "alerts.yaml").read_text().replace("docs/alerts.md", url)
+    rules = (render.DASHBOARDS / "alerts.yaml").read_text().replace("docs/reference/monitoring.md", url)
     assert objects["PrometheusRule"]["spec"] == yaml.safe_load(rules)
     assert objects["ConfigMap"]["data"] == {"olm-gc.json": (render.DASHBOARDS / "olm-gc.json").read_text()}
 

@@ -55,9 +55,11 @@ def test_every_panel_has_a_unit_a_description_and_the_chosen_data_source():
 
 
 def test_every_alert_links_to_its_own_runbook_section():
-    sections = re.findall(r"^### (OlmGc\w+)$", (DASHBOARDS.parent / "docs/alerts.md").read_text(), re.M)
+    sections = re.findall(
+        r"^### (OlmGc\w+)$", (DASHBOARDS.parent / "docs/reference/monitoring.md").read_text(), re.M
+    )
     links = {rule["alert"]: rule["annotations"]["runbook_url"] for rule in GROUP["rules"]}
-    assert links == {name: f"docs/alerts.md#{name.lower()}" for name in sections}
+    assert links == {name: f"docs/reference/monitoring.md#{name.lower()}" for name in sections}
 
 
 def test_two_workers_fill_every_panel_and_raise_no_alert_until_both_are_gone(cluster, cli, installed):

@@ -72,7 +72,7 @@ serviceMonitor:
 prometheusRule:
   enabled: false
   labels: {}
-  # Where your team reads docs/alerts.md.
+  # Where your team reads docs/reference/monitoring.md.
   runbookUrl: ""
 
 # A ConfigMap for Grafana's dashboard sidecar.

@@ -294,7 +294,7 @@ class Settings(Target, Judging, Worker):
     )
     fail_on_orphans: bool = Field(False, description="Exit 4 when orphans are found.")
     all_uninstalled: bool = Field(False, description="Every package that is no longer installed.")
-    include_likely: bool = Field(False, description="Also the suspects that are likely that package's.")
+    include_likely: bool = Field(False, description="Also what is only likely that package's.")
     since: Period = Field(0.0, description="Only records newer than this.")
     # Checked once the backup is read, since it may hold any kind.
     only: Annotated[tuple[str, ...], BeforeValidator(_commas), Flag("PATTERN")] = Field(

@@ -12,8 +12,9 @@ def suggestions(document: Document, settings: Settings, words: Sequence[str]) ->
     """`words` are the command that made the report, and its arguments."""
     totals = document.totals
     if totals.deleted or any(entry.action is not Action.NONE for entry in document.entries):
-        for path in document.backups:
-            yield Suggestion("To undo it", lines.arguments(settings, "restore", path, judging=False))
+        if document.backups:
+            undo = lines.arguments(settings, "restore", *document.backups, judging=False)
+            yield Suggestion("To undo it", undo)
     elif document.preview:
         yield from _uninstalling(document, settings, words)
     elif document.command != "verify" and (

@@ -1,5 +1,5 @@
 {{- if .Values.prometheusRule.enabled }}
-{{- $runbook := .Values.prometheusRule.runbookUrl | default "docs/alerts.md" }}
+{{- $runbook := .Values.prometheusRule.runbookUrl | default "docs/reference/monitoring.md" }}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
@@ -8,5 +8,5 @@ metadata:
   labels:
     {{- include "olm-gc.labelsWith" (list . .Values.prometheusRule.labels) | nindent 4 }}
 spec:
-  {{- .Files.Get "files/alerts.yaml" | replace "docs/alerts.md" $runbook | nindent 2 }}
+  {{- .Files.Get "files/alerts.yaml" | replace "docs/reference/monitoring.md" $runbook | nindent 2 }}
 {{- end }}

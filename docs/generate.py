@@ -1,0 +1,119 @@
+"""Fills the reference's generated tables from the code: `python -m docs.generate`, or `make docs`."""
+
+import inspect
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from importlib import import_module
+from pathlib import Path
+
+import click
+
+from olm_gc.cli.main import COMMANDS
+from olm_gc.cli.options import CONNECTION, JUDGING
+from olm_gc.judge.reads import permissions
+from olm_gc.judge.reads.evidence import grouped
+from olm_gc.model import kinds
+from olm_gc.model.adoption import ADOPTIONS
+from olm_gc.model.settings import Settings
+from olm_gc.worker.metrics import Metrics
+
+REFERENCE = Path(__file__).parent / "reference"
+_REGION = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+_SHARED = ("config", *CONNECTION, *JUDGING)
+
+
+def _table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:
+    yield f"| {' | '.join(titles)} |"
+    yield "|---" * len(titles) + "|"
+    for row in rows:
+        yield "| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |"
+
+
+def _code(words: Iterable[str]) -> str:
+    return ", ".join(f"`{word}`" for word in dict.fromkeys(words))
+
+
+def _command(name: str) -> click.Command:
+    return import_module(f"olm_gc.cli.{name}").command
+
+
+def _options(command: click.Command, *, shared: bool) -> Iterator[str]:
+    listed = (
+        option
+        for option in command.params
+        if isinstance(option, click.Option) and (option.name in _SHARED) == shared
+    )
+    records = filter(None, (option.get_help_record(click.Context(command)) for option in listed))
+    rows = [(f"`{flags}`", " ".join(text.replace("*", "`*`").split())) for flags, text in records]
+    return _table(("Option", "Meaning"), rows) if rows else iter(())
+
+
+def commands() -> Iterator[str]:
+    for name in COMMANDS:
+        command = _command(name)
+        arguments = command.collect_usage_pieces(click.Context(command))[1:]
+        notes = (command.epilog or "").partition("\n\n")[2]
+        yield from (f"### {name}", "", f"`{' '.join(['olm-gc', name, *arguments])}`", "")
+        yield from (" ".join(f"{inspect.cleandoc(command.help or '')} {notes}".split()), "")
+        yield from (*_options(command, shared=False), "")
+
+
+def shared_options() -> Iterator[str]:
+    return _options(_command("sweep"), shared=True)
+
+
+def waves() -> Iterator[str]:
+    def names(wave: Iterable[kinds.AnyKind], *, swept: bool) -> str:
+        return ", ".join(kind.name for kind in wave if (kind in kinds.COLLECTED) == swept)
+
+    rows = (
+        (str(number), names(wave, swept=True), names(wave, swept=False))
+        for number, wave in enumerate(kinds.WAVES, 1)
+    )
+    return _table(("Order", "A sweep, the worker or a purge", "Only a purge"), rows)
+
+
+def protections() -> Iterator[str]:
+    rows = (
+        (
+            tool,
+            _code(f"{mark.key}={mark.value}".rstrip("=") for mark in marks if mark.key),
+            _code(mark.field_manager for mark in marks if mark.field_manager),
+        )
+        for tool, marks in grouped((mark.tool, mark) for mark in ADOPTIONS).items()
+    )
+    return _table(("Managed by", "Label or annotation", "Field manager"), rows)
+
+
+def rights() -> Iterator[str]:
+    needs = (*permissions.TO_REAP, permissions.FOR_BUNDLES)
+    rows = (
+        (where, _code(need.verb for need in own), _code(need.kind.plural for need in own), purpose)
+        for (where, purpose), own in grouped(((need.where, need.purpose), need) for need in needs).items()
+    )
+    return _table(("Scope", "Verbs", "Resources", "In order to"), rows)
+
+
+def metrics() -> Iterator[str]:
+    registry, rows = Metrics(Settings()).registry, []
+    for collector in registry._collector_to_names:
+        for family in collector.describe() if hasattr(collector, "describe") else ():
+            name = family.name + ("_total" if family.type == "counter" else "")
+            rows.append((f"`{name}`", family.type, _code(collector._labelnames), family.documentation))
+    return _table(("Metric", "Type", "Labels", "Meaning"), sorted(rows))
+
+
+_TABLES = {table.__name__: table for table in (commands, shared_options, waves, protections, rights, metrics)}
+
+
+def filled(text: str) -> str:
+    def region(match: re.Match[str]) -> str:
+        body = re.sub(r"\n{3,}", "\n\n", "\n".join(_TABLES[match[2]]()).strip())
+        return f"{match[1]}{body}\n{match[3]}"
+
+    return _REGION.sub(region, text)
+
+
+if __name__ == "__main__":
+    for page in REFERENCE.glob("*.md"):
+        page.write_text(filled(page.read_text(encoding="utf-8")), encoding="utf-8")
