@@ -23,6 +23,7 @@ def with_action(action, objects):
 def test_a_copy_that_lost_a_line_is_named_and_restored_only_on_request(cluster, cli):
     cluster.load([*build.base(), *LEFT])
     backup = Path(*cli.sweep().json["backups"])
+    assert not build.names(LEFT) & cluster.names()
     backup.write_text(backup.read_text().replace("  - only-one\n", ""))
 
     status, objects = restore(cli, backup, "--yes")

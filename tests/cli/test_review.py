@@ -101,7 +101,8 @@ def test_a_review_and_explain_show_enough_to_decide(cluster, cli):
         "namespace/ops": ("Still in it", "1 ConfigMap: notes", "1 Thing: main"),
     }
     terminal = cli.on_terminal("sweep", "--interactive")
-    terminal.answer("end review", "q")
+    for reply in "nq":
+        terminal.answer("end review", reply)
     assert terminal.finish() == 0
     for target, parts in expected.items():
         for text in (cli("explain", target).text, terminal.screen):

@@ -113,8 +113,8 @@ class Cluster:
 
     def load(self, objects):
         """Make these the cluster's objects. CRDs are slow to make, so those that are wanted again stay."""
-        wanted = {each["metadata"]["name"] for each in objects}
-        self.remove(*(crd for crd in self.list(kinds.CRD) if crd["metadata"]["name"] not in wanted))
+        wanted = {_definition(obj) for obj in objects if obj["kind"] == kinds.CRD.name}
+        self.remove(*(crd for crd in self.list(kinds.CRD) if _definition(crd) not in wanted))
         self.add(build.namespace(STATE), *objects)
 
     def load_case(self, case, which="after"):
@@ -222,3 +222,7 @@ class Cluster:
 
 def _is_automatic(obj):
     return "kube-aggregator.kubernetes.io/automanaged" in (obj["metadata"].get("labels") or {})
+
+
+def _definition(crd):
+    return crd["metadata"]["name"], crd["spec"]["scope"]

@@ -113,3 +113,5 @@ def test_deletions_whose_answers_are_lost(cluster, cli, proxy, operators, fault)
 
     assert proxy.sent("delete", "things")
     finish(cluster, cli, operators, widget, made)
+    # With nothing left to do, it still ends well.
+    finish(cluster, cli, operators, widget, made)

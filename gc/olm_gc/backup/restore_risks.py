@@ -104,13 +104,6 @@ def _is_newer(live: Obj, item: Restorable) -> bool:
     return bool(created and since and created > since)
 
 
-def _rules_after(role: Role, evidence: Evidence) -> Sequence[PolicyRule]:
-    """Kubernetes fills an aggregating role with the rules of the roles that it selects."""
-    parts = evidence.seen(kinds.CLUSTER_ROLE) if role.selectors else ()
-    selected = (part for part in parts if any(rbac.selects(one, part.labels) for one in role.selectors))
-    return [*role.rules, *(rule for part in selected for rule in part.rules)]
-
-
 def _wider_role(item: Restorable, binding: Binding, copies: Sequence[Restorable], evidence: Evidence) -> str:
     """How the binding's role now grants more than it did. `copies` are that role's, in the backups."""
     if not (role := evidence.role(binding.role)) or not binding.subjects:
@@ -124,7 +117,7 @@ def _wider_role(item: Restorable, binding: Binding, copies: Sequence[Restorable]
         if copy.backup == item.backup or noted is None or known.issuperset(map(notes.fingerprint, rules)):
             before = rules
             break
-    now = _rules_after(role, evidence)
+    now = rbac.effective_rules(role, evidence)
     if noted is None and before is None:
         if now and _is_newer(role, item):
             return f"it may grant more than was deleted: {role.ref} is newer, and the old one is in no backup"

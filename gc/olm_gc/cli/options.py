@@ -12,7 +12,7 @@ from click.shell_completion import CompletionItem
 from olm_gc.cli import terminal
 from olm_gc.files import documents
 from olm_gc.model.errors import InputError, nearest, suggest
-from olm_gc.model.settings import DURATION, YAML, Judging, Settings, Target, format_duration, key_of
+from olm_gc.model.settings import DURATION, YAML, Judging, Settings, Target, key_of, readable_duration
 from olm_gc.reports.formats import NAMES
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -61,7 +61,7 @@ def _option(name: str, hidden: bool, formats: Sequence[str]) -> Callable[[F], F]
     elif metavar in ("PATH", "DIR"):
         more = {"shell_complete": click.Path().shell_complete}
     if default:
-        shown = format_duration(default) if metavar == DURATION else ",".join(default) if many else default
+        shown = readable_duration(default) if metavar == DURATION else ",".join(default) if many else default
         described += f"  [default: {shown}]"
     return click.option(*flags, metavar=metavar, multiple=many, help=described, hidden=hidden, **more)
 

@@ -11,6 +11,7 @@ from olm_gc.judge.details import Details
 from olm_gc.kube.api import Api
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster
+from olm_gc.model.collectable import UNKNOWABLE
 from olm_gc.model.findings import DOUBTS, Reason, Verdict
 from olm_gc.model.objects import Ref
 from olm_gc.model.policy import Approval
@@ -201,7 +202,8 @@ def _open(group: Group) -> list[Entry]:
     return [
         entry
         for entry in group.entries
-        if entry.verdict not in (Verdict.UNKNOWN, Verdict.REMAINS)
+        if entry.verdict is not Verdict.UNKNOWN
+        and (entry.verdict is not Verdict.REMAINS or [cause.by for cause in entry.objections] == [UNKNOWABLE])
         and (entry.verdict is not Verdict.BROKEN or kinds.BY_NAME.get(entry.kind) in kinds.APPROVABLE)
         and not entry.objects_with(Reason.PROTECTED)
     ]
@@ -225,7 +227,7 @@ def _approve(entries: Sequence[Entry], reasons: Sequence[str] | None = None) -> 
                 for cause in entry.objections
                 if reasons is None or cause.reason in reasons
             ),
-            listed=Reason(entry.reason) if entry.verdict is Verdict.BROKEN else None,
+            listed=Reason(entry.reason) if entry.is_inventory else None,
         )
         for entry in entries
     }

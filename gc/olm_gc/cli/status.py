@@ -15,7 +15,7 @@ from olm_gc.kube.api import Api
 from olm_gc.model.errors import Exit, UserError
 from olm_gc.model.findings import INVENTORY
 from olm_gc.model.objects import Ref
-from olm_gc.model.settings import Settings, format_duration
+from olm_gc.model.settings import Settings, readable_duration
 from olm_gc.model.text import counted, series
 from olm_gc.reports import lines
 from olm_gc.state import breaker, status
@@ -109,9 +109,9 @@ async def _read(api: Api, namespace: str) -> Data:
 def _when(stamp: str) -> str:
     seconds = round((datetime.fromisoformat(stamp) - datetime.now(UTC)).total_seconds())
     return (
-        f"{stamp} (in {format_duration(seconds)})"
+        f"{stamp} (in {readable_duration(seconds)})"
         if seconds > 0
-        else f"{stamp} ({format_duration(-seconds)} ago)"
+        else f"{stamp} ({readable_duration(-seconds)} ago)"
     )
 
 

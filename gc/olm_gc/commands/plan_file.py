@@ -11,6 +11,7 @@ from msgspec import UNSET, inspect
 
 from olm_gc.files import documents
 from olm_gc.model import kinds
+from olm_gc.model.collectable import UNKNOWABLE
 from olm_gc.model.errors import InputError, UserError, nearest
 from olm_gc.model.findings import Action, Reason, Verdict
 from olm_gc.model.objects import Ref
@@ -204,7 +205,11 @@ def _overruled(entry: Entry, document: Document, *, proposed: bool) -> frozenset
         # It was chosen with --include-likely.
         reasons.add(Reason.NO_OWNER)
     objections = () if entry.kind == kinds.CRD.name else entry.objections
-    return frozenset((cause.reason, cause.by) for cause in objections if cause.reason in reasons)
+    return frozenset(
+        (cause.reason, cause.by)
+        for cause in objections
+        if cause.reason in reasons or (entry.approved and cause.by == UNKNOWABLE)
+    )
 
 
 def _check_deletable(entry: Entry, name: str, *, proposed: bool) -> None:

@@ -11,6 +11,7 @@ from olm_gc.delete.crd_watch import CrdWatches
 from olm_gc.delete.pull_secrets import PullSecrets
 from olm_gc.delete.reading import CHANGED, GONE, Dropped, Reading, is_evidence
 from olm_gc.delete.recheck import Cached, Recheck
+from olm_gc.judge import rbac
 from olm_gc.judge.reads.evidence import Evidence, UncheckedError, grouped
 from olm_gc.judge.rules import ownership
 from olm_gc.judge.verdicts import judge
@@ -208,5 +209,5 @@ def _role_rules(obj: Obj, evidence: Evidence) -> Sequence[PolicyRule] | None:
     with suppress(UncheckedError):
         if isinstance(obj, Binding):
             role = evidence.role(obj.role)
-            return role.rules if role else ()
+            return rbac.effective_rules(role, evidence) if role else ()
     return None

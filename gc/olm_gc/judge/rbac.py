@@ -121,3 +121,10 @@ def all_aggregators(obj: Obj, evidence: Evidence) -> list[Role]:
         found |= new
         queue += new.values()
     return list(found.values())
+
+
+def effective_rules(role: Role, evidence: Evidence) -> Sequence[PolicyRule]:
+    """With those that Kubernetes fills an aggregating role with, or is about to."""
+    parts = evidence.seen(kinds.CLUSTER_ROLE) if role.selectors else ()
+    selected = (part for part in parts if any(selects(selector, part.labels) for selector in role.selectors))
+    return [*role.rules, *(rule for part in selected for rule in part.rules)]

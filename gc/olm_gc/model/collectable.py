@@ -11,6 +11,8 @@ from olm_gc.model.workloads import AccountConsumer
 
 # In place of a name: every object of the kind.
 EVERY = "*"
+# The cause for a kind whose use the cluster cannot show. A plain approval of the object overrules it.
+UNKNOWABLE = "unknowable"
 
 
 class Wave(Enum):

@@ -42,6 +42,13 @@ def format_duration(seconds: float) -> str:
     return str(durationpy.to_str(timedelta(seconds=seconds))) if seconds else "0s"
 
 
+def readable_duration(seconds: float) -> str:
+    """For people. Data keeps to hours, which Go can parse."""
+    days, rest = divmod(round(seconds), 86400)
+    hours = f"{rest // 3600}h" if rest >= 3600 else ""
+    return f"{days}d{hours}" if days else format_duration(seconds)
+
+
 def _positive(seconds: float) -> float:
     if seconds <= 0:
         raise ValueError("must be longer than 0s")

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from olm_gc.judge.removal.cascade import identity
 from olm_gc.model.backends import Crd
-from olm_gc.model.cluster import Cluster, Listing, Scopes
+from olm_gc.model.cluster import EVERYWHERE, Cluster, Listing, Scopes
 from olm_gc.model.kinds import AnyKind
 from olm_gc.model.objects import Obj
 from olm_gc.model.olm import Csv
@@ -29,7 +29,8 @@ class PredictedSource:
 
     async def read(self, kind: AnyKind, scopes: Scopes | None) -> Listing[Any]:
         listing = self._before.listing(kind)
-        if listing.scopes is not None and (scopes is None or not all(map(listing.covers, scopes))):
+        covered = all(map(listing.covers, (EVERYWHERE,) if scopes is None else scopes))
+        if kind not in self._before.listings or not covered:
             listing = await self._source.read(kind, scopes)
         return replace(
             listing, items=[self._after(obj) for obj in listing.items if identity(obj) not in self._gone]

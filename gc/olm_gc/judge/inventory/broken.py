@@ -8,7 +8,7 @@ from olm_gc.judge.guards import GUARDS
 from olm_gc.judge.guards.definitions import has_finalizer
 from olm_gc.judge.guards.protection import is_platforms_own
 from olm_gc.judge.inventory.advice import address, and_dependents, kubectl, purge_command
-from olm_gc.judge.inventory.finder import SEARCH_IF_LISTED, Advise, finder, may_have_living_owner
+from olm_gc.judge.inventory.finder import Advise, finder, may_have_living_owner, search_if
 from olm_gc.judge.packages import made
 from olm_gc.judge.packages.attribution import attribute
 from olm_gc.judge.packages.index import packages
@@ -189,7 +189,7 @@ def _delete_advice(candidate: Candidate) -> Advice:
     [kind for kind in (*kinds.COLLECTED, kinds.CRD, kinds.SCC) if not kind.namespaced],
     _has_no_followed_reference,
     Reads((), select=_owner_lookups),
-    SEARCH_IF_LISTED,
+    search_if(lambda candidate: candidate.kind not in kinds.APPROVABLE),
 )
 def _unfollowed_reference(candidate: Candidate) -> Entry | None:
     obj, evidence = candidate.obj, candidate.evidence
@@ -225,7 +225,7 @@ def _stuck(obj: Obj, level: Risk) -> Entry:
     return Entry(Verdict.BROKEN, Reason.STUCK_ON_FINALIZER, clause, level, _finalizer_advice)
 
 
-@finder(kinds.COLLECTED, _foreign_finalizers, SEARCH_IF_LISTED)
+@finder(kinds.COLLECTED, _foreign_finalizers, search_if())
 def _stuck_leftover(candidate: Candidate) -> Entry | None:
     """A terminating binding or webhook is still in force."""
     if not candidate.claims or may_have_living_owner(candidate):

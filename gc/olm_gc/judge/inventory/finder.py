@@ -1,13 +1,14 @@
 """How a check for `remains` or `broken` is declared."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from olm_gc.judge.guards import dependents
-from olm_gc.judge.reads.candidate import Candidate, Entry, Reads, when
+from olm_gc.judge.reads.candidate import Candidate, Entry, Reads
 from olm_gc.judge.reads.evidence import Evidence
 from olm_gc.model import kinds
-from olm_gc.model.findings import Advice, Presence
+from olm_gc.model.cluster import EVERYWHERE
+from olm_gc.model.findings import Advice, Lookup, Presence
 from olm_gc.model.kinds import AnyKind
 from olm_gc.model.objects import Obj
 
@@ -15,12 +16,15 @@ Filter = Callable[[Obj, Evidence], object]
 Check = Callable[[Candidate], Entry | None]
 Advise = Callable[[Candidate], Advice]
 
-# For advice that names what a deletion would take along. The worker gives no advice.
-SEARCH_IF_LISTED = Reads(
-    (*dependents.SEARCHED, kinds.CLAIM),
-    when(lambda candidate: candidate.entry and not candidate.evidence.request.by_worker),
-    recheck=False,
-)
+
+def search_if(needed: Callable[[Candidate], object] = lambda _: True) -> Reads:
+    """For advice that names what a deletion would take along. The worker gives no advice."""
+
+    def lookups(candidate: Candidate) -> Iterator[Lookup]:
+        if candidate.entry and not candidate.evidence.request.by_worker and needed(candidate):
+            yield (*dependents.SEARCHED, kinds.CLAIM), EVERYWHERE
+
+    return Reads((), select=lookups, recheck=False)
 
 
 class Finder(NamedTuple):

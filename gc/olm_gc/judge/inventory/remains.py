@@ -14,7 +14,7 @@ from olm_gc.judge.inventory.advice import (
     kubectl,
     purge_command,
 )
-from olm_gc.judge.inventory.finder import SEARCH_IF_LISTED, Advise, finder, may_have_living_owner
+from olm_gc.judge.inventory.finder import Advise, finder, may_have_living_owner, search_if
 from olm_gc.judge.packages import bundles
 from olm_gc.judge.packages.attribution import attribute
 from olm_gc.judge.packages.index import RECORDS, packages
@@ -169,7 +169,7 @@ def _revision_advice(candidate: Candidate) -> Advice:
     kinds.REVISIONS,
     lambda obj, _: obj.labels.get(marks.EXTENSION_NAME),
     Reads((kinds.EXTENSION,)),
-    SEARCH_IF_LISTED,
+    search_if(),
 )
 def _revision(candidate: Candidate) -> Entry | None:
     name = candidate.obj.labels[marks.EXTENSION_NAME] or ""
