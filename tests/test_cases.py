@@ -7,7 +7,8 @@ from tests.support import cases
 
 def verdicts(report):
     return {
-        name: (each["verdict"], each["reason"], each["risk"]) for name, each in cases.findings(report).items()
+        name: (entry["verdict"], entry["reason"], entry["risk"])
+        for name, entry in cases.findings(report).items()
     }
 
 

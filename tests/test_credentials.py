@@ -115,7 +115,7 @@ MERGES = {
 
 
 def acted_as(requests):
-    return {each.get("impersonatedUser", each["user"])["username"] for each in requests}
+    return {request.get("impersonatedUser", request["user"])["username"] for request in requests}
 
 
 @pytest.mark.parametrize(("parts", "flags"), MERGES.values(), ids=MERGES)
@@ -161,9 +161,9 @@ def test_a_kubeconfigs_groups_uid_and_extras_are_all_impersonated(cluster, cli, 
     assert cli.report(kubeconfig=kubeconfig)["complete"]
 
     groups = ["g", "system:masters", "system:authenticated"]
-    seen = [each.get("impersonatedUser") for each in requests()]
+    seen = [request.get("impersonatedUser") for request in requests()]
     assert seen
-    assert all(each == {"username": "u", "uid": "7", "groups": groups, "extra": extra} for each in seen)
+    assert all(user == {"username": "u", "uid": "7", "groups": groups, "extra": extra} for user in seen)
 
 
 def test_the_flags_replace_the_kubeconfigs_impersonation(cluster, cli, tmp_path):
@@ -174,7 +174,8 @@ def test_the_flags_replace_the_kubeconfigs_impersonation(cluster, cli, tmp_path)
     cli.report("--as=second", "--as-group=g", "--as-group=system:masters", kubeconfig=kubeconfig)
 
     seen = {
-        (each["impersonatedUser"]["username"], *each["impersonatedUser"]["groups"]) for each in requests()
+        (request["impersonatedUser"]["username"], *request["impersonatedUser"]["groups"])
+        for request in requests()
     }
     assert seen == {("second", "g", "system:masters", "system:authenticated")}
 

@@ -22,13 +22,13 @@ def with_new_uids(text, cluster):
 def stored(cluster):
     """The release's cluster: it tracked an install, reaped another, and was paused before the uninstall."""
     items = json.loads((FOLDER / "cluster.json").read_text())["items"]
-    cluster.load([*build.base(), *(each for each in items if each["kind"] != "ConfigMap")])
-    for each in (each for each in items if each["kind"] == "ConfigMap"):
-        if entries := each["data"].get("entries"):
-            assert hashlib.sha256(entries.encode()).hexdigest() == each["data"]["sha256"]
+    cluster.load([*build.base(), *(obj for obj in items if obj["kind"] != "ConfigMap")])
+    for listed in (obj for obj in items if obj["kind"] == "ConfigMap"):
+        if entries := listed["data"].get("entries"):
+            assert hashlib.sha256(entries.encode()).hexdigest() == listed["data"]["sha256"]
             entries = with_new_uids(entries, cluster)
-            each["data"] |= {"entries": entries, "sha256": hashlib.sha256(entries.encode()).hexdigest()}
-        cluster.add(each)
+            listed["data"] |= {"entries": entries, "sha256": hashlib.sha256(entries.encode()).hexdigest()}
+        cluster.add(listed)
     plan = json.loads((FOLDER / "plan.json").read_text())
     cluster.uids[plan["cluster"]["uid"]] = cluster.client.get(build.namespace("kube-system"))["metadata"][
         "uid"
@@ -37,7 +37,7 @@ def stored(cluster):
 
 def test_its_snapshot_and_configuration_give_its_verdicts_less_the_step_that_never_ran(cli):
     report = cli.report("-f", FOLDER / "snapshot.json", "--config", FOLDER / "config.yaml")
-    assert {name: each["verdict"] for name, each in cases.findings(report).items()} == {
+    assert {name: entry["verdict"] for name, entry in cases.findings(report).items()} == {
         "ClusterRole/tracked": "orphan",
         "ClusterRoleBinding/people": "held",
         "ClusterRole/never-ran": "suspect",
@@ -55,19 +55,21 @@ def test_its_breaker_ledger_and_backups_serve_a_worker_and_restore(cluster, cli,
 
     (cli.home / "backup.yaml").write_text(with_new_uids((FOLDER / "backup.yaml").read_text(), cluster))
     (old,) = (
-        each["name"] for each in cli("backups", "-o", "json").json["backups"] if "reaped" in each["owner"]
+        backup["name"]
+        for backup in cli("backups", "-o", "json").json["backups"]
+        if "reaped" in backup["owner"]
     )
-    assert [cli("restore", each, "--yes").returncode for each in ("backup.yaml", old)] == [0, 0]
+    assert [cli("restore", backup, "--yes").returncode for backup in ("backup.yaml", old)] == [0, 0]
     assert build.names([*build.grant("swept"), *build.grant("reaped")]) <= cluster.names()
 
 
 def test_its_plan_applies(cluster, cli, stored):
     cli("resume")
     plan, before = json.loads(with_new_uids((FOLDER / "plan.json").read_text(), cluster)), cluster.names()
-    for each in plan["findings"]:
-        each["resourceVersion"] = cluster.client.get(each | {"metadata": {"name": each["name"]}})["metadata"][
-            "resourceVersion"
-        ]
+    for finding in plan["findings"]:
+        finding["resourceVersion"] = cluster.client.get(finding | {"metadata": {"name": finding["name"]}})[
+            "metadata"
+        ]["resourceVersion"]
     cases.findings(plan)["ClusterRoleBinding/people"]["approved"] = True
     assert cli("apply", "-", "--yes", stdin=json.dumps(plan).encode()).returncode == 0
     assert before - cluster.names() == {"ClusterRole/tracked", "ClusterRoleBinding/people"}

@@ -36,9 +36,9 @@ class Scene:
 
     async def saved(self, *objects):
         report, _ = await scan(self.api, self.settings, self.settings.request)
-        findings = {each.obj.uid: each for each in report.findings}
+        findings = {finding.obj.uid: finding for finding in report.findings}
         live = map(self.cluster.client.get, objects)
-        return [Saved(findings[each["metadata"]["uid"]], msgspec.json.encode(each)) for each in live]
+        return [Saved(findings[obj["metadata"]["uid"]], msgspec.json.encode(obj)) for obj in live]
 
     def delete(self, saved):
         self.store.sending([saved.finding])
@@ -55,19 +55,21 @@ class Scene:
         """Returns the names of those that got no backup."""
         saved = await self.saved(*objects)
         refused = await self.store.write(saved)
-        for each in saved:
-            if each.finding.obj.uid not in refused:
-                self.delete(each)
+        for copy in saved:
+            if copy.finding.obj.uid not in refused:
+                self.delete(copy)
         await self.store.settle()
-        return [each.finding.obj.name for each in saved if each.finding.obj.uid in refused]
+        return [deleted.finding.obj.name for deleted in saved if deleted.finding.obj.uid in refused]
 
     async def copies(self):
         maps = BackupMaps(self.configmaps)
-        return sorted([item.obj.name for each in await maps.index() for item in await maps.read(each.name)])
+        return sorted(
+            [item.obj.name for backup in await maps.index() for item in await maps.read(backup.name)]
+        )
 
     async def history(self):
-        records = [each for backup in await catalog.of_worker(self.configmaps) for each in backup.records]
-        return {each.name: each.outcome for each in await catalog.really_deleted(self.api, records)}
+        records = [record for backup in await catalog.of_worker(self.configmaps) for record in backup.records]
+        return {record.name: record.outcome for record in await catalog.really_deleted(self.api, records)}
 
     def touch(self, obj):
         self.cluster.client.patch(obj, {"metadata": {"annotations": {"n": secrets.token_hex()}}})
@@ -96,13 +98,13 @@ async def test_only_copies_of_what_was_or_may_have_been_deleted_are_kept(scene, 
     assert await scene.store.write(saved) == {}
     name = scene.delete(deleted)
     scene.fail(refused, Failure.FORBIDDEN)
-    for each in (changed, landed, late, lost):
-        scene.fail(each, Failure.ERROR)
+    for obj in (changed, landed, late, lost):
+        scene.fail(obj, Failure.ERROR)
     scene.touch(roles[3])
     scene.cluster.remove(roles[4])
     await scene.store.settle()
     assert await scene.copies() == ["deleted", "landed", "late", "lost"]
-    assert [each.objects for each in await catalog.summaries(scene.configmaps)] == [2]
+    assert [backup.objects for backup in await catalog.summaries(scene.configmaps)] == [2]
 
     scene.cluster.remove(roles[5])
     monkeypatch.setattr(open_backup, "DOUBT_SECONDS", 0)

@@ -18,7 +18,7 @@ ROLE, BINDING, ACCOUNT = LEFT = build.grant("gone")
 def deletions(cli, *args, **options):
     result = cli("history", "-o", "json", *args, **options)
     assert result.returncode == 0, result.text
-    return {each["kind"]: each for each in result.json["deletions"]}
+    return {deletion["kind"]: deletion for deletion in result.json["deletions"]}
 
 
 def test_it_shows_what_a_sweep_deleted_and_not_what_it_failed_to(cluster, cli, proxy):
@@ -72,7 +72,7 @@ def test_a_killed_sweep_leaves_what_it_may_have_deleted_as_unconfirmed(cluster, 
     sweep = cli.start("sweep", "--yes", kubeconfig=proxy.kubeconfig)
     sweep.wait(60)
     cluster.remove(ROLE)
-    outcomes = {kind: each["outcome"] for kind, each in deletions(cli).items()}
+    outcomes = {kind: deletion["outcome"] for kind, deletion in deletions(cli).items()}
     assert outcomes == {"ClusterRoleBinding": "deleted", "ClusterRole": "unconfirmed"}
 
 

@@ -47,7 +47,7 @@ def test_it_never_overwrites_and_goes_on_past_a_failure(cluster, cli, swept):
     cluster.remove(build.namespace("ops"))
     result = cli("restore", swept, "--yes", "--allow-wider", "-o", "json")
     assert result.returncode == 1
-    actions = {each["kind"]: each["action"] for each in result.json["objects"]}
+    actions = {entry["kind"]: entry["action"] for entry in result.json["objects"]}
     assert actions == {"ClusterRole": "exists", "ClusterRoleBinding": "restored", "ServiceAccount": "failed"}
     assert "namespace ops is gone" in result.text
     assert "whoever can create ops/gone can read every Secret" in result.text
@@ -83,9 +83,7 @@ def test_what_is_no_backup_is_refused_before_any_request(cli, text, cause):
 def backup_of(cluster, cli, *objects):
     """Delete these as they are, and return a backup of them."""
     path = cli.home / "backup.yaml"
-    path.write_text(
-        backup_format.render(backup_format.creatable(cluster.client.get(each)) for each in objects)
-    )
+    path.write_text(backup_format.render(backup_format.creatable(cluster.client.get(obj)) for obj in objects))
     cluster.remove(*reversed(objects))
     return path
 
@@ -98,7 +96,7 @@ def test_only_narrows_it_and_risks_are_shown_before_the_question(cluster, cli):
 
     def warnings(*args):
         objects = cli("restore", cli.backups, "--dry-run", "-o", "json", *args).json["objects"]
-        return {each["kind"]: " ".join(each["warnings"]) for each in objects}
+        return {obj["kind"]: " ".join(obj["warnings"]) for obj in objects}
 
     assert "high risk once restored: it fails closed" in warnings()["ValidatingWebhookConfiguration"]
     backend = [build.service("hook"), build.deployment("hook", "default")]
@@ -137,10 +135,10 @@ async def test_an_object_that_is_still_terminating_is_waited_for_and_never_count
     monkeypatch.setattr(restore, "WAIT_SECONDS", 1)
     async with connect(Settings.model_validate({"kubeconfig": str(cluster.kubeconfig)})) as api:
         plan = await plan_restore(api, items)
-        assert [each.step for each in plan] == ["create", "create"]
+        assert [restoration.step for restoration in plan] == ["create", "create"]
         asyncio.get_running_loop().call_later(0.3, cluster.remove, roles[0])
         await restore.restore(api, plan)
-    assert [each.step for each in plan] == ["restored", "failed"]
+    assert [restoration.step for restoration in plan] == ["restored", "failed"]
     assert "still terminating, kept by example.com/slow" in plan[1].note
 
 
@@ -186,7 +184,7 @@ def test_what_a_purge_deletes_comes_back_with_its_crd_first(cluster, cli):
     cluster.client.create(as_is(squatter))
 
     objects = cli("restore", backup, "--yes", "-o", "json").json["objects"]
-    assert [(each["action"], each["warnings"]) for each in objects] == [("restored", [])] * 5
+    assert [(entry["action"], entry["warnings"]) for entry in objects] == [("restored", [])] * 5
     assert objects[0]["kind"] == "CustomResourceDefinition"
     cluster.add(build.obj("example.com/v1", "Widget", "first", "ops"))
     collector_has_run(cluster)
@@ -262,7 +260,7 @@ def uid_of(cluster, obj):
 
 
 def owner_uids(cluster, obj):
-    return [each["uid"] for each in cluster.client.get(obj)["metadata"].get("ownerReferences", ())]
+    return [reference["uid"] for reference in cluster.client.get(obj)["metadata"].get("ownerReferences", ())]
 
 
 def collector_has_run(cluster):

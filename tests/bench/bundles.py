@@ -70,8 +70,10 @@ def _sweeps(bench):
 
 def _catalog_reads(requests):
     time.sleep(0.5)
-    targets = (each.get("objectRef", {}) for each in requests())
-    return sum((each.get("resource"), each.get("namespace")) == ("configmaps", CATALOG) for each in targets)
+    targets = (request.get("objectRef", {}) for request in requests())
+    return sum(
+        (target.get("resource"), target.get("namespace")) == ("configmaps", CATALOG) for target in targets
+    )
 
 
 def bundles(bench):

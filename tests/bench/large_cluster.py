@@ -39,7 +39,7 @@ def grants(number, scale=1):
 
 
 def orphans():
-    return [each for number in filter(is_gone, range(OPERATORS)) for each in grants(number)]
+    return [grant for number in filter(is_gone, range(OPERATORS)) for grant in grants(number)]
 
 
 def objects(scale=1):
@@ -53,13 +53,13 @@ def objects(scale=1):
             yield _csv(name, home, 30_000)
         if number % 10 == 1 and number < OPERATORS:
             copy = _csv(name, home, 10_000, labels={"olm.copiedFrom": home}, status={"reason": "Copied"})
-            for namespace in (each for each in namespaces if each != home):
+            for namespace in (namespace for namespace in namespaces if namespace != home):
                 yield copy | {"metadata": copy["metadata"] | {"namespace": namespace}}
 
 
 def create(plane, items):
-    first = [each for each in items if each["kind"] in ("CustomResourceDefinition", "Namespace")]
-    rest = [each for each in items if each["kind"] not in ("CustomResourceDefinition", "Namespace")]
+    first = [obj for obj in items if obj["kind"] in ("CustomResourceDefinition", "Namespace")]
+    rest = [obj for obj in items if obj["kind"] not in ("CustomResourceDefinition", "Namespace")]
     loader.load(plane.client(), first)
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda part: loader.load(plane.client(), rest[part::4]), range(4)))

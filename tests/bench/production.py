@@ -52,25 +52,31 @@ def _returned(cluster, lists):
     The server's own counters would include the lists with which it checks its cache every five minutes.
     """
     cluster.client.close()
-    paths = (each["requestURI"] for each in lists if each["objectRef"]["resource"] in ("pods", "replicasets"))
+    paths = (
+        request["requestURI"]
+        for request in lists
+        if request["objectRef"]["resource"] in ("pods", "replicasets")
+    )
     return [
         obj["metadata"]["namespace"] for path in paths for obj in cluster.client.request("GET", path)["items"]
     ]
 
 
 def _lists(requests):
-    return [each for each in requests() if each["verb"] == "list"]
+    return [request for request in requests() if request["verb"] == "list"]
 
 
 def _bursts(lists):
     """Each pass shows as one burst of lists."""
-    times = sorted(datetime.fromisoformat(each["requestReceivedTimestamp"]).timestamp() for each in lists)
+    times = sorted(
+        datetime.fromisoformat(request["requestReceivedTimestamp"]).timestamp() for request in lists
+    )
     return bool(times) + sum(later - earlier > 5 for earlier, later in pairwise(times))
 
 
 def _after_full_passes(worker, count):
     def done():
-        return sum(each["full"] for each in worker.events("pass done"))
+        return sum(event["full"] for event in worker.events("pass done"))
 
     wanted = done() + count
     wait_for(lambda: time.sleep(1) or done() >= wanted, 2 * count * RESYNC)
@@ -123,8 +129,8 @@ def _uninstall(bench, worker):
     time.sleep(5)
     lists = _lists(requests)
     elsewhere = sum(namespace != home for namespace in _returned(cluster, lists))
-    namespaces = (each["objectRef"].get("namespace", "") for each in lists)
-    strays = [each for each in namespaces if each.startswith("ns-") and each != home]
+    namespaces = (request["objectRef"].get("namespace", "") for request in lists)
+    strays = [namespace for namespace in namespaces if namespace.startswith("ns-") and namespace != home]
     bench.results.show("one uninstall, Pods and ReplicaSets read elsewhere", elsewhere, 0, "")
     bench.results.show(
         "one uninstall, lists in other tenants' namespaces", len(strays), 0, "", f"{len(lists)} lists in all"

@@ -39,7 +39,7 @@ def dry(bench):
     requests = bench.cluster.audit()
     measure.run([OLM_GC, "sweep", "--dry-run"], bench.env)
     time.sleep(0.5)
-    sent = Counter("continue=" in each["requestURI"] for each in requests())
+    sent = Counter("continue=" in request["requestURI"] for request in requests())
     print(f"       dry sweep, requests: {sent[False]}, and {sent[True]} for further pages", flush=True)
 
 

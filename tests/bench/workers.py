@@ -29,8 +29,8 @@ def _time_until_gone(cluster, owner, owned):
     time.sleep(1)
     began = time.perf_counter()
     cluster.client.delete(owner)
-    for each in owned:
-        while cluster.client.get(each):
+    for obj in owned:
+        while cluster.client.get(obj):
             assert time.perf_counter() - began < 60
             time.sleep(0.005)
     return time.perf_counter() - began
@@ -39,8 +39,8 @@ def _time_until_gone(cluster, owner, owned):
 def _by_reference(cluster, name):
     owner = cluster.client.create(loader.creatable(build.role(f"{name}-owner"), {}))
     owned = build.grant(name)
-    for each in owned:
-        each["metadata"] |= {"labels": {}, "ownerReferences": [build.reference(owner)]}
+    for obj in owned:
+        obj["metadata"] |= {"labels": {}, "ownerReferences": [build.reference(owner)]}
     cluster.add(*owned)
     return _time_until_gone(cluster, owner, owned)
 
@@ -75,7 +75,9 @@ def cost(bench):
     time.sleep(IDLE_SECONDS)
     share = (cpu_seconds(worker) - before) / IDLE_SECONDS
     others = [
-        e for e in requests() if e["verb"] != "watch" and e.get("objectRef", {}).get("resource") != "leases"
+        request
+        for request in requests()
+        if request["verb"] != "watch" and request.get("objectRef", {}).get("resource") != "leases"
     ]
     bench.results.show("idle worker, share of a core", share * 100, 1, "%")
     bench.results.show("idle worker, requests but watches and the Lease", len(others), 0, "")

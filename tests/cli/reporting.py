@@ -23,7 +23,7 @@ def entry(name, verdict="orphan", package="widget", kind="ClusterRole", objectio
 
 def report(*entries, context="prod", uid=None, installed=(), problems=(), **fields):
     def having(*verdicts):
-        return [each for each in entries if each["verdict"] in verdicts]
+        return [entry for entry in entries if entry["verdict"] in verdicts]
 
     return {
         "schema": 1,
@@ -38,9 +38,9 @@ def report(*entries, context="prod", uid=None, installed=(), problems=(), **fiel
         "broken": having("broken"),
         "operators": [
             {"package": package, "state": "installed" if package in installed else "uninstalled"}
-            for package in sorted({*filter(None, (each["package"] for each in entries)), *installed})
+            for package in sorted({*filter(None, (entry["package"] for entry in entries)), *installed})
         ],
-        "problems": [{"resource": each, "message": f"cannot list {each}"} for each in problems],
+        "problems": [{"resource": problem, "message": f"cannot list {problem}"} for problem in problems],
     } | fields
 
 

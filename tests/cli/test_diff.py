@@ -17,7 +17,9 @@ BINDING = entry("a", "broken", kind="ClusterRoleBinding")
 def diff(old, new):
     lists = compare(clusters_of(decode(old)), clusters_of(decode(new))).lists
     return {
-        name: [f"{e.context}/{e.entry.name}" for e in changes] for name, changes in lists.items() if changes
+        name: [f"{change.context}/{change.entry.name}" for change in changes]
+        for name, changes in lists.items()
+        if changes
     }
 
 
@@ -27,7 +29,9 @@ def test_it_lists_what_is_new_changed_and_resolved(cli):
     for name, data in (("old", old), ("new", new)):
         (cli.home / name).write_text(json.dumps(data))
     result = cli("diff", "old", "new", "-o", "json").json
-    names = [[each["name"] for each in result[key]] for key in ("new", "changed", "resolved", "unverified")]
+    names = [
+        [change["name"] for change in result[key]] for key in ("new", "changed", "resolved", "unverified")
+    ]
     assert names == [["a"], ["freed"], ["swept", "gone"], []]
     assert (result["changed"][0]["before"], result["unchanged"]) == ({"verdict": "held"}, 1)
     assert (
@@ -85,7 +89,7 @@ def test_a_count_that_was_not_taken_is_no_change():
 
 
 def test_a_dump_may_be_of_another_cluster():
-    live, dump = (clusters_of(decode(each)) for each in (report(), report(source="dump", cluster=None)))
+    live, dump = (clusters_of(decode(data)) for data in (report(), report(source="dump", cluster=None)))
     assert "same cluster" in compare(live, dump).warnings[0]
     assert not compare(dump, dump).warnings
 

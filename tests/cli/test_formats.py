@@ -73,7 +73,7 @@ def test_a_saved_report_gives_what_the_live_command_gave(tmp_path, name):
 @pytest.mark.parametrize("name", formats.NAMES)
 def test_a_report_of_version_0_1_opens_whole(name):
     text = run("report", OLD, "-o", name)
-    assert all(each["name"] in text for each in json.loads(OLD.read_text())["findings"])
+    assert all(finding["name"] in text for finding in json.loads(OLD.read_text())["findings"])
 
 
 @pytest.mark.parametrize(

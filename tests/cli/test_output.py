@@ -34,7 +34,7 @@ def test_the_table_fits_80_columns_in_a_pipe_with_whole_names_and_a_summary_firs
     table = cli("--dry-run", DUMP).stdout
     assert max(map(len, table.splitlines())) <= 80
     assert "\x1b" not in table
-    assert all(each["name"] in table for each in cli.report(DUMP)["findings"])
+    assert all(finding["name"] in table for finding in cli.report(DUMP)["findings"])
     order = ["High risk", "  orphan ", "  suspect ", "To check them"]
     assert sorted(order, key=table.index) == order
 
@@ -58,8 +58,8 @@ def test_the_next_command_deletes_just_what_was_shown(cluster, cli):
 def test_a_dry_run_of_a_plan_suggests_that_plan_and_no_sweep(cluster, cli):
     cluster.load([*build.base(), *build.grant("a"), *build.grant("b")])
     plan = cli.report()
-    for each in cases.findings(plan, name="b").values():
-        each["approved"] = False
+    for finding in cases.findings(plan, name="b").values():
+        finding["approved"] = False
     (cli.home / "my plan").write_text(json.dumps(plan))
     _, *words = shlex.split(cli("apply", "my plan", "--dry-run").stdout.partition("To delete them:")[2])
     report = cli(*words, "--yes", "-o", "json").json
@@ -107,7 +107,7 @@ def test_explain_shows_the_package_unchecked_guards_next_steps_and_history(cli):
 def test_operators_lists_every_package_or_one_with_its_objects(cli):
     assert "gauge uninstalled high" in cli("operators", DUMP).text
     one = cli("operators", "gauge", DUMP, "-o", "json").json
-    assert {each["package"] for each in (*one["operators"], *one["findings"], *one["remains"])} == {"gauge"}
+    assert {entry["package"] for entry in (*one["operators"], *one["findings"], *one["remains"])} == {"gauge"}
     assert "did you mean 'gauge'?" in cli("operators", "guage", DUMP).refusal(2)
 
 

@@ -20,7 +20,7 @@ def answering(monkeypatch):
         monkeypatch.setattr(terminal, "ask", lambda _: left.pop(0))
         approvals = review.Review(decode(data), {}).run()
         assert not left
-        return {uid[4:]: {reason for reason, _ in each.reviewed} for uid, each in approvals.items()}
+        return {uid[4:]: {reason for reason, _ in approval.reviewed} for uid, approval in approvals.items()}
 
     return run
 
@@ -65,7 +65,9 @@ def test_a_review_deletes_likely_suspects_and_a_broken_object(cluster, cli):
     assert terminal.finish() == 0
     after = cli.report()
     assert after["broken"] == []
-    assert {each["package"] for each in after["findings"] if each["verdict"] == "orphan"} == {"gauge"}
+    assert {finding["package"] for finding in after["findings"] if finding["verdict"] == "orphan"} == {
+        "gauge"
+    }
     assert "ClusterRole/widget-thing-editor" not in cluster.names()
 
 

@@ -52,7 +52,7 @@ def test_it_skips_and_reports_what_changed_or_regained_its_owner(cluster, review
     cluster.add(build.csv("back.v1.0.0"))
     cluster.client.patch(build.role("plain"), {"metadata": {"labels": {"x": "y"}}})
     result, deleted = apply("-o", "json")
-    notes = {cases.name_of(each): each["note"] for each in result.json["skipped"]}
+    notes = {cases.name_of(obj): obj["note"] for obj in result.json["skipped"]}
     assert deleted == PLAIN - {"ClusterRole/plain"}
     assert notes["ClusterRole/plain"] == "it has changed since it was reviewed"
     assert notes["ClusterRole/back"] == "its owner ClusterServiceVersion ops/back.v1.0.0 exists"
@@ -112,7 +112,9 @@ def test_a_veto_that_is_not_understood_is_refused_and_nothing_is_deleted(cluster
 
 def test_a_plans_excludes_hold_when_it_is_applied(cluster, cli, review):
     plan = cli.report("--exclude=plain")
-    plan["findings"] = [each | {"approved": True} for each in plan["findings"] if each["name"] == "plain"]
+    plan["findings"] = [
+        finding | {"approved": True} for finding in plan["findings"] if finding["name"] == "plain"
+    ]
     for text in (json.dumps(plan), json.dumps(plan | {"settings": {}})):
         assert len(cli("apply", "-", "--yes", "-o", "json", stdin=text.encode()).json["skipped"]) == 3
     assert cluster.names() >= PLAIN
@@ -162,8 +164,8 @@ def test_a_broken_object_is_deleted_only_when_approved_and_still_broken(cluster,
 
     def apply(*objects):
         chosen = [
-            each | {"approved": True} if cases.name_of(each) in build.names(objects) else each
-            for each in plan["broken"]
+            obj | {"approved": True} if cases.name_of(obj) in build.names(objects) else obj
+            for obj in plan["broken"]
         ]
         return cli("apply", "-", "--yes", stdin=json.dumps(plan | {"broken": chosen}).encode())
 

@@ -22,9 +22,9 @@ from tests.support import build, cases
 def test_a_preview_agrees_with_the_recorded_uninstall(cli, case, package):
     preview = cli("preview", package, "-f", cases.path(case, "before"), "-o", "json").json
     before = [
-        each
-        for each in cases.objects(case, "before")
-        if "olm.copiedFrom" not in each["metadata"].get("labels", {})
+        obj
+        for obj in cases.objects(case, "before")
+        if "olm.copiedFrom" not in obj["metadata"].get("labels", {})
     ]
     # The admin deleted the installer by hand.
     gone = (
@@ -67,7 +67,7 @@ def test_verify_exits_4_until_every_previewed_object_is_gone(cluster, cli):
     result = cli("verify", "preview.json", "-o", "junit", env={"OLM_GC_GRACE": "1h"})
 
     failed = [
-        each.get("name") for each in ElementTree.fromstring(result.stdout).findall(".//testcase[failure]")
+        case.get("name") for case in ElementTree.fromstring(result.stdout).findall(".//testcase[failure]")
     ]
     assert (result.returncode, failed) == (4, ["ClusterRole op-reader"])
     assert (

@@ -27,7 +27,7 @@ def purge(cli, *args, **options):
 
 
 def exist(cluster, *objects):
-    return [bool(cluster.client.get(each)) for each in objects]
+    return [bool(cluster.client.get(obj)) for obj in objects]
 
 
 @pytest.fixture
@@ -101,11 +101,13 @@ def test_no_crd_is_deleted_after_a_change_or_on_a_failed_list(cluster, cli, prox
 
 
 def test_sweeps_leave_what_remains_and_old_roles_still_give_a_complete_report(cluster, cli, left):
-    optional = [("list", each) for each in ("operators", "namespaces", "endpointslices", "catalogsources")]
+    optional = [
+        ("list", resource) for resource in ("operators", "namespaces", "endpointslices", "catalogsources")
+    ]
     report = cli.sweep(kubeconfig=cluster.restricted(*optional)).json
     assert report["complete"]
-    assert any("remains and broken may be incomplete" in each for each in report["warnings"])
-    assert [each["instances"] for each in report["remains"]] == [None]
+    assert any("remains and broken may be incomplete" in warning for warning in report["warnings"])
+    assert [crd["instances"] for crd in report["remains"]] == [None]
     assert cases.orphans(cli.report()) == {"ServiceAccount/ops/gone"}, "its tokens could not be listed"
     assert all(exist(cluster, CRD, OPERATOR))
 

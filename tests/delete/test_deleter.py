@@ -39,10 +39,10 @@ class Script:
     async def verify(self, nominees):
         self.log.append("read")
         dropped = self.dropped.pop(0) if self.dropped else {}
-        confirmed = [each for uid, each in nominees.items() if uid not in dropped]
+        confirmed = [nominee for uid, nominee in nominees.items() if uid not in dropped]
         return SimpleNamespace(
             confirmed=confirmed,
-            saved={each.obj.uid: [Saved(each, b"")] for each in confirmed},
+            saved={finding.obj.uid: [Saved(finding, b"")] for finding in confirmed},
             dropped=dropped,
             problems=[],
             good_until=float("inf"),
@@ -84,7 +84,7 @@ class Script:
     async def run(self, nominees=GRANT):
         deleter = Deleter(self, self, qps=0)
         await deleter.delete(nominees)
-        return {uid: str(each.action) for uid, each in deleter.outcomes.items()}
+        return {uid: str(outcome.action) for uid, outcome in deleter.outcomes.items()}
 
 
 STAYS = dict.fromkeys(("role", "account"), Dropped("judged again, it stays"))

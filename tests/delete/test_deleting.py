@@ -23,8 +23,8 @@ def left(cluster):
 
 def relabel(cluster):
     cluster.add(build.csv("alive.v1"))
-    for each in LEFT:
-        cluster.client.patch(each, {"metadata": {"labels": {"olm.owner": "alive.v1"}}})
+    for obj in LEFT:
+        cluster.client.patch(obj, {"metadata": {"labels": {"olm.owner": "alive.v1"}}})
 
 
 def recreate(cluster):
@@ -33,8 +33,8 @@ def recreate(cluster):
 
 
 def give_to_another(cluster):
-    for each in LEFT:
-        cluster.client.patch(each, {"metadata": {"labels": {"olm.owner": "also-gone.v1"}}})
+    for obj in LEFT:
+        cluster.client.patch(obj, {"metadata": {"labels": {"olm.owner": "also-gone.v1"}}})
 
 
 CHANGES = {
@@ -98,7 +98,7 @@ def test_deletions_come_in_order_one_by_one_with_preconditions_after_the_backup(
     assert [request.resource for request in proxy.sent("delete")] == order
     assert saved == [4] * 4
     sent = {tuple(json.loads(request.body)["preconditions"].values()) for request in proxy.sent("delete")}
-    assert sent == {(each["uid"], each["resourceVersion"]) for each in report["findings"]}
+    assert sent == {(finding["uid"], finding["resourceVersion"]) for finding in report["findings"]}
 
 
 def test_a_binding_that_cannot_be_deleted_keeps_its_role_and_account(cluster, cli, left):
@@ -147,8 +147,10 @@ def test_nothing_is_deleted_if_the_backup_cannot_be_written(cluster, cli, left):
 def test_a_dry_run_writes_nothing_anywhere(cluster, cli, left):
     requests = cluster.audit()
     assert cli("--dry-run", "--fail-on-orphans", "--yes").returncode == 4
-    wait_for(lambda: any("kube-system" in each["requestURI"] for each in requests()))
-    written = {each["objectRef"]["resource"] for each in requests() if each["verb"] not in ("get", "list")}
+    wait_for(lambda: any("kube-system" in request["requestURI"] for request in requests()))
+    written = {
+        request["objectRef"]["resource"] for request in requests() if request["verb"] not in ("get", "list")
+    }
     assert written <= {"selfsubjectreviews"}
     assert not list(cli.home.iterdir())
 
@@ -246,7 +248,7 @@ def test_among_many_workloads_only_those_that_matter_are_read_and_they_still_hol
         ]
     )
     assert cases.orphans(cli.report(kubeconfig=proxy.kubeconfig)) == build.names(free)
-    assert [each.namespace for each in proxy.sent("list", "replicasets")].count("") == 2
+    assert [request.namespace for request in proxy.sent("list", "replicasets")].count("") == 2
     assert len(proxy.requests) < 45
 
 

@@ -34,7 +34,7 @@ def test_what_appears_during_an_earlier_wave_keeps_a_later_one(cluster, cli, pro
     cluster.load([*build.base("far"), *build.olm_v1(), revisions, FIRST, left])
     proxy.on(lambda _: cluster.add(user), "delete", times=1)
     result = cli.sweep(kubeconfig=proxy.kubeconfig)
-    assert (result.returncode, [each.name for each in proxy.sent("delete")]) == (0, ["first"])
+    assert (result.returncode, [request.name for request in proxy.sent("delete")]) == (0, ["first"])
     assert cases.findings(result.json)[cases.name_of(left)]["note"]
 
 
@@ -49,7 +49,7 @@ def test_an_owner_is_looked_up_before_each_batch_however_many_there_are(cluster,
 
 def test_a_slow_link_still_deletes_the_orphans_of_many_namespaces(cluster, cli, proxy):
     namespaces = [f"n{number}" for number in range(20)]
-    left = [each for name in namespaces for each in build.grant(name, namespace=name)]
+    left = [obj for name in namespaces for obj in build.grant(name, namespace=name)]
     cluster.load([*build.base(*namespaces), *left])
     proxy.on(lambda _: time.sleep(0.6))
     assert set(cases.findings(cli.sweep(kubeconfig=proxy.kubeconfig).json, action="deleted")) == build.names(

@@ -41,7 +41,9 @@ def test_dependents_of_any_kind_survive_even_where_they_cannot_be_seen(cluster, 
     assert cli.sweep(kubeconfig=cluster.restricted()).returncode == 0
 
     wait_for(lambda: not build.names([grant[0], grant[1], webhook, api]) & cluster.names())
-    assert [cluster.client.get(each)["metadata"].get("ownerReferences") for each in dependents] == [None] * 4
+    assert [cluster.client.get(dependent)["metadata"].get("ownerReferences") for dependent in dependents] == [
+        None
+    ] * 4
 
 
 def test_tokens_in_use_survive_with_or_without_the_right_to_list_them(cluster, cli, proxy):
@@ -55,7 +57,7 @@ def test_tokens_in_use_survive_with_or_without_the_right_to_list_them(cluster, c
         "apps/v1", "Deployment", "d", "ops", spec=build.deployment_spec("other", volumes=volumes)
     )
     cluster.load(
-        [*build.base(), *(each for grant in grants.values() for each in grant), *tokens.values(), mounting]
+        [*build.base(), *(obj for grant in grants.values() for obj in grant), *tokens.values(), mounting]
     )
     cluster.start_controllers()
     data = wait_for(lambda: cluster.client.get(tokens["used"]).get("data"))["token"]
@@ -73,7 +75,7 @@ def test_tokens_in_use_survive_with_or_without_the_right_to_list_them(cluster, c
     assert cluster.client.get(tokens["used"])
     assert cluster.client.get(tokens["mounted"])
     assert accepted
-    assert all(each.startswith("application/json;as=PartialObjectMetadata") for each in accepted)
+    assert all(header.startswith("application/json;as=PartialObjectMetadata") for header in accepted)
     assert data not in result.text + snapshot
 
 

@@ -48,7 +48,7 @@ class Prometheus:
         return json.loads(body)["data"]
 
     def values(self, expr):
-        return [float(each["value"][1]) for each in self._ask("query", query=expr)["result"]]
+        return [float(series["value"][1]) for series in self._ask("query", query=expr)["result"]]
 
     def rules(self):
         return [rule for group in self._ask("rules")["groups"] for rule in group["rules"]]

@@ -73,15 +73,15 @@ def test_only_marked_objects_can_be_deleted_and_never_kept_or_system_ones(cluste
     cluster.load(build.base())
     cluster.client.request("POST", f"{ROLES}?fieldManager=catalog", loader.creatable(allowed[-2], {}))
     cluster.load(
-        [*build.base(), *allowed[:-2], allowed[-1], *(each for own in refused.values() for each in own)]
+        [*build.base(), *allowed[:-2], allowed[-1], *(obj for own in refused.values() for obj in own)]
     )
     refusal = install(cluster, tools, {"config": {"marks": MARKS}})
 
     assert not any(map(refusal, allowed))
     for cause, objects in refused.items():
-        for each in objects:
-            assert refusal(each).startswith("403"), cases.name_of(each)
-            assert cause in refusal(each)
+        for stored in objects:
+            assert refusal(stored).startswith("403"), cases.name_of(stored)
+            assert cause in refusal(stored)
     assert "Kubernetes' own" in refusal(build.binding("cluster-admin", "cluster-admin"))
     cluster.client.delete(build.role("plain"))
 

@@ -81,7 +81,7 @@ def test_listing_secrets_is_granted_only_on_request(tools):
 
 
 def variables_of(objects):
-    return {each["name"]: each["value"] for each in container_of(objects["Deployment"])["env"]}
+    return {variable["name"]: variable["value"] for variable in container_of(objects["Deployment"])["env"]}
 
 
 def test_reap_kinds_narrows_the_deletes_and_no_read(tools):
@@ -245,8 +245,10 @@ def test_a_sweep_beside_a_worker_only_reports(tools):
 def test_a_reaping_sweep_backs_up_to_a_claim_that_it_can_write(tools):
     job = tools.rendered(SWEEPS_ONLY)["CronJob"]
     pod, container = pod_of(job)["spec"], container_of(job)
-    (volume,) = (each for each in pod["volumes"] if "persistentVolumeClaim" in each)
-    (mount,) = (each for each in container["volumeMounts"] if each["name"] == volume["name"])
+    (volume,) = (volume for volume in pod["volumes"] if "persistentVolumeClaim" in volume)
+    (mount,) = (
+        volumemount for volumemount in container["volumeMounts"] if volumemount["name"] == volume["name"]
+    )
     assert volume["persistentVolumeClaim"] == {"claimName": "backups"}
     assert f"--backup-dir={mount['mountPath']}" in container["args"]
     assert pod["securityContext"]["fsGroup"]
@@ -301,7 +303,7 @@ def test_both_variants_take_the_sites_image_and_settings(tools, tmp_path, mode):
     site.write_text(uncommented.replace("newName: olm-gc", "newName: example.com/olm-gc"))
     container = container_of(by_kind(tools.kubectl("kustomize", site.parents[1] / mode).stdout)["Deployment"])
     assert container["image"] == f"example.com/olm-gc:{__version__}"
-    assert {"OLM_GC_EXCLUDE", "OLM_GC_STATE_NAMESPACE"} <= {each["name"] for each in container["env"]}
+    assert {"OLM_GC_EXCLUDE", "OLM_GC_STATE_NAMESPACE"} <= {variable["name"] for variable in container["env"]}
 
 
 def test_an_overlay_can_name_the_image(tools, tmp_path):

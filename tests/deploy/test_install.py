@@ -57,12 +57,14 @@ def test_the_reap_variant_reaps_a_case_whole_and_is_refused_nothing(cluster, cli
         path = container_of(deployment)[probe]["httpGet"]["path"]
         worker.until(lambda path=path: worker.get(path)[0] == 200)
     listening = [
-        e.laddr for e in psutil.Process(worker.process.pid).net_connections() if e.status == "LISTEN"
+        connection.laddr
+        for connection in psutil.Process(worker.process.pid).net_connections()
+        if connection.status == "LISTEN"
     ]
     assert listening == [("127.0.0.1", worker.port)], "the last --listen wins"
     assert worker.stop() == 0
-    assert {each["user"]["username"] for each in requests()} == {"system:serviceaccount:olm-gc:olm-gc"}
-    assert not [each["requestURI"] for each in requests() if each["responseStatus"]["code"] == 403]
+    assert {request["user"]["username"] for request in requests()} == {"system:serviceaccount:olm-gc:olm-gc"}
+    assert not [request["requestURI"] for request in requests() if request["responseStatus"]["code"] == 403]
 
     state = cluster.list(kinds.CONFIG_MAP, "olm-gc")
     for configmap in state:

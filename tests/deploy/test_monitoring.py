@@ -103,9 +103,9 @@ def test_a_tripped_breaker_fires_one_alert_until_it_is_resumed(cluster, cli, ins
 def test_each_withdrawn_permission_raises_its_alerts_until_it_is_back(cluster, cli, tools, installed):
     def withdraw(verb, resource):
         role = cluster.client.get(manifests("reap")["ClusterRole"])
-        (rule,) = (each for each in role["rules"] if resource in each["resources"] and verb in each["verbs"])
+        (rule,) = (rule for rule in role["rules"] if resource in rule["resources"] and verb in rule["verbs"])
         rule["resources"].remove(resource)
-        cluster.client.patch(role, {"rules": [each for each in role["rules"] if each["resources"]]})
+        cluster.client.patch(role, {"rules": [rule for rule in role["rules"] if rule["resources"]]})
 
     worker = start_worker(cluster, cli, installed, "--resync=2s").leading()
     with scraping(cli.home, worker.port) as prometheus:

@@ -38,10 +38,7 @@ def test_an_account_and_its_hand_made_token_outlive_its_bindings_by_the_long_gra
     cli("resume")
     worker.until(lambda: not cluster.client.get(token))
     assert time.monotonic() - resumed > 4
-    assert [event["object"] for event in worker.events("deleted")] == [
-        "ClusterRoleBinding gone",
-        "ServiceAccount ops/gone",
-    ]
+    assert [event["kind"] for event in worker.events("deleted")] == ["ClusterRoleBinding", "ServiceAccount"]
 
 
 @pytest.mark.parametrize("may_read_bundles", [True, False])

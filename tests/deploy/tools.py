@@ -84,7 +84,7 @@ def as_pod(cluster, workload):
     container, namespace = container_of(workload), workload["metadata"]["namespace"]
     token = cluster.token(pod_of(workload)["spec"]["serviceAccountName"], namespace)
     kubeconfig = cluster.plane.write_kubeconfig(cluster.plane.folder / "pod", {"token": token})
-    variables = {each["name"]: each["value"] for each in container.get("env", ())}
+    variables = {variable["name"]: variable["value"] for variable in container.get("env", ())}
     return container["args"], {"kubeconfig": kubeconfig, "env": variables}
 
 

@@ -9,7 +9,7 @@ from tests.support.cluster import wait_for
 
 
 def checks(result, name):
-    return {each["subject"]: each for each in result.json["findings"] if each["check"] == name}
+    return {finding["subject"]: finding for finding in result.json["findings"] if finding["check"] == name}
 
 
 def test_a_healthy_cluster_shows_its_apis_and_nothing_is_written(cluster, cli):
@@ -19,7 +19,9 @@ def test_a_healthy_cluster_shows_its_apis_and_nothing_is_written(cluster, cli):
     assert result.returncode == 0
     assert checks(result, "api")["ClusterServiceVersion"]["message"] == f"Served as {build.V0}."
     assert checks(result, "api")["ClusterExtension"]["message"] == "Not served."
-    written = {each["objectRef"]["resource"] for each in requests() if each["verb"] not in ("get", "list")}
+    written = {
+        request["objectRef"]["resource"] for request in requests() if request["verb"] not in ("get", "list")
+    }
     assert written == {"selfsubjectaccessreviews"}
     assert "0 errors, 0 warnings" in cli("doctor").text
 
@@ -32,7 +34,7 @@ def test_a_missing_permission_comes_with_the_rule_that_fixes_it(cluster, cli):
     lacking = checks(result, "permission")
     assert result.returncode == 1
     assert "a Role in namespace olm-gc" in lacking["leases.coordination.k8s.io"]["mend"]
-    rules = [json.loads(each["mend"].partition(": ")[2]) for each in lacking.values()]
+    rules = [json.loads(check["mend"].partition(": ")[2]) for check in lacking.values()]
     cluster.add(build.role("mend", rules), build.binding("mend", "mend", "olm-gc/limited"))
     assert cli("doctor", *account).returncode == 0
 
@@ -51,7 +53,9 @@ def test_only_the_rights_that_the_chosen_kinds_need_are_errors(cluster, cli):
     result = doctor(chosen, "--reap-kinds=clusterrole")
     assert result.returncode == 0, result.text
     assert list(checks(result, "skipped")) == ["apiservices.apiregistration.k8s.io"]
-    optional = {subject: each["severity"] for subject, each in checks(result, "optional-permission").items()}
+    optional = {
+        subject: check["severity"] for subject, check in checks(result, "optional-permission").items()
+    }
     assert optional == {"operators.operators.coreos.com": "warning", "secrets": "ok"}
 
 
@@ -102,9 +106,9 @@ def test_recorded_extensions_and_revisions(cluster, cli, case, status, expected)
     cluster.load_case(case)
     result = cli("doctor", "-o", "json")
     found = {
-        each["subject"]: f"{each['message']} {each['mend']}"
-        for each in result.json["findings"]
-        if each["severity"] != "ok"
+        finding["subject"]: f"{finding['message']} {finding['mend']}"
+        for finding in result.json["findings"]
+        if finding["severity"] != "ok"
     }
     assert (result.returncode, found.keys()) == (status, expected.keys())
     assert all(words in found[subject] for subject, words in expected.items())

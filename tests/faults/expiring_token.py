@@ -26,7 +26,7 @@ def sign(key_file, claims):
     key = serialization.load_pem_private_key(Path(key_file).read_bytes(), None)
     text = ".".join(_encoded(json.dumps(part).encode()) for part in ({"alg": "ES256"}, claims))
     numbers = utils.decode_dss_signature(key.sign(text.encode(), ec.ECDSA(hashes.SHA256())))
-    return f"{text}.{_encoded(b''.join(each.to_bytes(32) for each in numbers))}"
+    return f"{text}.{_encoded(b''.join(number.to_bytes(32) for number in numbers))}"
 
 
 def main(key_file, namespace, account, uid, log, life, announced=None):

@@ -105,7 +105,7 @@ class Stage:
     def _backups(self):
         with closing(self.cluster.plane.client()) as client:
             stored = client.request("GET", _BACKUPS)["items"]
-        packed = (payload for each in stored for payload in each["binaryData"].values())
+        packed = (payload for configmap in stored for payload in configmap["binaryData"].values())
         return [
             *(path.read_text() for path in self.cli.backups.glob("*.yaml")),
             *(gzip.decompress(base64.b64decode(payload)).decode() for payload in packed),

@@ -54,17 +54,17 @@ def test_memory_stays_flat_while_operators_come_and_go(cluster, cli, capfd):
         samples.append((process.memory_info().rss / 2**20, process.num_fds()))
         time.sleep(_PACE)
 
-    staying = before | build.names(each for _, left in installed for each in left)
+    staying = before | build.names(obj for _, left in installed for obj in left)
     worker.until(lambda: cluster.names() == staying)
     size = len(samples) // 4
     quarters = [samples[index * size : (index + 1) * size] for index in range(4)]
-    memory, files = ([median(each[column] for each in part) for part in quarters] for column in (0, 1))
+    memory, files = ([median(sample[column] for sample in part) for part in quarters] for column in (0, 1))
     # pytest-xdist passes on only a worker's stderr.
     with capfd.disabled():
         print(
             f"\nchurn: {len(samples)} installs and {worker.metric('reaped_total'):.0f} objects reaped "
-            f"in {SECONDS:.0f} s; by quarter, MiB {' '.join(f'{each:.1f}' for each in memory)}, "
-            f"open files {' '.join(f'{each:.0f}' for each in files)}",
+            f"in {SECONDS:.0f} s; by quarter, MiB {' '.join(f'{size:.1f}' for size in memory)}, "
+            f"open files {' '.join(f'{file:.0f}' for file in files)}",
             file=sys.stderr,
         )
     # The first quarter is warm-up.

@@ -46,7 +46,7 @@ def test_a_sweep_killed_between_backup_and_delete_leaves_a_whole_backup(stage, c
 def test_a_worker_killed_between_backup_and_delete_is_followed_by_one_that_finishes(stage, cli, cluster):
     options = {"kubeconfig": stage.proxy.kubeconfig, "env": {"OLM_GC_LEASE_DURATION": "3s"}}
     kill_at_first_delete(stage, lambda: cli.worker(**options).process)
-    stored = [each["metadata"]["name"] for each in cluster.list(kinds.CONFIG_MAP, STATE)]
+    stored = [obj["metadata"]["name"] for obj in cluster.list(kinds.CONFIG_MAP, STATE)]
     (backup,) = (name for name in stored if name.startswith("olm-gc-backup-"))
 
     heir = cli.worker(**options)

@@ -98,7 +98,7 @@ def test_a_failure_while_deleting_is_reported_as_it_happened(stage, subtests, ta
                 assert failed
             else:
                 assert result.returncode == (0 if stage.clean and not failed else 1), result.text
-            assert all(each["note"] for each in failed.values())
+            assert all(entry["note"] for entry in failed.values())
     check_recovery(stage)
 
 
@@ -123,6 +123,6 @@ def test_a_passing_fault_is_waited_out(stage, target, fault):
 
     assert (result.returncode, stage.clean) == (0, True), result.text
     (first,) = struck
-    again = next(each for each in stage.proxy.sent(first.verb, first.resource) if each.at > first.at)
+    again = next(request for request in stage.proxy.sent(first.verb, first.resource) if request.at > first.at)
     assert "continue" not in again.query
     assert fault != "429" or again.at - first.at >= 1, "Retry-After was not honoured"

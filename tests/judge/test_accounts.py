@@ -70,7 +70,11 @@ def test_a_binding_stays_for_someone_elses_account_only():
 def test_a_workload_is_named_before_a_subscription_or_a_person():
     shared = binding("b", "x", "Group:a", "ops/gone", labels=owned())
     found = finding(shared, build.subscription("gone"), build.pod("p", "gone"))
-    assert [each["by"] for each in found["objections"]] == ["Pod ops/p", "Group a", "Subscription ops/gone"]
+    assert [objection["by"] for objection in found["objections"]] == [
+        "Pod ops/p",
+        "Group a",
+        "Subscription ops/gone",
+    ]
 
 
 def test_a_workload_is_named_as_itself_when_an_extension_controls_it():
@@ -91,7 +95,7 @@ def test_a_role_binding_beside_someone_elses_account_stays_too():
     builder = account("builder", "ci")
     assert verdict(binding("b", "x", "ci/builder", namespace="ci", labels=owned()), builder) == "held in-use"
     ownerless = finding(binding("b", "x", "ci/builder", labels=build.MANAGED), builder)
-    assert [each["reason"] for each in ownerless["objections"]] == ["no-owner", "in-use"]
+    assert [entry["reason"] for entry in ownerless["objections"]] == ["no-owner", "in-use"]
 
 
 def test_an_account_that_is_marked_to_keep_keeps_its_rights():

@@ -21,7 +21,9 @@ OPERATOR = build.obj("operators.coreos.com/v1", "Operator", "widget.ops")
 
 def entry(subject, *others):
     return next(
-        e for e in cases.entries(report(subject, *others)) if cases.name_of(e) == cases.name_of(subject)
+        entry
+        for entry in cases.entries(report(subject, *others))
+        if cases.name_of(entry) == cases.name_of(subject)
     )
 
 

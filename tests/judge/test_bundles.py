@@ -95,7 +95,7 @@ def test_a_damaged_bundle_gives_a_warning_and_accounts_for_nothing(content, said
     found = report(changed, GONE, damaged, csv("other.v1.0.0", "far"))
     assert found["complete"]
     assert not cases.orphans(found)
-    assert any(said in each and "package other" in each for each in found["warnings"])
+    assert any(said in warning and "package other" in warning for warning in found["warnings"])
 
 
 def unpack(*files):
@@ -112,15 +112,15 @@ def test_each_form_of_a_manifest_reads_alike_and_only_the_first_document_counts(
         f"\ufeff{text}".replace("\n", "\r\n"),
         last,
     ]
-    assert len({msgspec.json.encode(unpack(each).manifests) for each in forms}) == 1
-    assert [each.name for each in unpack(text).manifests] == ["reader"]
+    assert len({msgspec.json.encode(unpack(form).manifests) for form in forms}) == 1
+    assert [manifest.name for manifest in unpack(text).manifests] == ["reader"]
 
 
 def test_nothing_of_a_secret_or_a_schema_is_kept():
     secret = build.obj("v1", "Secret", "s", stringData={"password": "hunter2"})
     crd = build.crd("Thing", "x.io") | {"zz": "hunter2" * 99_999}
     kept = unpack(secret, crd)
-    assert [each.name for each in kept.manifests] == ["things.x.io"]
+    assert [manifest.name for manifest in kept.manifests] == ["things.x.io"]
     assert b"hunter2" not in msgspec.json.encode(kept)
 
 
@@ -151,4 +151,4 @@ def test_of_several_bundles_the_one_with_the_same_content_names_the_package():
     ],
 )
 def test_an_unusual_manifest_still_ships_its_name(text):
-    assert [each.name for each in unpack(text).manifests] == ["reader"]
+    assert [manifest.name for manifest in unpack(text).manifests] == ["reader"]

@@ -28,9 +28,9 @@ def test_a_kind_cannot_become_deletable_without_naming_its_guards(monkeypatch):
 def test_a_declared_read_that_was_not_made_keeps_the_object():
     listings = {kind: Listing() for kind in kinds.JUDGED}
     listings[kinds.SERVICE_ACCOUNT] = Listing([shaped(kinds.SERVICE_ACCOUNT, build.grant("gone")[2])])
-    assert [each.verdict for each in judge(Cluster(listings), Request())] == ["orphan"]
+    assert [finding.verdict for finding in judge(Cluster(listings), Request())] == ["orphan"]
     listings[kinds.BY_NAME["Pod"]] = Listing(scopes=frozenset({Scope("elsewhere")}))
-    assert [(each.verdict, each.deletable) for each in judge(Cluster(listings), Request())] == [
+    assert [(finding.verdict, finding.deletable) for finding in judge(Cluster(listings), Request())] == [
         ("unknown", False)
     ]
 

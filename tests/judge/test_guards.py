@@ -150,7 +150,7 @@ def test_an_orphan_binding_holds_nothing_and_a_surviving_one_does():
 def test_a_binding_that_a_sweep_leaves_out_survives(narrowing):
     shared = role("gone", labels=owned("roles.v1"))
     found = cases.findings(report(shared, BINDING, **narrowing))
-    assert {name: each["verdict"] for name, each in found.items()} == {"ClusterRole/gone": "held"}
+    assert {name: entry["verdict"] for name, entry in found.items()} == {"ClusterRole/gone": "held"}
 
 
 @pytest.mark.parametrize(
@@ -191,7 +191,7 @@ def test_a_priority_class_stays_while_it_is_named_or_the_default():
         build.crd("Thing", "x.io"),
         build.deployment("d", "x"),
     ],
-    ids=lambda each: each["kind"],
+    ids=lambda obj: obj["kind"],
 )
 def test_a_cascading_deletion_takes_nothing_along(dependent):
     crd = build.package_crd("Owner", "gone")

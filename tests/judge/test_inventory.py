@@ -21,8 +21,10 @@ def listed(array, *objects, **settings):
 
 
 def objections_to_crd(*objects):
-    (entry,) = (each for each in report(CRD, *objects)["remains"] if each["name"] == CRD["metadata"]["name"])
-    return {each["by"] for each in entry["objections"] if each["reason"] != "guard-unknown"}
+    (entry,) = (
+        listed for listed in report(CRD, *objects)["remains"] if listed["name"] == CRD["metadata"]["name"]
+    )
+    return {finding["by"] for finding in entry["objections"] if finding["reason"] != "guard-unknown"}
 
 
 def test_a_crd_remains_only_once_its_package_is_provably_uninstalled():
@@ -35,7 +37,7 @@ def test_a_crd_remains_only_once_its_package_is_provably_uninstalled():
 def test_a_crds_own_roles_are_counted_under_it():
     name, lower_case = CRD["metadata"]["name"], build.reference(CRD, kind="customresourcedefinition")
     found = report(CRD, role(f"{name}-v1-view", labels=build.MANAGED, ownerReferences=[lower_case]))
-    assert [each["roles"] for each in found["remains"]] == [1]
+    assert [entry["roles"] for entry in found["remains"]] == [1]
     assert found["findings"] == found["broken"] == []
 
 

@@ -25,9 +25,9 @@ USES_WIDGETS = [{"apiGroups": ["widget.example.com"], "resources": ["widgets"], 
 
 def whose(subject, *others, package=PACKAGE):
     found = [
-        e
-        for e in cases.entries(report(subject, *others, *package))
-        if cases.name_of(e) == cases.name_of(subject)
+        entry
+        for entry in cases.entries(report(subject, *others, *package))
+        if cases.name_of(entry) == cases.name_of(subject)
     ]
     return f"{found[0]['attribution']} {found[0]['package']}" if found and found[0]["package"] else None
 

@@ -27,7 +27,7 @@ def test_a_record_proves_a_package_that_the_csvs_name_does_not_tell():
     labelled = binding("b", "x", labels=left["metadata"]["labels"] | TRACE["metadata"]["labels"])
     subscription = build.subscription("tempo-product", "tracing", "tempo-operator.v1")
     assert whose(left) == ("tempo-operator", "likely")
-    assert {whose(left, each) for each in (noted, labelled, subscription)} == {("tempo-product", "proven")}
+    assert {whose(left, obj) for obj in (noted, labelled, subscription)} == {("tempo-product", "proven")}
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_with_no_hint_there_is_no_package():
 def test_a_suspect_that_may_be_a_running_operators_says_so_and_sorts_last():
     suspects = [role("a-reader", labels=MANAGED), account("b", labels=MANAGED), role("z", labels=MANAGED)]
     found = report(*suspects, csv("a.v1.0.0", "far"), csv("mystery.v1"))["findings"]
-    assert [(each["name"], each["reason"], len(each["objections"])) for each in found] == [
+    assert [(entry["name"], entry["reason"], len(entry["objections"])) for entry in found] == [
         ("z", "no-owner", 1),
         ("a-reader", "no-owner", 2),
         ("b", "no-owner", 2),
@@ -72,8 +72,8 @@ def test_operators_lists_each_package_once_and_operator_narrows_to_it():
         *(role("shipped", labels=MANAGED), bundle("tempo-product", [role("shipped")])),
         *(*build.grant("gone"), csv("alive.v1.0.0")),
     ]
-    operators = {each["package"]: each for each in report(*cluster)["operators"]}
-    assert [(name, each["state"]) for name, each in operators.items()] == [
+    operators = {operator["package"]: operator for operator in report(*cluster)["operators"]}
+    assert [(name, operator["state"]) for name, operator in operators.items()] == [
         ("gone", "uninstalled"),
         ("tempo-product", "uninstalled"),
         ("alive", "installed"),
@@ -81,7 +81,7 @@ def test_operators_lists_each_package_once_and_operator_narrows_to_it():
     tempo = operators["tempo-product"]
     assert (tempo["namespaces"], tempo["csvs"]) == (["tracing"], ["tempo-product.v1.0.0"])
     assert (tempo["counts"]["orphan"], tempo["counts"]["remains"]) == (4, 1)
-    assert [each["command"] for each in tempo["unused"]] == ["kubectl delete namespaces/tracing"]
+    assert [unused["command"] for unused in tempo["unused"]] == ["kubectl delete namespaces/tracing"]
     assert cases.orphans(report(*cluster, operator="gone")) == build.names(build.grant("gone"))
     with pytest.raises(InputError, match="did you mean 'tempo-product'"):
         report(*cluster, operator="tempo")

@@ -50,4 +50,4 @@ def test_findings_come_orphans_first_and_then_by_risk():
     held = binding("a-held", "strong", "ops/x", "User:u", labels=owned())
     weak, strong = (binding(n, n.partition("-")[2], "ops/x", labels=owned()) for n in ("b-weak", "c-strong"))
     found = report(held, weak, strong, role("weak", READ_PODS), role("strong", READ_SECRETS))["findings"]
-    assert [each["name"] for each in found] == ["c-strong", "b-weak", "a-held"]
+    assert [marked["name"] for marked in found] == ["c-strong", "b-weak", "a-held"]

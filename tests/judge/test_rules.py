@@ -128,8 +128,8 @@ def test_olm_removed_speaks_only_for_its_version_and_only_once_the_crd_is_gone()
 
 def test_owners_are_unknown_while_their_crd_is_being_deleted():
     base = build.base()
-    for each in base:
-        each["metadata"]["deletionTimestamp"] = build.CREATED
+    for obj in base:
+        obj["metadata"]["deletionTimestamp"] = build.CREATED
     assert verdict(GONE, base=base, olm_removed="v0") == "unknown owner-unknown"
 
 

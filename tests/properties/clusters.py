@@ -56,7 +56,7 @@ class World(NamedTuple):
         return self._replace(objects=_distinct([*self.objects, obj]))
 
     def minus(self, names):
-        return self._replace(objects=[each for each in self.objects if name_of(each) not in names])
+        return self._replace(objects=[obj for obj in self.objects if name_of(obj) not in names])
 
     def __repr__(self):
         shown = self.objects[len(OLM_CRDS) :]
@@ -69,8 +69,8 @@ class World(NamedTuple):
 def _distinct(objects):
     """The first of each name. Its name is its UID, so that examples repeat and references can collide."""
     first = {}
-    for each in objects:
-        first.setdefault(name_of(each), each | {"metadata": each["metadata"] | {"uid": name_of(each)}})
+    for obj in objects:
+        first.setdefault(name_of(obj), obj | {"metadata": obj["metadata"] | {"uid": name_of(obj)}})
     return list(first.values())
 
 
@@ -277,8 +277,8 @@ def world_of(*objects):
 
 
 def _world(parts, ledger):
-    objects = world_of(*(each for part in parts for each in part)).objects
-    managed = [each for each in objects if "olm.managed" in each["metadata"].get("labels", {})]
+    objects = world_of(*(obj for part in parts for obj in part)).objects
+    managed = [obj for obj in objects if "olm.managed" in obj["metadata"].get("labels", {})]
     known = {name_of(managed[index % len(managed)]): [csv] for index, csv in ledger if managed}
     return World(objects, known)
 

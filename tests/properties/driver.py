@@ -38,7 +38,7 @@ class Source:
             file.flush()
             self._dump = DumpSource([file.name])
         self._installers = {
-            uid: ledger.Entry("", tuple(ledger.Installer(*csv) for csv in csvs))
+            uid: ledger.Entry("", tuple(ledger.InstallingCsv(*csv) for csv in csvs))
             for uid, csvs in world.ledger.items()
         }
         self._problems = {read: Problem(read, "injected") for read in failing}
@@ -57,17 +57,19 @@ class Source:
         if not self._narrow or scopes is None:
             return listing
         asked = replace(listing, scopes=frozenset(scopes))
-        outside = {each.uid for each in asked.outside(listing.items)}
-        return replace(asked, items=[each for each in listing.items if each.uid not in outside])
+        outside = {obj.uid for obj in asked.outside(listing.items)}
+        return replace(asked, items=[obj for obj in listing.items if obj.uid not in outside])
 
 
 def findings(world, request=None, nominees=None, **how):
     """The report's findings, in its order."""
     request = request or Request()
     cluster = asyncio.run(read_cluster(Source(world, **how), request, nominees=nominees))
-    return [msgspec.to_builtins(Entry.of(each)) for each in judge(cluster, request)]
+    return [msgspec.to_builtins(Entry.of(finding)) for finding in judge(cluster, request)]
 
 
 def orphans(world, **how):
     """Each orphan's reason, by name."""
-    return {name_of(each): each["reason"] for each in findings(world, **how) if each["verdict"] == "orphan"}
+    return {
+        name_of(entry): entry["reason"] for entry in findings(world, **how) if entry["verdict"] == "orphan"
+    }

@@ -21,13 +21,13 @@ def _labels(obj):
 
 
 def _of(objects, *kinds):
-    return [each for each in objects if each["kind"] in kinds]
+    return [obj for obj in objects if obj["kind"] in kinds]
 
 
 def _selects(selector, labels):
-    for each in selector.get("matchExpressions", ()):
-        value = labels.get(each["key"])
-        if value is None if each["operator"] == "Exists" else value in each["values"]:
+    for expression in selector.get("matchExpressions", ()):
+        value = labels.get(expression["key"])
+        if value is None if expression["operator"] == "Exists" else value in expression["values"]:
             return False
     return selector.get("matchLabels", {}).items() <= labels.items()
 
@@ -79,9 +79,9 @@ def beneficiaries(binding, objects):
     """Its Users and Groups, and those of its accounts under which a workload runs."""
     running = _accounts(objects)
     return {
-        (each["kind"], each.get("namespace"), each["name"])
-        for each in binding["subjects"]
-        if each["kind"] != "ServiceAccount" or (each["namespace"], each["name"]) in running
+        (subject["kind"], subject.get("namespace"), subject["name"])
+        for subject in binding["subjects"]
+        if subject["kind"] != "ServiceAccount" or (subject["namespace"], subject["name"]) in running
     }
 
 
@@ -139,10 +139,14 @@ def shipped_by_running_operators(objects):
     """The (kind, name, namespace) that each running CSV's bundle ships. The namespace is the CSV's."""
     shipped = set()
     for bundle in _of(objects, "ConfigMap"):
-        files = (gzip.decompress(b64decode(b64decode(each))) for each in bundle["binaryData"].values())
-        csv, *manifests = (yaml.load(each, yaml.CSafeLoader) for each in files)
-        homes = [each["namespace"] for each in _originals(objects) if each["name"] == csv["metadata"]["name"]]
-        shipped |= {(each["kind"], each["metadata"]["name"], home) for each in manifests for home in homes}
+        files = (gzip.decompress(b64decode(b64decode(payload))) for payload in bundle["binaryData"].values())
+        csv, *manifests = (yaml.load(file, yaml.CSafeLoader) for file in files)
+        homes = [
+            original["namespace"]
+            for original in _originals(objects)
+            if original["name"] == csv["metadata"]["name"]
+        ]
+        shipped |= {(obj["kind"], obj["metadata"]["name"], home) for obj in manifests for home in homes}
     return shipped
 
 
@@ -150,17 +154,17 @@ def has_live_owner(obj, objects):
     """Whether its labels or its references name an owner that exists."""
     labels, csvs = _labels(obj), _originals(objects)
     named = (
-        [each["metadata"] for each in _of(objects, "OperatorGroup")]
+        [obj["metadata"] for obj in _of(objects, "OperatorGroup")]
         if labels.get("olm.owner.kind") == "OperatorGroup"
         else csvs
     )
-    extensions = {each["metadata"]["name"] for each in _of(objects, "ClusterExtension")}
-    referenced = {each["uid"] for each in obj["metadata"].get("ownerReferences", ())}
+    extensions = {obj["metadata"]["name"] for obj in _of(objects, "ClusterExtension")}
+    referenced = {reference["uid"] for reference in obj["metadata"].get("ownerReferences", ())}
     return (
         any(
-            each["name"] == labels.get("olm.owner")
-            and labels.get("olm.owner.namespace") in (None, each["namespace"])
-            for each in named
+            reference["name"] == labels.get("olm.owner")
+            and labels.get("olm.owner.namespace") in (None, reference["namespace"])
+            for reference in named
         )
         or labels.get("olm.operatorframework.io/owner-name") in extensions
         or any(csv["uid"] in referenced for csv in csvs)

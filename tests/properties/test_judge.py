@@ -56,8 +56,8 @@ def test_the_generator_reaches_every_rule_and_guard():
     @given(worlds)
     def tally(world):
         found = findings(world)
-        seen.update({each["reason"] for each in found})
-        seen.update({each["rule"] for each in found if each["verdict"] == "orphan"})
+        seen.update({entry["reason"] for entry in found})
+        seen.update({entry["rule"] for entry in found if entry["verdict"] == "orphan"})
 
     tally()
 
@@ -75,7 +75,7 @@ def test_deleting_the_orphans_takes_nothing_from_a_workload_user_group_or_owner(
     assert not oracle.rights(world.objects) - oracle.rights(world.minus(going).objects)
     assert not oracle.needed_by_workloads(world.objects) & going.keys()
     shipped = oracle.shipped_by_running_operators(world.objects)
-    for obj in (each for each in world.objects if name_of(each) in going):
+    for obj in (obj for obj in world.objects if name_of(obj) in going):
         named, homes = (obj["kind"], obj["metadata"]["name"]), [obj["metadata"].get("namespace")]
         assert shipped.isdisjoint((*named, home) for home in (homes if homes[0] else clusters.NAMESPACES))
         assert not oracle.has_live_owner(obj, world.objects)
@@ -93,7 +93,7 @@ def test_adding_an_owner_adds_no_orphan_but_the_pairs_that_it_supersedes(world, 
 
     assert set(added.values()) <= {"superseded"}
     assert all(
-        oracle.has_successor(each, [owner], PACKAGE_OF) for each in grown.objects if name_of(each) in added
+        oracle.has_successor(obj, [owner], PACKAGE_OF) for obj in grown.objects if name_of(obj) in added
     )
 
 
@@ -147,10 +147,12 @@ def test_narrowing_by_kind_owner_or_plan_never_adds_an_orphan(world, dice):
 @given(worlds, st.randoms(use_true_random=True))
 def test_the_reading_before_a_deletion_confirms_just_the_orphans(world, dice):
     """Every leftover is nominated, and only what is declared for it is read."""
-    listed = [each for each in findings(world) if each["verdict"] == "orphan" or dice.random() < 0.7]
-    places = grouped((kinds.BY_NAME[e["kind"]], Scope(e["namespace"] or "", e["name"])) for e in listed)
+    listed = [entry for entry in findings(world) if entry["verdict"] == "orphan" or dice.random() < 0.7]
+    places = grouped(
+        (kinds.BY_NAME[obj["kind"]], Scope(obj["namespace"] or "", obj["name"])) for obj in listed
+    )
     request = Request(
-        selection=Selection(kinds=list(places), only={each["uid"]: Approval() for each in listed})
+        selection=Selection(kinds=list(places), only={entry["uid"]: Approval() for entry in listed})
     )
     assert orphans(world, request=request, nominees=places, narrow=True) == orphans(world)
 

@@ -89,7 +89,7 @@ def sample(dice, requests, size):
 def test_rules_grant_exactly_what_the_server_allows(server_with, rules, dice):
     allows, own = server_with(rules), parsed(rules)
     # Most requests are refused, so a plain sample would seldom try one that is granted.
-    granted = [each for each in REQUESTS if grants(own, each)]
+    granted = [request for request in REQUESTS if grants(own, request)]
 
     for request in (*sample(dice, granted, 10), *sample(dice, REQUESTS, 20)):
         assert grants(own, request) == allows(request), request
@@ -111,6 +111,8 @@ def test_the_rights_said_to_be_lost_are_lost_and_no_others(server_with, old, mor
         for r in lost
     ]
     old_rules = parsed(old)
-    kept_rights = [each for each in REQUESTS if grants(old_rules, each) and not grants(named, each)]
+    kept_rights = [
+        request for request in REQUESTS if grants(old_rules, request) and not grants(named, request)
+    ]
     for request in sample(dice, kept_rights, 15):
         assert after(request), request

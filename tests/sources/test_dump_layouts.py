@@ -27,8 +27,8 @@ CSVS = "b/cluster-resources/custom-resources/clusterserviceversions.operators.co
 
 def by_place(objects):
     places = defaultdict(list)
-    for each in objects:
-        places[kinds.BY_NAME[each["kind"]], each["metadata"].get("namespace")].append(each)
+    for obj in objects:
+        places[kinds.BY_NAME[obj["kind"]], obj["metadata"].get("namespace")].append(obj)
     return places.items()
 
 
@@ -45,7 +45,7 @@ def support_bundle(objects=CLUSTER):
     for (kind, namespace), items in by_place(objects):
         below = f"/{namespace}" if namespace else ""
         if kind.built_in:
-            bare = [{k: v for k, v in each.items() if k not in ("kind", "apiVersion")} for each in items]
+            bare = [{k: v for k, v in item.items() if k not in ("kind", "apiVersion")} for item in items]
             name = "custom-resource-definitions" if kind == kinds.CRD else kind.plural
             suffix = "" if kind == kinds.CLUSTER_ROLE else ".json"
             content = bare if namespace else {"metadata": {}, "items": bare}
@@ -59,10 +59,10 @@ def support_bundle(objects=CLUSTER):
 def velero_backup(objects=CLUSTER):
     files = {"metadata/version": "1.1.0\n"}
     for (kind, namespace), items in by_place(objects):
-        for each in items:
-            below = f"{f'namespaces/{namespace}' if namespace else 'cluster'}/{each['metadata']['name']}.json"
-            older = each | {"apiVersion": f"{kind.group}/v0alpha1".lstrip("/")}
-            for folder, saved in (("", each), ("v1-preferredversion/", each), ("v0alpha1/", older)):
+        for obj in items:
+            below = f"{f'namespaces/{namespace}' if namespace else 'cluster'}/{obj['metadata']['name']}.json"
+            older = obj | {"apiVersion": f"{kind.group}/v0alpha1".lstrip("/")}
+            for folder, saved in (("", obj), ("v1-preferredversion/", obj), ("v0alpha1/", older)):
                 files[f"resources/{kind.resource}/{folder}{below}"] = json.dumps(saved)
     return files
 
@@ -71,9 +71,9 @@ def must_gather(objects=CLUSTER):
     files = {"g/timestamp": "2026", "g/insights-data/insights.tar.gz": "x", "g/._pods.yaml": "\0\5"}
     for (kind, namespace), items in by_place(objects):
         folder = f"namespaces/{namespace}" if namespace else "cluster-scoped-resources"
-        for each in items:
-            place = f"g/{folder}/{kind.group or 'core'}/{kind.plural}/{each['metadata']['name']}.yaml"
-            files[place] = f"---\n{yaml.safe_dump(each)}"
+        for obj in items:
+            place = f"g/{folder}/{kind.group or 'core'}/{kind.plural}/{obj['metadata']['name']}.yaml"
+            files[place] = f"---\n{yaml.safe_dump(obj)}"
     return files
 
 
@@ -123,8 +123,8 @@ def test_archives_and_compressed_files_are_read_from_stdin(cli):
         assert cases.orphans(cli.report("-f", "-", stdin=data)) == build.names(GONE)
 
 
-WITHOUT_CSV = [each for each in CLUSTER if each is not CSV]
-WITHOUT_APPS = [each for each in CLUSTER if "apps" not in cases.name_of(each).split("/")]
+WITHOUT_CSV = [obj for obj in CLUSTER if obj is not CSV]
+WITHOUT_APPS = [obj for obj in CLUSTER if "apps" not in cases.name_of(obj).split("/")]
 ERRORS = "b/cluster-resources/custom-resources/custom-resources-errors.json"
 VOLUME = build.obj("example.com/v1", "Volume", "v", "apps", ownerReferences=[build.reference(CSV)], z="HIDE")
 NAMESPACES = [build.namespace("ops"), build.namespace("kube-system")]
@@ -155,7 +155,7 @@ OWNER_NOT_READ = {
     "skipped namespace": support_bundle([*WITHOUT_APPS, build.namespace("apps")])
     | {"b/cluster-resources/auth-cani-list/apps.json": "[]"},
     "backup of one namespace": velero_backup([o for o in WITHOUT_APPS if o["kind"] != "Namespace"]),
-    "no namespaced object": must_gather([each for each in CLUSTER if "namespace" not in each["metadata"]]),
+    "no namespaced object": must_gather([obj for obj in CLUSTER if "namespace" not in obj["metadata"]]),
     "must-gather with only the CRD": must_gather(WITHOUT_CSV),
     "backup with only the CRD": velero_backup(WITHOUT_CSV),
     "its Deployment shows it": PLAIN | {"x.json": json.dumps(OPERATOR)},
@@ -190,7 +190,7 @@ def test_a_crds_label_shows_which_namespace_a_partial_dump_lacks(report):
 
 def test_a_failed_list_of_workloads_leaves_no_orphan(report):
     found = report(support_bundle() | {"b/cluster-resources/deployments-errors.json": '{"ops": "hunter2"}'})
-    assert (cases.orphans(found), [each["resource"] for each in found["problems"]]) == (
+    assert (cases.orphans(found), [problem["resource"] for problem in found["problems"]]) == (
         set(),
         ["deployments"],
     )
@@ -199,7 +199,7 @@ def test_a_failed_list_of_workloads_leaves_no_orphan(report):
 
 HARMLESS = {
     "b/x.yaml": redacted(VOLUME),
-    "b/volumes.json": cut_list(lambda each: json.dumps(each, indent=2)),
+    "b/volumes.json": cut_list(lambda content: json.dumps(content, indent=2)),
     "b/cluster-resources/custom-resources/services.serving.knative.dev/apps.yaml": "- kind: Service\n  a: *",
     "b/settings.yaml": redacted(build.obj("v1", "ConfigMap", "c", "apps", data={"a": "HIDE"})),
     "b/cluster-resources/configmaps-errors.json": '{"apps": "forbidden"}',
@@ -240,7 +240,7 @@ def test_of_a_bundle_that_appears_twice_the_readable_copy_counts(tmp_path):
     damaged = whole | {"binaryData": {"0.yaml": "***HIDDEN***"}}
     for copies in ([whole, whole], [whole, damaged], [damaged, whole]):
         source = DumpSource([as_folder({"x.json": json.dumps(copies)}, tmp_path)])
-        assert [each.csv for each in anyio.run(source.read, kinds.BUNDLE, None).items] == ["gone.v1.0.0"]
+        assert [bundle.csv for bundle in anyio.run(source.read, kinds.BUNDLE, None).items] == ["gone.v1.0.0"]
 
 
 @pytest.mark.parametrize("held", [[], [build.service("other")]], ids=["no namespace", "another namespace"])

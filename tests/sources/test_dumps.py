@@ -20,9 +20,9 @@ YAML = yaml.safe_dump_all(OBJECTS)
 
 
 def typed_list(kind):
-    items = [each for each in OBJECTS if each["kind"] == kind]
+    items = [obj for obj in OBJECTS if obj["kind"] == kind]
     bare = [
-        {key: value for key, value in each.items() if key not in ("kind", "apiVersion")} for each in items
+        {key: value for key, value in item.items() if key not in ("kind", "apiVersion")} for item in items
     ]
     return json.dumps({"apiVersion": items[0]["apiVersion"], "kind": f"{kind}List", "items": bare})
 
@@ -33,7 +33,7 @@ FORMS = {
     "bom and crlf": YAML.replace("\n", "\r\n").encode("utf-8-sig"),
     "utf-16 yaml": YAML.encode("utf-16"),
     "utf-16 json": json.dumps(AS_LIST, indent="\t").replace("\n", "\r\n").encode("utf-16"),
-    "appended typed lists": "\n".join(map(typed_list, {each["kind"] for each in OBJECTS})).encode(),
+    "appended typed lists": "\n".join(map(typed_list, {obj["kind"] for obj in OBJECTS})).encode(),
     "twice": json.dumps(OBJECTS * 2).encode(),
 }
 
@@ -67,7 +67,9 @@ def test_files_folders_and_stdin_add_up_and_other_files_are_skipped(cli):
     (folder / "cut.json").write_text(json.dumps(AS_LIST)[:500])
     incomplete = cli("--dry-run", "-o", "json", "-f", "must-gather")
     assert incomplete.returncode == 3
-    assert ["cut.json: line 1, column" in each["message"] for each in incomplete.json["problems"]] == [True]
+    assert ["cut.json: line 1, column" in problem["message"] for problem in incomplete.json["problems"]] == [
+        True
+    ]
 
 
 def test_of_two_versions_the_later_counts_in_either_order():

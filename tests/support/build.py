@@ -77,9 +77,7 @@ def crd(kind, group, version="v1", scope="Namespaced", plural=None):
 @cache
 def _olm_v0():
     recorded = cases.objects("finalizer-removed")
-    return json.dumps(
-        [each for each in recorded if each["metadata"]["name"].endswith(".operators.coreos.com")]
-    )
+    return json.dumps([obj for obj in recorded if obj["metadata"]["name"].endswith(".operators.coreos.com")])
 
 
 def olm_v0():
@@ -209,24 +207,24 @@ def extension(name, account="installer", **fields):
 def bundle(package, shipped=(), version="v1.0.0", namespace="olm", **fields):
     """The ConfigMap into which OLM unpacks a bundle. Each of `shipped` is an object, or a file's text."""
 
-    def text(each):
-        if isinstance(each, str):
-            return each
-        metadata = {k: v for k, v in each["metadata"].items() if k in ("name", "labels", "annotations")}
-        return yaml.safe_dump(each | {"metadata": metadata})
+    def text(obj):
+        if isinstance(obj, str):
+            return obj
+        metadata = {k: v for k, v in obj["metadata"].items() if k in ("name", "labels", "annotations")}
+        return yaml.safe_dump(obj | {"metadata": metadata})
 
     csv_name, own = fields.pop("csv", f"{package}.{version}"), csv("")
     if container := fields.pop("container", None):
         spec = deployment_spec(package, containers=[container])
         own["spec"]["install"]["spec"]["deployments"] = [{"name": "controller", "spec": spec}]
     files = map(text, (own | {"metadata": {"name": csv_name}}, *shipped))
-    packed = (base64.b64encode(base64.b64encode(gzip.compress(each.encode(), mtime=0))) for each in files)
+    packed = (base64.b64encode(base64.b64encode(gzip.compress(file.encode(), mtime=0))) for file in files)
     annotations = {
         "operators.operatorframework.io.bundle.package.v1": package,
         "olm.contentEncoding": "gzip+base64",
     }
     name = hashlib.sha256(f"{package}:{csv_name}".encode()).hexdigest()[:63]
-    content = {f"{number}.yaml": each.decode() for number, each in enumerate(packed)}
+    content = {f"{number}.yaml": payload.decode() for number, payload in enumerate(packed)}
     return obj("v1", "ConfigMap", name, namespace, annotations=annotations, binaryData=content, **fields)
 
 

@@ -49,7 +49,7 @@ def dump(case):
 
 def findings(report, array="findings", **wanted):
     """By name, the findings, or the entries of another array, whose fields have these values."""
-    return {name_of(each): each for each in report[array] if wanted.items() <= each.items()}
+    return {name_of(obj): obj for obj in report[array] if wanted.items() <= obj.items()}
 
 
 def orphans(report):

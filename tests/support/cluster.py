@@ -87,7 +87,7 @@ class Cluster:
         self.kubeconfig = plane.kubeconfig
         self.client = _Client(plane.port, plane.authority, plane.token)
         self.uids = {}
-        self._own = {each["metadata"]["uid"] for each in (*self._all(_WIPED), *self.list(kinds.NAMESPACE))}
+        self._own = {obj["metadata"]["uid"] for obj in (*self._all(_WIPED), *self.list(kinds.NAMESPACE))}
 
     def list(self, kind, namespace=None):
         version = f"{kind.group}/v1".lstrip("/")
@@ -98,15 +98,15 @@ class Cluster:
 
     def _items(self, path, version, kind):
         items = self.client.request("GET", path)["items"]
-        typed = ({"apiVersion": version, "kind": kind} | each for each in items)
-        return [each for each in typed if not self.client.finishes(each)]
+        typed = ({"apiVersion": version, "kind": kind} | item for item in items)
+        return [obj for obj in typed if not self.client.finishes(obj)]
 
     def _all(self, among):
-        return [each for kind in among for each in self.list(kind)]
+        return [obj for kind in among for obj in self.list(kind)]
 
     def names(self):
         """Every object of a collected kind, but for the APIServices that the server keeps for CRDs."""
-        return {cases.name_of(each) for each in self._all(_COLLECTED) if not _is_automatic(each)}
+        return {cases.name_of(obj) for obj in self._all(_COLLECTED) if not _is_automatic(obj)}
 
     def add(self, *objects):
         loader.load(self.client, objects, self.uids)
@@ -122,16 +122,16 @@ class Cluster:
 
     def remove(self, *objects):
         """Delete by force, as no controller runs to honour a finalizer."""
-        for each in objects:
+        for obj in objects:
             with suppress(RequestError):
-                left = self.client.delete(each)
-                if each["kind"] == "Namespace":
-                    self.client.request("PUT", f"{self.client.path(each)}/finalize", left | {"spec": {}})
-                elif each["kind"] == "CustomResourceDefinition":
-                    self.remove(*self._instances(each))
+                left = self.client.delete(obj)
+                if obj["kind"] == "Namespace":
+                    self.client.request("PUT", f"{self.client.path(obj)}/finalize", left | {"spec": {}})
+                elif obj["kind"] == "CustomResourceDefinition":
+                    self.remove(*self._instances(obj))
                 elif left.get("metadata", {}).get("finalizers"):
-                    self.client.patch(each, {"metadata": {"finalizers": None}})
-        for crd in (each for each in objects if each["kind"] == "CustomResourceDefinition"):
+                    self.client.patch(obj, {"metadata": {"finalizers": None}})
+        for crd in (obj for obj in objects if obj["kind"] == "CustomResourceDefinition"):
             wait_for(lambda crd=crd: not (self.client.get(crd) or self._discovered(crd["spec"])))
 
     def _discovered(self, spec):
@@ -139,7 +139,7 @@ class Cluster:
             served = self.client.request("GET", f"/apis/{spec['group']}/{spec['versions'][0]['name']}")[
                 "resources"
             ]
-            return any(each["name"] == spec["names"]["plural"] for each in served)
+            return any(resource["name"] == spec["names"]["plural"] for resource in served)
         return False
 
     def _instances(self, crd):
@@ -149,7 +149,7 @@ class Cluster:
 
     def wipe(self):
         self.uids.clear()
-        custom = [each for crd in self.list(kinds.CRD) for each in self._instances(crd)]
+        custom = [instance for crd in self.list(kinds.CRD) for instance in self._instances(crd)]
         everything = (*self._all(_WIPED), *custom, *self.list(kinds.NAMESPACE))
         self.remove(
             *(o for o in everything if o["metadata"]["uid"] not in self._own and not _is_automatic(o))
@@ -157,14 +157,14 @@ class Cluster:
 
     def change(self, case):
         """Take a loaded `before.json` to its `after.json`: what is new comes first, then what goes."""
-        before = {cases.name_of(each): each for each in cases.objects(case, "before")}
-        after = {cases.name_of(each): each for each in cases.objects(case)}
-        self.add(*(each for name, each in after.items() if name not in before))
-        gone = [each for name, each in before.items() if name not in after]
-        self.remove(*(each for each in gone if each["kind"] == "CustomResourceDefinition"))
+        before = {cases.name_of(obj): obj for obj in cases.objects(case, "before")}
+        after = {cases.name_of(obj): obj for obj in cases.objects(case)}
+        self.add(*(obj for name, obj in after.items() if name not in before))
+        gone = [obj for name, obj in before.items() if name not in after]
+        self.remove(*(obj for obj in gone if obj["kind"] == "CustomResourceDefinition"))
         for name in before.keys() & after.keys():
             self._update(before[name], after[name])
-        self.remove(*sorted(gone, key=lambda each: each["kind"] == "Namespace"))
+        self.remove(*sorted(gone, key=lambda obj: obj["kind"] == "Namespace"))
 
     def _update(self, old, new):
         if old == new or old["kind"] in ("CustomResourceDefinition", "Service"):
@@ -215,7 +215,7 @@ class Cluster:
             with log.open() as file:
                 file.seek(start)
                 events = [json.loads(line) for line in file if line.endswith("\n") and '"olm-gc/' in line]
-            return [each for each in events if each.get("userAgent", "").startswith("olm-gc/")]
+            return [event for event in events if event.get("userAgent", "").startswith("olm-gc/")]
 
         return since
 

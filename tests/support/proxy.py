@@ -197,7 +197,11 @@ class Proxy:
                 how(exchange)
 
     def sent(self, verb, resource=None):
-        return [each for each in self.requests if each.verb == verb and resource in (None, each.resource)]
+        return [
+            request
+            for request in self.requests
+            if request.verb == verb and resource in (None, request.resource)
+        ]
 
     def close(self):
         self.end_watches()

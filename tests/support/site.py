@@ -39,7 +39,7 @@ class Site:
         flags = [f"--{flag}={folder / name}" for flag, name in files.items()]
         self.plane = stack.enter_context(ControlPlane(folder, programs.find(programs.CONTROL_PLANE), flags))
         self.root.cert_pem.write_to_path(self.plane.authority)
-        (folder / "server.crt").write_bytes(b"".join(each.bytes() for each in self.leaf.cert_chain_pems))
+        (folder / "server.crt").write_bytes(b"".join(pem.bytes() for pem in self.leaf.cert_chain_pems))
         self.leaf.private_key_pem.write_to_path(self.plane.signing_key)
         self.plane.start()
         (folder / "token").write_text(f"{self.plane.token}\n")
@@ -97,8 +97,8 @@ class Site:
             audit.seek(0, os.SEEK_END)
             yield seen
             events = [json.loads(line) for line in audit if line.endswith("\n")]
-        ours = [each for each in events if each.get("userAgent", "").startswith(("olm-gc/", "kubectl/"))]
-        seen["users"] = {each["user"].get("username") for each in ours} - {None}
-        seen["through"] = {(name, host) for name, each in self.gateways.items() for host in each.asked}
-        seen["overheard"] = {header for each in self.gateways.values() for header in each.overheard}
+        ours = [event for event in events if event.get("userAgent", "").startswith(("olm-gc/", "kubectl/"))]
+        seen["users"] = {event["user"].get("username") for event in ours} - {None}
+        seen["through"] = {(name, host) for name, gateway in self.gateways.items() for host in gateway.asked}
+        seen["overheard"] = {header for gateway in self.gateways.values() for header in gateway.overheard}
         seen["plugin"] = [json.loads(line) for line in log.read_text().splitlines()]

@@ -193,7 +193,7 @@ def test_a_worker_neither_races_it_nor_trips(cluster, cli, operators):
     widget = Package("widget").requires(base)
     operators.install(widget, base, controller=False)
     touchy = ("--breaker-vanish-min-owners=2", "--breaker-max-deletes=1")
-    worker = cli.worker("--reap", *touchy, kubeconfig=cluster.restricted()).leading()
+    worker = cli.worker(*touchy, kubeconfig=cluster.restricted()).leading()
     worker.until(lambda: cluster.client.get(build.obj("v1", "ConfigMap", "olm-gc-breaker", "olm-gc")))
 
     result = uninstall(cli, "widget", "--with-dependencies")

@@ -10,8 +10,8 @@ class Operator:
         self._cluster = cluster
         self.csv = build.csv(f"{name}.v1.0.0")
         self.objects = build.grant(name)
-        for each in self.objects:
-            each["metadata"]["labels"] = build.MANAGED
+        for obj in self.objects:
+            obj["metadata"]["labels"] = build.MANAGED
         self.plan = build.install_plan(f"{name}.v1.0.0", self.objects)
         cluster.add(self.csv, self.plan, *self.objects)
 

@@ -69,17 +69,17 @@ class World:
 
     def add(self, *objects):
         created = {"creationTimestamp": datetime.fromtimestamp(clock(), UTC).isoformat()}
-        for each in objects:
-            text = json.dumps(each | {"metadata": each["metadata"] | created})
-            obj = msgspec.json.decode(text, type=kinds.BY_NAME[each["kind"]].shape)
+        for other in objects:
+            text = json.dumps(other | {"metadata": other["metadata"] | created})
+            obj = msgspec.json.decode(text, type=kinds.BY_NAME[other["kind"]].shape)
             self.objects[obj.uid] = obj
-        self._tell([self.objects[each["metadata"]["uid"]] for each in objects])
+        self._tell([self.objects[obj["metadata"]["uid"]] for obj in objects])
 
     def remove(self, *objects):
-        self._tell([self.objects.pop(each["metadata"]["uid"]) for each in objects])
+        self._tell([self.objects.pop(obj["metadata"]["uid"]) for obj in objects])
 
     def _tell(self, changed):
-        for obj in (each for each in changed if kinds.BY_NAME[each.kind] not in kinds.WORKLOADS):
+        for obj in (obj for obj in changed if kinds.BY_NAME[obj.kind] not in kinds.WORKLOADS):
             self.parts.grace.created_or_deleted(obj)
             self.controller.mark_dirty()
         self.rules.see(self.view(self.ledger.state))
@@ -109,17 +109,17 @@ class World:
 
     async def reap(self, orphans):
         if self.refusing:
-            return {each.obj.uid: replace(each, action=Action.FAILED) for each in orphans}
+            return {orphan.obj.uid: replace(orphan, action=Action.FAILED) for orphan in orphans}
         outcomes = {}
-        for each in orphans:
-            nominee = Nominee(each, self.parts.grace.since(each.obj.uid, clock()))
+        for finding in orphans:
+            nominee = Nominee(finding, self.parts.grace.since(finding.obj.uid, clock()))
             if self.rules.admit(self.state, [nominee], clock()):
-                self.deleted[self.objects.pop(each.obj.uid).uid] = round(elapsed())
-                outcomes[each.obj.uid] = replace(each, action=Action.DELETED)
+                self.deleted[self.objects.pop(finding.obj.uid).uid] = round(elapsed())
+                outcomes[finding.obj.uid] = replace(finding, action=Action.DELETED)
         return outcomes
 
     def deleted_at(self, objects):
-        return {self.deleted.get(each["metadata"]["uid"]) for each in objects}
+        return {self.deleted.get(obj["metadata"]["uid"]) for obj in objects}
 
     def metric(self, name, **labels):
         return self.parts.metrics.registry.get_sample_value(f"olm_gc_{name}", labels)
@@ -312,7 +312,7 @@ async def test_a_killed_uninstall_holds_the_worker_only_until_its_time_and_its_o
 
 @virtual
 async def test_old_cluster_scoped_leftovers_trip_it_and_resume_accepts_them_all():
-    left = [each for number in range(10) for each in build.grant(f"op{number}")]
+    left = [obj for number in range(10) for obj in build.grant(f"op{number}")]
     world = World(*left, breaker_max_deletes=3)
     await anyio.sleep(2 * HOUR)
     assert world.state.tripped.cause is Cause.DELETIONS
@@ -363,7 +363,7 @@ async def test_a_tenants_accounts_are_set_aside_past_their_namespaces_limit(owne
 
 @virtual
 async def test_unproved_leftovers_in_very_many_namespaces_trip_it():
-    world = World(*(each for n in range(5) for each in accounts(2, f"ns{n}")), breaker_max_deletes=4)
+    world = World(*(account for n in range(5) for account in accounts(2, f"ns{n}")), breaker_max_deletes=4)
     await anyio.sleep(1)
     assert world.state.tripped.cause is Cause.DELETIONS
 

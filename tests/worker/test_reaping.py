@@ -25,7 +25,7 @@ def test_a_deletion_leaves_an_audit_line_an_event_and_a_backup_that_restores(clu
     [backup] = cli("backups", "-o", "json").json["backups"]
     assert (operator.left, backup["objects"]) == (0, 3)
     assert event["message"].startswith("Reaped 3 objects of ClusterServiceVersion ops/op.v1.0.0")
-    assert [(e["rule"], e["backup"]) for e in worker.events("deleted")] == [
+    assert [(event["rule"], event["backup"]) for event in worker.events("deleted")] == [
         ("install-plan", backup["name"])
     ] * 3
     assert (
@@ -44,7 +44,7 @@ def test_a_dry_worker_deletes_nothing_but_keeps_the_ledger_for_sweeps_and_succes
     operator.uninstall()
     dry.until(lambda: dry.metric("leftovers", verdict="orphan") == 3)
     assert dry.stop() == 0
-    assert "delete" not in {each["verb"] for each in requests()}
+    assert "delete" not in {request["verb"] for request in requests()}
     assert cases.orphans(cli.report()) == build.names(operator.objects)
     assert cases.orphans(cli.report("-f", "-", stdin=cli("snapshot").stdout.encode())) == build.names(
         operator.objects
@@ -62,10 +62,10 @@ def test_an_idle_worker_sends_only_watches_and_its_lease_and_never_watches_workl
     watched, proxy.requests = proxy.sent("watch"), []
     worker.until(lambda: len(proxy.sent("update", "leases")) > 3)
     assert {request.resource for request in proxy.requests if request.verb != "watch"} == {"leases"}
-    assert not {each.resource for each in watched} & {kind.plural for kind in kinds.WORKLOADS}
-    assert {e.query["labelSelector"] for e in watched if e.resource == kinds.CSV.plural} == {
-        "!olm.copiedFrom"
-    }
+    assert not {request.resource for request in watched} & {kind.plural for kind in kinds.WORKLOADS}
+    assert {
+        request.query["labelSelector"] for request in watched if request.resource == kinds.CSV.plural
+    } == {"!olm.copiedFrom"}
 
 
 def test_what_a_workload_holds_goes_soon_after_the_workload(cluster, cli, install):
@@ -174,7 +174,7 @@ def test_a_workload_that_starts_during_the_backup_is_seen(cluster, cli, proxy, i
     proxy.on(lambda _: cluster.add(build.pod("late", "op")), "create", "configmaps", times=1)
     operator.uninstall()
     worker.until(lambda: worker.metric("leftovers", reason="in-use") == 3)
-    assert {each.resource for each in proxy.sent("delete")} <= {"configmaps"}
+    assert {request.resource for request in proxy.sent("delete")} <= {"configmaps"}
 
 
 def test_a_ledger_that_goes_while_the_worker_runs_is_written_again(cluster, cli, install):

@@ -38,7 +38,7 @@ def test_status_shows_the_leader_its_settings_the_breaker_and_what_waits(cluster
     assert shown["leader"] == worker.events("leading")[0]["identity"]
     assert (shown["settings"]["grace"], shown["settings"]["exclude"]) == ("1h", ["clusterrole/x*"])
     assert shown["lastPass"]["id"] == worker.events("judged")[-1]["pass_id"]
-    assert {each["kind"] for each in shown["waiting"]} == {each["kind"] for each in operator.objects}
+    assert {obj["kind"] for obj in shown["waiting"]} == {obj["kind"] for obj in operator.objects}
     assert 3500 < (datetime.fromisoformat(shown["waiting"][0]["due"]) - datetime.now(UTC)).seconds <= 3601
     cli("pause")
     worker.stop()
@@ -62,7 +62,7 @@ def test_a_tenant_neither_trips_the_breaker_nor_flaps_readiness_nor_stops_others
     operator.uninstall()
     worker.until(lambda: not operator.left)
     shown = cli("status", "-o", "json").json
-    assert "stubborn" in [each["name"] for each in shown["setAside"]]
+    assert "stubborn" in [entry["name"] for entry in shown["setAside"]]
     assert not shown["breaker"]["tripped"]
 
 
@@ -113,11 +113,11 @@ async def test_a_judge_that_never_returns_delays_no_renewal_until_healthz_fails(
 
 async def test_huge_accounts_are_listed_in_small_pages_and_take_little_memory(cluster, proxy):
     shapes = [{"one": "x" * 250_000}] * 40 + [{f"k{number}": "" for number in range(35_000)}] * 3
-    huge = [build.account(f"huge{number}", annotations=each) for number, each in enumerate(shapes)]
+    huge = [build.account(f"huge{number}", annotations=shape) for number, shape in enumerate(shapes)]
     cluster.load([*build.base(), *huge, *(build.account(f"small{number}") for number in range(100))])
     async with connect(Settings.model_validate({"kubeconfig": str(proxy.kubeconfig)})) as api:
         listed = await api.list(Endpoint.of(kinds.SERVICE_ACCOUNT), Query("ops"))
-    sizes = [int(each.query["limit"]) for each in proxy.sent("list")]
+    sizes = [int(request.query["limit"]) for request in proxy.sent("list")]
     assert len({obj.uid for obj in listed.items}) == len(listed.items) == 143
     assert sizes[0] > sizes[-1] > min(sizes)
     assert min(sizes) * len(json.dumps(huge[0])) < PAGE_BYTES

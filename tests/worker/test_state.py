@@ -9,7 +9,7 @@ from olm_gc.kube.discovery import Endpoint
 from olm_gc.kube.errors import ApiError
 from olm_gc.model import kinds
 from olm_gc.model.errors import UserError
-from olm_gc.model.ledger import Entry, Installer
+from olm_gc.model.ledger import Entry, InstallingCsv
 from olm_gc.model.objects import Meta, Obj
 from olm_gc.model.settings import Settings
 from olm_gc.state.configmaps import ConfigMaps
@@ -29,7 +29,7 @@ def _olm(cluster):
 
 
 async def test_a_large_ledger_is_sharded_and_one_change_writes_one_shard(proxy):
-    installers = (Installer("operators", "some-operator.v1.0.0"),)
+    installers = (InstallingCsv("operators", "some-operator.v1.0.0"),)
     entries = {str(uuid.UUID(int=number)): Entry("ClusterRole", installers) for number in range(12_000)}
     async with connect(settings_for(proxy)) as api:
         store = LedgerStore(ConfigMaps(api, STATE))

@@ -14,7 +14,7 @@ def test_an_account_whose_owner_cannot_be_checked_leaves_the_pass_complete(clust
     assert worker.metric("last_success_timestamp_seconds")
     cluster.add(build.role("real", labels=labels), build.binding("real", "real", labels=labels))
     worker.until(lambda: not worker.metric("complete"))
-    assert {each["resource"] for each in worker.events("pass incomplete")} == {"clusterextensions"}
+    assert {event["resource"] for event in worker.events("pass incomplete")} == {"clusterextensions"}
 
 
 def test_only_a_few_of_a_tenants_accounts_are_read_whole_at_once(cluster, cli, install):
@@ -23,7 +23,7 @@ def test_only_a_few_of_a_tenants_accounts_are_read_whole_at_once(cluster, cli, i
     cluster.add(build.namespace("tenant"), *forged)
     worker = cli.worker()
     worker.until(lambda: len(worker.events("deleted")) == 25)
-    assert sorted(Counter(each["pass_id"] for each in worker.events("deleted")).values()) == [5, 10, 10]
+    assert sorted(Counter(event["pass_id"] for event in worker.events("deleted")).values()) == [5, 10, 10]
 
 
 def test_a_reinstall_that_the_watches_missed_ends_grace_without_a_resync(cluster, cli, proxy, install):

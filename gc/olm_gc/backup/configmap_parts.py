@@ -102,8 +102,8 @@ class BackupMaps:
         still_open: bool,
     ) -> ConfigMap:
         sizes = Counter[str]()
-        for each in records:
-            sizes[each.namespace or ""] += each.size
+        for record in records:
+            sizes[record.namespace or ""] += record.size
         annotations = {_OWNER: records[0].owner or "", _COUNT: str(len(records))}
         # One annotation for each namespace, since long values are dropped when an object is read.
         annotations |= {f"{_SIZE}{namespace or _CLUSTER}": str(size) for namespace, size in sizes.items()}
@@ -132,7 +132,7 @@ class BackupMaps:
         # As they are: by default an object with many annotations is trimmed, which would lose its sizes.
         query = Query(self._configmaps.namespace, labels=f"{ROLE_LABEL}={ROLE}", convert=lambda obj: obj)
         listed = await self._configmaps.api.list(_METADATA, query)
-        return sorted(listed.items, key=lambda each: str(each.metadata.creation_timestamp))
+        return sorted(listed.items, key=lambda obj: str(obj.metadata.creation_timestamp))
 
     async def read(self, name: str) -> list[Restorable]:
         stored = await self._configmaps.get(name)

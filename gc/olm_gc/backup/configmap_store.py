@@ -62,12 +62,12 @@ def _parts(copies: Sequence[_Copy]) -> Iterator[list[_Copy]]:
     """Each part fits in one ConfigMap, unless a single object does not."""
     part: list[_Copy] = []
     size = 0
-    for each in copies:
-        if part and size + each.record.size > _LARGEST_PART:
+    for copy in copies:
+        if part and size + copy.record.size > _LARGEST_PART:
             yield part
             part, size = [], 0
-        part.append(each)
-        size += each.record.size
+        part.append(copy)
+        size += copy.record.size
     yield part
 
 
@@ -95,7 +95,7 @@ class BackupStore:
             try:
                 if self._sizes is None:
                     await self._load()
-                fitting, refused = self._make_room([_copy(each, self.user) for each in saved])
+                fitting, refused = self._make_room([_copy(copy, self.user) for copy in saved])
                 return refused | await self._write_all(fitting)
             except ApiError as error:
                 # A write whose answer was lost may have been stored all the same.
@@ -140,13 +140,13 @@ class BackupStore:
             await self._settle_idle()
 
     async def _load(self) -> list[Obj]:
-        index = [each for each in await self._maps.index() if each.name.startswith(PREFIX)]
-        for each in index:
+        index = [obj for obj in await self._maps.index() if obj.name.startswith(PREFIX)]
+        for other in index:
             # A leader that was killed, or that lost the Lease, leaves its backups open.
-            left_open = configmap_parts.is_open(each) and each.name not in self._open
-            if left_open and (stored := await self._configmaps.get(each.name)):
-                self._open[each.name] = OpenBackup.inherited(stored)
-        self._sizes = {each.name: configmap_parts.sizes_of(each) for each in index}
+            left_open = configmap_parts.is_open(other) and other.name not in self._open
+            if left_open and (stored := await self._configmaps.get(other.name)):
+                self._open[other.name] = OpenBackup.inherited(stored)
+        self._sizes = {obj.name: configmap_parts.sizes_of(obj) for obj in index}
         return index
 
     def _make_room(self, copies: Sequence[_Copy]) -> tuple[list[_Copy], dict[str, str]]:
@@ -154,20 +154,20 @@ class BackupStore:
         for sizes in (self._sizes or {}).values():
             used.update(sizes)
         free, fitting, refused = MOST_BYTES - used.total(), [], {}
-        for each in copies:
-            namespace, size = each.record.namespace or "", each.record.size
+        for copy in copies:
+            namespace, size = copy.record.namespace or "", copy.record.size
             if used[namespace] + size <= free * NAMESPACE_SHARE if namespace else size <= free:
-                fitting.append(each)
+                fitting.append(copy)
                 used[namespace] += size
                 free -= size
             else:
                 whose = f"the share of namespace {namespace}" if namespace else "the room"
                 fix = f"wait for old backups to expire, lower --backup-retention, {_USE_A_SWEEP}"
-                refused[each.record.uid] = f"{whose} in the worker's backups is used up; {fix}"
+                refused[copy.record.uid] = f"{whose} in the worker's backups is used up; {fix}"
         return fitting, refused
 
     async def _write_all(self, copies: Sequence[_Copy]) -> dict[str, str]:
-        owners = grouped((each.record.owner, each) for each in copies)
+        owners = grouped((copy.record.owner, copy) for copy in copies)
         parts = (part for own in owners.values() for part in _parts(own))
         refused: dict[str, str] = {}
         errors: list[ApiError] = []
@@ -180,7 +180,7 @@ class BackupStore:
                     if error.code not in _TOO_LARGE:
                         errors.append(error)
                     cause = f"no backup could be written: {error}; {_USE_A_SWEEP}"
-                    refused.update((each.record.uid, cause) for each in part)
+                    refused.update((copy.record.uid, cause) for copy in part)
 
         async with anyio.create_task_group() as group:
             for _ in range(_CONCURRENT_WRITES):
@@ -190,9 +190,9 @@ class BackupStore:
         return refused
 
     async def _write_part(self, part: Sequence[_Copy]) -> None:
-        records = [each.record for each in part]
+        records = [copy.record for copy in part]
         # In a thread, because a large object takes long enough to delay the Lease's renewal.
-        objects = (backup_format.document_of(each.saved) for each in part)
+        objects = (backup_format.document_of(copy.saved) for copy in part)
         payload = await anyio.to_thread.run_sync(configmap_parts.pack, objects)
         # Named by content, so that a new leader, or a new attempt, takes over the backup of the last one.
         name = _name(payload)
@@ -208,7 +208,7 @@ class BackupStore:
                 backup.supersede(other)
             self._open[stored.name] = backup
         self._note(stored.name, stored)
-        self._current.update((each.uid, stored.name) for each in records)
+        self._current.update((record.uid, stored.name) for record in records)
 
     async def _take_over(self, name: str, payload: bytes, records: Sequence[Record]) -> ConfigMap:
         """The earlier backup of this name held the same objects, but may have been trimmed since."""
@@ -248,11 +248,11 @@ class BackupStore:
         """Both clocks must agree that a backup is old, so that neither can erase them all by jumping."""
 
         def expired(among: Sequence[Obj], now: datetime) -> list[Obj]:
-            return [each for each in among if now - (each.metadata.creation_timestamp or now) > retention]
+            return [obj for obj in among if now - (obj.metadata.creation_timestamp or now) > retention]
 
         if old := expired(index, datetime.now(UTC)):
-            for each in expired(old, await self._configmaps.api.server_time()):
+            for other in expired(old, await self._configmaps.api.server_time()):
                 async with self._lock:
-                    if each.name not in self._current.values():
-                        await self._maps.remove(each)
-                        self._note(each.name, None)
+                    if other.name not in self._current.values():
+                        await self._maps.remove(other)
+                        self._note(other.name, None)

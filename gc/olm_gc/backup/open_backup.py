@@ -32,7 +32,7 @@ class _Entry:
 class OpenBackup:
     def __init__(self, stored: ConfigMap, records: Sequence[Record]) -> None:
         self._stored = stored
-        self._entries = {each.uid: _Entry(each) for each in records}
+        self._entries = {record.uid: _Entry(record) for record in records}
         # Whether the deletion that wrote it is still running.
         self.in_use = True
         self._damaged = False
@@ -76,17 +76,17 @@ class OpenBackup:
             # Its history does not say what it holds, so it stays as it is until it expires.
             return self._stored
         entries = self._entries.values()
-        doubtful = [each for each in entries if each.unanswered and not each.record.confirmed]
-        alive = await history.survivors(configmaps.api, [each.record.target for each in doubtful])
-        kept = [each.record for each in entries if each.record.confirmed]
+        doubtful = [entry for entry in entries if entry.unanswered and not entry.record.confirmed]
+        alive = await history.survivors(configmaps.api, [entry.record.target for entry in doubtful])
+        kept = [entry.record for entry in entries if entry.record.confirmed]
         still_open = False
-        for each in doubtful:
-            survivor = alive.get(each.record.target.uid)
-            if survivor is None or each.may_still_be_deleted(survivor):
-                kept.append(each.record)
+        for doubt in doubtful:
+            survivor = alive.get(doubt.record.target.uid)
+            if survivor is None or doubt.may_still_be_deleted(survivor):
+                kept.append(doubt.record)
                 still_open |= survivor is not None
         stored = await self._store(configmaps, kept, still_open=still_open)
-        self._entries = {each.uid: self._entries[each.uid] for each in kept}
+        self._entries = {record.uid: self._entries[record.uid] for record in kept}
         return stored
 
     async def _store(
@@ -99,7 +99,7 @@ class OpenBackup:
                 return None
             payload = configmap_parts.payload_of(stored)
             if len(kept) < configmap_parts.count_of(stored):
-                payload = await anyio.to_thread.run_sync(_only, stored, {each.uid for each in kept})
+                payload = await anyio.to_thread.run_sync(_only, stored, {record.uid for record in kept})
             self._stored = await maps.put(stored.name, stored.version, payload, kept, still_open=still_open)
         except ApiError as error:
             if error.code != 409 and not error.is_absent(stored.name):
@@ -109,12 +109,14 @@ class OpenBackup:
             if current is None or not configmap_parts.is_open(current):
                 return current
             self._stored, theirs = current, self.inherited(current)._entries
-            self._entries = theirs | {u: e for u, e in self._entries.items() if e.record.confirmed}
+            self._entries = theirs | {
+                u: entry for u, entry in self._entries.items() if entry.record.confirmed
+            }
             raise
         return self._stored
 
 
 def _only(stored: ConfigMap, uids: set[str]) -> bytes:
     return configmap_parts.pack(
-        each.document for each in configmap_parts.objects_of(stored) if each.obj.uid in uids
+        restorable.document for restorable in configmap_parts.objects_of(stored) if restorable.obj.uid in uids
     )

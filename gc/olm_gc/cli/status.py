@@ -74,7 +74,7 @@ async def _read(api: Api, namespace: str) -> Data:
         warnings.append(f"only the leader and the breaker are current; {published.leader} wrote the rest")
 
     def items(found: list[status.Item]) -> list[Data]:
-        return [msgspec.to_builtins(each) | {"namespace": each.namespace or None} for each in found]
+        return [msgspec.to_builtins(item) | {"namespace": item.namespace or None} for item in found]
 
     checked = {"complete": not published.problems, "problems": published.problems}
     return {
@@ -147,9 +147,9 @@ def _facts(data: Data) -> Iterator[tuple[str, str]]:
 
 def _objects(title: str, items: list[Data], total: int) -> Iterator[str]:
     yield from ("", *lines.heading(f"{title}: {counted(total, 'object')}"))
-    for each in items[:_MOST_ROWS]:
-        ref = Ref(each["kind"], each["namespace"] or "", each["name"])
-        yield from lines.wrapped(f"{_when(each['due'])}  {ref}, of {each['owner']}", "  ", "    ")
+    for obj in items[:_MOST_ROWS]:
+        ref = Ref(obj["kind"], obj["namespace"] or "", obj["name"])
+        yield from lines.wrapped(f"{_when(obj['due'])}  {ref}, of {obj['owner']}", "  ", "    ")
     if more := total - len(items[:_MOST_ROWS]):
         yield from lines.wrapped(f"and {more} more; -o json lists up to {len(items)}", "  ")
 
@@ -161,8 +161,8 @@ def _table(data: Data) -> Iterator[str]:
     if data["notDeleted"]:
         title = f"Due, but could not be deleted: {counted(data['notDeletedTotal'], 'object')}"
         yield from ("", *lines.heading(title))
-        for each in data["notDeleted"]:
-            yield from lines.wrapped(each, "  ", "    ")
+        for failure in data["notDeleted"]:
+            yield from lines.wrapped(failure, "  ", "    ")
     yield from _objects("Waiting for grace to end", data["waiting"], data["waitingTotal"])
     if data["setAside"]:
         yield from _objects("Set aside, until", data["setAside"], data["setAsideTotal"])

@@ -129,7 +129,9 @@ class Deletion:
             report.skipped += ((outcome.obj.ref, outcome.note) for outcome in spared)
             gone = {uid for uid, dropped in deleter.dropped.items() if dropped.gone}
             report.entries = [
-                e for e in report.entries if e.action is not Action.NONE or e.obj.uid not in gone
+                finding
+                for finding in report.entries
+                if finding.action is not Action.NONE or finding.obj.uid not in gone
             ]
             report.problems = list(dict.fromkeys([*report.problems, *deleter.problems]))
 

@@ -160,7 +160,9 @@ def _part(document: Document, name: str) -> Part:
     part, chosen = Part(document), None if document.to_delete is UNSET else set(document.to_delete)
     # An object can stand twice, as left over and as broken. A veto on either counts.
     declined = {entry.uid for entry in document.entries if entry.approved is False}
-    declined |= {e.uid for e in document.findings if not (e.approved or _is_proposed(e, chosen))}
+    declined |= {
+        entry.uid for entry in document.findings if not (entry.approved or _is_proposed(entry, chosen))
+    }
     skipped = {listed.ref for listed in document.skipped} if document.dry_run else set()
     uninstalled = {operator.package for operator in document.operators if operator.state == "uninstalled"}
     for entry in document.entries:

@@ -60,7 +60,7 @@ class Recheck:
             wanted[kind].discard(EVERYWHERE)
         live = {kind: scopes for kind, scopes in wanted.items() if scopes and kind not in cached}
         listings = await read_all(self._source, live)
-        renewed = {kind for kind, each in listings.items() if each.scopes is None or self._cached(kind)}
+        renewed = {kind for kind, listing in listings.items() if listing.scopes is None or self._cached(kind)}
         self._read_at |= dict.fromkeys(renewed - recent, anyio.current_time())
         self._read_in |= dict.fromkeys((kind for kind, scopes in live.items() if EVERYWHERE in scopes), wave)
         changed = False
@@ -73,9 +73,9 @@ class Recheck:
                 self.error = f"{kind.resource} can no longer be listed"
                 return False
             changed |= self._update(kind, listing, deleted)
-        return not changed or {e.obj.uid for e in judge(self._cluster, self._request) if e.deletable} >= set(
-            pending
-        )
+        return not changed or {
+            finding.obj.uid for finding in judge(self._cluster, self._request) if finding.deletable
+        } >= set(pending)
 
     def _is_fresh(self, kind: AnyKind) -> bool:
         return anyio.current_time() - self._read_at.get(kind, 0) < self._life

@@ -105,19 +105,21 @@ class Verifier:
 
     async def verify(self, nominees: Mapping[str, Finding]) -> Reading:
         async def load_state() -> StoredState:
-            return (await self.load_state()).with_made_with({uid: e.made_with for uid, e in nominees.items()})
+            return (await self.load_state()).with_made_with(
+                {uid: finding.made_with for uid, finding in nominees.items()}
+            )
 
-        by_kind = _by_kind(each.obj for each in nominees.values())
-        saved = _by_kind(obj for each in nominees.values() for obj in (each.obj, *each.companions))
+        by_kind = _by_kind(finding.obj for finding in nominees.values())
+        saved = _by_kind(obj for finding in nominees.values() for obj in (finding.obj, *finding.companions))
         source = LiveSource(
-            self.api, load_state, {kind: {e.uid for e in found} for kind, found in saved.items()}
+            self.api, load_state, {kind: {obj.uid for obj in found} for kind, found in saved.items()}
         )
         only = {uid: self.approvals.get(uid, Approval()) for uid in nominees}
         request = Request(
             self.policy,
             Selection(kinds=list(by_kind), only=only),
             self.timing,
-            inventory=any(each.verdict in INVENTORY for each in nominees.values()),
+            inventory=any(finding.verdict in INVENTORY for finding in nominees.values()),
             pods=PodReads.CLUSTER_WIDE,
             search_all_kinds=True,
         )
@@ -157,7 +159,9 @@ class Verifier:
         while True:
             # A CRD can be both left over and broken.
             findings = {
-                e.obj.uid: e for e in judge(cluster, request) if _is_same_entry(nominees[e.obj.uid], e)
+                finding.obj.uid: finding
+                for finding in judge(cluster, request)
+                if _is_same_entry(nominees[finding.obj.uid], finding)
             }
             changed = {uid: why for uid, now in findings.items() if (why := self._change(nominees[uid], now))}
             if not changed:
@@ -175,7 +179,9 @@ class Verifier:
             return CHANGED
         if not {claim.owner for claim in now.claims} <= {claim.owner for claim in before.claims}:
             return Dropped("it now names another owner")
-        if not {each.uid for each in now.companions} <= {each.uid for each in before.companions}:
+        if not {companion.uid for companion in now.companions} <= {
+            companion.uid for companion in before.companions
+        }:
             return Dropped("it has gained a role that would be deleted with it")
         return None
 

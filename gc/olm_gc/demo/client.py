@@ -45,9 +45,9 @@ class Client:
         version, kind, metadata = obj["apiVersion"], obj["kind"], obj.get("metadata", {})
         root = f"/{'apis' if '/' in version else 'api'}/{version}"
         if (version, kind) not in self._resources:
-            for each in self.request("GET", root)["resources"]:
-                if "/" not in each["name"]:
-                    self._resources[version, each["kind"]] = each["name"], each["namespaced"]
+            for resource in self.request("GET", root)["resources"]:
+                if "/" not in resource["name"]:
+                    self._resources[version, resource["kind"]] = resource["name"], resource["namespaced"]
         if (version, kind) not in self._resources:
             raise RequestError(404, f"{kind} is not served as {version}")
         plural, namespaced = self._resources[version, kind]

@@ -76,8 +76,8 @@ class _Operator:
             _role("metrics-reader", _METRICS),
         ]
         files = {
-            f"{number}.json": json.dumps(each)
-            for number, each in enumerate((self._manifest(), crd, *shipped))
+            f"{number}.json": json.dumps(manifest)
+            for number, manifest in enumerate((self._manifest(), crd, *shipped))
         }
         annotations = {"operators.operatorframework.io.bundle.package.v1": self._package}
         return [

@@ -153,7 +153,9 @@ class ControlPlane:
             *self._flags,
         )
         deadline, client = time.monotonic() + _START_TIMEOUT, self.client()
-        while time.monotonic() < deadline and all(each.poll() is None for each in self._processes.values()):
+        while time.monotonic() < deadline and all(
+            process.poll() is None for process in self._processes.values()
+        ):
             with suppress(OSError, RequestError):
                 for path in ("/readyz", "/api/v1/namespaces/kube-system", "/api/v1/namespaces/default"):
                     client.request("GET", path)
@@ -161,6 +163,7 @@ class ControlPlane:
                 return
             time.sleep(0.1)
         name = next(
-            (name for name, each in self._processes.items() if each.poll() is not None), "kube-apiserver"
+            (name for name, process in self._processes.items() if process.poll() is not None),
+            "kube-apiserver",
         )
         raise self._did_not_start(name)

@@ -34,7 +34,7 @@ def creatable(obj: Document, uids: dict[str, str]) -> Document:
     metadata = {key: value for key, value in obj["metadata"].items() if key in _KEPT}
     if references := metadata.get("ownerReferences"):
         metadata["ownerReferences"] = [
-            each | {"uid": uids.get(each["uid"], each["uid"])} for each in references
+            reference | {"uid": uids.get(reference["uid"], reference["uid"])} for reference in references
         ]
     fresh = obj | {"metadata": metadata}
     if obj["kind"] == "Service":
@@ -78,4 +78,4 @@ def _is_served(client: Client, spec: Document) -> bool:
         served = client.request("GET", f"/apis/{spec['group']}/{spec['versions'][0]['name']}")["resources"]
     except RequestError:
         return False
-    return any(each["name"] == spec["names"]["plural"] for each in served)
+    return any(resource["name"] == spec["names"]["plural"] for resource in served)

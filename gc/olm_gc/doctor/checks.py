@@ -84,8 +84,8 @@ def terminating(check: str, obj: Obj, now: datetime) -> Check:
     age = max(now - (obj.metadata.deletion_timestamp or now), timedelta())
     finalizers = obj.metadata.finalizers or ()
     effects = [
-        f"Without {each}, {_IF_REMOVED.get(each, 'whatever its controller would clean up stays')}."
-        for each in finalizers
+        f"Without {finalizer}, {_IF_REMOVED.get(finalizer, 'whatever its controller would clean up stays')}."
+        for finalizer in finalizers
     ]
     return Check(
         check,
@@ -106,9 +106,11 @@ def _existing_owners(obj: Obj, evidence: Evidence) -> Iterator[Obj]:
     for _, owner in marks.labelled_owners(obj):
         evidence.require(owner.kind)
         namesakes = evidence.named(owner.kind, owner.name)
-        yield from (each for each in namesakes if owner.namespace in ("", each.namespace))
+        yield from (namesake for namesake in namesakes if owner.namespace in ("", namesake.namespace))
     uids = {reference.uid for reference in obj.references}
-    yield from (each for kind in kinds.RUNNING_INSTALLS for each in evidence.seen(kind) if each.uid in uids)
+    yield from (
+        owner for kind in kinds.RUNNING_INSTALLS for owner in evidence.seen(kind) if owner.uid in uids
+    )
 
 
 def unavailable_api_services(evidence: Evidence, now: datetime) -> Iterator[Check]:

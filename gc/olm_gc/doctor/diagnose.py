@@ -101,7 +101,11 @@ async def _rights(source: ReachableSource, evidence: Evidence, settings: Setting
         if need.in_state_namespace or source.discovery.find(need.kind) is not None
     ]
     catalogs = {catalog.namespace for catalog in evidence.seen(kinds.CATALOG_SOURCE)}
-    rights += [(permissions.FOR_BUNDLES, each) for each in policy.catalog_namespaces if each in catalogs]
+    rights += [
+        (permissions.FOR_BUNDLES, namespace)
+        for namespace in policy.catalog_namespaces
+        if namespace in catalogs
+    ]
     marked = ownership.other_owner_kinds(evidence) | {rule.kind for rule in policy.marks if rule.kind}
     for kind in sorted(marked.difference(_listed(rights)), key=lambda kind: kind.resource):
         if isinstance(found := await source.locate(kind), Endpoint):

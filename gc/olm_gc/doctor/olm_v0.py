@@ -33,26 +33,29 @@ def _recorded(subscription: Subscription) -> set[str]:
 
 
 def blocked_subscriptions(evidence: Evidence) -> Iterator[Check]:
-    by_namespace = grouped((each.namespace, each) for each in evidence.all(kinds.SUBSCRIPTION))
+    by_namespace = grouped(
+        (subscription.namespace, subscription) for subscription in evidence.all(kinds.SUBSCRIPTION)
+    )
     for csv in evidence.all(kinds.CSV):
         subscriptions = by_namespace.get(csv.namespace, [])
-        if csv.terminating or any(csv.name in _recorded(each) for each in subscriptions):
+        if csv.terminating or any(csv.name in _recorded(subscription) for subscription in subscriptions):
             continue
         packages = set(marks.packages_in_labels(csv)) or {marks.package_in_name(csv.name)}
-        own = [each for each in subscriptions if each.package in packages]
+        own = [subscription for subscription in subscriptions if subscription.package in packages]
         # OLM resolves a namespace as a whole, so it reports the failure on every Subscription there.
-        blaming = [each for each in subscriptions if _blames(each, csv)]
+        blaming = [subscription for subscription in subscriptions if _blames(subscription, csv)]
         # Older releases set no condition. The Subscription then just never names a CSV.
-        blocked = blaming or [each for each in own if not _recorded(each)]
+        blocked = blaming or [subscription for subscription in own if not _recorded(subscription)]
         if not blocked:
             continue
+        own_first = sorted(blocked, key=lambda subscription: subscription not in own)
         delete = shlex.join(["kubectl", "delete", "csv", csv.name, "-n", csv.namespace])
         yield Check(
             "blocked-subscription",
             error_if(blaming),
             str(csv.ref),
             "No Subscription refers to it, so OLM will neither upgrade nor replace it. That blocks "
-            f"{series((str(each.ref) for each in sorted(blocked, key=lambda each: each not in own)), 5)}.",
+            f"{series((str(subscription.ref) for subscription in own_first), 5)}.",
             "Delete the CSV, and its Subscription installs the operator again. The operator is down "
             f"meanwhile, and its custom resources stay: {delete}",
         )
@@ -99,7 +102,7 @@ def missing_finalizer_rights(evidence: Evidence) -> Iterator[Check]:
                 "finalizer-permissions",
                 Severity.WARNING,
                 str(csv.ref),
-                f"None of its accounts ({series(each.path for each in accounts)}) can update "
+                f"None of its accounts ({series(account.path for account in accounts)}) can update "
                 f"{series(f'{right.resource} in {right.group}' for right in lacking)}. "
                 'On OpenShift it will be refused with "cannot set blockOwnerDeletion".',
                 "Have the operator's bundle ask for that right, or grant it to the account.",

@@ -45,7 +45,9 @@ def _failure(obj: Extension | Revision) -> str:
     # When the controller cannot tell what is installed, only that condition gives the cause.
     unknown = installed is not None and installed.status == "Unknown"
     found = (installed, progressing) if unknown else (progressing, installed)
-    return next((each.message or str(each.reason) for each in found if each and each.reason in _FAILING), "")
+    return next(
+        (state.message or str(state.reason) for state in found if state and state.reason in _FAILING), ""
+    )
 
 
 def _grant(failure: str) -> str:
@@ -76,7 +78,7 @@ def _next_step(obj: Obj, failure: str) -> str:
 
 
 def _extension_of(revision: Revision) -> str | None:
-    owners = (each.name for each in revision.references if each.kind == kinds.EXTENSION.name)
+    owners = (reference.name for reference in revision.references if reference.kind == kinds.EXTENSION.name)
     return next(owners, None) or revision.labels.get(marks.EXTENSION_NAME)
 
 
@@ -109,7 +111,7 @@ def _failing(extension: Extension, failure: str) -> Check:
 
 def _without_status(extension: Extension, account: Ref, evidence: Evidence) -> Iterator[Check]:
     """Early releases hang, before they write any status, on a kind of the bundle that they may not watch."""
-    if any(_extension_of(each) == extension.name for each in evidence.all(*kinds.REVISIONS)):
+    if any(_extension_of(revision) == extension.name for revision in evidence.all(*kinds.REVISIONS)):
         return
     installed = [
         kind

@@ -57,7 +57,7 @@ class _Head:
             case ["metadata", "name"]:
                 self.name = value
             case ["metadata", "labels" | "annotations", str(key)]:
-                if any(matches(each.key, key) for each in ADOPTIONS):
+                if any(matches(adoption.key, key) for adoption in ADOPTIONS):
                     self.marks.append(mark_digest(key, value))
 
 
@@ -138,9 +138,9 @@ def _programs(file: _File) -> tuple[str, ...]:
 
 
 def _zipped_files(contents: list[bytes]) -> list[_File]:
-    zipped = [base64.b64decode(each) for each in contents]
+    zipped = [base64.b64decode(content) for content in contents]
     # gzip ends with the unzipped size. That may lie, so what is really unzipped is counted too.
-    if sum(int.from_bytes(each[-4:], "little") for each in zipped) > MAX_UNZIPPED:
+    if sum(int.from_bytes(payload[-4:], "little") for payload in zipped) > MAX_UNZIPPED:
         raise _TooLargeError
     left = 2 * MAX_UNZIPPED
 
@@ -190,8 +190,10 @@ def unpack(configmap: ConfigMap) -> Bundle:
         return replace(bundle, damage=f"is cut off, or unzips past {limit}, and was skipped, {_UNACCOUNTED}")
     except (ValueError, zlib.error):
         return replace(bundle, damage=DAMAGED)
-    bundle.csv = next((each.name for each in found if each.kind == kinds.CSV.name), "")
+    bundle.csv = next((manifest.name for manifest in found if manifest.kind == kinds.CSV.name), "")
     if found and not bundle.csv:
         bundle.damage = f"has no CSV and was skipped, {_UNACCOUNTED}"
-    bundle.manifests = tuple(each for each in found if bundle.csv and each.name and each.kind in kinds.WAVE)
+    bundle.manifests = tuple(
+        manifest for manifest in found if bundle.csv and manifest.name and manifest.kind in kinds.WAVE
+    )
     return bundle

@@ -51,7 +51,11 @@ class Explanation:
 
     @property
     def users(self) -> list[Objection]:
-        return [each for each in self.objections if each.reason in (Reason.IN_USE, Reason.AGGREGATED)]
+        return [
+            objection
+            for objection in self.objections
+            if objection.reason in (Reason.IN_USE, Reason.AGGREGATED)
+        ]
 
 
 def explaining(policy: Policy, timing: Timing, *, search_all_kinds: bool = False) -> Request:
@@ -72,8 +76,10 @@ def explain(obj: Obj, cluster: Cluster, request: Request) -> Explanation:
     findings = judge(cluster, request)
     candidate = ownership.trace(obj, Evidence(cluster, request), every_rule=True)
     case = examine(candidate)
-    objections = objections_to(case, {each.obj.ref for each in findings if each.deletable})
-    finding = next((each for each in findings if (each.obj.uid, each.obj.ref) == (obj.uid, obj.ref)), None)
+    objections = objections_to(case, {finding.obj.ref for finding in findings if finding.deletable})
+    finding = next(
+        (finding for finding in findings if (finding.obj.uid, finding.obj.ref) == (obj.uid, obj.ref)), None
+    )
     if finding:
         message, changes, objections = finding.message, _changes(finding), list(finding.objections)
     elif candidate.kind not in kinds.COLLECTED:
@@ -81,8 +87,8 @@ def explain(obj: Obj, cluster: Cluster, request: Request) -> Explanation:
         message, changes = f"{who} never deletes a {obj.kind}.", []
     else:
         message, changes = f"It is no leftover: {ownership.why_unlisted(candidate)}.", _once_gone(candidate)
-    guarded = [each for each in objections if each.reason in GUARD_REASONS]
-    idle = _not_applicable(candidate) - {each.reason for each in guarded}
+    guarded = [objection for objection in objections if objection.reason in GUARD_REASONS]
+    idle = _not_applicable(candidate) - {objection.reason for objection in guarded}
     return Explanation(
         obj,
         _marks(obj, request.policy),
@@ -138,7 +144,8 @@ def _changes(finding: Finding) -> list[str]:
     if finding.problems:
         return [f"It can be judged once this is fixed: {problem.message}." for problem in finding.problems]
     changes = [
-        f"It stays until {_REMEDIES[each.reason].format(**each._asdict())}." for each in finding.objections
+        f"It stays until {_REMEDIES[objection.reason].format(**objection._asdict())}."
+        for objection in finding.objections
     ]
     if finding.reason != Reason.PROTECTED:
         changes.append("A reviewer can overrule that, with sweep --interactive or a plan for apply.")

@@ -131,7 +131,7 @@ def install_namespace(install: Obj) -> str:
     )
 
 
-def homes_in_labels(obj: Obj) -> list[tuple[str, str]]:
+def installs_in_labels(obj: Obj) -> list[tuple[str, str]]:
     """(namespace, package) for each install that OLM has labelled the object with."""
     names = (key.removeprefix(PACKAGE_PREFIX) for key in obj.labels if key.startswith(PACKAGE_PREFIX))
     return [(namespace, package) for package, namespace in map(split_operator_name, names)]

@@ -36,8 +36,8 @@ def _allows(rule: PolicyRule, right: Right) -> bool:
         return False
     if (url := right.url) is not None:
         return any(
-            each == url or (each.endswith("*") and url.startswith(each.rstrip("*")))
-            for each in rule.urls or ()
+            pattern == url or (pattern.endswith("*") and url.startswith(pattern.rstrip("*")))
+            for pattern in rule.urls or ()
         )
     subresource = right.resource.partition("/")[2]
     return (
@@ -90,7 +90,8 @@ def selects(selector: Selector, labels: Labels) -> bool:
         return outcomes.get(operator, True)
 
     return all(has(key, [value or ""]) for key, value in (selector.match_labels or {}).items()) and all(
-        meets(each.key, each.operator, each.values or ()) for each in selector.match_expressions or ()
+        meets(requirement.key, requirement.operator, requirement.values or ())
+        for requirement in selector.match_expressions or ()
     )
 
 

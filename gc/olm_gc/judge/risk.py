@@ -22,7 +22,9 @@ _POWERS = {
     "write Secrets": [Right(verb, "", "secrets") for verb in ("create", "update", "patch")],
     "escalate roles": [Right("escalate", _RBAC, kind.plural) for kind in kinds.ROLES],
     "bind any role": [Right("bind", _RBAC, kind.plural) for kind in kinds.ROLES],
-    "impersonate others": [Right("impersonate", "", each) for each in ("users", "groups", "serviceaccounts")],
+    "impersonate others": [
+        Right("impersonate", "", resource) for resource in ("users", "groups", "serviceaccounts")
+    ],
     "mint tokens for other accounts": [Right("create", "", "serviceaccounts/token")],
     "create workloads": [Right("create", kind.group, kind.plural) for kind in kinds.WORKLOADS],
 }
@@ -119,7 +121,7 @@ def _of_binding(binding: Binding, evidence: Evidence) -> Risk:
     can += f" in {binding.namespace}" if binding.namespace else ""
     if powers and (everyone := _everyone(person.name for person in binding.people)):
         return Risk(Level.HIGH, f"{everyone} can {can}", everyone=True)
-    if gone := [each.path for each in binding.all_accounts if not evidence.exists(each)]:
+    if gone := [account.path for account in binding.all_accounts if not evidence.exists(account)]:
         return Risk(Level.HIGH if powers else Level.MEDIUM, f"whoever can create {series(gone, 2)} can {can}")
     holders = series([ref.path for ref in (*binding.accounts, *binding.people)], 2)
     return Risk(Level.MEDIUM if powers and holders else Level.LOW, f"{holders or 'nobody'} can {can}")
@@ -161,7 +163,7 @@ def _of_backends(obj: Obj, evidence: Evidence) -> Risk | None:
 
 def _subject_scopes(candidate: Candidate) -> list[Scope]:
     named = (candidate.obj.role, *candidate.obj.all_accounts) if isinstance(candidate.obj, Binding) else ()
-    return in_namespaces(each.namespace for each in named)
+    return in_namespaces(ref.namespace for ref in named)
 
 
 READS = (

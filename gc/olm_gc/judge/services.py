@@ -14,7 +14,10 @@ _SLICE_OF = "kubernetes.io/service-name"
 def with_spec(crd: Obj, evidence: Evidence) -> Crd | None:
     """A dump's CRDs have their spec. A live cluster's are listed a second time for it."""
     found = (crd, *evidence.named(kinds.CRD_SPEC, crd.name))
-    return next((each for each in found if isinstance(each, Crd) and each.spec and each.uid == crd.uid), None)
+    return next(
+        (listed for listed in found if isinstance(listed, Crd) and listed.spec and listed.uid == crd.uid),
+        None,
+    )
 
 
 def backends(obj: Obj, evidence: Evidence) -> list[Ref | None]:
@@ -23,7 +26,9 @@ def backends(obj: Obj, evidence: Evidence) -> list[Ref | None]:
 
 
 def backend_scopes(candidate: Candidate) -> list[Scope]:
-    return in_namespaces(each.namespace for each in backends(candidate.obj, candidate.evidence) if each)
+    return in_namespaces(
+        backend.namespace for backend in backends(candidate.obj, candidate.evidence) if backend
+    )
 
 
 @indexed

@@ -19,9 +19,9 @@ _WORKLOAD_NAMES = {kind.name for kind in kinds.WORKLOADS}
 
 def shown_as(workload: Obj) -> Ref:
     """Pods come and go, so the workload that made one stands for it."""
-    for each in workload.references:
-        if each.controller and each.kind in _WORKLOAD_NAMES and each.name:
-            return Ref(each.kind, workload.namespace, each.name)
+    for reference in workload.references:
+        if reference.controller and reference.kind in _WORKLOAD_NAMES and reference.name:
+            return Ref(reference.kind, workload.namespace, reference.name)
     return workload.ref
 
 

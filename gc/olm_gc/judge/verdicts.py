@@ -102,7 +102,9 @@ def _verdict(case: Case, objections: list[Objection], problems: list[Problem]) -
         clause = _but(gone, f"its users could not be checked in {problems[0].resource}")
         return Verdict.UNKNOWN, Reason.GUARD_UNKNOWN, clause
     if objections:
-        verdict = Verdict.SUSPECT if any(each.reason in DOUBTS for each in objections) else Verdict.HELD
+        verdict = (
+            Verdict.SUSPECT if any(objection.reason in DOUBTS for objection in objections) else Verdict.HELD
+        )
         return verdict, objections[0].reason, _but(gone, objections[0].message)
     if heir := succession(candidate):
         return (
@@ -116,7 +118,9 @@ def _verdict(case: Case, objections: list[Objection], problems: list[Problem]) -
 def _likely(candidate: Candidate, objections: list[Objection]) -> list[str]:
     """For an object with no known owner: the hints, and any warning that its operator may be running."""
     found = attribute(candidate)
-    clauses = [each.message for each in objections if each.reason is Reason.PACKAGE_INSTALLED][:1]
+    clauses = [objection.message for objection in objections if objection.reason is Reason.PACKAGE_INSTALLED][
+        :1
+    ]
     hinted = (
         [f"it is likely package {found.package}'s: {found.evidence}"] if found and not found.proven else []
     )
@@ -128,7 +132,7 @@ def _conclude(case: Case, deleting: set[Ref], after_grace: set[Ref], listed: set
     deletable, objections = obj.ref in deleting and case.is_clear, objections_to(case, deleting)
     waiting = obj.ref in after_grace and case.is_clear and not deletable
     if waiting and case.grace:
-        objections.sort(key=lambda each: each != case.grace)
+        objections.sort(key=lambda objection: objection != case.grace)
     gaps = [*candidate.problems, *case.unchecked.values()]
     if (
         case.skipped
@@ -141,7 +145,9 @@ def _conclude(case: Case, deleting: set[Ref], after_grace: set[Ref], listed: set
     clauses = [clause, *(() if candidate.claims or candidate.entry else _likely(candidate, objections))]
     advice = advise(case, objections, listed)
     if candidate.entry:
-        objections += (Objection(Reason.GUARD_UNKNOWN, each.resource, each.message) for each in problems)
+        objections += (
+            Objection(Reason.GUARD_UNKNOWN, problem.resource, problem.message) for problem in problems
+        )
     return Finding(
         obj,
         verdict,

@@ -112,14 +112,14 @@ class Discovery:
 
     def _served(self, group: str) -> Iterator[tuple[_Resource, Endpoint]]:
         for version in self.groups.get(group, ()):
-            for each in version.resources or ():
-                if "/" not in (each.resource or each.name):
-                    yield each, Endpoint(each.as_kind(group), version.version)
+            for resource in version.resources or ():
+                if "/" not in (resource.resource or resource.name):
+                    yield resource, Endpoint(resource.as_kind(group), version.version)
 
     @property
     def resources(self) -> Resources | None:
         def kinds_of(group: str) -> dict[str, bool] | None:
-            fresh = self.knows(group) and all(each.freshness != "Stale" for each in self.groups[group])
+            fresh = self.knows(group) and all(version.freshness != "Stale" for version in self.groups[group])
             return (
                 {f"{at.version}/{at.kind.name}".lower(): at.kind.namespaced for _, at in self._served(group)}
                 if fresh
@@ -131,7 +131,7 @@ class Discovery:
     def listable(self) -> dict[AnyKind, list[Endpoint]]:
         """Each kind that Kubernetes' garbage collector would look at, with its preferred version first."""
         found: dict[AnyKind, list[Endpoint]] = {}
-        for resource, endpoint in (each for group in self.groups for each in self._served(group)):
+        for resource, endpoint in (endpoint for group in self.groups for endpoint in self._served(group)):
             if {"list", "delete"} <= set(resource.verbs or ()) and not is_mirror(endpoint.kind):
                 found.setdefault(endpoint.kind, []).append(endpoint)
         return found

@@ -115,7 +115,11 @@ async def _cluster_info(cluster: dict[str, Any]) -> dict[str, Any]:
         except OSError as error:
             raise InputError(f"cannot read the certificate authority {path}: {error.strerror}") from None
     extensions = msgspec.convert(cluster.get("extensions", []), list[_Extension])
-    return info | {"config": next((e.extension for e in extensions if e.name == _CONFIG_EXTENSION), None)}
+    return info | {
+        "config": next(
+            (extension.extension for extension in extensions if extension.name == _CONFIG_EXTENSION), None
+        )
+    }
 
 
 class _Stderr:

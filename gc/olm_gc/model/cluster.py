@@ -147,5 +147,5 @@ class Cluster:
     @property
     def problems(self) -> list[Problem]:
         """The failed reads that make a report incomplete."""
-        failed = (each.problem for kind, each in self.listings.items() if not kind.informational)
+        failed = (listing.problem for kind, listing in self.listings.items() if not kind.informational)
         return list(dict.fromkeys(filter(None, failed)))

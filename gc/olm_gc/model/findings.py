@@ -268,7 +268,7 @@ class Finding:
     @property
     def likely_running(self) -> bool:
         """Whether it is a suspect that may well belong to a running operator."""
-        reasons = (each.reason for each in self.objections)
+        reasons = (objection.reason for objection in self.objections)
         return self.verdict is Verdict.SUSPECT and Reason.PACKAGE_INSTALLED in reasons
 
     @property
@@ -308,5 +308,7 @@ _LEVEL_RANK = {level: rank for rank, level in enumerate(Level)}
 
 def problems_of(cluster: Cluster, findings: Sequence[Finding]) -> list[Problem]:
     """Every failed read, and whatever else left a verdict unknown."""
-    unknown = (problem for each in findings if each.verdict is Verdict.UNKNOWN for problem in each.problems)
+    unknown = (
+        problem for finding in findings if finding.verdict is Verdict.UNKNOWN for problem in finding.problems
+    )
     return list(dict.fromkeys([*cluster.problems, *unknown]))

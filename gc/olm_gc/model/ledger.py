@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from olm_gc.model.objects import Ref, Struct
 
 
-class Installer(NamedTuple):
+class InstallingCsv(NamedTuple):
     """A CSV whose InstallPlan wrote an object."""
 
     namespace: str
@@ -30,7 +30,7 @@ class Shipment(NamedTuple):
     whole: bool = True
 
 
-class Installation(NamedTuple):
+class InstalledExtension(NamedTuple):
     """A ClusterExtension that used an account to install its package."""
 
     extension: str
@@ -49,7 +49,7 @@ class Entry(Struct):
     """What is known of one object."""
 
     kind: str
-    installers: tuple[Installer, ...] = ()
+    installers: tuple[InstallingCsv, ...] = ()
     # When it was first seen orphaned, in seconds since the epoch.
     since: float | None = None
     # For an unmarked account: the owners of the binding that it was made with, which is deleted first.
@@ -58,7 +58,7 @@ class Entry(Struct):
     # Whether an InstallPlan created it, rather than found it.
     created: bool = False
     # For an account: the ClusterExtensions that installed as it.
-    installations: tuple[Installation, ...] = ()
+    installations: tuple[InstalledExtension, ...] = ()
 
     @property
     def remembers(self) -> bool:
@@ -72,7 +72,7 @@ class Entry(Struct):
             packages.setdefault(installer[:2], set()).update(installer.packages)
         return Entry(
             self.kind,
-            tuple(Installer(*csv, tuple(sorted(names))) for csv, names in sorted(packages.items())),
+            tuple(InstallingCsv(*csv, tuple(sorted(names))) for csv, names in sorted(packages.items())),
             later.since or self.since,
             later.made_with or self.made_with,
             tuple(sorted({*self.shipments, *later.shipments})),

@@ -167,7 +167,7 @@ class Obj(Struct):
 
     @property
     def field_managers(self) -> list[str]:
-        return [each.manager for each in self.metadata.managed_fields or ()]
+        return [field_manager.manager for field_manager in self.metadata.managed_fields or ()]
 
     @property
     def ref(self) -> Ref:
@@ -261,7 +261,7 @@ class Binding(Obj, kw_only=True):
     @property
     def all_accounts(self) -> list[Ref]:
         """With those that it names by their user names."""
-        return [*self.accounts, *accounts_among(each.name for each in self.people if each.kind == "User")]
+        return [*self.accounts, *accounts_among(ref.name for ref in self.people if ref.kind == "User")]
 
 
 def account(namespace: str, name: str) -> Ref:
@@ -295,7 +295,9 @@ class Conditions(Struct):
 
 
 def condition(status: Conditions | None, name: str) -> Condition | None:
-    return next((each for each in (status and status.conditions) or () if each.type == name), None)
+    return next(
+        (condition for condition in (status and status.conditions) or () if condition.type == name), None
+    )
 
 
 class Phase(Struct):

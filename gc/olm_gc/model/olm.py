@@ -94,7 +94,7 @@ class Csv(AccountConsumer):
 
     @property
     def deployments(self) -> list[str]:
-        return [each.name for each in self._strategy.deployments or () if each.name]
+        return [deployment.name for deployment in self._strategy.deployments or () if deployment.name]
 
     @property
     def programs(self) -> list[str]:
@@ -107,7 +107,9 @@ class Csv(AccountConsumer):
 
     @property
     def native_apis(self) -> list[tuple[str | None, str | None]]:
-        return [(each.group, each.kind) for each in (self.spec and self.spec.native_apis) or ()]
+        return [
+            (native_api.group, native_api.kind) for native_api in (self.spec and self.spec.native_apis) or ()
+        ]
 
     @property
     def required_crds(self) -> list[str]:
@@ -161,11 +163,11 @@ class Extension(AccountConsumer):
 
     @property
     def failed_to_install(self) -> bool:
-        installed, progressing = (condition(self.status, each) for each in ("Installed", "Progressing"))
+        installed, progressing = (condition(self.status, name) for name in ("Installed", "Progressing"))
         if installed and installed.status == "True":
             return False
         return any(
-            each and each.reason in ("Failed", "Retrying", "Blocked") for each in (installed, progressing)
+            state and state.reason in ("Failed", "Retrying", "Blocked") for state in (installed, progressing)
         )
 
     @property

@@ -118,7 +118,11 @@ def _pairs(
         named = [
             earlier for earlier in left if earlier.context == after.context and may_be_same(earlier, after)
         ]
-        renamed = [e for e in left if _uid(e) and _uid(e) == _uid(after) and e.context not in contexts]
+        renamed = [
+            document
+            for document in left
+            if _uid(document) and _uid(document) == _uid(after) and document.context not in contexts
+        ]
         before = next(iter(named or renamed), None)
         left = [earlier for earlier in left if earlier is not before]
         yield before, after

@@ -83,7 +83,10 @@ class Report:
 
     def record(self, outcomes: Mapping[str, Finding]) -> None:
         """Put the deleter's outcomes, by UID, in place of the entries that it was given."""
-        self.entries = [outcomes.get(e.obj.uid, e) if e.deletable else e for e in self.entries]
+        self.entries = [
+            outcomes.get(finding.obj.uid, finding) if finding.deletable else finding
+            for finding in self.entries
+        ]
 
     @property
     def deletable(self) -> list[Finding]:

@@ -134,7 +134,11 @@ def every_operator(document: Document) -> list[Group]:
     """The groups, then the packages that left nothing."""
     left = groups(document)
     titles, wanted = {group.title for group in left}, document.settings.operator
-    rest = [e for e in document.operators if e.package not in titles and (not wanted or e.package in wanted)]
+    rest = [
+        operator
+        for operator in document.operators
+        if operator.package not in titles and (not wanted or operator.package in wanted)
+    ]
     rest.sort(key=lambda operator: (operator.state == "installed", not operator.unrequired, operator.package))
     return [*left, *(Group(operator.package, operator, []) for operator in rest)]
 
@@ -162,5 +166,8 @@ def unused(document: Document) -> list[Unused]:
 def skipped(document: Document) -> dict[str, list[Ref]]:
     """What was to be deleted and was not, by the reason."""
     noted = (entry for entry in document.entries if entry.was_skipped)
-    notes = [*((skip.note, skip.ref) for skip in document.skipped), *((e.note or "", e.ref) for e in noted)]
+    notes = [
+        *((skip.note, skip.ref) for skip in document.skipped),
+        *((entry.note or "", entry.ref) for entry in noted),
+    ]
     return grouped((sentence(note), ref) for note, ref in notes)

@@ -89,11 +89,13 @@ class Informer:
 
     @property
     def problems(self) -> list[Problem]:
-        return list(dict.fromkeys(each.problem for each in self._reflectors.values() if each.problem))
+        return list(
+            dict.fromkeys(reflector.problem for reflector in self._reflectors.values() if reflector.problem)
+        )
 
     def view(self, ledger: StoredState) -> Cluster:
         """The cache alone, as if no workload ran. It shows what changed, and is no ground for a verdict."""
-        listings = self._unwatched | {kind: each.listing for kind, each in self._reflectors.items()}
+        listings = self._unwatched | {kind: reflector.listing for kind, reflector in self._reflectors.items()}
         cluster = replace(self._served, listings=listings, ledger=ledger)
         distrust_unserved(cluster)
         return cluster

@@ -31,11 +31,11 @@ def _queries(scopes: Scopes) -> Iterator[Query]:
     """Those by label come first: the server takes longest over them, and the others can run meanwhile."""
     # No object can carry a value that is not valid, and a selector with one would be refused.
     for key, values in grouped(
-        sorted(e.label for e in scopes if e.label and is_label_value(e.label[1]))
+        sorted(scope.label for scope in scopes if scope.label and is_label_value(scope.label[1]))
     ).items():
         for start in range(0, len(values), _VALUES_PER_SELECTOR):
             yield Query(labels=f"{key} in ({','.join(values[start : start + _VALUES_PER_SELECTOR])})")
-    for namespace, names in sorted(grouped(each[:2] for each in scopes if not each.label).items()):
+    for namespace, names in sorted(grouped(scope[:2] for scope in scopes if not scope.label).items()):
         if namespace:
             yield Query(namespace, name=names[0] if len(names) == 1 else "")
         else:
@@ -81,7 +81,9 @@ class LiveSource:
             if kind == kinds.CRD_SPEC or (kind == kinds.CRD and whole.keep)
             else whole
         )
-        queries = [whole] if scopes is None else [replace(each, keep=whole.keep) for each in _queries(scopes)]
+        queries = (
+            [whole] if scopes is None else [replace(query, keep=whole.keep) for query in _queries(scopes)]
+        )
         if (
             scopes is not None
             and not kind.optional
@@ -93,11 +95,11 @@ class LiveSource:
         if scopes is None and found[0]:
             self._sizes[kind] = len(found[0].items)
         return Listing(
-            list({obj.uid: obj for each in found if each for obj in each.items}.values()),
-            bodies={uid: body for each in found if each for uid, body in each.bodies.items()},
+            list({obj.uid: obj for listed in found if listed for obj in listed.items}.values()),
+            bodies={uid: body for listed in found if listed for uid, body in listed.bodies.items()},
             scopes=None if scopes is None else frozenset(scopes),
             denied=frozenset(
-                query.namespace for query, each in zip(queries, found, strict=True) if each is None
+                query.namespace for query, listed in zip(queries, found, strict=True) if listed is None
             ),
         )
 

@@ -100,10 +100,10 @@ async def _bundles_in(api: Api, namespace: str) -> list[Bundle]:
             return None
         return known.get((configmap.uid, configmap.version)) or bundles.unpack(configmap)
 
-    query = Query(namespace, convert=lambda each: each if bundles.is_bundle(each) else None)
+    query = Query(namespace, convert=lambda configmap: configmap if bundles.is_bundle(configmap) else None)
     listed = (await api.list(_CONFIG_MAP_METADATA, query)).items
-    new = [each.name for each in listed if (each.uid, each.version) not in known]
-    found = [known[key] for each in listed if (key := (each.uid, each.version)) in known]
+    new = [configmap.name for configmap in listed if (configmap.uid, configmap.version) not in known]
+    found = [known[key] for configmap in listed if (key := (configmap.uid, configmap.version)) in known]
     if len(new) * _BUNDLES_PER_PAGE > len(listed):
         found, new = [], [""]
     for name in new:
@@ -111,7 +111,7 @@ async def _bundles_in(api: Api, namespace: str) -> list[Bundle]:
         found += (await api.list(Endpoint.of(kinds.CONFIG_MAP), query)).items
     by_namespace.pop(namespace, None)
     if found:
-        by_namespace[namespace] = {(each.uid, each.version): each for each in found}
+        by_namespace[namespace] = {(bundle.uid, bundle.version): bundle for bundle in found}
     return found
 
 
@@ -119,7 +119,7 @@ def _if_tied(obj: Obj) -> Obj | None:
     """Keep only what could be deleted along with a cascading object, or keeps an Operator object alive."""
     # A Secret's annotations can hold its data.
     obj.metadata.annotations = None
-    tied = any(each.names(kind.name) for each in obj.references for kind in _OWNING) or any(
+    tied = any(reference.names(kind.name) for reference in obj.references for kind in _OWNING) or any(
         marks.packages_in_labels(obj)
     )
     return obj if tied else None

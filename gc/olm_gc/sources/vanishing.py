@@ -28,7 +28,7 @@ def _is_empty(listing: Listing[Obj]) -> bool:
     return whole and not listing.items
 
 
-def _is_going(crd: Obj) -> bool:
+def _is_about_to_go(crd: Obj) -> bool:
     """Whether only the API server's own clean-up keeps it."""
     return crd.terminating and set(crd.metadata.finalizers or ()) <= {CRD_FINALIZER}
 
@@ -36,7 +36,7 @@ def _is_going(crd: Obj) -> bool:
 def forget_crds(cluster: Cluster, gone: set[str]) -> None:
     """Take out the CRDs with these names, and those that are empty and will be gone in a moment."""
     empty = {kind.resource for kind, listing in cluster.listings.items() if _is_empty(listing)}
-    gone = gone | {crd.name for crd in cluster.items(kinds.CRD) if _is_going(crd) and crd.name in empty}
+    gone = gone | {crd.name for crd in cluster.items(kinds.CRD) if _is_about_to_go(crd) and crd.name in empty}
     for kind, listing in cluster.listings.items() if gone else ():
         if kind in (kinds.CRD, kinds.CRD_SPEC):
             cluster.listings[kind] = replace(

@@ -78,7 +78,7 @@ class BreakerState(Struct):
     def trip(self, cause: Cause, message: str, now: float) -> None:
         if self.tripped is None:
             self.tripped = Trip(cause, message, now)
-        elif all(each.cause != cause for each in (self.tripped, *self.later)):
+        elif all(trip.cause != cause for trip in (self.tripped, *self.later)):
             self.later.append(Trip(cause, message, now))
 
     def resume(self, now: float) -> list[Trip]:
@@ -112,7 +112,7 @@ def parse(stored: ConfigMap | None) -> BreakerState:
 
 
 def among(stored: Iterable[ConfigMap]) -> BreakerState:
-    return parse(next((each for each in stored if each.name == NAME), None))
+    return parse(next((configmap for configmap in stored if configmap.name == NAME), None))
 
 
 class BreakerStore:

@@ -86,7 +86,11 @@ class Rules:
         self._replaced = {str(csv.ref._replace(name=csv.spec.replaces or "")) for csv in csvs if csv.spec}
         self._present = {
             *(obj.name for kind in kinds.OWNERS for obj in cluster.items(kind)),
-            *(name for csv in csvs for name in (*csv.owned_crds, *(each.name for each in csv.services))),
+            *(
+                name
+                for csv in csvs
+                for name in (*csv.owned_crds, *(service.name for service in csv.services))
+            ),
         }
 
     def uncount(self, finding: Finding) -> None:
@@ -102,15 +106,15 @@ class Rules:
         ranked = sorted(state.deletions.items(), key=lambda item: (item[1].counted, item[1].at))
         self._refused &= state.deletions.keys()
         state.deletions = {
-            uid: each
-            for uid, each in ranked[-_MOST_DELETIONS:]
-            if now - each.at < window and uid not in self._refused
+            uid: deletion
+            for uid, deletion in ranked[-_MOST_DELETIONS:]
+            if now - deletion.at < window and uid not in self._refused
         }
         present = set(map(_digest, self._present)) if state.deletions else ()
-        for each in state.deletions.values():
+        for tool in state.deletions.values():
             # A name that came back with its owner was reinstalled, and is no sign of a fight.
-            if each.owner in present:
-                each.name = ""
+            if tool.owner in present:
+                tool.name = ""
 
     def _count_vanished(self, state: BreakerState, now: float) -> None:
         settings = self._settings
@@ -143,13 +147,20 @@ class Rules:
     def set_aside(self, state: BreakerState, orphans: Iterable[Finding], now: float) -> dict[str, float]:
         """The orphans that must not be deleted yet, by UID, each with the time at which that may change."""
         settings, aside = self._settings, {}
-        by_digest = {_digest(each.obj.uid): each for each in orphans}
+        by_digest = {_digest(finding.obj.uid): finding for finding in orphans}
         # An object that still exists was not deleted, however often that was tried.
-        done = sorted((e for uid, e in state.deletions.items() if uid not in by_digest), key=lambda e: e.at)
-        returns = grouped((each.name, each.at + settings.breaker_return_window) for each in done)
-        used = grouped((each.namespace, each.at + settings.breaker_delete_window) for each in done)
+        done = sorted(
+            (deletion for uid, deletion in state.deletions.items() if uid not in by_digest),
+            key=lambda deletion: deletion.at,
+        )
+        returns = grouped((deletion.name, deletion.at + settings.breaker_return_window) for deletion in done)
+        used = grouped(
+            (deletion.namespace, deletion.at + settings.breaker_delete_window) for deletion in done
+        )
         used = {namespace: [end for end in ends if end > now] for namespace, ends in used.items()}
-        for finding in sorted(by_digest.values(), key=lambda each: (_created(each.obj), each.obj.uid)):
+        for finding in sorted(
+            by_digest.values(), key=lambda finding: (_created(finding.obj), finding.obj.uid)
+        ):
             ends = [end for end in returns.get(_digest(finding.obj.ref), ()) if end > now]
             if len(ends) >= settings.breaker_max_returns:
                 aside[finding.obj.uid] = ends[-settings.breaker_max_returns]
@@ -170,10 +181,16 @@ class Rules:
             uid, owner = _digest(finding.obj.uid), finding.claims[0].owner.name if finding.claims else ""
             counted = since > state.accepted_at and not could_be_forged(state, finding)
             namespace = self._own_limit(state, finding)
-            recent = [each for key, each in state.deletions.items() if key != uid and now - each.at < window]
+            recent = [
+                deletion
+                for key, deletion in state.deletions.items()
+                if key != uid and now - deletion.at < window
+            ]
             # No single tenant has leftovers in that many namespaces.
-            widespread = namespace and len({each.namespace for each in recent} - {"", namespace}) >= limit
-            if widespread or (counted and sum(each.counted for each in recent) >= limit):
+            widespread = (
+                namespace and len({deletion.namespace for deletion in recent} - {"", namespace}) >= limit
+            )
+            if widespread or (counted and sum(deletion.counted for deletion in recent) >= limit):
                 # Those before it are still deleted. It then comes first in a batch, and trips the breaker.
                 if not admitted:
                     message = f"more than {limit} deletions were due within {format_duration(window)}"

@@ -21,7 +21,7 @@ _REAP = Right("delete", kinds.CLUSTER_ROLE_BINDING.group, kinds.CLUSTER_ROLE_BIN
 _OVERRIDE = "--ignore-other-installs"
 
 
-class Installs(NamedTuple):
+class WorkerInstalls(NamedTuple):
     # Whether one runs in the state namespace.
     here: bool = False
     # An install in another namespace that has, or may have, state of its own.
@@ -31,35 +31,39 @@ class Installs(NamedTuple):
 
 
 # A command has one connection, and searches once however often it reads the state.
-_SEARCHED = WeakKeyDictionary[Api, dict[tuple[str, bool], Installs]]()
+_SEARCHED = WeakKeyDictionary[Api, dict[tuple[str, bool], WorkerInstalls]]()
 
 
-async def find_installs(api: Api, namespace: str, *, everywhere: bool) -> Installs:
+async def find_installs(api: Api, namespace: str, *, everywhere: bool) -> WorkerInstalls:
     searched = _SEARCHED.setdefault(api, {})
     if (namespace, everywhere) not in searched:
         searched[namespace, everywhere] = await _search(api, namespace, everywhere)
     return searched[namespace, everywhere]
 
 
-async def _search(api: Api, namespace: str, everywhere: bool) -> Installs:
+async def _search(api: Api, namespace: str, everywhere: bool) -> WorkerInstalls:
     query = Query("" if everywhere else namespace, labels=f"{_LABEL}={_NAME}")
     try:
         lists = [await api.list(Endpoint.of(kind), query) for kind in (kinds.DEPLOYMENT, kinds.CRON_JOB)]
         labelled = [workload for listed in lists for workload in listed.items]
-        others = await _set_up_by_an_admin(api, [each for each in labelled if each.namespace != namespace])
+        others = await _set_up_by_an_admin(
+            api, [install for install in labelled if install.namespace != namespace]
+        )
     except ApiError as error:
-        return Installs(failure=error.problem)
-    return Installs(any(each.namespace == namespace for each in labelled), await _with_state(api, others))
+        return WorkerInstalls(failure=error.problem)
+    return WorkerInstalls(
+        any(install.namespace == namespace for install in labelled), await _with_state(api, others)
+    )
 
 
 async def _set_up_by_an_admin(api: Api, workloads: Sequence[Workload]) -> list[Ref]:
     """Any tenant can label a Deployment as olm-gc. Only a cluster admin can give it olm-gc's rights."""
     if not workloads:
         return []
-    accounts = {ref: each.ref for each in workloads for ref in each.uses()}
+    accounts = {ref: workload.ref for workload in workloads for ref in workload.uses()}
     found = []
     for binding in (await api.list(Endpoint.of(kinds.CLUSTER_ROLE_BINDING), Query())).items:
-        bound = [accounts[each] for each in binding.all_accounts if each in accounts]
+        bound = [accounts[account] for account in binding.all_accounts if account in accounts]
         if bound and await _is_for_olm_gc(api, binding):
             found += bound
     return found

@@ -9,7 +9,7 @@ from olm_gc.judge.packages import bundles, plans
 from olm_gc.judge.packages.index import packages
 from olm_gc.judge.reads.evidence import Evidence, UncheckedError
 from olm_gc.model import kinds
-from olm_gc.model.ledger import Entries, Entry, Installation, Installer, Program, Programs
+from olm_gc.model.ledger import Entries, Entry, InstalledExtension, InstallingCsv, Program, Programs
 from olm_gc.model.objects import Obj
 
 # Anyone who may create a CSV can invent a package, so these keep the programs well within one ConfigMap.
@@ -31,7 +31,7 @@ def learn(entries: Entries, evidence: Evidence) -> Entries:
                 None, (evidence.get(kinds.SERVICE_ACCOUNT, ref) for ref in extension.uses())
             ):
                 seen = Entry(
-                    account.kind, installations=(Installation(extension.name, extension.package or ""),)
+                    account.kind, installations=(InstalledExtension(extension.name, extension.package or ""),)
                 )
                 learned[account.uid] = (learned.get(account.uid) or entries.get(account.uid) or seen).merged(
                     seen
@@ -41,16 +41,18 @@ def learn(entries: Entries, evidence: Evidence) -> Entries:
 
 def _with_plans(entry: Entry, obj: Obj, evidence: Evidence) -> Entry:
     try:
-        listed = [each for each in plans.steps(evidence).get(obj.ref, ()) if each.step.resolving]
+        listed = [listed for listed in plans.steps(evidence).get(obj.ref, ()) if listed.step.resolving]
     except UncheckedError:
         return entry
     if not listed:
         return entry
-    ran = {each.installer for each in listed if each.ran}
+    ran = {page.installer for page in listed if page.ran}
     # A stored ledger may name an installer whose step never ran.
-    never_ran = {each.installer for each in listed if each.plan.finished} - ran
-    kept = tuple(each for each in entry.installers if Installer(*each[:2]) not in never_ran)
-    seen = tuple(each._replace(packages=_packages(each.name, evidence)) for each in ran)
+    never_ran = {page.installer for page in listed if page.plan.finished} - ran
+    kept = tuple(
+        installer for installer in entry.installers if InstallingCsv(*installer[:2]) not in never_ran
+    )
+    seen = tuple(installer._replace(packages=_packages(installer.name, evidence)) for installer in ran)
     return replace(entry, installers=kept).merged(
         Entry(obj.kind, seen, created=plans.was_created(obj, evidence))
     )
@@ -58,7 +60,9 @@ def _with_plans(entry: Entry, obj: Obj, evidence: Evidence) -> Entry:
 
 def _with_bundles(entry: Entry, obj: Obj, evidence: Evidence) -> Entry:
     with suppress(UncheckedError):
-        if bundles.could_prove(obj) and (found := [e for e in bundles.unpacked(obj, evidence) if e.trusted]):
+        if bundles.could_prove(obj) and (
+            found := [shipment for shipment in bundles.unpacked(obj, evidence) if shipment.trusted]
+        ):
             return entry.merged(Entry(obj.kind, shipments=tuple(found)))
     return entry
 

@@ -61,7 +61,9 @@ class LedgerStore:
     async def load(self) -> Loaded:
         """Damage loses entries and gives a warning. Only a ledger that cannot be read raises."""
         found = await self._configmaps.with_role(ROLE, breaker.ROLE)
-        shards = {each.name: each for each in found if each.labels.get(ROLE_LABEL) == ROLE}
+        shards = {
+            configmap.name: configmap for configmap in found if configmap.labels.get(ROLE_LABEL) == ROLE
+        }
         state = breaker.among(found)
         # A breaker with no census was written by `pause`, not by a worker.
         loaded, count = Loaded(found=bool(shards or state.owners), trip=state.tripped), 1

@@ -115,4 +115,4 @@ def _deleted(entries: Entries, cluster: Cluster) -> list[str]:
     """The entries whose objects no longer exist, among the kinds that could be read."""
     read = {kind.name: each.items for kind in kinds.COLLECTED if not (each := cluster.listing(kind)).problem}
     alive = {obj.uid for objects in read.values() for obj in objects if not obj.deleted}
-    return [uid for uid, each in entries.items() if each.kind in read and uid not in alive]
+    return [uid for uid, entry in entries.items() if entry.kind in read and uid not in alive]

@@ -66,7 +66,7 @@ class Status(Struct):
 
 def _soonest(items: list[Item]) -> list[Item]:
     kept, size = [], 0
-    for item in sorted(items, key=lambda each: (each.due, each.kind, each.namespace, each.name)):
+    for item in sorted(items, key=lambda item: (item.due, item.kind, item.namespace, item.name)):
         size += len(msgspec.json.encode(item))
         if size > _LIST_BYTES:
             break
@@ -78,12 +78,12 @@ def render(status: Status, settings: Settings) -> dict[str, str]:
     """The ConfigMap's data. The settings are never cut, because sweeps rely on them."""
     bounded = msgspec.structs.replace(
         status,
-        problems=[each[:_LONGEST_PROBLEM] for each in status.problems[:_MOST_PROBLEMS]],
+        problems=[problem[:_LONGEST_PROBLEM] for problem in status.problems[:_MOST_PROBLEMS]],
         waiting=_soonest(status.waiting),
         waiting_total=len(status.waiting),
         set_aside=_soonest(status.set_aside),
         set_aside_total=len(status.set_aside),
-        not_deleted=[each[:_LONGEST_PROBLEM] for each in status.not_deleted[:_MOST_PROBLEMS]],
+        not_deleted=[failure[:_LONGEST_PROBLEM] for failure in status.not_deleted[:_MOST_PROBLEMS]],
         not_deleted_total=len(status.not_deleted),
     )
     parts = {"status": bounded, "settings": settings.written(_PUBLISHED)}
@@ -112,7 +112,7 @@ def worker_protections(stored: Iterable[ConfigMap]) -> Settings | None:
 
     Raises if they cannot be understood, since a sweep would then not know what the worker protects.
     """
-    found = next((each for each in stored if each.name == NAME), None)
+    found = next((configmap for configmap in stored if configmap.name == NAME), None)
     if found is None:
         return None
     written = _decode(found, "settings", dict[str, Any])

@@ -48,11 +48,13 @@ async def _with_protections(state: StoredState, configmaps: ConfigMaps) -> Store
         return replace(state, problem=problem, halt=state.halt or cause)
     if not (worker and (worker.exclude or worker.protect)):
         return state
-    honoured = series([*worker.exclude, *(f"what {each.name} manages" for each in worker.protect)], 10)
+    honoured = series(
+        [*worker.exclude, *(f"what {protection.name} manages" for protection in worker.protect)], 10
+    )
     return replace(
         state,
         excludes=worker.exclude,
-        protect=[each.adoption for each in worker.protect],
+        protect=[protection.adoption for protection in worker.protect],
         warnings=[
             *state.warnings,
             f"the excludes of the worker in {configmaps.namespace} apply too: {honoured}",

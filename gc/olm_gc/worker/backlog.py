@@ -42,47 +42,49 @@ class Backlog:
 
     def nominate(self, from_cache: Iterable[Finding]) -> list[Finding]:
         """Take the cache's findings, and return those that are new, different or gone since the last call."""
-        found = {each.obj.uid: each for each in from_cache}
+        found = {finding.obj.uid: finding for finding in from_cache}
         # The cache still shows what we have just deleted, until its watch catches up.
         self._deleted &= found.keys()
         old, self._nominees = self._nominees, {u: f for u, f in found.items() if u not in self._deleted}
         self._forget(old.keys() - found.keys())
         new, both = self._nominees, old | self._nominees
-        return [each for uid, each in both.items() if _summary(old.get(uid)) != _summary(new.get(uid))]
+        return [finding for uid, finding in both.items() if _summary(old.get(uid)) != _summary(new.get(uid))]
 
     def deleted(self, uids: Collection[str]) -> None:
         self._deleted.update(uids)
-        self._nominees = {uid: each for uid, each in self._nominees.items() if uid not in self._deleted}
+        self._nominees = {uid: finding for uid, finding in self._nominees.items() if uid not in self._deleted}
         self._forget(uids)
 
     def _forget(self, uids: Iterable[str]) -> None:
         for uid in uids:
-            for each in (self.findings, self._judged_at, self._changed_at):
-                each.pop(uid, None)
+            for by_uid in (self.findings, self._judged_at, self._changed_at):
+                by_uid.pop(uid, None)
 
     def with_related(self, findings: Sequence[Finding]) -> set[str]:
         """These findings, and all that must be judged together with them."""
         known = self.findings | self._nominees
-        by_link = grouped((link, each) for each in known.values() for link in _links(each))
+        by_link = grouped((link, finding) for finding in known.values() for link in _links(finding))
         # A role that is no leftover, such as `view`, does not tie together the bindings that name it.
-        ties = {link for each in known.values() for link in (each.obj.ref, each.group)}
+        ties = {link for finding in known.values() for link in (finding.obj.ref, finding.group)}
         scope, queue = set(), list(findings)
         while queue:
             scope.add((finding := queue.pop()).obj.uid)
-            queue += (each for link in _links(finding) if link in ties for each in by_link.pop(link, ()))
+            queue += (entry for link in _links(finding) if link in ties for entry in by_link.pop(link, ()))
         return scope & known.keys()
 
     def record(self, judged: Sequence[Finding], scope: Collection[str] | None, now: float) -> list[Finding]:
         """Replace the findings in a scope, or all. Returns those whose verdict or reason is new."""
-        new = {each.obj.uid: each for each in judged}
+        new = {finding.obj.uid: finding for finding in judged}
         self._forget(set(self.findings if scope is None else scope) - new.keys())
         changed = [
-            each for uid, each in new.items() if _summary(self.findings.get(uid))[:2] != _summary(each)[:2]
+            finding
+            for uid, finding in new.items()
+            if _summary(self.findings.get(uid))[:2] != _summary(finding)[:2]
         ]
         self.findings |= new
         self.failed = {u: why for u, why in self.failed.items() if u in self.findings and u not in new}
         self._judged_at |= dict.fromkeys(new, now)
-        self._changed_at |= {each.obj.uid: now for each in changed}
+        self._changed_at |= {finding.obj.uid: now for finding in changed}
         if scope is None:
             self._deleted.clear()
         return changed
@@ -101,8 +103,8 @@ class Backlog:
         """All retries share one timer. It waits as long as the newest has been failing or held."""
         self._retries = (self.failed.keys() & self.findings.keys()) | {
             uid
-            for uid, each in self.findings.items()
-            if each.verdict is Verdict.HELD and each.reason in _BY_WORKLOADS and not each.waiting
+            for uid, finding in self.findings.items()
+            if finding.verdict is Verdict.HELD and finding.reason in _BY_WORKLOADS and not finding.waiting
             if self._judged_at[uid] - self._changed_at[uid] < _HELD_RETRIES_END
         }
         newest = max((self._changed_at[uid] for uid in self._retries), default=None)

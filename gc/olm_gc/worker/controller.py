@@ -101,11 +101,13 @@ class Controller:
         return self.parts.grace.due() | self.set_aside
 
     def _orphans(self) -> list[Finding]:
-        return [each for each in self.backlog.findings.values() if each.deletable or each.waiting]
+        return [finding for finding in self.backlog.findings.values() if finding.deletable or finding.waiting]
 
     def _track_grace(self, now: float) -> None:
         # What is set aside gets no ledger entry, so that a tenant cannot grow the ledger without bound.
-        self.parts.grace.track([each for each in self._orphans() if each.obj.uid not in self.set_aside], now)
+        self.parts.grace.track(
+            [finding for finding in self._orphans() if finding.obj.uid not in self.set_aside], now
+        )
 
     async def _pass(self, scope: Collection[str] | None, *, idle: bool = False) -> None:
         """Judge the objects with these UIDs, or all, and delete those that are due."""
@@ -116,9 +118,11 @@ class Controller:
             source = self._recent.over(self.parts.informer, idle=idle)
             orphans = self._judge(await read_cluster(source, request), request)
             outcomes = await self.reaper.reap(orphans)
-            deleted = {uid for uid, each in outcomes.items() if each.action is Action.DELETED}
+            deleted = {uid for uid, finding in outcomes.items() if finding.action is Action.DELETED}
             self.backlog.deleted(deleted)
-            self.backlog.failed |= {uid: each.note for uid, each in outcomes.items() if uid not in deleted}
+            self.backlog.failed |= {
+                uid: finding.note for uid, finding in outcomes.items() if uid not in deleted
+            }
             seconds = round(anyio.current_time() - began, 3)
             log.info("pass done", full=scope is None, deleted=len(deleted), seconds=seconds)
         self.parts.metrics.pass_duration.labels("full" if scope is None else "partial").observe(seconds)
@@ -134,33 +138,41 @@ class Controller:
         findings = judge(cluster, request)
         if request.inventory:
             parts.metrics.show_inventory(findings)
-            self.inventory = Counter(str(each.verdict) for each in findings if each.verdict in INVENTORY)
-            findings = [each for each in findings if each.verdict not in INVENTORY]
-        others = (each for each in self._orphans() if request.only and each.obj.uid not in request.only)
-        orphans = [*others, *(each for each in findings if each.deletable)]
+            self.inventory = Counter(
+                str(finding.verdict) for finding in findings if finding.verdict in INVENTORY
+            )
+            findings = [finding for finding in findings if finding.verdict not in INVENTORY]
+        others = (
+            finding for finding in self._orphans() if request.only and finding.obj.uid not in request.only
+        )
+        orphans = [*others, *(finding for finding in findings if finding.deletable)]
         self._set_aside(orphans, now)
         self._restart_bound_accounts(orphans)
-        parts.grace.track([each for each in orphans if each.obj.uid not in self.set_aside], now)
+        parts.grace.track([finding for finding in orphans if finding.obj.uid not in self.set_aside], now)
         if waiting := {uid: at for uid, at in self._times().items() if at > now}:
             # What is set aside holds others as if it were in grace, but is still shown as an orphan.
-            aside = {each.obj.uid: each for each in findings if each.obj.uid in self.set_aside}
+            aside = {finding.obj.uid: finding for finding in findings if finding.obj.uid in self.set_aside}
 
             def ends(obj: Obj) -> datetime | None:
                 return datetime.fromtimestamp(waiting[obj.uid], UTC) if obj.uid in waiting else None
 
             again = judge(cluster, parts.request(request.only, timing=parts.timing(ends, ends)))
-            findings = [aside.get(each.obj.uid, each) for each in again]
+            findings = [aside.get(finding.obj.uid, finding) for finding in again]
         # What could not be listed is not gone: a failure must never look like zero leftovers.
         unlisted = [
-            replace(e, verdict=Verdict.UNKNOWN, reason=Reason.GUARD_UNKNOWN, deletable=False, waiting=False)
-            for e in backlog.findings.values()
-            if cluster.listing(kinds.BY_NAME[e.obj.kind]).problem
+            replace(
+                finding, verdict=Verdict.UNKNOWN, reason=Reason.GUARD_UNKNOWN, deletable=False, waiting=False
+            )
+            for finding in backlog.findings.values()
+            if cluster.listing(kinds.BY_NAME[finding.obj.kind]).problem
         ]
-        for each in backlog.record([*unlisted, *findings], request.only, now):
-            said = {"verdict": each.verdict, "reason": each.reason, "message": each.message}
-            log.info("judged", object=str(each.obj.ref), **said)
+        for entry in backlog.record([*unlisted, *findings], request.only, now):
+            said = {"verdict": entry.verdict, "reason": entry.reason, "message": entry.message}
+            log.info("judged", object=str(entry.obj.ref), **said)
         self._publish(cluster, request)
-        return [each for each in findings if each.deletable and each.obj.uid not in self.set_aside]
+        return [
+            finding for finding in findings if finding.deletable and finding.obj.uid not in self.set_aside
+        ]
 
     def _restart_bound_accounts(self, orphans: list[Finding]) -> None:
         """A token in use is noticed only once it has lost its rights, so its long grace counts from then.
@@ -176,15 +188,15 @@ class Controller:
     def _set_aside(self, orphans: list[Finding], now: float) -> None:
         breaker, before = self.parts.breaker, self.set_aside
         self.set_aside = breaker.rules.set_aside(breaker.state, orphans, now)
-        for each in orphans:
-            if each.obj.uid in self.set_aside and each.obj.uid not in before:
-                log.warning("set aside", object=str(each.obj.ref), owner=each.group)
+        for finding in orphans:
+            if finding.obj.uid in self.set_aside and finding.obj.uid not in before:
+                log.warning("set aside", object=str(finding.obj.ref), owner=finding.group)
 
     def _publish(self, cluster: Cluster, request: Request) -> None:
         metrics, findings = self.parts.metrics, list(self.backlog.findings.values())
         metrics.show_findings(self.backlog.findings, self.set_aside)
         # A tenant can label an account with an owner that cannot be checked. Only that account is unknown.
-        problems = problems_of(cluster, [each for each in findings if not is_tenants(each)])
+        problems = problems_of(cluster, [finding for finding in findings if not is_tenants(finding)])
         for problem in set(problems) - set(self.problems):
             log.warning("pass incomplete", resource=problem.resource, error=problem.message)
         self.problems, self._reads_failed = problems, bool(cluster.problems)

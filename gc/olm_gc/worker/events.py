@@ -45,7 +45,9 @@ class Events:
 
     async def flush(self) -> None:
         unsent, self._unsent = self._unsent, {}
-        self._events = {key: each for key, each in self._events.items() if self._clock() - each.began < _LIFE}
+        self._events = {
+            key: event for key, event in self._events.items() if self._clock() - event.began < _LIFE
+        }
         try:
             for owner, event in unsent.items():
                 await self._send(owner, event)

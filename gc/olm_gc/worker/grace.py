@@ -48,8 +48,8 @@ class GraceTracker:
         """Start or continue these orphans' grace, and end that of all others."""
         self._owners = {finding.obj.uid: finding.owners for finding in orphans}
         self._tokens_unseen = {finding.obj.uid for finding in orphans if finding.tokens_unseen}
-        self._named = {(owner.kind.name, owner.name) for each in self._owners.values() for owner in each}
-        self.reset([uid for uid, each in self._entries.items() if each.since and uid not in self._owners])
+        self._named = {(owner.kind.name, owner.name) for named in self._owners.values() for owner in named}
+        self.reset([uid for uid, entry in self._entries.items() if entry.since and uid not in self._owners])
         for finding in orphans:
             uid = finding.obj.uid
             entry = self._entries.get(uid) or Entry(finding.obj.kind)

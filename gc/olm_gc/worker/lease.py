@@ -40,7 +40,9 @@ class Lock(NamedTuple):
 
 
 def lock_in(api: Api, namespace: str) -> Lock:
-    return Lock(lambda: api.get(_ENDPOINT, namespace, NAME), lambda it: api.write(_ENDPOINT, namespace, it))
+    return Lock(
+        lambda: api.get(_ENDPOINT, namespace, NAME), lambda lease: api.write(_ENDPOINT, namespace, lease)
+    )
 
 
 class Elector:

@@ -159,7 +159,9 @@ class Metrics:
         self._missing.labels(*key).set(0)
 
     def show_findings(self, findings: Mapping[str, Finding], set_aside: Collection[str]) -> None:
-        self._leftovers.show((each.obj.kind, each.verdict, each.reason) for each in findings.values())
+        self._leftovers.show(
+            (finding.obj.kind, finding.verdict, finding.reason) for finding in findings.values()
+        )
         counts = _by_risk_and_package(findings.values())
         series = counts.keys() | {(str(level), _NO_PACKAGE) for level in Level}
         for labels in series:
@@ -167,14 +169,18 @@ class Metrics:
         for labels in self._open_series - series:
             self._open.remove(*labels)
         self._open_series = series
-        self._set_aside.show((each.obj.kind,) for uid, each in findings.items() if uid in set_aside)
+        self._set_aside.show((finding.obj.kind,) for uid, finding in findings.items() if uid in set_aside)
 
     def show_inventory(self, entries: Sequence[Finding]) -> None:
         for verdict, counts in self._inventory.items():
             counts.show(
-                (each.obj.kind if each.obj.kind in kinds.BY_NAME else _OTHER, each.reason, each.risk.level)
-                for each in entries
-                if each.verdict is verdict
+                (
+                    finding.obj.kind if finding.obj.kind in kinds.BY_NAME else _OTHER,
+                    finding.reason,
+                    finding.risk.level,
+                )
+                for finding in entries
+                if finding.verdict is verdict
             )
 
     def show_stuck(self, owners: Sequence[Obj]) -> None:

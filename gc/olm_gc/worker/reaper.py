@@ -57,11 +57,17 @@ class Reaper:
         if parts.settings.dry_run or stopped:
             self._turns = {}
             return {}
-        bound = {ref for each in orphans if isinstance(each.obj, Binding) for ref in each.obj.accounts}
-        apart = {each.obj.uid: each for each in orphans if is_tenants(each) and each.obj.ref not in bound}
-        for uid, each in apart.items():
-            self._turns.setdefault(each.obj.namespace, set()).add(uid)
-        outcomes = await self._delete([each for each in orphans if each.obj.uid not in apart])
+        bound = {
+            ref for finding in orphans if isinstance(finding.obj, Binding) for ref in finding.obj.accounts
+        }
+        apart = {
+            finding.obj.uid: finding
+            for finding in orphans
+            if is_tenants(finding) and finding.obj.ref not in bound
+        }
+        for uid, entry in apart.items():
+            self._turns.setdefault(entry.obj.namespace, set()).add(uid)
+        outcomes = await self._delete([finding for finding in orphans if finding.obj.uid not in apart])
         if namespace := next(iter(self._turns), None):
             uids = list(self._turns.pop(namespace) & apart.keys())
             self._turns[namespace] = set(uids[_TURN:])
@@ -91,9 +97,9 @@ class Reaper:
         finally:
             await self._finish()
         parts.grace.reset(deleter.dropped)
-        for each in deleter.outcomes.values():
-            if each.action is Action.NONE and (cause := failure or (deleter.problems and UNVERIFIED)):
-                parts.metrics.failures.labels(each.obj.kind, cause).inc()
+        for finding in deleter.outcomes.values():
+            if finding.action is Action.NONE and (cause := failure or (deleter.problems and UNVERIFIED)):
+                parts.metrics.failures.labels(finding.obj.kind, cause).inc()
         for problem in dict.fromkeys(deleter.problems):
             log.warning("cannot verify before deleting", resource=problem.resource, error=problem.message)
         # A watch that is still open would hide from the next pass that listing fails.
@@ -120,9 +126,9 @@ class Reaper:
 
     async def admit(self, batch: Sequence[Finding]) -> int:
         grace, now = self._parts.grace, self._parts.clock()
-        if any(grace.young(each.obj) for each in batch):
+        if any(grace.young(finding.obj) for finding in batch):
             return 0
-        nominees = [Nominee(each, grace.since(each.obj.uid, now)) for each in batch]
+        nominees = [Nominee(finding, grace.since(finding.obj.uid, now)) for finding in batch]
         admitted = await self._parts.breaker.admit(nominees)
         self._backups.sending(batch[:admitted])
         return admitted

@@ -89,24 +89,28 @@ class StateWriter:
 
         def items(times: Mapping[str, float]) -> list[status.Item]:
             return [
-                status.Item(*each.obj.ref, each.group, datetime.fromtimestamp(math.ceil(times[uid]), UTC))
-                for uid, each in findings.items()
+                status.Item(
+                    *finding.obj.ref, finding.group, datetime.fromtimestamp(math.ceil(times[uid]), UTC)
+                )
+                for uid, finding in findings.items()
                 if uid in times
             ]
 
         due = self._parts.grace.due()
         failed = [(findings[uid], why) for uid, why in controller.backlog.failed.items() if uid in findings]
         # A tenant's come last, so that they cannot push the others off the list.
-        failed.sort(key=lambda each: (is_tenants(each[0]), each[0].obj.ref))
+        failed.sort(key=lambda pair: (is_tenants(pair[0]), pair[0].obj.ref))
         return status.Status(
             self._parts.elector.identity,
             __version__,
             self._parts.settings.dry_run,
             controller.last_pass,
             [problem.message for problem in controller.problems],
-            dict(Counter(str(each.verdict) for each in findings.values())),
+            dict(Counter(str(finding.verdict) for finding in findings.values())),
             inventory=dict(controller.inventory),
-            waiting=items({uid: due[uid] for uid, each in findings.items() if each.waiting and uid in due}),
+            waiting=items(
+                {uid: due[uid] for uid, finding in findings.items() if finding.waiting and uid in due}
+            ),
             set_aside=items(controller.set_aside),
-            not_deleted=[f"{each.obj.ref}: {why}" for each, why in failed],
+            not_deleted=[f"{finding.obj.ref}: {why}" for finding, why in failed],
         )

@@ -47,7 +47,7 @@ def _instance_lookups(candidate: Candidate) -> Iterator[Lookup]:
 @guard(Reason.IN_USE, Reads((kinds.CRD_SPEC,), recheck=False), Reads((), select=_instance_lookups))
 def has_instances(candidate: Candidate) -> Causes:
     if found := instances(candidate.obj, candidate.evidence):
-        names = series(sorted(each.ref.path for each in found), 3)
+        names = series(sorted(obj.ref.path for obj in found), 3)
         yield "instances", f"it holds {counted(len(found), 'custom resource')}: {names}"
 
 
@@ -67,7 +67,10 @@ def sharers(crd: Obj, evidence: Evidence) -> Causes:
     if whole := services.with_spec(crd, evidence):
         for csv in _csvs_needing(evidence).get((whole.group, whole.defined_kind), ()):
             yield csv, f"{csv} requires it as a native API"
-    named = {*marks.packages_in_labels(crd), *(each.package for each in bundles.shipments(crd, evidence))}
+    named = {
+        *marks.packages_in_labels(crd),
+        *(shipment.package for shipment in bundles.shipments(crd, evidence)),
+    }
     for package in sorted(named):
         for install in packages(evidence).installs(package):
             yield install.ref, f"package {package} labelled or ships it, and is installed as {install.ref}"

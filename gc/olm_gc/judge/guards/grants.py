@@ -41,7 +41,9 @@ def _is_owners_own(account: Obj, candidate: Candidate) -> bool:
     if any(account.namespace == owner.namespace for owner in candidate.owners):
         return True
     names = {(owner.kind, owner.name) for owner in candidate.owners}
-    referenced = {(kinds.CSV, each.name) for each in account.references if marks.names_csv(each)}
+    referenced = {
+        (kinds.CSV, reference.name) for reference in account.references if marks.names_csv(reference)
+    }
     claimed = {(owner.kind, owner.name) for owner in ownership.trace(account, evidence).owners}
     return not names.isdisjoint(referenced | claimed)
 

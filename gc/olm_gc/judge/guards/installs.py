@@ -37,7 +37,9 @@ def _sharers(candidate: Candidate) -> list[tuple[str, Obj]]:
     index = packages(candidate.evidence)
     shared_by = possible_packages(candidate) if _is_shared(candidate) else ()
     return [
-        (package, each) for package in shared_by for each in index.installs(package, candidate.obj.namespace)
+        (package, install)
+        for package in shared_by
+        for install in index.installs(package, candidate.obj.namespace)
     ]
 
 
@@ -61,7 +63,12 @@ def package_installed(candidate: Candidate) -> Causes:
 def _subscriptions(evidence: Evidence) -> dict[str, list[Subscription]]:
     """By package, and by each CSV that they name."""
     listed = evidence.all(kinds.SUBSCRIPTION)
-    return grouped((name, e) for e in listed for name in {e.package, e.starting, *e.wanted} if name)
+    return grouped(
+        (name, subscription)
+        for subscription in listed
+        for name in {subscription.package, subscription.starting, *subscription.wanted}
+        if name
+    )
 
 
 def _csv_scopes(candidate: Candidate) -> list[Scope]:
@@ -71,14 +78,14 @@ def _csv_scopes(candidate: Candidate) -> list[Scope]:
 @guard(Reason.INSTALL_PENDING, Reads((kinds.SUBSCRIPTION,), _csv_scopes), _SHARERS, *succession.READS)
 def subscription_waiting(candidate: Candidate) -> Causes:
     sharers = [install for _, install in _sharers(candidate)]
-    waiting = {each.ref: False for each in sharers if isinstance(each, Subscription)}
+    waiting = {subscription.ref: False for subscription in sharers if isinstance(subscription, Subscription)}
     # Once a later version runs, the guard that speaks of that version gives the one reason.
     later_version = len(waiting) < len(sharers)
     for owner in (owner for owner in candidate.installs if owner.kind == kinds.CSV):
         for name in (owner.name, *possible_packages(candidate)):
-            for each in _subscriptions(candidate.evidence).get(name, ()):
-                if owner.namespace in ("", each.namespace):
-                    waiting[each.ref] = waiting.get(each.ref) or owner.name in each.wanted
+            for subscriber in _subscriptions(candidate.evidence).get(name, ()):
+                if owner.namespace in ("", subscriber.namespace):
+                    waiting[subscriber.ref] = waiting.get(subscriber.ref) or owner.name in subscriber.wanted
     for subscription, wants_this_version in waiting.items():
         if wants_this_version:
             yield subscription, f"{subscription} can install it again"
@@ -163,7 +170,7 @@ def _naming(evidence: Evidence) -> dict[str | None, list[Obj]]:
         for obj in objects
         for name in {
             obj.labels.get(marks.OWNER),
-            *(each.name for each in obj.references),
+            *(reference.name for reference in obj.references),
             *(name for _, name in plans.installers(obj, evidence)),
         }
     )

@@ -32,7 +32,7 @@ def has_excludes(evidence: Evidence) -> bool:
 
 @indexed
 def _key_prefixes(evidence: Evidence) -> tuple[str, ...]:
-    return tuple(each.key.removesuffix("*") for each in _adoptions(evidence) if each.key)
+    return tuple(adoption.key.removesuffix("*") for adoption in _adoptions(evidence) if adoption.key)
 
 
 def is_marked_to_keep(obj: Obj) -> bool:
@@ -48,12 +48,14 @@ def _has_reserved_name(obj: Obj) -> bool:
 def _marks_on(obj: Obj, evidence: Evidence) -> Iterator[tuple[Adoption, str, str | None]]:
     """Each entry of the table that the object matches, with the key and value, or the field manager."""
     for key, value in (*obj.labels.items(), *obj.annotations.items()):
-        for each in _adoptions(evidence) if key.startswith(_key_prefixes(evidence)) else ():
-            if matches(each.key, key) and each.value.lower() in ("", (value or "").strip().lower()):
-                yield each, key, value
+        for adoption in _adoptions(evidence) if key.startswith(_key_prefixes(evidence)) else ():
+            if matches(adoption.key, key) and adoption.value.lower() in ("", (value or "").strip().lower()):
+                yield adoption, key, value
     for manager in obj.field_managers:
         yield from (
-            (each, manager, None) for each in _adoptions(evidence) if matches(each.field_manager, manager)
+            (adoption, manager, None)
+            for adoption in _adoptions(evidence)
+            if matches(adoption.field_manager, manager)
         )
 
 
@@ -71,10 +73,10 @@ def _came_from_olm(candidate: Candidate, adoption: Adoption, key: str, value: st
     if not marks.is_managed(obj):
         return False
     shipped = bundles.shipments(obj, evidence) if bundles.could_ship(obj) else []
-    proving = [each for each in shipped if each.trusted and each.came_first]
+    proving = [shipment for shipment in shipped if shipment.trusted and shipment.came_first]
     if adoption.often_copied and (proving or plans.was_created(obj, evidence)):
         return True
-    return any(bundles.mark_digest(key, value) in each.marks for each in proving)
+    return any(bundles.mark_digest(key, value) in shipment.marks for shipment in proving)
 
 
 def _adopted(candidate: Candidate, *, by_platform: bool) -> Causes:

@@ -86,15 +86,17 @@ def examine(evidence: Evidence) -> list[Candidate]:
 def _stuck_resources(crd: Candidate) -> list[Candidate]:
     with suppress(UncheckedError):
         if not any(sharers(crd.obj, crd.evidence)) and crd.evidence.request.only is None:
-            found = (broken.stuck_on_finalizer(each, crd) for each in instances(crd.obj, crd.evidence))
+            found = (
+                broken.stuck_on_finalizer(instance, crd) for instance in instances(crd.obj, crd.evidence)
+            )
             return list(filter(None, found))
     return []
 
 
 def warnings(evidence: Evidence) -> Iterator[str]:
-    listings = {kind: each for kind, each in evidence.cluster.listings.items() if kind.informational}
+    listings = {kind: listing for kind, listing in evidence.cluster.listings.items() if kind.informational}
     consequence = "so remains and broken may be incomplete"
-    if denied := sorted({kind.resource for kind, each in listings.items() if each.denied}):
+    if denied := sorted({kind.resource for kind, listing in listings.items() if listing.denied}):
         yield f"there is no right to list {series(denied, 5)}, {consequence}"
-    for problem in dict.fromkeys(each.problem for each in listings.values() if each.problem):
+    for problem in dict.fromkeys(listing.problem for listing in listings.values() if listing.problem):
         yield f"{problem.message}; {consequence}"

@@ -151,7 +151,7 @@ def _names_only_missing_accounts(obj: Obj, evidence: Evidence) -> bool:
 
 def _subject_scopes(candidate: Candidate) -> list[Scope]:
     assert isinstance(candidate.obj, Binding)
-    return in_namespaces(each.namespace for each in candidate.obj.all_accounts)
+    return in_namespaces(account.namespace for account in candidate.obj.all_accounts)
 
 
 @finder(kinds.BINDINGS, _names_only_missing_accounts, Reads((kinds.SERVICE_ACCOUNT,), _subject_scopes))
@@ -204,7 +204,7 @@ def _unfollowed_reference(candidate: Candidate) -> Entry | None:
 
 def _foreign_finalizers(obj: Obj, _: object = None) -> list[str]:
     listed = (obj.metadata.finalizers or ()) if obj.terminating else ()
-    return [each for each in listed if each not in _KUBERNETES_FINALIZERS]
+    return [finalizer for finalizer in listed if finalizer not in _KUBERNETES_FINALIZERS]
 
 
 def _finalizer_advice(candidate: Candidate) -> Advice:

@@ -135,24 +135,31 @@ def operators(evidence: Evidence, findings: Sequence[Finding]) -> tuple[list[Ope
 
 def _every_operator(evidence: Evidence, findings: Sequence[Finding]) -> list[Operator]:
     index, unused = packages(evidence), _unused(evidence)
-    by_package = grouped((each.package, each) for each in findings if each.package)
+    by_package = grouped((finding.package, finding) for finding in findings if finding.package)
     namespaces = grouped((package, name) for name, found in _places(evidence).items() for package in found)
     noted = (package for name in unused for package in _places(evidence)[name])
     listed = []
     for package in index.known.union(by_package, noted):
         own, installs = by_package.get(package, ()), index.installs(package)
-        named = [owner for each in own for owner in each.owners if owner.kind == kinds.CSV]
+        named = [owner for finding in own for owner in finding.owners if owner.kind == kinds.CSV]
         named = [
             owner for owner in named if index.main(owner.name) == package or not index.records(owner.name)
         ]
         # A bundle does not say in which namespace it ran.
-        labelled = (c.owner for each in own for c in each.claims if c.owner in named and not c.package)
+        labelled = (c.owner for finding in own for c in finding.claims if c.owner in named and not c.package)
         places = sorted({*namespaces.get(package, ()), *(owner.namespace for owner in labelled)} - {""})
-        csvs = {each.name for each in installs if each.kind == kinds.CSV.name}
+        csvs = {install.name for install in installs if install.kind == kinds.CSV.name}
         if not installs:
             csvs = {*index.csvs_of(package), *(owner.name for owner in named)}
         idle = [] if installs else [ref for place in places for ref in unused.get(place, ())]
         listed.append(
-            Operator(package, bool(installs), places, sorted(csvs), Counter(e.verdict for e in own), idle)
+            Operator(
+                package,
+                bool(installs),
+                places,
+                sorted(csvs),
+                Counter(finding.verdict for finding in own),
+                idle,
+            )
         )
-    return sorted(listed, key=lambda each: (each.installed, each.package))
+    return sorted(listed, key=lambda operator: (operator.installed, operator.package))

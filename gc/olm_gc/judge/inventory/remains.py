@@ -23,7 +23,7 @@ from olm_gc.judge.reads.evidence import Evidence, UncheckedError, indexed
 from olm_gc.judge.rules import claims, ownership, references
 from olm_gc.model import kinds
 from olm_gc.model.findings import Advice, Level, Lookup, Owner, Presence, Reason, Risk, Rule, Verdict
-from olm_gc.model.ledger import Installation
+from olm_gc.model.ledger import InstalledExtension
 from olm_gc.model.objects import Binding, Obj
 from olm_gc.model.olm import Revision
 from olm_gc.model.text import counted, series
@@ -59,12 +59,14 @@ def _uninstalled_packages(candidate: Candidate) -> list[str]:
     if references.is_collected_by_kubernetes(crd, evidence):
         return []
     if labelled := sorted(
-        each for each in marks.packages_in_labels(crd) if marks.EXTENSION_NAME not in crd.labels
+        label for label in marks.packages_in_labels(crd) if marks.EXTENSION_NAME not in crd.labels
     ):
         return [package for package in labelled if _is_uninstalled(package, evidence)]
     known = {claim.owner for claim in candidate.claims}
     candidate.claims += (
-        claims.claim(Rule.OLM_LABELS, e, evidence) for e in marks.csvs_alongside(crd) if e not in known
+        claims.claim(Rule.OLM_LABELS, owner, evidence)
+        for owner in marks.csvs_alongside(crd)
+        if owner not in known
     )
     found = attribute(candidate) if candidate.installs and not may_have_living_owner(candidate) else None
     return [found.package] if found and not packages(evidence).installs(found.package) else []
@@ -146,9 +148,9 @@ def _operator(candidate: Candidate) -> Entry | None:
     package, namespace = marks.split_operator_name(candidate.obj.name)
     # A name with no namespace was cut, so it may be only the start of an installed package's.
     whole = [
-        each for each in packages(candidate.evidence).known if not namespace and each.startswith(package)
+        known for known in packages(candidate.evidence).known if not namespace and known.startswith(package)
     ]
-    if not all(_is_uninstalled(each, candidate.evidence) for each in (package, *whole)):
+    if not all(_is_uninstalled(name, candidate.evidence) for name in (package, *whole)):
         return None
     return _remains(
         candidate,
@@ -185,11 +187,11 @@ def _revision(candidate: Candidate) -> Entry | None:
 
 @indexed
 def _archived(evidence: Evidence) -> dict[str | None, Revision]:
-    return {each.uid: each for each in evidence.all(*kinds.REVISIONS) if each.archived}
+    return {revision.uid: revision for revision in evidence.all(*kinds.REVISIONS) if revision.archived}
 
 
 def _owned_by_revisions(obj: Obj, _: Evidence) -> bool:
-    return bool(obj.references) and all(each.kind in _REVISION_NAMES for each in obj.references)
+    return bool(obj.references) and all(reference.kind in _REVISION_NAMES for reference in obj.references)
 
 
 def _delete_by_hand(step: str, destroys: str) -> Advise:
@@ -202,9 +204,9 @@ def _delete_by_hand(step: str, destroys: str) -> Advise:
 
 @finder(_RBAC, _owned_by_revisions, Reads(kinds.REVISIONS))
 def _archived_grant(candidate: Candidate) -> Entry | None:
-    if not all(each.uid in _archived(candidate.evidence) for each in candidate.obj.references):
+    if not all(reference.uid in _archived(candidate.evidence) for reference in candidate.obj.references):
         return None
-    names = series(str(each.name) for each in candidate.obj.references)
+    names = series(str(reference.name) for reference in candidate.obj.references)
     advice = _delete_by_hand(
         "Let the extension's installer delete RBAC, so that OLM can finish archiving, or delete it by hand.",
         "rights that only an earlier version asked for",
@@ -223,7 +225,7 @@ def _abandoned_role(candidate: Candidate) -> Entry | None:
     successor = "olm.og.{}.{}-".format(*candidate.obj.name.rsplit("-", 1))
     roles = candidate.evidence.all(kinds.CLUSTER_ROLE)
     newer = next(
-        (each for each in roles if each.name.startswith(successor) and marks.full_owner(each) == owner), None
+        (role for role in roles if role.name.startswith(successor) and marks.full_owner(role) == owner), None
     )
     if newer is None:
         return None
@@ -252,14 +254,16 @@ def _service(candidate: Candidate) -> Entry | None:
     )
 
 
-def _installations(obj: Obj, evidence: Evidence) -> list[Installation]:
+def _installations(obj: Obj, evidence: Evidence) -> list[InstalledExtension]:
     """The extensions that installed as this account, or as every subject of this binding."""
     ledger = evidence.cluster.ledger
     if not (ledger.entries and isinstance(obj, Binding)):
         return list(ledger.entry(obj).installations)
-    accounts = [evidence.get(kinds.SERVICE_ACCOUNT, each) for each in obj.accounts]
-    found = [ledger.entry(each).installations if each else () for each in accounts]
-    return [one for each in found for one in each] if all(found) and not obj.people else []
+    accounts = [evidence.get(kinds.SERVICE_ACCOUNT, account) for account in obj.accounts]
+    found = [
+        ledger.entry(service_account).installations if service_account else () for service_account in accounts
+    ]
+    return [one for installation in found for one in installation] if all(found) and not obj.people else []
 
 
 @finder(
@@ -269,7 +273,7 @@ def _installer(candidate: Candidate) -> Entry | None:
     evidence, found = candidate.evidence, _installations(candidate.obj, candidate.evidence)
     if references.is_collected_by_kubernetes(candidate.obj, evidence) or may_have_living_owner(candidate):
         return None
-    owners = [Owner(kinds.EXTENSION, "", each.extension) for each in found]
+    owners = [Owner(kinds.EXTENSION, "", installation.extension) for installation in found]
     claimed = [claims.claim(Rule.EXTENSION_LABELS, owner, evidence) for owner in owners]
     if any(claim.presence is not Presence.ABSENT for claim in claimed):
         return None

@@ -36,7 +36,7 @@ def _stems(evidence: Evidence) -> dict[str, list[str]]:
     """By the words that a package's objects tend to start with."""
     index = packages(evidence)
     names = [(package, package) for package in index.known]
-    names += ((marks.package_in_name(e.name), index.main(e.name)) for e in evidence.seen(kinds.CSV))
+    names += ((marks.package_in_name(csv.name), index.main(csv.name)) for csv in evidence.seen(kinds.CSV))
     return grouped(
         sorted({(n.removesuffix(end), package) for n, package in names for end in ("", *_SUFFIXES)})
     )
@@ -77,16 +77,18 @@ def _loose_stems(evidence: Evidence) -> dict[str, list[str]]:
     """By a package's name without its vendor, and by the first words of the names that its bundles ship."""
     known = packages(evidence).known
     found = {(package.partition("-")[2], package) for package in known}
-    for bundle in (each for each in evidence.seen(kinds.BUNDLE) if each.package in known):
+    for bundle in (bundle for bundle in evidence.seen(kinds.BUNDLE) if bundle.package in known):
         found.update(
-            (prefix, bundle.package) for each in bundle.manifests for prefix in _prefixes(each.name)[1:]
+            (prefix, bundle.package)
+            for manifest in bundle.manifests
+            for prefix in _prefixes(manifest.name)[1:]
         )
     return grouped(sorted((stem, package) for stem, package in found if stem.strip("-") not in _COMMON_WORDS))
 
 
 def _own_hints(obj: Obj, evidence: Evidence) -> Iterator[Hint]:
     yield from (
-        Hint(each, 4, "its name starts like that package's") for each in _named_like(obj.name, evidence)
+        Hint(package, 4, "its name starts like that package's") for package in _named_like(obj.name, evidence)
     )
     similar = next(filter(None, map(_loose_stems(evidence).get, _prefixes(obj.name))), [])
     if len(similar) == 1 and not _named_like(obj.name, evidence):
@@ -99,7 +101,7 @@ def _own_hints(obj: Obj, evidence: Evidence) -> Iterator[Hint]:
     if len(named := {package for group in groups for package in _by_group(evidence).get(group, ())}) == 1:
         yield Hint(named.pop(), 3, "its rules name no other package's API groups")
     places = (
-        {obj.namespace, *(each.namespace for each in obj.accounts)}
+        {obj.namespace, *(account.namespace for account in obj.accounts)}
         if isinstance(obj, Binding)
         else {obj.namespace}
     )
@@ -111,7 +113,7 @@ def _own_hints(obj: Obj, evidence: Evidence) -> Iterator[Hint]:
         near = {package for second in seconds for package in _by_second(evidence).get(second, ())}
         weight = _STRONG if len(near) == 1 else 1
         yield from (
-            Hint(each, weight, "it was created within seconds of that package's CRDs") for each in near
+            Hint(package, weight, "it was created within seconds of that package's CRDs") for package in near
         )
 
 
@@ -121,9 +123,9 @@ def hints(candidate: Candidate) -> list[Hint]:
     found = set(_own_hints(obj, evidence))
     shipped = bundles.shipments(obj, evidence) if bundles.could_prove(obj) else []
     if shipped and (why := why_no_proof(obj, shipped, evidence)):
-        known = {each.package for each in shipped} & packages(evidence).known
+        known = {shipment.package for shipment in shipped} & packages(evidence).known
         found.update(Hint(package, 1, f"its bundle ships that name, though {why}") for package in known)
-    return sorted(found, key=lambda each: (-each.weight, each))
+    return sorted(found, key=lambda hint: (-hint.weight, hint))
 
 
 def _weights(candidate: Candidate) -> Counter[str]:
@@ -146,16 +148,18 @@ def _from_records(candidate: Candidate) -> dict[str, str]:
     found = dict.fromkeys(sorted(marks.packages_in_labels(obj)), "OLM labelled it with that package")
     if candidate.kind == kinds.OPERATOR:
         found[marks.split_operator_name(obj.name)[0]] = "OLM named it after that package"
-    for each in candidate.evidence.cluster.ledger.entry(obj).installations:
+    for installation in candidate.evidence.cluster.ledger.entry(obj).installations:
         found.setdefault(
-            each.package, f"the ledger has it as the installer of ClusterExtension {each.extension}"
+            installation.package,
+            f"the ledger has it as the installer of ClusterExtension {installation.extension}",
         )
     for claim in candidate.claims:
         if claim.package:
             found.setdefault(claim.package, f"the unpacked bundle of {claim.owner.name} ships it")
         elif claim.owner in candidate.installs:
             for record in sorted(
-                index.records(claim.owner.name), key=lambda e: e.package != index.main(claim.owner.name)
+                index.records(claim.owner.name),
+                key=lambda record: record.package != index.main(claim.owner.name),
             ):
                 found.setdefault(record.package, f"{record.source} ties {claim.owner.name} to that package")
     return found
@@ -169,7 +173,7 @@ def attribute(candidate: Candidate) -> Attribution | None:
         if proven := _from_records(candidate):
             # Of several, one that is gone is why the object is listed.
             first, *others = sorted(
-                proven, key=lambda each: bool(packages(candidate.evidence).installs(each))
+                proven, key=lambda package: bool(packages(candidate.evidence).installs(package))
             )
             return Attribution(first, True, proven[first], tuple(others))
         for owner in candidate.installs:
@@ -190,6 +194,6 @@ def attribute(candidate: Candidate) -> Attribution | None:
             and best not in _named_like(candidate.obj.name, candidate.evidence)
         ):
             return Attribution(
-                best, False, series(each.clause for each in hints(candidate) if each.package == best)
+                best, False, series(hint.clause for hint in hints(candidate) if hint.package == best)
             )
     return None

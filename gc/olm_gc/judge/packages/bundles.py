@@ -24,7 +24,7 @@ def _digest(value: object) -> str:
 def content_digest(obj: Obj) -> str:
     """Of a role's rules, or a binding's role and subjects. Their order does not count."""
     if isinstance(obj, Binding):
-        subjects = {(each.kind, each.namespace or "", each.name) for each in obj.subjects or ()}
+        subjects = {(subject.kind, subject.namespace or "", subject.name) for subject in obj.subjects or ()}
         return _digest([obj.role_ref, sorted(subjects)])
     if not isinstance(obj, Role):
         return ""
@@ -50,8 +50,12 @@ def could_prove(obj: Obj) -> bool:
 @indexed
 def catalog_namespaces(evidence: Evidence) -> set[str]:
     """The namespaces that are known to have a catalog."""
-    subscribed = (each.spec.catalog_namespace for each in evidence.seen(kinds.SUBSCRIPTION) if each.spec)
-    return {*filter(None, subscribed), *(each.namespace for each in evidence.seen(kinds.CATALOG_SOURCE))}
+    subscribed = (
+        subscription.spec.catalog_namespace
+        for subscription in evidence.seen(kinds.SUBSCRIPTION)
+        if subscription.spec
+    )
+    return {*filter(None, subscribed), *(obj.namespace for obj in evidence.seen(kinds.CATALOG_SOURCE))}
 
 
 @indexed
@@ -117,9 +121,9 @@ def shipments(obj: Obj, evidence: Evidence) -> list[Shipment]:
 def unaccounted_csvs(evidence: Evidence) -> list[Ref]:
     """The running CSVs of which nothing says what they ship."""
     entries = evidence.cluster.ledger.entries.values()
-    known = {each[:2] for entry in entries for each in entry.installers}
-    known |= {("", each.csv) for entry in entries for each in entry.shipments if each.whole}
-    for bundle in (each for each in evidence.seen(kinds.BUNDLE) if not each.damage):
+    known = {installer[:2] for entry in entries for installer in entry.installers}
+    known |= {("", shipment.csv) for entry in entries for shipment in entry.shipments if shipment.whole}
+    for bundle in (bundle for bundle in evidence.seen(kinds.BUNDLE) if not bundle.damage):
         known.add(("" if is_trusted(bundle, evidence) else bundle.namespace, bundle.csv))
     planless = plans.planless_csvs(evidence)
     return sorted(
@@ -145,5 +149,5 @@ def warnings(evidence: Evidence) -> Iterable[str]:
             f"there is no right to list ConfigMaps in {series(denied, 5)}, so unpacked bundles there "
             "prove nothing, and what they may ship is kept; grant it, as the chart's catalogNamespaces does"
         )
-    for bundle in (each for each in listing.items if each.damage):
+    for bundle in (bundle for bundle in listing.items if bundle.damage):
         yield f"the unpacked bundle {bundle.ref.path} of package {bundle.package} {bundle.damage}"

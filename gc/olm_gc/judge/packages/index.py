@@ -43,9 +43,11 @@ class Packages:
     def _lasting_records(self) -> Iterator[tuple[str, Record]]:
         evidence, ledger = self._evidence, self._evidence.cluster.ledger
         evidence.require_ledger()
-        for each in evidence.all(kinds.SUBSCRIPTION):
-            for name in filter(None, {each.starting, *each.wanted} if each.package else ()):
-                yield name, Record(each.package or "", str(each.ref))
+        for subscription in evidence.all(kinds.SUBSCRIPTION):
+            for name in filter(
+                None, {subscription.starting, *subscription.wanted} if subscription.package else ()
+            ):
+                yield name, Record(subscription.package or "", str(subscription.ref))
         for extension in evidence.all(kinds.EXTENSION):
             if extension.package:
                 yield extension.name, Record(extension.package, str(extension.ref), of_csv=False)
@@ -53,8 +55,8 @@ class Packages:
         for obj in labelled:
             name = obj.labels.get(marks.EXTENSION_NAME) or obj.name
             yield from (
-                (name, Record(each, f"OLM's mark on {obj.ref}", of_csv=name == obj.name))
-                for each in marks.packages_in_labels(obj)
+                (name, Record(label, f"OLM's mark on {obj.ref}", of_csv=name == obj.name))
+                for label in marks.packages_in_labels(obj)
             )
         yield from self._on_crds()
         for bundle in evidence.seen(kinds.BUNDLE):
@@ -62,26 +64,37 @@ class Packages:
                 yield bundle.csv, Record(bundle.package, "its unpacked bundle")
         remembered = (
             *(
-                (e.name, package)
+                (installer.name, package)
                 for entry in ledger.entries.values()
-                for e in entry.installers
-                for package in e.packages
+                for installer in entry.installers
+                for package in installer.packages
             ),
-            *((e.csv, e.package) for entry in ledger.entries.values() for e in entry.shipments),
+            *(
+                (shipment.csv, shipment.package)
+                for entry in ledger.entries.values()
+                for shipment in entry.shipments
+            ),
         )
         yield from ((name, Record(package, "the ledger")) for name, package in set(remembered))
         for name, package in {
-            e for entry in ledger.entries.values() for e in entry.installations if e.package
+            installation
+            for entry in ledger.entries.values()
+            for installation in entry.installations
+            if installation.package
         }:
             yield name, Record(package, "the ledger", of_csv=False)
 
     def _on_crds(self) -> Iterator[tuple[str, Record]]:
         """A CRD names packages and CSVs apart, so they pair up only where a namespace has one package."""
         for crd in self._evidence.all(kinds.CRD):
-            labelled = grouped(marks.homes_in_labels(crd))
+            labelled = grouped(marks.installs_in_labels(crd))
             alongside = marks.csvs_alongside(crd)
             for csv in alongside:
-                guesses = {marks.package_in_name(e.name) for e in alongside if e.namespace == csv.namespace}
+                guesses = {
+                    marks.package_in_name(owner.name)
+                    for owner in alongside
+                    if owner.namespace == csv.namespace
+                }
                 if len(found := labelled.get(csv.namespace, [])) == len(guesses) == 1:
                     yield csv.name, Record(found[0], f"OLM's label on {crd.ref}")
 
@@ -104,7 +117,7 @@ class Packages:
     def _by_owned_crds(self, csv: Csv) -> list[str]:
         """For a CSV with no record: the packages that labelled its CRDs for its namespace."""
         owned = (crd for name in csv.owned_crds for crd in self._evidence.named(kinds.CRD, name))
-        labelled = (home for crd in owned for home in marks.homes_in_labels(crd))
+        labelled = (install for crd in owned for install in marks.installs_in_labels(crd))
         return (
             [] if self.records(csv.name) else [p for namespace, p in labelled if namespace == csv.namespace]
         )
@@ -114,13 +127,16 @@ class Packages:
         return self._records.get(name, [])
 
     def recorded(self, name: str) -> set[str]:
-        return {each.package for each in self.records(name)}
+        return {record.package for record in self.records(name)}
 
     @property
     @_kept
     def _names(self) -> dict[str, list[str]]:
         return grouped(
-            (each.package, name) for name, found in self._records.items() for each in found if each.of_csv
+            (record.package, name)
+            for name, found in self._records.items()
+            for record in found
+            if record.of_csv
         )
 
     def csvs_of(self, package: str) -> list[str]:
@@ -128,7 +144,7 @@ class Packages:
 
     def possible(self, name: str, *, lasting: bool = False) -> set[str]:
         """With the guess from its name, so only fit for keeping objects."""
-        recorded = (each.package for each in self.records(name) if each.lasting or not lasting)
+        recorded = (record.package for record in self.records(name) if record.lasting or not lasting)
         return {marks.package_in_name(name), *recorded}
 
     def main(self, name: str) -> str:
@@ -143,8 +159,8 @@ class Packages:
         found: list[tuple[str | None, Obj]] = [
             *((p, csv) for csv in evidence.all(kinds.CSV) for p in self.possible(csv.name, lasting=True)),
             *((p, csv) for csv in evidence.all(kinds.CSV) for p in self._by_owned_crds(csv)),
-            *((each.package, each) for each in evidence.all(kinds.EXTENSION)),
-            *((each.package, each) for each in evidence.all(kinds.SUBSCRIPTION)),
+            *((extension.package, extension) for extension in evidence.all(kinds.EXTENSION)),
+            *((subscription.package, subscription) for subscription in evidence.all(kinds.SUBSCRIPTION)),
             # An untrusted bundle cannot name a CSV's package for display, but it can keep what it ships.
             *(
                 (b.package, csv)
@@ -184,9 +200,9 @@ class Packages:
         return {
             *(record.package for records in self._records.values() for record in records),
             *(self.main(csv.name) for csv in evidence.seen(kinds.CSV)),
-            *filter(None, (each.package for each in evidence.seen(kinds.SUBSCRIPTION))),
+            *filter(None, (subscription.package for subscription in evidence.seen(kinds.SUBSCRIPTION))),
             *(package for crd in evidence.seen(kinds.CRD) for package in marks.packages_in_labels(crd)),
-            *(marks.split_operator_name(each.name)[0] for each in evidence.seen(kinds.OPERATOR)),
+            *(marks.split_operator_name(obj.name)[0] for obj in evidence.seen(kinds.OPERATOR)),
         }
 
 
@@ -197,15 +213,21 @@ def packages(evidence: Evidence) -> Packages:
 @indexed
 def by_namespace(evidence: Evidence) -> dict[str, list[str]]:
     """By namespace, the packages that are or were installed there."""
-    found = {home for crd in evidence.seen(kinds.CRD) for home in marks.homes_in_labels(crd)}
-    named = (marks.split_operator_name(each.name) for each in evidence.seen(kinds.OPERATOR))
+    found = {install for crd in evidence.seen(kinds.CRD) for install in marks.installs_in_labels(crd)}
+    named = (marks.split_operator_name(obj.name) for obj in evidence.seen(kinds.OPERATOR))
     found.update((namespace, package) for package, namespace in named)
     found.update((csv.namespace, packages(evidence).main(csv.name)) for csv in evidence.seen(kinds.CSV))
-    found.update((each.namespace, each.package) for each in evidence.seen(kinds.SUBSCRIPTION) if each.package)
     found.update(
-        (e.spec.namespace or "", e.package) for e in evidence.seen(kinds.EXTENSION) if e.spec and e.package
+        (subscription.namespace, subscription.package)
+        for subscription in evidence.seen(kinds.SUBSCRIPTION)
+        if subscription.package
     )
-    return grouped(sorted(each for each in found if each[0]))
+    found.update(
+        (extension.spec.namespace or "", extension.package)
+        for extension in evidence.seen(kinds.EXTENSION)
+        if extension.spec and extension.package
+    )
+    return grouped(sorted(pair for pair in found if pair[0]))
 
 
 @remembered
@@ -213,5 +235,5 @@ def possible_packages(candidate: Candidate) -> list[str]:
     """Every package that a candidate's owners may be."""
     found = set(marks.packages_in_labels(candidate.obj)) if candidate.installs else set()
     return sorted(
-        found.union(*(packages(candidate.evidence).possible(each.name) for each in candidate.installs))
+        found.union(*(packages(candidate.evidence).possible(owner.name) for owner in candidate.installs))
     )

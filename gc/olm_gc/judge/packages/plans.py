@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from olm_gc.judge.reads.evidence import Evidence, grouped, indexed
 from olm_gc.model import kinds
-from olm_gc.model.ledger import Installer
+from olm_gc.model.ledger import InstallingCsv
 from olm_gc.model.objects import Obj, Ref, condition
 from olm_gc.model.olm import InstallPlan, Step
 
@@ -21,8 +21,8 @@ class Listed(NamedTuple):
     step: Step
 
     @property
-    def installer(self) -> Installer:
-        return Installer(self.plan.namespace, self.step.resolving or "")
+    def installer(self) -> InstallingCsv:
+        return InstallingCsv(self.plan.namespace, self.step.resolving or "")
 
     @property
     def ran(self) -> bool:
@@ -74,9 +74,11 @@ def installers(obj: Obj, evidence: Evidence) -> dict[tuple[str, str], bool]:
 
     A plan that still exists outranks the ledger, because an older ledger may hold steps that never ran.
     """
-    remembered = {each[:2]: True for each in evidence.cluster.ledger.entry(obj).installers}
+    remembered = {installer[:2]: True for installer in evidence.cluster.ledger.entry(obj).installers}
     listed = grouped(
-        (each.installer[:2], each.ran) for each in steps(evidence).get(obj.ref, ()) if each.step.resolving
+        (listed.installer[:2], listed.ran)
+        for listed in steps(evidence).get(obj.ref, ())
+        if listed.step.resolving
     )
     return remembered | {csv: any(ran) for csv, ran in listed.items()}
 
@@ -120,8 +122,8 @@ def forgotten_installers(obj: Obj, evidence: Evidence) -> list[Ref]:
     if lost_at is None:
         return []
 
-    def predates_loss(each: Obj) -> bool:
-        created = each.metadata.creation_timestamp
+    def predates_loss(obj: Obj) -> bool:
+        created = obj.metadata.creation_timestamp
         return created is None or created.timestamp() <= lost_at
 
     sharing = planless_csvs(evidence) if predates_loss(obj) else ()

@@ -15,7 +15,7 @@ from olm_gc.model.kinds import AnyKind
 @cache
 def reads_of(kind: AnyKind) -> tuple[Reads, ...]:
     """What judging an object of this kind may read."""
-    guarding = (each for guard in GUARDS.get(kind, ()) for each in guard.reads)
+    guarding = (reads for guard in GUARDS.get(kind, ()) for reads in guard.reads)
     return tuple(dict.fromkeys((*claims.READS, *guarding, *risk.READS)))
 
 

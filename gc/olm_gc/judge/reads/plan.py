@@ -26,21 +26,23 @@ _PLENTIFUL = (kinds.SERVICE_ACCOUNT, kinds.ROLE, kinds.SERVICE)
 
 
 def _kinds_in(declared: Iterable[Reads]) -> tuple[AnyKind, ...]:
-    return tuple(dict.fromkeys(kind for each in declared for kind in each.kinds))
+    return tuple(dict.fromkeys(kind for reads in declared for kind in reads.kinds))
 
 
 def every_kind(policy: Policy) -> tuple[AnyKind, ...]:
     """All that a report may read, but for the kinds that only the cluster's own objects name."""
     examined = inventory.examined_kinds(Request(policy, inventory=True))
-    checks = (e for finder in inventory.FINDERS if set(finder.among) & set(examined) for e in finder.reads)
-    judging = (each for kind in (*policy.kinds, *examined) for each in declarations.reads_of(kind))
+    checks = (
+        reads for finder in inventory.FINDERS if set(finder.among) & set(examined) for reads in finder.reads
+    )
+    judging = (reads for kind in (*policy.kinds, *examined) for reads in declarations.reads_of(kind))
     declared = (*policy.kinds, *examined, *_kinds_in((*judging, *checks)))
     return tuple(kind for kind in kinds.JUDGED if kind in declared)
 
 
 def watched_kinds(judged: Sequence[AnyKind]) -> tuple[AnyKind, ...]:
     """The kinds that are listed whole before anything is judged. The worker keeps them in its cache."""
-    declared = _kinds_in(e for kind in judged for e in declarations.reads_of(kind) if not e.rare)
+    declared = _kinds_in(reads for kind in judged for reads in declarations.reads_of(kind) if not reads.rare)
     needed = (kind for kind in declared if not (kind.optional or kind in kinds.WORKLOADS))
     return tuple(kind for kind in dict.fromkeys((*needed, *judged)) if not kind.optional)
 
@@ -50,8 +52,8 @@ def weakened_by() -> dict[AnyKind, list[Reason]]:
     weakened: dict[AnyKind, list[Reason]] = defaultdict(list)
     # Where owners are missing, their objects are unknown, so no guard is needed.
     owners = (*kinds.OWNERS, *kinds.REVISIONS, kinds.CRD)
-    for guard in dict.fromkeys(each for kind in kinds.COLLECTED for each in GUARDS[kind]):
-        for kind in _kinds_in(each for each in guard.reads if each.recheck and not each.rare):
+    for guard in dict.fromkeys(guard for kind in kinds.COLLECTED for guard in GUARDS[kind]):
+        for kind in _kinds_in(reads for reads in guard.reads if reads.recheck and not reads.rare):
             if not (kind.optional or kind in owners or guard.reason in weakened[kind]):
                 weakened[kind].append(guard.reason)
     return dict(weakened)

@@ -60,10 +60,10 @@ def _names_leaving_csv(
         return False
     name = reference.name or ""
     namesakes = evidence.named(kinds.CSV, name)
-    going = [csv for csv in namesakes if any(csv in install.csvs for install in leaving)]
+    deleting = [csv for csv in namesakes if any(csv in install.csvs for install in leaving)]
     if not namesakes:
         return any(install.package in packages(evidence).recorded(name) for install in leaving)
-    return len(going) == len(namesakes) or any(csv.namespace == obj.namespace for csv in going)
+    return len(deleting) == len(namesakes) or any(csv.namespace == obj.namespace for csv in deleting)
 
 
 def dependents(

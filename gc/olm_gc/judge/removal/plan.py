@@ -154,13 +154,13 @@ def plan_removal(
     deleted = {obj.uid for obj, crd in resources if deleting and crd.name not in shared}
     along = [entry.obj for entry in cascade.dependents(deleted, objects, evidence)]
     # A resource that another owns is deleted by name, and is still part of what its owner takes along.
-    going = [*along, *(obj for obj, _ in resources if obj.uid in deleted)]
-    by_owner = grouped((owner.uid, obj) for obj in going for owner in obj.references)
+    taken = [*along, *(obj for obj, _ in resources if obj.uid in deleted)]
+    by_owner = grouped((owner.uid, obj) for obj in taken for owner in obj.references)
     removal.operands = [
         Operand(obj, crd, obj.uid in deleted, shared.get(crd.name, ""), _owned_by(obj, by_owner))
         for obj, crd in sorted(resources, key=lambda pair: (not pair[0].namespace, pair[0].ref))
     ]
-    emptied = {obj.uid for obj in going}
+    emptied = {obj.uid for obj in taken}
     for dependency in begun:
         required = dependencies.requirements_on(dependency, evidence, removal.installs)
         if not (required or _why_spared(dependency, emptied, evidence)):

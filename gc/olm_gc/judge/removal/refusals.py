@@ -87,7 +87,7 @@ def _of_flag(removal: Removal, choices: Choices) -> Iterator[str]:
 def _of_deleting(removal: Removal, evidence: Evidence, down: str) -> Iterator[str]:
     install, deleted = removal.install, [operand.obj for operand in removal.deleted_operands]
     keep = "" if install.extensions else ", or pass --operands keep"
-    going = {obj.uid for obj in (*removal.objects, *removal.crds)}
+    deleting = {obj.uid for obj in (*removal.objects, *removal.crds)}
     refused = evidence.cluster.listing(kinds.OTHERS).refused if deleted else ()
     for kind in (kind for kind in (kinds.CLAIM, kinds.NAMESPACE) if kind.resource in refused):
         yield f"the data at stake cannot be named without the right to list {kind.resource}; get that right"
@@ -97,7 +97,7 @@ def _of_deleting(removal: Removal, evidence: Evidence, down: str) -> Iterator[st
             yield f"{claim}{keep}"
         for owner in obj.references:
             # An owner of the package's own that is not listed has just been deleted.
-            if owner.controller and owner.uid not in going and owner.group not in groups:
+            if owner.controller and owner.uid not in deleting and owner.group not in groups:
                 yield f"{owner.kind} {owner.name} manages {obj.ref} and would remake it; remove that{keep}"
     for obj in filter(_finalizers, deleted if down else ()):
         yield (

@@ -55,7 +55,9 @@ OWNER_READS = (
 @indexed
 def revisions(evidence: Evidence) -> dict[str | None, list[Obj]]:
     """By their ClusterExtension's name."""
-    return grouped((each.labels.get(marks.EXTENSION_NAME), each) for each in evidence.all(*kinds.REVISIONS))
+    return grouped(
+        (revision.labels.get(marks.EXTENSION_NAME), revision) for revision in evidence.all(*kinds.REVISIONS)
+    )
 
 
 def _find_owner(owner: Owner, evidence: Evidence) -> Ref | None:
@@ -67,7 +69,7 @@ def _find_owner(owner: Owner, evidence: Evidence) -> Ref | None:
     if found:
         return owner.ref
     if owner.kind == kinds.EXTENSION and (left := revisions(evidence).get(owner.name)):
-        return min(each.ref for each in left)
+        return min(obj.ref for obj in left)
     evidence.prove_absence(owner.kind, _owner_scope(owner))
     return None
 
@@ -106,7 +108,7 @@ def _is_shipped(candidate: Candidate) -> bool:
 
 
 def _by_bundle(candidate: Candidate) -> bool:
-    return any(each.rule == Rule.UNPACKED_BUNDLE for each in candidate.claims)
+    return any(claim.rule == Rule.UNPACKED_BUNDLE for claim in candidate.claims)
 
 
 @_rule(
@@ -121,7 +123,9 @@ def _unpacked_bundle(obj: Obj, evidence: Evidence) -> Iterator[Claim]:
         return
     proved = bundles.could_prove(obj) and proof.why_no_proof(obj, shipped, evidence) is None
     ranked = proof.likeliest_first(obj, shipped, evidence)
-    for package, csv, proves in dict.fromkeys((each.package, each.csv, each.trusted) for each in ranked):
+    for package, csv, proves in dict.fromkeys(
+        (shipment.package, shipment.csv, shipment.trusted) for shipment in ranked
+    ):
         owner = Owner(kinds.CSV, obj.namespace, csv)
         if installs := packages(evidence).installs(package, obj.namespace):
             yield Claim(
@@ -132,7 +136,9 @@ def _unpacked_bundle(obj: Obj, evidence: Evidence) -> Iterator[Claim]:
 
 
 def _auth_reader_scopes(candidate: Candidate) -> Iterable[Scope]:
-    return in_namespaces(each.owner.namespace for each in candidate.claims if each.rule == Rule.AUTH_READER)
+    return in_namespaces(
+        claim.owner.namespace for claim in candidate.claims if claim.rule == Rule.AUTH_READER
+    )
 
 
 @indexed
@@ -153,7 +159,7 @@ def _auth_reader(obj: Obj, evidence: Evidence) -> Iterator[Claim]:
         return
     service = obj.name.removesuffix("-auth-reader")
     for namespace in sorted(
-        {each.namespace for each in obj.accounts} if service not in (obj.name, "") else ()
+        {account.namespace for account in obj.accounts} if service not in (obj.name, "") else ()
     ):
         yield claim(Rule.AUTH_READER, Owner(kinds.SERVICE, namespace, service), evidence, _find_service)
 
@@ -197,10 +203,12 @@ def _api_role(obj: Obj, evidence: Evidence) -> Iterator[Claim]:
 
 @_rule()
 def _invalid_reference(obj: Obj, evidence: Evidence) -> Iterator[Claim]:
-    for each in obj.references:
-        if references.names_csv_by_uid(obj, each):
+    for reference in obj.references:
+        if references.names_csv_by_uid(obj, reference):
             yield claim(
-                Rule.INVALID_REFERENCE, Owner(kinds.CSV, "", each.name or "", each.uid or ""), evidence
+                Rule.INVALID_REFERENCE,
+                Owner(kinds.CSV, "", reference.name or "", reference.uid or ""),
+                evidence,
             )
 
 
@@ -221,4 +229,4 @@ RULES = (
     _invalid_reference,
     _configured,
 )
-READS = (*OWNER_READS, *(each for rule in RULES for each in rule.reads))
+READS = (*OWNER_READS, *(reads for rule in RULES for reads in rule.reads))

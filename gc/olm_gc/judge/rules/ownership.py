@@ -67,10 +67,10 @@ def _doubts(candidate: Candidate) -> Iterator[Objection]:
         yield Objection(Reason.REPORT_ONLY, rule, f"the rule {rule} is not configured to delete")
     if why := _why_someone_elses(candidate):
         yield Objection(Reason.OTHER_MAKER, "maker", f"{why}, so it may be an admin's own")
-    for each in (each for each in obj.references if not references.names_csv_by_uid(obj, each)):
-        if why := references.why_unfollowed(obj, each, candidate.evidence):
+    for reference in (owner for owner in obj.references if not references.names_csv_by_uid(obj, owner)):
+        if why := references.why_unfollowed(obj, reference, candidate.evidence):
             clause = f"its ownerReference {why}, so Kubernetes cannot tell whether that owner is gone"
-            yield Objection(Reason.UNFOLLOWED_REFERENCE, f"{each.kind} {each.name}", clause)
+            yield Objection(Reason.UNFOLLOWED_REFERENCE, f"{reference.kind} {reference.name}", clause)
     if candidate.claims and marks.is_managed(obj) and marks.is_bundle_shipped(obj):
         for csv in plans.forgotten_installers(obj, candidate.evidence):
             yield Objection(Reason.LEDGER_LOST, str(csv), f"the ledger was lost and {csv} may share it")

@@ -49,7 +49,7 @@ def _crd_uids(evidence: Evidence) -> set[str]:
 def is_collected_by_kubernetes(obj: Obj, evidence: Evidence) -> bool:
     """Also true while the owner is a CRD that exists, which old OLM named in a version that is gone."""
     return any(
-        each.uid in _crd_uids(evidence)
-        or (not names_csv_by_uid(obj, each) and why_unfollowed(obj, each, evidence) is None)
-        for each in obj.references
+        reference.uid in _crd_uids(evidence)
+        or (not names_csv_by_uid(obj, reference) and why_unfollowed(obj, reference, evidence) is None)
+        for reference in obj.references
     )

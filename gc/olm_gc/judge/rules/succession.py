@@ -31,13 +31,13 @@ def _has_successor(candidate: Candidate) -> bool:
 
 def _account_scopes(candidate: Candidate) -> list[Scope]:
     named = (
-        each
+        binding
         for kind in kinds.BINDINGS
-        for each in candidate.evidence.seen(kind)
-        if each.role == candidate.obj.ref
+        for binding in candidate.evidence.seen(kind)
+        if binding.role == candidate.obj.ref
     )
     bindings = [candidate.obj] if isinstance(candidate.obj, Binding) else named
-    return in_namespaces({account.namespace for each in bindings for account in each.accounts})
+    return in_namespaces({account.namespace for binding in bindings for account in binding.accounts})
 
 
 READS = (
@@ -81,7 +81,7 @@ def succession(candidate: Candidate) -> Succession | None:
         for successor in successors
         if (each := _compare(binding, owner, successor, evidence))
     ]
-    best = min(found, key=lambda each: (len(each.lost), each.successor), default=None)
+    best = min(found, key=lambda succession: (len(succession.lost), succession.successor), default=None)
     if (
         best
         and best.lost

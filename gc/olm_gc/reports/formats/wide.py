@@ -129,7 +129,10 @@ def group(document: Document, own: Group, *, full: bool = False, more: More = la
     yield from heading(f"{title}: {summary.tally(own.entries) or own.left(document)}")
     for note in own.notes if full else ():
         yield from wrapped(note, "  ", "    ")
-    alike = grouped(((e.state, e.reason, *(owner.ref for owner in e.owners[:1])), e) for e in own.entries)
+    alike = grouped(
+        ((entry.state, entry.reason, *(owner.ref for owner in entry.owners[:1])), entry)
+        for entry in own.entries
+    )
     for entries in alike.values():
         details = [list(sentences.details(entry, full=full)) for entry in entries]
         shared = [d for d in details[0] if len(entries) > 1 and all(d in other for other in details)]

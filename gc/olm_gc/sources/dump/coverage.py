@@ -171,7 +171,7 @@ class Coverage:
 def _namespaces_named(obj: Obj) -> Iterator[str]:
     """Where its owners, backends and operator would be."""
     yield from (owner.namespace for _, owner in marks.labelled_owners(obj) if owner.kind.namespaced)
-    yield from (namespace for namespace, _ in marks.homes_in_labels(obj))
+    yield from (namespace for namespace, _ in marks.installs_in_labels(obj))
     if not obj.namespace and any(map(marks.names_csv, obj.references)):
         yield _ANYWHERE
     if isinstance(obj, Binding) and marks.is_managed(obj):
