@@ -41,7 +41,9 @@ def test_an_unreadable_ledger_keeps_what_it_might_show_to_be_shared(cluster, cli
     assert result.returncode == 3
     assert set(cases.findings(result.json, verdict="unknown")) == build.names(build.grant("gone"))
     operator.uninstall()
-    assert len(cases.findings(cli.sweep(kubeconfig=kubeconfig).json, action="deleted")) == 3
+    assert len(cases.findings(cli.sweep(kubeconfig=kubeconfig).json, action="deleted")) == 2, (
+        "the account stays, since its tokens cannot be seen"
+    )
 
 
 def test_a_sweep_that_misses_the_workers_namespace_keeps_what_its_ledger_shows_shared(cluster, cli, install):
