@@ -93,14 +93,14 @@ def test_back_takes_an_answer_back_and_help_asks_again(answering, capsys):
 
 def test_a_review_and_explain_show_enough_to_decide(cluster, cli):
     crd = build.package_crd("Thing", "op")
-    thing = build.obj(f"{crd['spec']['group']}/v1", "Thing", "main", "ops")
+    thing = build.obj(f"{crd['spec']['group']}/v1", "Thing", "main", "default")
     cluster.load([*build.base(), crd, *build.grant("op"), build.obj("v1", "ConfigMap", "notes", "ops")])
     cluster.add(thing, build.binding("theirs", "op", "ops/nobody"))
     role = ("Rules", "get: pods", "ServiceAccount ops/nobody (not found), through ClusterRoleBinding theirs")
     expected = {
         "clusterrole/op": role,
-        f"crd/{crd['metadata']['name']}": ("Thing ops/main: age", "no owner"),
-        "namespace/ops": ("Still in it", "1 ConfigMap: notes", "1 Thing: main"),
+        f"crd/{crd['metadata']['name']}": ("Thing default/main: age", "no owner"),
+        "namespace/ops": ("Still in it", "1 ConfigMap: notes"),
     }
     terminal = cli.on_terminal("sweep", "--interactive")
     for reply in "nq":
