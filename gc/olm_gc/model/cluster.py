@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any, Generic, NamedTuple
 
 from msgspec import structs
@@ -90,6 +91,14 @@ class Listing(Generic[T_co]):
         )
 
 
+_UNREAD: Listing[Any] = Listing(scopes=frozenset())
+
+
+@lru_cache(maxsize=256)
+def _unread(kind: AnyKind) -> Listing[Any]:
+    return replace(_UNREAD, problem=not_read(kind))
+
+
 @dataclass(frozen=True)
 class StoredState:
     """The part that the worker's stored state plays in judging."""
@@ -136,9 +145,7 @@ class Cluster:
 
     def listing(self, kind: Kind[T_co]) -> Listing[T_co]:
         """A kind that nobody read is a gap, never an empty list. An optional one just covers no scope."""
-        if kind in self.listings:
-            return self.listings[kind]
-        return Listing(problem=None if kind.optional else not_read(kind), scopes=frozenset())
+        return self.listings.get(kind) or (_UNREAD if kind.optional else _unread(kind))
 
     def items(self, kind: Kind[T_co]) -> Sequence[T_co]:
         """Whatever was read. To conclude that something is missing, ask the judge's evidence instead."""

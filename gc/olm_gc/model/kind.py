@@ -1,6 +1,6 @@
 """What olm-gc knows about one kind of object."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 from olm_gc.model.objects import Obj
@@ -8,27 +8,31 @@ from olm_gc.model.objects import Obj
 T_co = TypeVar("T_co", bound=Obj, covariant=True)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Kind(Generic[T_co]):
     name: str
     group: str
-    plural: str = field(compare=False)
-    shape: type[T_co] = field(compare=False)
-    namespaced: bool = field(default=False, compare=False)
-    short: str = field(default="", compare=False)
+    plural: str
+    shape: type[T_co]
+    namespaced: bool = False
+    short: str = ""
     # Every cluster serves it as v1, so it needs no discovery.
-    built_in: bool = field(default=False, compare=False)
+    built_in: bool = False
     # Label and field selectors, applied on the server to every list and watch.
-    selector: str = field(default="", compare=False)
-    fields: str = field(default="", compare=False)
+    selector: str = ""
+    fields: str = ""
     # olm-gc works without the right to list it.
-    optional: bool = field(default=False, compare=False)
+    optional: bool = False
     # Most reports can do without it, so a failure to list it is only a warning.
-    informational: bool = field(default=False, compare=False)
+    informational: bool = False
     # It bears on nothing that the worker deletes, so the worker neither reads it nor has the right to.
-    commands_only: bool = field(default=False, compare=False)
+    commands_only: bool = False
     # For a kind of olm-gc's own making: the real kind that it is a view of.
-    view_of: "Kind[Any] | None" = field(default=None, compare=False)
+    view_of: "Kind[Any] | None" = None
+
+    def __eq__(self, other: object) -> bool:
+        """By name and group alone."""
+        return isinstance(other, Kind) and self.name == other.name and self.group == other.group
 
     def __hash__(self) -> int:
         return hash((self.name, self.group))

@@ -261,7 +261,8 @@ class Binding(Obj, kw_only=True):
     @property
     def all_accounts(self) -> list[Ref]:
         """With those that it names by their user names."""
-        return [*self.accounts, *accounts_among(ref.name for ref in self.people if ref.kind == "User")]
+        users = [subject.name for subject in self.subjects or () if subject.kind == "User"]
+        return self.accounts + accounts_among(users) if users else self.accounts
 
 
 def account(namespace: str, name: str) -> Ref:

@@ -1,6 +1,7 @@
 """Guards for what only `purge` deletes: CRDs, Operator objects and revisions."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from olm_gc.judge import marks, services
 from olm_gc.judge.guards import protection
@@ -16,14 +17,17 @@ from olm_gc.model.objects import Obj, Ref
 from olm_gc.model.text import counted, series
 
 
+@lru_cache(maxsize=4096)
+def _defined(name: str, group: str, plural: str, namespaced: bool) -> AnyKind:
+    known = kinds.kind_of(name, group)
+    return known if known in kinds.JUDGED else kinds.informational(Kind(name, group, plural, Obj, namespaced))
+
+
 def instance_kind(crd: Obj, evidence: Evidence) -> AnyKind | None:
     whole = services.with_spec(crd, evidence)
     if whole is None or not whole.defined_kind:
         return None
-    known = kinds.kind_of(whole.defined_kind, whole.group)
-    if known in kinds.JUDGED:
-        return known
-    return kinds.informational(Kind(whole.defined_kind, whole.group, whole.plural, Obj, whole.namespaced))
+    return _defined(whole.defined_kind, whole.group, whole.plural, whole.namespaced)
 
 
 def instances(crd: Obj, evidence: Evidence) -> list[Obj]:

@@ -1,6 +1,6 @@
 """`remains` and `broken`: what a report lists beside its findings. Nothing deletes them unasked."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from olm_gc.judge.guards.definitions import instances, sharers
@@ -17,6 +17,8 @@ from olm_gc.model.kinds import AnyKind
 from olm_gc.model.objects import Obj
 from olm_gc.model.request import Request
 from olm_gc.model.text import series
+
+ByKind = Mapping[str, Sequence[Obj]]
 
 FINDERS = (*remains.FINDERS, *broken.FINDERS, stale_entries, operator_made)
 
@@ -50,12 +52,13 @@ def _look(finder: Finder, obj: Obj, evidence: Evidence) -> Candidate | None:
     return candidate
 
 
-def _looked_at(finder: Finder, evidence: Evidence) -> Iterator[Candidate]:
+def _looked_at(finder: Finder, evidence: Evidence, again: ByKind | None) -> Iterator[Candidate]:
     only, examined = evidence.request.only, examined_kinds(evidence.request)
     with suppress(UncheckedError):
         for kind in (kind for kind in finder.among if kind in examined):
-            selected = (obj for obj in evidence.seen(kind) if only is None or obj.uid in only)
-            yield from filter(None, (_look(finder, obj, evidence) for obj in selected))
+            for obj in evidence.seen(kind) if again is None else again.get(kind.name, ()):
+                if (only is None or obj.uid in only) and (candidate := _look(finder, obj, evidence)):
+                    yield candidate
 
 
 def _merged(examined: list[Candidate]) -> Iterator[Candidate]:
@@ -72,9 +75,12 @@ def _merged(examined: list[Candidate]) -> Iterator[Candidate]:
             yield candidate
 
 
-def examine(evidence: Evidence) -> list[Candidate]:
-    """Each object that a check looked at. Those that it found have an `entry`, and one may have two."""
-    examined = [candidate for finder in FINDERS for candidate in _looked_at(finder, evidence)]
+def examine(evidence: Evidence, again: ByKind | None = None) -> list[Candidate]:
+    """Each object that a check looked at. Those that it found have an `entry`, and one may have two.
+
+    With `again`, it looks at only those objects.
+    """
+    examined = [candidate for finder in FINDERS for candidate in _looked_at(finder, evidence, again)]
     crds = [
         candidate
         for candidate in examined

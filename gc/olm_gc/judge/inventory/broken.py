@@ -19,7 +19,7 @@ from olm_gc.model import kinds
 from olm_gc.model.cluster import Scope
 from olm_gc.model.findings import Advice, Level, Lookup, Reason, Risk, Verdict
 from olm_gc.model.kinds import AnyKind
-from olm_gc.model.objects import Binding, Obj, OwnerReference
+from olm_gc.model.objects import Binding, Obj, OwnerReference, accounts_among
 from olm_gc.model.text import series
 
 _KUBERNETES_FINALIZERS = ("orphan", "foregroundDeletion")
@@ -144,9 +144,11 @@ def _dead_backend(candidate: Candidate) -> Entry | None:
 
 def _names_only_missing_accounts(obj: Obj, evidence: Evidence) -> bool:
     assert isinstance(obj, Binding)
-    if not obj.subjects or len(obj.all_accounts) - len(obj.accounts) < len(obj.people):
+    if not (obj.subjects and _holds(evidence, kinds.SERVICE_ACCOUNT)):
         return False
-    return _holds(evidence, kinds.SERVICE_ACCOUNT) and not any(map(evidence.exists, obj.all_accounts))
+    people = obj.people
+    as_users = accounts_among(person.name for person in people if person.kind == "User") if people else []
+    return len(as_users) == len(people) and not any(map(evidence.exists, (*obj.accounts, *as_users)))
 
 
 def _subject_scopes(candidate: Candidate) -> list[Scope]:

@@ -23,7 +23,7 @@ def _is_olms(obj: Obj) -> bool:
     """An operator may copy `olm.managed` from its own Deployment, so beside an owner that means little."""
     if obj.kind == kinds.CRD.name:
         return marks.is_olms_crd(obj)
-    return any(marks.labelled_owners(obj)) or (marks.is_managed(obj) and not obj.references)
+    return (not obj.references and marks.is_managed(obj)) or any(marks.labelled_owners(obj))
 
 
 def _telling_names(obj: Obj) -> list[str]:
@@ -33,10 +33,10 @@ def _telling_names(obj: Obj) -> list[str]:
 
 def _has_own_lead(obj: Obj, evidence: Evidence) -> bool:
     """A quick test, which most objects fail."""
+    if _is_olms(obj):
+        return False
     owned = (obj.references or obj.annotations) and resources.may_be_owned(obj, evidence)
-    return (
-        bool(owned or _telling_names(obj)) and not _is_olms(obj) and not protection.is_claimed(obj, evidence)
-    )
+    return bool(owned or _telling_names(obj)) and not protection.is_claimed(obj, evidence)
 
 
 @indexed
@@ -50,7 +50,8 @@ def _leading_bindings(evidence: Evidence) -> dict[Ref, list[Binding]]:
 
 
 def _bindings_of(obj: Obj, evidence: Evidence) -> list[Binding]:
-    found = _leading_bindings(evidence).get(obj.ref, []) if obj.kind in _BOUND else []
+    leading = _leading_bindings(evidence) if obj.kind in _BOUND else {}
+    found = leading.get(obj.ref, []) if leading else []
     return (
         found
         if found and not (obj.references or _is_olms(obj) or protection.is_claimed(obj, evidence))

@@ -23,6 +23,7 @@ LINKS: tuple[AnyKind, ...] = (
     kinds.SERVICE,
     kinds.NAMESPACE,
 )
+_LINKS = {(kind.name.lower(), kind.group): kind for kind in LINKS}
 _LONGEST_CHAIN = 8
 
 
@@ -48,8 +49,7 @@ def named_owners(obj: Obj) -> list[OwnerReference]:
 
 
 def link_kind(reference: OwnerReference) -> AnyKind | None:
-    kind = kinds.kind_of(reference.kind or "", reference.group)
-    return kind if kind in LINKS and reference.name else None
+    return _LINKS.get(((reference.kind or "").lower(), reference.group)) if reference.name else None
 
 
 def linked_owner(reference: OwnerReference, evidence: Evidence) -> Obj | None:

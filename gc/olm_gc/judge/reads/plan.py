@@ -9,7 +9,7 @@ from olm_gc.judge.inventory import operators
 from olm_gc.judge.packages import bundles
 from olm_gc.judge.reads import declarations
 from olm_gc.judge.reads.candidate import Reads
-from olm_gc.judge.reads.evidence import Evidence
+from olm_gc.judge.reads.evidence import Evidence, grouped
 from olm_gc.judge.rules import ownership
 from olm_gc.model import kinds
 from olm_gc.model.cluster import EVERYWHERE, Cluster, Scope, Scopes
@@ -67,6 +67,7 @@ class ReadPlan:
         self._request = request
         self._nominees = nominees
         self._leftovers: list[Obj] | None = None
+        self._examined: inventory.ByKind | None = None
 
     def first(self) -> Wanted:
         examined = inventory.examined_kinds(self._request)
@@ -92,7 +93,12 @@ class ReadPlan:
             ownership.selectable(evidence) if self._leftovers is None else self._leftovers, evidence
         )
         self._leftovers = [candidate.obj for candidate in leftovers]
-        candidates = [*leftovers, *inventory.examine(evidence)]
+        # Likewise, the first reads decide what is worth a look.
+        examined = inventory.examine(evidence, self._examined)
+        if self._examined is None:
+            distinct = {found.obj.ref: found.obj for found in examined if not found.crd}
+            self._examined = grouped((obj.kind, obj) for obj in distinct.values())
+        candidates = [*leftovers, *examined]
         put_off = False
         for candidate in candidates:
             for kind, scope in declarations.unread(candidate, declarations.declared(candidate)):

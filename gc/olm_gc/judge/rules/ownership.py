@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from olm_gc.judge import marks, writers
 from olm_gc.judge.packages import plans
 from olm_gc.judge.reads.candidate import Candidate
-from olm_gc.judge.reads.evidence import Evidence, UncheckedError
+from olm_gc.judge.reads.evidence import Evidence, UncheckedError, indexed
 from olm_gc.judge.rules import references
 from olm_gc.judge.rules.claims import RULES
 from olm_gc.model import kinds
@@ -95,7 +95,18 @@ def why_unlisted(candidate: Candidate) -> str | None:
     return "no rule applies to it"
 
 
+@indexed
+def _labels_of_csvs(evidence: Evidence) -> set[tuple[str | None, ...]]:
+    return {(csv.kind, csv.namespace, csv.name) for csv in evidence.seen(kinds.CSV)}
+
+
 def leftover(obj: Obj, evidence: Evidence) -> Candidate | None:
+    # Most marked objects are a running CSV's. The rules would say the same, only more slowly.
+    label = obj.labels.get
+    if (label(marks.OWNER_KIND), label(marks.OWNER_NAMESPACE), label(marks.OWNER)) in _labels_of_csvs(
+        evidence
+    ):
+        return None
     if obj.references and references.is_collected_by_kubernetes(obj, evidence):
         return None
     candidate = trace(obj, evidence)
