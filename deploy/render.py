@@ -13,9 +13,8 @@ from olm_gc.model.policy import CATALOG_NAMESPACES
 DEPLOY = Path(__file__).parent
 CHART = DEPLOY / "helm/olm-gc"
 DASHBOARDS = DEPLOY.parent / "dashboards"
-MODES = ("report", "reap")
-# The plain manifests are for the first Kubernetes that serves admission policies, and all later ones.
-_KUBERNETES = "1.30.0"
+# Each variant, with the oldest Kubernetes that it is for. Reaping needs admission policies.
+MODES = {"report": "1.25.0", "reap": "1.30.0"}
 _HEADER = "# Rendered from deploy/helm/olm-gc by `make manifests`. Change the chart, not this file.\n"
 
 
@@ -23,8 +22,8 @@ def helm() -> Path:
     return programs.find({"helm": "kubernetes-helm"}) / "helm"
 
 
-def _manifest(*options: str) -> str:
-    command = [helm(), "template", "olm-gc", CHART, "--namespace=olm-gc", f"--kube-version={_KUBERNETES}"]
+def _manifest(*options: str, kubernetes: str = MODES["report"]) -> str:
+    command = [helm(), "template", "olm-gc", CHART, "--namespace=olm-gc", f"--kube-version={kubernetes}"]
     rendered = subprocess.run([*command, *options], stdout=subprocess.PIPE, text=True, check=True).stdout
     # Helm's releases differ in their blank lines.
     lines = (line for line in rendered.splitlines(True) if line.strip() and not line.startswith("# Source:"))
@@ -41,7 +40,7 @@ def derived() -> Iterator[tuple[Path, str]]:
     for mode in MODES:
         yield (
             DEPLOY / mode / "olm-gc.yaml",
-            _manifest(f"--set=mode={mode}", "--set-json=catalogNamespaces=[]"),
+            _manifest(f"--set=mode={mode}", "--set-json=catalogNamespaces=[]", kubernetes=MODES[mode]),
         )
     for namespace in CATALOG_NAMESPACES:
         only = (f"--set=catalogNamespaces={{{namespace}}}", "--show-only=templates/catalogs.yaml")

@@ -11,8 +11,6 @@ metadata:
     app.kubernetes.io/version: 0.1.0
 spec:
   maxUnavailable: 1
-  # Workers that are not ready must never hold up a drain.
-  unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
       app.kubernetes.io/name: olm-gc

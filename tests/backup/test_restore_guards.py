@@ -92,3 +92,16 @@ def test_an_old_backup_is_compared_with_its_role_or_else_with_the_roles_age(clus
     _, objects = restore(cli, "old.yaml", "--yes")
     assert with_action("withheld", objects) == {"gone/ClusterRoleBinding", "alone/ClusterRoleBinding"}
     assert with_action("restored", objects) == {"gone/ServiceAccount"}
+
+
+def test_a_role_that_a_newer_role_would_aggregate_is_withheld(cluster, cli):
+    part = build.role("part", build.READ_SECRETS, labels=build.owned() | {"part-of": "all"})
+    cluster.load([*build.base(), part])
+    (backup,) = cli.sweep().json["backups"]
+    assert not cluster.client.get(part)
+    selector = {"clusterRoleSelectors": [{"matchLabels": {"part-of": "all"}}]}
+    cluster.add(build.role("all", [], aggregationRule=selector))
+
+    status, objects = restore(cli, backup, "--yes")
+
+    assert (status, with_action("withheld", objects)) == (1, {"part/ClusterRole"})

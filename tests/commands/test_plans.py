@@ -173,3 +173,12 @@ def test_a_broken_object_is_deleted_only_when_approved_and_still_broken(cluster,
     cluster.add(build.service("revived") | {"spec": {"type": "ExternalName", "externalName": "example.com"}})
     assert apply(dead, revived).returncode == 0
     assert before - cluster.names() == build.names([dead])
+
+
+def test_an_account_that_a_reviewer_keeps_keeps_its_binding_and_role(cluster, cli):
+    cluster.load([*build.base(), *build.grant("a"), *build.grant("b")])
+    plan, before = cli.report(), cluster.names()
+    cases.findings(plan)["ServiceAccount/ops/a"]["approved"] = False
+
+    assert cli("apply", "-", "--yes", stdin=json.dumps(plan).encode()).returncode == 0
+    assert before - cluster.names() == build.names(build.grant("b"))

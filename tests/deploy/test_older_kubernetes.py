@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from deploy import render
 from olm_gc.model import kinds
 from tests.deploy.tools import Tools, start_worker
 from tests.support import build, cases
@@ -24,6 +25,8 @@ def test_the_chart_installs_the_worker_reaps_and_a_purge_takes_the_rest(cluster,
     crd = build.package_crd("Relic", "relic")
     cluster.load([*cases.objects(CASE, "before"), crd])
     cluster.start_controllers()
+    assert not tools.apply("report").stderr
+    tools.kubectl("delete", "-k", render.DEPLOY / "report")
     installed = tools.chart("install", {"mode": "reap"})
     assert "unknown field" not in installed.stderr
     assert "No admission policy" in installed.stdout

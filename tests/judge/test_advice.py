@@ -158,3 +158,31 @@ def test_only_a_strong_scc_is_a_strong_right():
 
     own = build.obj("security.openshift.io/v1", "SecurityContextConstraints", "own", allowHostPID=True)
     assert [risk("privileged"), risk("own", own), risk("restricted-v2")] == ["high", "high", "medium"]
+
+
+def test_no_command_takes_a_namespace_an_indirect_operand_or_what_others_mount():
+    owned = {"ownerReferences": [reference(STUCK)]}
+    between = build.obj("postgres.example.com/v1", "Cluster", "pg", "ops", **owned)
+    volumes = [{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}]
+    mounting = build.obj(
+        "apps/v1", "Deployment", "app", "ops", spec=build.deployment_spec("x", volumes=volumes)
+    )
+    for others, cause in (
+        ([build.obj("v1", "Namespace", "tenant", **owned)], "Namespace tenant"),
+        ([between, build.pod("pg-1", "x", ownerReferences=[reference(between)])], "Pod ops/pg-1"),
+        ([build.obj("v1", "PersistentVolumeClaim", "data", "ops", **owned), mounting], "Deployment ops/app"),
+    ):
+        for advised in (entry(STUCK, CRD, *others), entry(CRD, STUCK, *others)):
+            assert (advised["commands"], cause in advised["nextStep"]) == ([], True)
+
+
+def test_deleting_a_namespace_is_advised_only_if_nothing_in_it_is_someone_elses():
+    def command(*inside):
+        (operator,) = report(build.package_crd("Widget", "widget", "far"), build.namespace("far"), *inside)[
+            "operators"
+        ]
+        return operator["unused"][0]["command"]
+
+    held = [account("a", "far", labels=build.owned()), build.token("for-ci", "a", "far")]
+    assert command(account("default", "far")) == "kubectl delete namespaces/far"
+    assert command(*held) == command(build.service("s", "far")) == "olm-gc explain namespace/far"

@@ -210,3 +210,18 @@ def test_a_purge_takes_an_aggregated_role_with_the_crds_that_it_is_about():
     assert cases.to_delete(purge(CRD, *roles)) == build.names([CRD, viewer])
     assert cases.to_delete(purge(*roles)) == build.names([viewer])
     assert not cases.to_delete(purge(CRD, *roles, build.obj("widget.example.com/v1", "Widget", "w", "ops")))
+
+
+def test_a_pull_secret_that_is_linked_or_marked_holds_its_account():
+    name = "gone-dockercfg-x7k2p"
+    own = ACCOUNT | {"imagePullSecrets": [{"name": name}]}
+    secret = build.obj("v1", "Secret", name, "ops", type="kubernetes.io/dockercfg")
+    assert verdict(own, secret) == ORPHAN
+    assert verdict(own, account("pipeline", secrets=[{"name": name}])) == "held in-use"
+    for held in (own, BINDING):
+        assert verdict(held, own, changed(secret, labels={"olm-gc/keep": "true"})) == "held in-use"
+
+
+def test_an_account_that_an_admin_made_keeps_its_binding():
+    admins = account("gone", labels=MANAGED, annotations={"eks.amazonaws.com/role-arn": "x"})
+    assert verdict(BINDING, admins, install_plan("gone.v1.0.0", [admins])) == "held in-use"

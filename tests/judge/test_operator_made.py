@@ -272,3 +272,48 @@ def test_an_scc_goes_with_the_role_and_the_account_that_the_operator_made_for_it
     admins = role("all", [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}])
     assert purged(*together, admins) == build.names(together)
     assert purged(*together, deployment("d", "a")) == build.names([granting])
+
+
+def test_what_the_operator_only_adopted_or_labelled_is_not_its():
+    labelled = {"labels": {"app.kubernetes.io/managed-by": "widget"}}
+    assert whose(role("r", **OWNED, **OURS)) == "proven widget"
+    assert whose(role("r", **OWNED, managedFields=written_by("kubectl-create", "widgetd"))) is None
+    assert whose(role("r", **OWNED, creationTimestamp=BEFORE)) is None
+    assert (
+        whose(role("r", **labelled, managedFields=written_by("manager", "kubectl-label"))) == "likely widget"
+    )
+    assert whose(role("r", **labelled, managedFields=written_by("OpenAPI-Generator", "manager"))) is None
+    assert whose(role("r", **labelled, creationTimestamp=BEFORE)) is None
+
+
+def test_a_common_writer_ties_a_role_to_its_binding_only_if_they_were_made_together():
+    common = {"managedFields": written_by("manager")}
+    bound = binding("b", "r", "ops/gone", **OWNED, **common)
+    assert whose(role("r", **common), bound) == "likely widget"
+    assert whose(role("r", **common, creationTimestamp=LATER), bound) is None
+
+
+def test_another_copy_of_the_operator_makes_its_program_no_evidence():
+    image = "example.com/widget-operator:v1"
+    package = [CRD, build.bundle("widget", container=PROGRAM | {"image": image})]
+    made = role("r", **OURS)
+    assert whose(made, running({"image": image, "command": ["/agent"]}), package=package) == "likely widget"
+    assert whose(made, running({"image": image}), package=package) is None
+    assert (
+        whose(made, running({"image": "x", "command": ["tini", "--", "/widgetd"]}), package=package) is None
+    )
+
+
+def test_the_release_of_an_operator_that_is_built_from_a_chart_is_its_own():
+    def released_as(name):
+        return role("r", annotations=SDK | {"meta.helm.sh/release-name": name})
+
+    assert (whose(released_as("main")), whose(released_as("another"))) == ("proven widget", None)
+
+
+def test_rights_on_a_resource_in_every_group_keep_its_crd():
+    rules = [{"apiGroups": ["*"], "resources": ["widgets"], "verbs": ["watch"]}]
+    assert purged(CRD, role("r", rules), binding("b", "r", "ops/app"), package=PACKAGE[1:])
+    assert not purged(
+        CRD, role("r", rules), binding("b", "r", "ops/app"), deployment("app", "app"), package=PACKAGE[1:]
+    )

@@ -90,6 +90,8 @@ class Exchange(BaseHTTPRequestHandler):
             while data := response.read1(65536):
                 if not self.server.proxy.muted:
                     self.chunk(data)
+                else:
+                    self.server.proxy.lost += data
             self.chunk(b"")
 
     def answer(self, code, body, content_type="application/json", length=None, **headers):
@@ -162,6 +164,7 @@ class Proxy:
         self.watches = []
         # While set, open watches lose their events.
         self.muted = False
+        self.lost = b""
         self._server = _Server(plane)
         self._server.proxy = self
         port = self._server.server_port

@@ -115,3 +115,20 @@ def test_deletions_whose_answers_are_lost(cluster, cli, proxy, operators, fault)
     finish(cluster, cli, operators, widget, made)
     # With nothing left to do, it still ends well.
     finish(cluster, cli, operators, widget, made)
+
+
+def test_data_that_appears_during_a_wait_stops_it(cluster, cli, operators):
+    widget = Package("widget")
+    operators.install(widget)
+    thing, site = widget.thing("one", annotations={HOLD: ""}), widget.site("eu")
+    operators.create(thing, site)
+    process = cli.start("uninstall", "widget", *FLAGS)
+    wait_for(lambda: cluster.client.get(thing)["metadata"].get("deletionTimestamp"))
+    secret = build.obj("v1", "Secret", "late", "shop", ownerReferences=[build.reference(site)])
+    cluster.add(secret)
+    cluster.client.patch(thing, {"metadata": {"annotations": {HOLD: None}}})
+
+    result = cli.finish(process)
+
+    assert (result.returncode, "Secret shop/late has appeared" in result.text) == (1, True)
+    assert all(map(cluster.client.get, (secret, site, widget.csv)))

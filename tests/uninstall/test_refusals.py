@@ -162,3 +162,52 @@ def test_a_dry_run_needs_only_read_rights_and_the_rest_are_checked_first(cluster
     deleting = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "delete"]}]
     cluster.client.patch(build.role("reader"), {"rules": deleting})
     assert "may not watch" in refusal(*args, "--yes")
+
+
+KEEP = {"labels": {"olm-gc/keep": "true"}}
+
+
+def claim(name, namespace, **fields):
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    return build.obj("v1", "PersistentVolumeClaim", name, namespace, spec=spec, **fields)
+
+
+def test_what_is_in_an_owned_namespace_is_at_stake_too(cluster, cli, widget, refusal):
+    site = widget.site("eu")
+    cluster.add(site)
+    cluster.add(build.obj("v1", "Namespace", "tenant", ownerReferences=[build.reference(site)]))
+    inside = build.deployment("app", "app", "tenant")
+    cluster.add(inside)
+
+    (operand,) = cli("uninstall", "widget", *DELETE, "--dry-run", "-o", "json").json["operands"]
+
+    assert {owned["kind"] for owned in operand["owns"]} == {"Namespace", "Deployment"}
+    with marked(cluster, inside, **KEEP):
+        assert "Deployment tenant/app would go" in refusal("widget", *DELETE, "--yes")
+    cluster.add(build.subscription("other", "tenant"))
+    assert "uninstall other first" in refusal("widget", *DELETE, "--yes")
+
+
+def test_what_would_go_with_the_csv_is_guarded_too(cluster, cli, widget, refusal):
+    data = claim("data", widget.namespace, ownerReferences=[build.reference(widget.csv)])
+    cluster.add(data)
+    volumes = [{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}]
+    spec = build.deployment_spec("app", volumes=volumes)
+
+    assert "deletes PersistentVolumeClaim operators/data" in cli("uninstall", "widget", "--dry-run").text
+    with marked(cluster, data, **KEEP):
+        assert "is marked olm-gc/keep" in refusal("widget", "--yes")
+    cluster.add(build.obj("apps/v1", "Deployment", "app", widget.namespace, spec=spec))
+    assert "Deployment operators/app uses it" in refusal("widget", "--yes")
+    cluster.remove(data)
+
+
+def test_resources_that_another_copy_serves_or_a_kept_crd_holds_stay(cluster, widget, refusal):
+    rules = [{"apiGroups": [widget.group], "resources": ["things"], "verbs": ["watch"]}]
+    copy = [build.role("copy", rules), build.binding("copy", "copy", "shop/copy")]
+    cluster.add(widget.thing("one"), *copy, build.deployment("copy", "copy", "shop"))
+
+    with marked(cluster, widget.csv, annotations={"olm.targetNamespaces": widget.namespace}):
+        assert "Deployment shop/copy has rights" in refusal("widget", *DELETE, "--yes")
+    with marked(cluster, widget.things, **KEEP):
+        assert "the resources of CRD things" in refusal("widget", *DELETE, "--yes")

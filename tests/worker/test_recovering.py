@@ -71,8 +71,7 @@ def test_an_owner_deleted_while_a_watch_expired_is_not_missed(cli, proxy, instal
     worker = cli.worker(kubeconfig=proxy.kubeconfig).leading()
     proxy.muted = True
     operator.uninstall()
-    time.sleep(1)
-    assert operator.left == 3
+    worker.until(lambda: b"DELETED" in proxy.lost)
     proxy.muted = False
     proxy.end_watches(Exchange.expire)
     worker.until(lambda: not operator.left)

@@ -10,7 +10,7 @@ from olm_gc.backup.backup_format import Restorable
 from olm_gc.backup.restoration import Restoration, Step
 from olm_gc.backup.restore_body import body_of
 from olm_gc.files import manifests
-from olm_gc.judge import rbac
+from olm_gc.judge import marks, rbac
 from olm_gc.judge.reads.evidence import Evidence, UncheckedError, grouped
 from olm_gc.judge.risk import assess
 from olm_gc.kube.api import Api
@@ -53,7 +53,9 @@ async def weigh(api: Api, plan: Sequence[Restoration], saved: Sequence[Restorabl
             if isinstance(obj, Binding):
                 restoration.wider = _wider_role(restoration.item, obj, copies.get(obj.role, ()), evidence)
             elif isinstance(obj, Role):
-                restoration.wider = _newer_bindings(restoration.item, copies, evidence)
+                restoration.wider = _newer_bindings(restoration.item, copies, evidence) or _newer_aggregators(
+                    restoration.item, obj, evidence
+                )
         except UncheckedError as gap:
             restoration.wider = f"it may grant more than was deleted: {gap.problem.message}"
 
@@ -70,6 +72,7 @@ def _reads(obj: Obj) -> Iterator[tuple[AnyKind, Scope]]:
         yield from ((kinds.SERVICE_ACCOUNT, Scope(account.namespace)) for account in obj.all_accounts)
     elif isinstance(obj, Role):
         yield from ((kind, Scope(obj.namespace)) for kind in _binding_kinds(obj))
+        yield from () if obj.namespace else [(kinds.CLUSTER_ROLE, EVERYWHERE)]
     elif isinstance(obj, HasBackend):
         for backend in filter(None, obj.backends):
             for kind in (kinds.SERVICE, kinds.ENDPOINT_SLICE, *kinds.WORKLOADS):
@@ -142,6 +145,18 @@ def _newer_bindings(role: Restorable, copies: dict[Ref, list[Restorable]], evide
                 if any((s.kind, s.namespace, s.name) not in holders for s in binding.subjects):
                     newer.append(str(binding.ref))
     return f"it would grant more than was deleted: {series(newer, 3)} has named it since" if newer else ""
+
+
+def _newer_aggregators(item: Restorable, role: Role, evidence: Evidence) -> str:
+    """A role that has come to select its labels takes in its rules. One with the keep label was restored."""
+    for aggregator in rbac.all_aggregators(role, evidence):
+        if (
+            _is_newer(aggregator, item)
+            and marks.KEEP not in aggregator.labels
+            and not marks.is_api_role(role)
+        ):
+            return f"it would grant more than was deleted: {aggregator.ref} is newer, and would aggregate it"
+    return ""
 
 
 def _newer_backends(item: Restorable, obj: Obj, evidence: Evidence) -> Iterator[Ref]:

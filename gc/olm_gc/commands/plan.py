@@ -19,6 +19,7 @@ from olm_gc.model.policy import Approval
 from olm_gc.model.request import PodReads, Request
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import series
+from olm_gc.reports import lines
 from olm_gc.reports.report import Report
 from olm_gc.reports.schema import Entry
 
@@ -71,6 +72,9 @@ async def check_cluster(api: Api, part: Part) -> None:
 async def prepare(api: Api, settings: Settings, part: Part) -> tuple[Report, Approvals]:
     """The plan as it stands against the cluster now, and the approvals that still apply."""
     await check_cluster(api, part)
+    # An account that a reviewer keeps is of no use without its bindings.
+    kept = (lines.pattern_for(ref) for ref in part.vetoed if ref.kind == kinds.SERVICE_ACCOUNT.name)
+    settings = settings.model_copy(update={"exclude": (*settings.exclude, *kept)})
     remains = any(wanted.entry.verdict is Verdict.REMAINS for wanted in part.wanted.values())
     request = replace(settings.request, pods=PodReads.CLUSTER_WIDE, search_all_kinds=remains)
     # As after a purge, the report on a purge's plan also says what is left of each package.

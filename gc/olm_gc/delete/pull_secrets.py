@@ -20,7 +20,7 @@ from olm_gc.model import kinds
 from olm_gc.model.objects import Obj
 
 # Only their metadata is listed.
-_SECRETS = Endpoint.of(replace(kinds.SECRET, fields="type=kubernetes.io/dockercfg"))
+_SECRETS = Endpoint.of(replace(kinds.SECRET, fields=kinds.PULL_SECRET.fields))
 # How many seconds Kubernetes' garbage collector gets to release an account.
 _RELEASE = 5
 _ATTEMPTS = 3
@@ -33,17 +33,19 @@ class PullSecrets:
         # By the UID of each account that is about to be deleted: the account, and its Secret.
         self._noted: dict[str, tuple[Obj, Obj]] = {}
 
+    async def why_stranded(self, account: Obj) -> str | None:
+        name = account.annotations.get(marks.PULL_SECRET)
+        need = Need(kinds.SECRET, "delete", "", Where.CATALOGS, name or "")
+        if name and not await self._api.may(need, account.namespace):
+            return f"it stays, since there is no right to delete its pull Secret {name} along with it"
+        return None
+
     async def note(self, account: Obj) -> None:
-        """Call it before the deletion, which erases the proof. Raises if the Secret would be stranded."""
+        """Call it before the deletion, which erases the proof."""
         name = account.annotations.get(marks.PULL_SECRET)
         secret = await self._find(_SECRETS, account.namespace, name) if name else None
-        if not (secret and secret.references and _is_only_for(account, secret)):
-            return
-        need = Need(kinds.SECRET, "delete", "", Where.CATALOGS, secret.name)
-        if not await self._api.may(need, secret.namespace):
-            cause = f"{secret.ref}, the account's pull Secret, would be stranded; grant that verb on it"
-            raise ApiError("delete", kinds.SECRET.resource, cause, 403)
-        self._noted[account.uid] = account, secret
+        if secret and secret.references and _is_only_for(account, secret):
+            self._noted[account.uid] = account, secret
 
     async def follow(self, account_uid: str) -> None:
         """Delete the account's Secret, if the account was deleted."""

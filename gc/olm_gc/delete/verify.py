@@ -137,6 +137,8 @@ class Verifier:
             if uid not in findings:
                 kind = kinds.BY_NAME[nominees[uid].obj.kind]
                 reading.dropped[uid] = why_not_found(uid, kind, cluster, request)
+            elif self.pull_secrets and (why := await self.pull_secrets.why_stranded(findings[uid].obj)):
+                reading.dropped[uid] = Dropped(why, rejudged=replace(findings[uid], deletable=False))
             elif findings[uid].deletable:
                 reading.confirmed.append(findings[uid])
                 reading.saved[uid] = _saved(findings[uid], evidence)

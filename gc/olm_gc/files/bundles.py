@@ -124,7 +124,7 @@ def _manifest(file: _File) -> Manifest:
     return Manifest(head.kind, head.name, digest, tuple(head.marks))
 
 
-def _programs(file: _File) -> tuple[str, ...]:
+def _strategy(file: _File) -> Strategy:
     """A CSV is mostly descriptions and rules, so only its deployments are parsed, if they can be cut out."""
     text = file(MAX_UNZIPPED)
     with suppress(InputError, ValueError, LookupError, TypeError, RecursionError, msgspec.MsgspecError):
@@ -133,8 +133,8 @@ def _programs(file: _File) -> tuple[str, ...]:
             strategy = _first_document(textwrap.dedent(blocks[0]))
         else:
             strategy = _first_document(text)["spec"]["install"]["spec"]
-        return tuple(msgspec.json.decode(msgspec.json.encode(strategy), type=Strategy).programs)
-    return ()
+        return msgspec.json.decode(msgspec.json.encode(strategy), type=Strategy)
+    return Strategy()
 
 
 def _zipped_files(contents: list[bytes]) -> list[_File]:
@@ -180,8 +180,9 @@ def unpack(configmap: ConfigMap) -> Bundle:
         for file in (*zipped, *map(_plain_file, (configmap.data or {}).values())):
             try:
                 found.append(_manifest(file))
-                if found[-1].kind == kinds.CSV.name:
-                    bundle.programs = bundle.programs or _programs(file)
+                if found[-1].kind == kinds.CSV.name and not bundle.programs:
+                    strategy = _strategy(file)
+                    bundle.programs, bundle.aliases = tuple(strategy.programs), tuple(strategy.aliases)
             except yaml.YAMLError:
                 # OLM skips such a file too, but its parser may accept what this one does not.
                 bundle.damage = f"has a file that cannot be parsed, {_UNACCOUNTED}"

@@ -98,7 +98,8 @@ def _everyone(names: Iterable[str]) -> str | None:
 
 def _of_scc(constraints: scc.SecurityContextConstraints, evidence: Evidence) -> Risk | None:
     can = f"run {'privileged ' if constraints.allow_privileged_container else ''}Pods under it"
-    if gone := [account.path for account in missing_accounts(constraints.accounts(), evidence)]:
+    named = [ref for ref in constraints.accounts() if ref != scc.STOCK_ENTRY]
+    if gone := [account.path for account in missing_accounts(named, evidence)]:
         return Risk(Level.HIGH, f"whoever can create {series(gone, 2)} can {can}")
     everyone = _everyone((*(constraints.groups or ()), *(constraints.users or ())))
     return Risk(Level.HIGH, f"{everyone} can {can}", everyone=True) if everyone else None
@@ -106,7 +107,7 @@ def _of_scc(constraints: scc.SecurityContextConstraints, evidence: Evidence) -> 
 
 def missing_accounts(accounts: Iterable[Ref], evidence: Evidence) -> list[Ref]:
     """In a dump with no accounts, or only some, just those whose namespace is gone."""
-    listing = evidence.cluster.listing
+    accounts, listing = dict.fromkeys(accounts), evidence.cluster.listing
     if listing(kinds.SERVICE_ACCOUNT).served:
         return [account for account in accounts if not evidence.exists(account)]
     among = accounts if listing(kinds.NAMESPACE).served else ()

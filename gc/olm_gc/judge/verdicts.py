@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from olm_gc.judge import inventory, risk
+from olm_gc.judge import inventory, marks, risk
 from olm_gc.judge.cases import Case, examine, objections_to
 from olm_gc.judge.guards.dependents import companions
 from olm_gc.judge.next_steps import advise
@@ -143,6 +143,8 @@ def _conclude(case: Case, deleting: set[Ref], after_grace: set[Ref], listed: set
     problems = list(dict.fromkeys(gaps))
     verdict, reason, clause = _verdict(case, objections, problems)
     clauses = [clause, *(() if candidate.claims or candidate.entry else _likely(candidate, objections))]
+    if deletable and (secret := obj.annotations.get(marks.PULL_SECRET)):
+        clauses.append(f"its generated pull Secret {secret} goes with it")
     advice = advise(case, objections, listed)
     if candidate.entry:
         objections += (

@@ -70,6 +70,12 @@ def person(obj: Obj) -> str | None:
     return next((name for name in sorted(writers(obj)) if _is_among(name, _BY_HAND)), None)
 
 
+def has_second_author(obj: Obj, *, by_hand: bool = False) -> bool:
+    """Whether two tools wrote it, kubectl's mere edits apart. With `by_hand`, one must be a person's."""
+    authors = [name for name in writers(obj) if name in _BY_HAND or not name.startswith("kubectl-")]
+    return len(authors) > 1 and (not by_hand or person(obj) is not None)
+
+
 def is_written_by_catalog(obj: Obj) -> bool:
     return bool(obj.metadata.managed_fields) and CATALOG in writers(obj) and not person(obj)
 

@@ -1,6 +1,7 @@
 """Every kind that olm-gc reads. Those that it deletes are in `collectables/`, or in `judge/guards` too."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from olm_gc.model import backends, objects, olm, storage
 from olm_gc.model.collectable import Wave
@@ -156,6 +157,8 @@ TOKEN = Kind(
     view_of=SECRET,
     built_in=True,
 )
+PULL_SECRET_TYPE = "kubernetes.io/dockercfg"
+PULL_SECRET = replace(TOKEN, name="PullSecret", fields=f"type={PULL_SECRET_TYPE}")
 # A CRD with its spec. That takes listing its schemas too, so `CRD` itself is only the metadata.
 CRD_SPEC = informational(Kind("DefinitionSpec", VIEWS, CRD.plural, backends.Crd, view_of=CRD, built_in=True))
 # Objects of all other served kinds that depend on a cascading object, or carry a package's label.
@@ -195,7 +198,7 @@ JUDGED: tuple[AnyKind, ...] = tuple(
     dict.fromkeys(
         [
             *(*OLM, *COLLECTED, CRD, SERVICE, RESTORE, *WORKLOADS, *PURGED, *POLICIES),
-            *(CATALOG_SOURCE, BUNDLE, TOKEN, NAMESPACE, OPERATOR, ENDPOINT_SLICE, CRD_SPEC),
+            *(CATALOG_SOURCE, BUNDLE, TOKEN, PULL_SECRET, NAMESPACE, OPERATOR, ENDPOINT_SLICE, CRD_SPEC),
             *(use.by for entry in COLLECTABLES for use in entry.used_by if isinstance(use.by, Kind)),
         ]
     )
@@ -212,6 +215,12 @@ def kind_of(name: str, group: str) -> AnyKind:
 
 def of(obj: Obj) -> AnyKind:
     return kind_of(obj.kind, obj.api_version.rpartition("/")[0])
+
+
+def is_custom(obj: Obj) -> bool:
+    """Whether it is some operator's resource. The platform and OLM put the others into any namespace."""
+    group = obj.api_version.rpartition("/")[0]
+    return "." in group and not group.endswith((".k8s.io", OLM_V0, "authorization.openshift.io", VIEWS))
 
 
 def is_leftover_kind(kind: AnyKind) -> bool:

@@ -7,6 +7,7 @@ from olm_gc.model.requirements import CsvMeta
 from olm_gc.model.workloads import AccountConsumer, PodSpec
 
 COPIED_FROM = "olm.copiedFrom"
+TARGET_NAMESPACES = "olm.targetNamespaces"
 OPERATOR_NAMESPACE = "olm.operatorNamespace"
 # On a Subscription that OLM made for a dependency.
 GENERATED_BY = "olm.generated-by"
@@ -30,6 +31,11 @@ class Strategy(Struct):
     def programs(self) -> list[str]:
         specs = (deployment.spec for deployment in self.deployments or ())
         return sorted({name for spec in specs if spec for name in spec.pod_programs})
+
+    @property
+    def aliases(self) -> list[str]:
+        specs = (deployment.spec for deployment in self.deployments or () if deployment.spec)
+        return sorted({name for spec in specs for name in spec.pod_aliases})
 
 
 class Install(Struct):
@@ -99,6 +105,16 @@ class Csv(AccountConsumer):
     @property
     def programs(self) -> list[str]:
         return self._strategy.programs
+
+    @property
+    def aliases(self) -> list[str]:
+        return self._strategy.aliases
+
+    @property
+    def target_namespaces(self) -> list[str]:
+        """Those that it serves, with its own. It is empty if it serves all."""
+        targets = self.annotations.get(TARGET_NAMESPACES)
+        return [self.namespace, *targets.split(",")] if targets else []
 
     @property
     def predecessors(self) -> set[str]:
@@ -289,3 +305,4 @@ class Bundle(Obj):
     damage: str = ""
     # What its CSV's containers run.
     programs: tuple[str, ...] = ()
+    aliases: tuple[str, ...] = ()

@@ -60,6 +60,12 @@ class _Container(_SecretUse):
     image: str | None = None
     command: tuple[str, ...] | None = None
 
+    def aliases(self) -> Iterator[str]:
+        yield _program("", self.image or "")
+        command = self.command or ()
+        if "--" in command[:2] and len(command) > 2:
+            yield _program(command[2], "")
+
 
 @lru_cache(maxsize=1024)
 def _program(command: str, image: str) -> str:
@@ -93,7 +99,12 @@ class _Csi(_SecretUse):
     driver: str | None = None
 
 
+class _ClaimUse(Struct):
+    claim_name: str | None = None
+
+
 class _Volume(_SecretUse):
+    persistent_volume_claim: _ClaimUse | None = None
     csi: _Csi | None = None
     ephemeral: _Ephemeral | None = None
 
@@ -117,7 +128,10 @@ class PodSpec(Struct):
     secret_names: tuple[str, ...] = ()
     storage_classes: tuple[str, ...] = ()
     csi_drivers: tuple[str, ...] = ()
+    claim_names: tuple[str, ...] = ()
     programs: tuple[str, ...] = ()
+    # The names of its images, and of programs that a wrapper such as tini starts, unless in `programs`.
+    aliases: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.volumes or self.volume_claim_templates:
@@ -131,6 +145,8 @@ class PodSpec(Struct):
                 _program(container.command[0] if container.command else "", container.image or "")
                 for container in self.containers
             )
+            aliases = {name for container in self.containers for name in container.aliases()}
+            self.aliases = _distinct(aliases.difference(self.programs))
         self.volumes = self.containers = self.init_containers = self.ephemeral_containers = None
         self.image_pull_secrets = self.volume_claim_templates = None
 
@@ -139,6 +155,8 @@ class PodSpec(Struct):
         ephemeral = (volume.ephemeral.volume_claim_template for volume in volumes if volume.ephemeral)
         claims = filter(None, (*(self.volume_claim_templates or ()), *ephemeral))
         self.storage_classes = _distinct(name for claim in claims for name in claim.classes())
+        mounted = filter(None, (volume.persistent_volume_claim for volume in volumes))
+        self.claim_names = _distinct(claim.claim_name for claim in mounted)
         self.csi_drivers = _distinct(volume.csi.driver for volume in volumes if volume.csi)
 
     @property
@@ -148,13 +166,19 @@ class PodSpec(Struct):
         return template.spec.pod_programs if template and template.spec else self.programs
 
     @property
+    def pod_aliases(self) -> tuple[str, ...]:
+        """Every name under which its containers may write."""
+        template = self.pod_template
+        return template.spec.pod_aliases if template and template.spec else (*self.programs, *self.aliases)
+
+    @property
     def pod_template(self) -> "Template | None":
         if self.job_template:
             return self.job_template.spec.pod_template if self.job_template.spec else self.job_template
         return self.template
 
     def uses(self, namespace: str) -> Iterator[Ref]:
-        """The account, Secrets, classes, drivers and SCC of its Pods."""
+        """The account, Secrets, claims, classes, drivers and SCC of its Pods."""
         for name in self.storage_classes:
             yield Ref("StorageClass", "", name)
         for name in self.csi_drivers:
@@ -168,6 +192,7 @@ class PodSpec(Struct):
         if self.priority_class_name:
             yield Ref("PriorityClass", "", self.priority_class_name)
         yield from (Ref("Secret", namespace, name) for name in self.secret_names)
+        yield from (Ref("PersistentVolumeClaim", namespace, name) for name in self.claim_names)
 
 
 class _TemplateAnnotations(Struct):

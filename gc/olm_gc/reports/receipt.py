@@ -48,13 +48,15 @@ class Totals(msgspec.Struct, rename="camel"):
     unconfirmed: int = 0
     restored: int = 0
     stayed: int = 0
+    # Namespaces and OperatorGroups, which are no leftovers.
+    unused: int = 0
 
     @classmethod
     def of(cls, records: Sequence[Record]) -> "Totals":
         return cls(**Counter(map(_counted_as, filter(_counts, records))))
 
     def __str__(self) -> str:
-        others = ("terminating", "unconfirmed", "restored", "stayed")
+        others = ("terminating", "unconfirmed", "restored", "stayed", "unused")
         parts = [f"{number} {word}" for word in others if (number := getattr(self, word))]
         if self.deleted or self.went_along or not parts:
             parts.insert(0, words.deleted(self.deleted, self.went_along))
@@ -67,6 +69,8 @@ def _counts(record: Record) -> bool:
 
 
 def _counted_as(record: Record) -> str:
+    if record.outcome is Outcome.STAYED and record.reason == "unused":
+        return "unused"
     return "went_along" if record.is_deletion and record.went_along else record.outcome.value
 
 
@@ -187,6 +191,10 @@ class Receipt:
     @property
     def packages(self) -> list[str]:
         return list(dict.fromkeys(group.package for group in (*self.went, *self.stayed)))
+
+    @property
+    def still_high_risk(self) -> list[Record]:
+        return [record for record in self.history.stayed if record.risk == Level.HIGH]
 
     @property
     def about_stayed(self) -> str:

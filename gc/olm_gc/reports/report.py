@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from msgspec import UNSET
 
 from olm_gc import __version__
-from olm_gc.judge.inventory.advice import delete_command
+from olm_gc.judge.inventory.advice import delete_command, look_command
 from olm_gc.judge.inventory.operators import Operator
 from olm_gc.model.cluster import Cluster, Problem
 from olm_gc.model.errors import Exit
@@ -162,7 +162,12 @@ def _operator(operator: Operator, unrequired: Collection[str]) -> schema.Operato
         counts={
             str(verdict): operator.counts[verdict] for verdict in Verdict if verdict is not Verdict.REMOVED
         },
-        unused=[schema.Unused.at(ref, **delete_command(ref)._asdict()) for ref in operator.unused],
+        unused=[
+            schema.Unused.at(
+                ref, **(look_command if ref in operator.doubtful else delete_command)(ref)._asdict()
+            )
+            for ref in operator.unused
+        ],
         unrequired=operator.package in unrequired,
     )
 

@@ -271,7 +271,9 @@ class Document(Struct, kw_only=True):
             deleted=len(deleted),
             went_along=sum(obj.roles or 0 for obj in deleted if isinstance(obj, Entry)),
             failed=sum(obj.action is Action.FAILED for obj in (*entries, *self.uninstalled)),
-            skipped=len(self.skipped) + sum(entry.was_skipped for entry in entries),
+            skipped=len(
+                {obj.ref for obj in (*self.skipped, *(entry for entry in entries if entry.was_skipped))}
+            ),
         )
 
     @property

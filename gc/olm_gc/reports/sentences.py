@@ -148,6 +148,8 @@ def totals(document: Document) -> str:
             along = sum(entry.roles or 0 for entry in chosen)
             text += f" {len(chosen)} to delete" + (f", and {along} would go along." if along else ".")
         text += f" {counts.skipped} skipped." if counts.skipped else ""
+        if counts.deleted and (high := sum(entry.risk == "high" for entry in left)):
+            text += f" {high} of high risk {'stays' if high == 1 else 'stay'}."
     if not document.complete:
         text += " The report is incomplete."
     # A failed deletion may have left its object terminating.
@@ -196,7 +198,7 @@ def at_stake(document: Document) -> str:
     doomed = [operand for operand in document.operands or () if operand.fate == "delete"]
     owned = words.kinds_of({thing.ref: None for operand in doomed for thing in operand.owns})
     backup = "A backup holds definitions, not the data in volumes or in outside systems." if doomed else ""
-    return f"They own {owned}. {backup}" if owned else backup
+    return f"They own {owned}, which no backup holds. {backup}" if owned else backup
 
 
 def fate(operand: Operand) -> str:

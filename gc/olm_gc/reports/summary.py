@@ -170,4 +170,4 @@ def skipped(document: Document) -> dict[str, list[Ref]]:
         *((skip.note, skip.ref) for skip in document.skipped),
         *((entry.note or "", entry.ref) for entry in noted),
     ]
-    return grouped((sentence(note), ref) for note, ref in notes)
+    return grouped((sentence(note), ref) for ref, note in {ref: note for note, ref in notes}.items())

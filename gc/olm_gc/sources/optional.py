@@ -9,6 +9,7 @@ import anyio
 from olm_gc.files import bundles
 from olm_gc.judge import marks
 from olm_gc.judge.guards.dependents import SEARCHED
+from olm_gc.judge.guards.protection import is_marked_to_keep
 from olm_gc.judge.reads.permissions import Need, Where
 from olm_gc.kube.api import Api, Listed, Query
 from olm_gc.kube.discovery import Discovery, Endpoint
@@ -28,8 +29,8 @@ _BUNDLES_PER_PAGE = 10
 _CONFIG_MAP_METADATA = Endpoint.of(
     Kind(kinds.CONFIG_MAP.name, "", kinds.CONFIG_MAP.plural, Obj, namespaced=True)
 )
-# A ClusterRole can be deleted along with a cascading object, and so can its own dependents.
-_OWNING = (*kinds.CASCADING, kinds.CLUSTER_ROLE)
+# What these own is most of a cluster, and holds no data.
+_MAKING_PODS = {"ReplicaSet", "DaemonSet", "Job", "Node", "Service"}
 _ANY_KIND: AnyKind = Kind("*", "*", "*", Obj)
 
 
@@ -115,18 +116,14 @@ async def _bundles_in(api: Api, namespace: str) -> list[Bundle]:
     return found
 
 
-def _if_tied(obj: Obj) -> Obj | None:
-    """Keep only what could be deleted along with a cascading object, or keeps an Operator object alive."""
-    # A Secret's annotations can hold its data.
-    obj.metadata.annotations = None
-    tied = any(reference.names(kind.name) for reference in obj.references for kind in _OWNING) or any(
-        marks.packages_in_labels(obj)
-    )
-    return obj if tied else None
+def _is_tied(obj: Obj) -> bool:
+    """Whether it could go along with what olm-gc deletes or advises deleting, or keeps an Operator object."""
+    owned = any(reference.kind not in _MAKING_PODS for reference in obj.references)
+    return owned or any(marks.packages_in_labels(obj)) or is_marked_to_keep(obj)
 
 
 async def search_other_kinds(
-    api: Api, discovery: Discovery, keep: Callable[[Obj], Obj | None] = _if_tied
+    api: Api, discovery: Discovery, wanted: Callable[[Obj], bool] = _is_tied
 ) -> Listing[Any]:
     """One list of metadata for each served kind that the judge does not read anyway, where allowed."""
     if not await _may_list(api, _ANY_KIND, ""):
@@ -138,6 +135,16 @@ async def search_other_kinds(
         raise discovery.error
 
     refused: list[str] = []
+    sampled: set[tuple[str, str, str]] = set()
+
+    def keep(obj: Obj) -> Obj | None:
+        # A Secret's annotations can hold its data.
+        obj.metadata.annotations = {key: text for key, text in obj.annotations.items() if key == marks.KEEP}
+        # One object of each kind shows what a namespace holds.
+        place = obj.api_version, obj.kind, obj.namespace
+        is_first = bool(obj.namespace) and place not in sampled
+        sampled.add(place)
+        return obj if is_first or wanted(obj) else None
 
     async def search(endpoint: Endpoint, *other_versions: Endpoint) -> list[Obj]:
         try:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from olm_gc.judge import marks
 from olm_gc.judge.guards.definitions import instance_kind
 from olm_gc.judge.guards.dependents import SEARCHED
+from olm_gc.judge.guards.protection import is_marked_to_keep
 from olm_gc.judge.packages import bundles
 from olm_gc.judge.reads.evidence import Evidence
 from olm_gc.judge.removal.installs import Install
@@ -46,10 +47,10 @@ async def read_resources(cluster: Cluster, source: LiveSource, request: Request,
     await read_into(cluster, source, list(filter(None, (instance_kind(crd, evidence) for crd in crds))))
 
 
-def _if_tied(obj: Obj) -> Obj | None:
-    # A Secret's annotations can hold its data.
-    obj.metadata.annotations = {key: value for key, value in obj.annotations.items() if key == marks.KEEP}
-    return obj if obj.references or any(marks.packages_in_labels(obj)) else None
+def _may_go_along(obj: Obj) -> bool:
+    """With its owner, or with a namespace that a resource owns."""
+    tied = obj.references or any(marks.packages_in_labels(obj))
+    return bool(tied) or is_marked_to_keep(obj) or obj.kind == kinds.CLAIM.name or kinds.is_custom(obj)
 
 
 async def read_dependents(cluster: Cluster, source: LiveSource) -> list[Obj]:
@@ -57,7 +58,7 @@ async def read_dependents(cluster: Cluster, source: LiveSource) -> list[Obj]:
     await read_into(cluster, source, SEARCHED)
     if problem := next(filter(None, (cluster.listing(kind).problem for kind in SEARCHED)), None):
         raise UserError(f"cannot tell what the uninstall would take along: {problem.message}")
-    others = await search_other_kinds(source.api, source.discovery, _if_tied)
+    others = await search_other_kinds(source.api, source.discovery, _may_go_along)
     cluster.listings[kinds.OTHERS] = others
     searched = (obj for kind in SEARCHED for obj in cluster.items(kind))
     return list({obj.uid: obj for obj in (*others.items, *searched)}.values())

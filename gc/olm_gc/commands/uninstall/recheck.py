@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterable, Sequence
 from functools import partial
 
+from msgspec import structs
+
 from olm_gc.commands.uninstall import reading
 from olm_gc.commands.uninstall.plan import Plan
 from olm_gc.commands.uninstall.survey import everything_checked, refuse, survey
@@ -10,6 +12,7 @@ from olm_gc.commands.uninstall.waiting import list_unless_undefined
 from olm_gc.judge.reads.evidence import Evidence
 from olm_gc.judge.removal import owners, refusals
 from olm_gc.judge.removal.installs import Install, installs
+from olm_gc.judge.removal.plan import can_hold_data
 from olm_gc.kube.api import Api, Query
 from olm_gc.model.backends import Crd
 from olm_gc.model.errors import UserError
@@ -25,13 +28,15 @@ def _refuse_new(objects: Iterable[Obj], shown: Collection[str]) -> None:
 
 
 async def whole_plan(api: Api, plan: Plan) -> None:
-    """After the question, which can stay open for hours."""
+    """After the question or a wait, either of which can last for hours."""
     source = ReachableSource(api, plan.report.settings)
-    now, _ = await survey(source, plan.evidence.request, plan.choices, plan.note)
+    # What follows the resources that are gone already is no longer ours to stop.
+    installs = [obj.uid for install in plan.removal.installs for obj in install.objects]
+    note = structs.replace(plan.note, removed=installs)
+    now, _ = await survey(source, plan.evidence.request, plan.choices, note)
     shown = {obj.uid for obj in plan.removal.objects}
     _refuse_new((operand.obj for operand in now.deleted_operands), shown)
-    for operand in now.deleted_operands:
-        _refuse_new(operand.at_stake, shown)
+    _refuse_new(filter(can_hold_data, now.objects), shown)
 
 
 async def of_install(api: Api, plan: Plan, install: Install) -> None:

@@ -15,13 +15,14 @@ from olm_gc.delete.requested import BeforeBatch, Target
 from olm_gc.judge.removal import cascade, owners
 from olm_gc.judge.removal.cascade import Removed
 from olm_gc.judge.removal.installs import Install
-from olm_gc.judge.removal.plan import Operands
+from olm_gc.judge.removal.plan import Operands, can_hold_data
 from olm_gc.kube.api import Api
 from olm_gc.model.backends import Crd
 from olm_gc.model.errors import UserError
 from olm_gc.model.findings import Action, Finding, Reason
 from olm_gc.model.objects import Obj
 from olm_gc.model.settings import format_duration
+from olm_gc.model.text import series
 from olm_gc.reports.report import Report
 from olm_gc.sources.reachable import ReachableSource
 from olm_gc.state import uninstalls
@@ -39,11 +40,21 @@ class _Steps:
         self._run = run
         self._watcher = watcher
         self._removal = plan.removal
+        self._at_stake = {operand.obj.uid: operand.at_stake for operand in plan.removal.operands} | {
+            obj.uid: list(filter(can_hold_data, awaited))
+            for install, awaited in plan.removal.awaited.items()
+            for obj in (*install.csvs, *install.extensions)
+        }
         # By UID.
         self.outcomes: dict[str, Finding] = {}
 
     def _targets(self, objects: Sequence[Obj], package: str, why: str) -> list[Target]:
-        findings = (Removed(obj, Reason.UNINSTALLED, why).finding(package) for obj in objects)
+        def explained(obj: Obj) -> str:
+            """The history has no record for what goes along, since no backup holds it."""
+            along = series((str(owned.ref) for owned in self._at_stake.get(obj.uid, ())), 8)
+            return f"{why}. Kubernetes deletes {along} with it" if along else why
+
+        findings = (Removed(obj, Reason.UNINSTALLED, explained(obj)).finding(package) for obj in objects)
         return [
             Target(replace(found, deletable=True), self._plan.endpoints[found.obj.uid]) for found in findings
         ]
@@ -114,6 +125,7 @@ class _Steps:
                 await self._delete(self._operands(objects), before_batch)
                 fix = "the operator is still installed. Read its log, then run this again"
                 await self._wait(objects, fix)
+                await recheck.whole_plan(self._api, self._plan)
 
     async def remove(self, install: Install) -> None:
         async def before_batch() -> None:

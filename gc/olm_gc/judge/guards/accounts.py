@@ -51,9 +51,37 @@ def _pulling_accounts(evidence: Evidence) -> dict[str, list[tuple[str, Ref]]]:
     return grouped(
         (found.namespace, (secret.name, found.ref))
         for found in evidence.so_far(kinds.SERVICE_ACCOUNT)
-        for secret in found.image_pull_secrets or ()
+        # `oc secrets link` adds to `secrets` by default.
+        for secret in (*(found.image_pull_secrets or ()), *(found.secrets or ()))
         if secret.name and not openshift.is_generated_for(found.name, secret.name)
     )
+
+
+@indexed
+def _kept_pull_secrets(evidence: Evidence) -> dict[str, list[str]]:
+    kept = filter(is_marked_to_keep, evidence.so_far(kinds.PULL_SECRET))
+    return grouped((secret.namespace, secret.name) for secret in kept)
+
+
+def _pull_secret_scopes(candidate: Candidate) -> list[Scope]:
+    """Only OpenShift generates them, so other clusters are spared the lists."""
+    accounts = (candidate.evidence.get(kinds.SERVICE_ACCOUNT, ref) for ref in _accounts(candidate))
+    return in_namespaces(
+        found.namespace
+        for found in filter(None, accounts)
+        if found.image_pull_secrets or marks.PULL_SECRET in found.annotations
+    )
+
+
+def _pull_secret_uses(owner: Ref, evidence: Evidence) -> Iterator[tuple[Ref, str]]:
+    pull_secrets = openshift.pull_secret_prefixes(owner.name)
+    for name in _kept_pull_secrets(evidence).get(owner.namespace, ()):
+        if name.startswith(pull_secrets):
+            secret = Ref(kinds.SECRET.name, owner.namespace, name)
+            yield secret, f"{secret}, the pull Secret of {owner}, is marked {marks.KEEP}"
+    for name, other in _pulling_accounts(evidence).get(owner.namespace, ()):
+        if name.startswith(pull_secrets):
+            yield other, f"{other} is linked to Secret {name}, the pull Secret of {owner}"
 
 
 def _secret_uses(owner: Ref, evidence: Evidence) -> Iterator[tuple[Ref, str]]:
@@ -67,9 +95,7 @@ def _secret_uses(owner: Ref, evidence: Evidence) -> Iterator[tuple[Ref, str]]:
         elif not _is_generated(token, owner, evidence):
             yield secret, f"{secret} is a token that someone made by hand for {owner}"
     pull_secrets = openshift.pull_secret_prefixes(owner.name)
-    for name, other in _pulling_accounts(evidence).get(owner.namespace, ()):
-        if name.startswith(pull_secrets):
-            yield other, f"{other} pulls images with Secret {name}, the pull Secret of {owner}"
+    yield from _pull_secret_uses(owner, evidence)
     # Going by names needs no right to list Secrets, and also covers a token that is yet to be created.
     for secret, user in users.secret_users(owner.namespace, evidence):
         if secret.name in tokens:
@@ -83,7 +109,7 @@ def _secret_uses(owner: Ref, evidence: Evidence) -> Iterator[tuple[Ref, str]]:
 _TOKENS = Reads((kinds.TOKEN, kinds.SERVICE_ACCOUNT, *users.CONSUMERS), account_scopes)
 
 
-@guard(Reason.IN_USE, _TOKENS, *succession.READS)
+@guard(Reason.IN_USE, _TOKENS, Reads((kinds.PULL_SECRET,), _pull_secret_scopes), *succession.READS)
 def secrets_used(candidate: Candidate) -> Causes:
     """An account's tokens and pull Secret go with it, and are worth nothing without its bindings."""
     heir = succession.succession(candidate)

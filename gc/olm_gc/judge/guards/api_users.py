@@ -30,7 +30,7 @@ def _roles_naming(evidence: Evidence) -> dict[tuple[str, str], list[Role]]:
             (group, resource.partition("/")[0])
             for rule in role.rules
             for group in rule.api_groups or ()
-            if "." in group
+            if "." in group or group == "*"
             for resource in rule.resources or ()
         }
     )
@@ -42,9 +42,10 @@ def _is_for_all_apis(role: Role, evidence: Evidence) -> bool:
     return is_platforms_own(role, evidence) or (owner is not None and owner.kind == kinds.OPERATOR_GROUP)
 
 
-def _bindings(crd: Crd, evidence: Evidence) -> Iterator[Binding]:
+def bindings_for(crd: Crd, evidence: Evidence) -> Iterator[Binding]:
     named = _roles_naming(evidence)
-    naming = [*named.get((crd.group, crd.plural), ()), *named.get((crd.group, "*"), ())]
+    keys = ((crd.group, crd.plural), (crd.group, "*"), ("*", crd.plural))
+    naming = [role for key in keys for role in named.get(key, ())]
     reached = {role.ref: role for role in naming}
     # The roles that have the right for some other cause than OLM's roles for the CRD.
     on_purpose: set[Ref] = set()
@@ -71,7 +72,7 @@ def _whole_namespaces(binding: Binding) -> list[str]:
 def lookups(crd: Crd, evidence: Evidence) -> Iterator[Lookup]:
     yield (*kinds.ROLES, *kinds.BINDINGS), EVERYWHERE
     if evidence.cluster.listing(kinds.ROLE).covers(EVERYWHERE):
-        bindings = list(_bindings(crd, evidence))
+        bindings = list(bindings_for(crd, evidence))
         names = {account.namespace for binding in bindings for account in binding.all_accounts}
         for scope in in_namespaces(sorted(names.union(*map(_whole_namespaces, bindings)))):
             yield users.CONSUMERS, scope
@@ -79,7 +80,7 @@ def lookups(crd: Crd, evidence: Evidence) -> Iterator[Lookup]:
 
 def with_rights(crd: Crd, evidence: Evidence) -> Causes:
     """A controller that watches a kind fails to start once its CRD is gone."""
-    for binding in _bindings(crd, evidence):
+    for binding in bindings_for(crd, evidence):
         rights = f"{binding.role}, which names {crd.name}"
         everyone = any(person.kind == "Group" and person.name in _ALL_ACCOUNTS for person in binding.people)
         # The uninstalled package's own binding shows no need of anyone else's.

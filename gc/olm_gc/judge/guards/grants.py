@@ -57,7 +57,10 @@ def _why_kept(account: Obj, evidence: Evidence) -> str | None:
         if protection.has_excludes(evidence)
         else Candidate(account, evidence)
     )
-    return next((clause for _, clause in check.check(traced)), None)
+    if why := next((clause for _, clause in check.check(traced)), None):
+        return why
+    doubts = found.doubts if (found := ownership.leftover(account, evidence)) else ()
+    return next((doubt.message for doubt in doubts if doubt.reason is Reason.OTHER_MAKER), None)
 
 
 def _subject_lookups(candidate: Candidate) -> Iterator[Lookup]:

@@ -63,6 +63,8 @@ def operands_run(candidate: Candidate) -> Causes:
 def _owner_lookups(candidate: Candidate) -> Iterator[Lookup]:
     for owner in resources.owning(candidate.obj, candidate.evidence) if candidate.made else ():
         yield kinds.WORKLOADS, EVERYWHERE
+        if candidate.evidence.request.search_all_kinds:
+            yield (kinds.OTHERS,), EVERYWHERE
         yield from api_users.lookups(owner.crd, candidate.evidence)
 
 

@@ -70,6 +70,9 @@ def _came_from_olm(candidate: Candidate, adoption: Adoption, key: str, value: st
     if key == HELM_RELEASE and value == obj.labels.get(marks.EXTENSION_NAME):
         # OLM v1 installs an extension as a Helm release of the same name.
         return True
+    if key == HELM_RELEASE and value and value == (obj.mark(marks.SDK_RESOURCE) or "").rpartition("/")[2]:
+        # So does an operator that is built from a chart, for each of its resources.
+        return True
     if not marks.is_managed(obj):
         return False
     shipped = bundles.shipments(obj, evidence) if bundles.could_ship(obj) else []

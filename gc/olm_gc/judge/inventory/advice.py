@@ -44,6 +44,11 @@ def delete_command(ref: Ref) -> Command:
     return kubectl("delete", *address(ref), destroys=destroys[ref.kind])
 
 
+def look_command(namespace: Ref) -> Command:
+    """For an unused namespace that may hold something of someone else's."""
+    return Command(shlex.join(["olm-gc", "explain", printable(f"namespace/{namespace.name}")]), "nothing")
+
+
 def _command(name: str, candidate: Candidate) -> str:
     found = attribute(candidate)
     package = [printable(found.package)] if found else []
@@ -59,18 +64,11 @@ def uninstall_command(candidate: Candidate) -> str:
     return _command("uninstall", candidate)
 
 
-def claim_lookups(owners: Sequence[Obj]) -> Iterator[Lookup]:
+def dependent_lookups(owners: Sequence[Obj]) -> Iterator[Lookup]:
     """What `and_dependents` reads beside `dependents.SEARCH`."""
     for namespace in sorted({owner.namespace for owner in owners}):
-        yield (kinds.CLAIM,), Scope(namespace) if namespace else EVERYWHERE
-
-
-def _sees_claims(owners: Sequence[Obj], evidence: Evidence) -> bool:
-    with suppress(UncheckedError):
-        for _, scope in claim_lookups(owners):
-            evidence.require(kinds.CLAIM, scope=scope)
-        return evidence.cluster.listing(kinds.CLAIM).served
-    return False
+        yield (kinds.CLAIM, *kinds.NUMEROUS), Scope(namespace)
+        yield (kinds.OTHERS,), EVERYWHERE
 
 
 def _users(obj: Obj, evidence: Evidence) -> Iterator[Ref]:
@@ -89,7 +87,10 @@ def _users(obj: Obj, evidence: Evidence) -> Iterator[Ref]:
 
 def and_dependents(what: str, owners: Sequence[Obj], evidence: Evidence) -> str:
     """`what`, and all that Kubernetes would delete with those owners. Raises if one is kept or in use."""
+    evidence.require(kinds.OTHERS)
     found = dependents.all_dependents(owners, evidence)
+    for obj in (obj for obj in found if obj.kind == kinds.NAMESPACE.name):
+        raise WithheldError(f"{obj.ref} would be deleted, with all that is in it")
     for obj in (*owners, *found):
         if why := protection.why_kept(obj, evidence):
             raise WithheldError(f"{obj.ref} would be deleted, and {why}")
@@ -102,7 +103,8 @@ def and_dependents(what: str, owners: Sequence[Obj], evidence: Evidence) -> str:
     named = [f"{kind if len(names) == 1 else plural(kind)} {series(names, 5)}" for kind, names in ordered]
     if kinds.CRD.name in by_kind:
         named.append("every resource of those CRDs")
-    unseen = "" if _sees_claims(owners, evidence) else ", PersistentVolumeClaims included"
+    has_claims = evidence.cluster.listing(kinds.CLAIM).served
+    unseen = "" if has_claims else ", PersistentVolumeClaims included"
     rest = f"whatever else {'it owns' if len(owners) == 1 else 'they own'}{unseen}"
     return f"{what}. Also deletes {'; '.join([*named, f'and {rest}']) if named else rest}"
 

@@ -1,7 +1,7 @@
 """The cluster by package: what is installed, and how much each package left."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -13,9 +13,12 @@ from olm_gc.judge.reads.candidate import in_namespaces
 from olm_gc.judge.reads.evidence import Evidence, UncheckedError, grouped, indexed
 from olm_gc.model import kinds
 from olm_gc.model.cluster import EVERYWHERE, Problem, Scope
-from olm_gc.model.findings import Finding, Lookup, Verdict
+from olm_gc.model.findings import Finding, Lookup, Reason, Verdict
 from olm_gc.model.objects import Obj, Ref, is_label_value
 
+# Kubernetes and OpenShift put these into every namespace.
+_STOCK_ACCOUNTS = ("default", "builder", "deployer", "pipeline")
+_TELLING = (kinds.SERVICE.name, "Ingress", "VolumeSnapshot")
 _NEVER_UNUSED = ("default", "kube-system", "operators", "openshift-operators")
 
 
@@ -27,6 +30,8 @@ class Operator(NamedTuple):
     counts: Counter[Verdict]
     # The admin's own namespaces and OperatorGroups, in which nothing runs any more.
     unused: list[Ref]
+    # Those of the namespaces whose deletion is not advised, since something in them may be needed.
+    doubtful: set[Ref]
 
 
 @indexed
@@ -51,6 +56,9 @@ def lookups(evidence: Evidence) -> Iterator[Lookup]:
     with suppress(UncheckedError):
         for scope in in_namespaces(_vacated(evidence)):
             yield (*kinds.WORKLOADS, kinds.CLAIM), scope
+    # Advice needs this. It is one list for each kind, so a plain sweep of a live cluster does without.
+    if evidence.request.search_all_kinds or evidence.request.of_installed or evidence.cluster.from_dump:
+        yield (kinds.OTHERS,), EVERYWHERE
     if evidence.request.selection.operators:
         # A package may have no trace but its bundle.
         yield from (((kinds.BUNDLE,), scope) for scope in bundles.catalog_scopes(evidence))
@@ -105,6 +113,35 @@ def _unused(evidence: Evidence) -> dict[str, list[Ref]]:
     return {}
 
 
+def _doubtful(unused: Collection[str], findings: Sequence[Finding], evidence: Evidence) -> set[str]:
+    """The namespaces with something that stays or is someone else's. Without a search, that may be any."""
+    if not unused:
+        return set()
+    try:
+        evidence.require(kinds.OTHERS)
+    except UncheckedError:
+        return set(unused)
+    spare = {
+        finding.obj.ref
+        for finding in findings
+        if all(objection.reason is Reason.GRACE for objection in finding.objections)
+    }
+    listed = {finding.obj.ref for finding in findings}
+    return {
+        obj.namespace
+        for listing in evidence.cluster.listings.values()
+        for obj in listing.items
+        if obj.namespace in unused and not obj.terminating and obj.ref not in spare
+        if obj.ref in listed or _is_someones(obj)
+    }
+
+
+def _is_someones(obj: Obj) -> bool:
+    if obj.kind == kinds.SERVICE_ACCOUNT.name:
+        return obj.name not in _STOCK_ACCOUNTS
+    return obj.kind in _TELLING or kinds.is_custom(obj) or protection.is_marked_to_keep(obj)
+
+
 def _installed_by_extensions(evidence: Evidence) -> list[Obj]:
     among = (*kinds.COLLECTED, *kinds.REVISIONS, kinds.CRD, kinds.SERVICE, kinds.DEPLOYMENT)
     return [obj for kind in among for obj in evidence.seen(kind) if marks.EXTENSION_NAME in obj.labels]
@@ -138,6 +175,7 @@ def _every_operator(evidence: Evidence, findings: Sequence[Finding]) -> list[Ope
     by_package = grouped((finding.package, finding) for finding in findings if finding.package)
     namespaces = grouped((package, name) for name, found in _places(evidence).items() for package in found)
     noted = (package for name in unused for package in _places(evidence)[name])
+    doubtful = {Ref(kinds.NAMESPACE.name, "", name) for name in _doubtful(unused, findings, evidence)}
     listed = []
     for package in index.known.union(by_package, noted):
         own, installs = by_package.get(package, ()), index.installs(package)
@@ -160,6 +198,7 @@ def _every_operator(evidence: Evidence, findings: Sequence[Finding]) -> list[Ope
                 sorted(csvs),
                 Counter(finding.verdict for finding in own),
                 idle,
+                doubtful.intersection(idle),
             )
         )
     return sorted(listed, key=lambda operator: (operator.installed, operator.package))

@@ -10,7 +10,7 @@ from olm_gc.judge.inventory.advice import (
     WithheldError,
     address,
     and_dependents,
-    claim_lookups,
+    dependent_lookups,
     kubectl,
     purge_command,
 )
@@ -103,12 +103,12 @@ def crd_advice(candidate: Candidate) -> Advice:
     return Advice(step, commands, len(found), destructive=True)
 
 
-def _claim_lookups(candidate: Candidate) -> Iterable[Lookup]:
+def _resource_lookups(candidate: Candidate) -> Iterable[Lookup]:
     listed = candidate.entry and candidate.kind == kinds.CRD and not candidate.evidence.request.by_worker
-    return claim_lookups(instances(candidate.obj, candidate.evidence)) if listed else ()
+    return dependent_lookups(instances(candidate.obj, candidate.evidence)) if listed else ()
 
 
-CRD_READS = Reads((kinds.CLAIM,), select=_claim_lookups, recheck=False)
+CRD_READS = Reads((kinds.CLAIM,), select=_resource_lookups, recheck=False)
 
 
 @finder((kinds.CRD,), lambda crd, _: marks.is_olms_crd(crd), RECORDS, _INSTALLS, CRD_READS)

@@ -16,18 +16,15 @@ from olm_gc.judge.reads.evidence import Evidence
 from olm_gc.judge.rules import references
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Scope
-from olm_gc.model.collectables.scc import SecurityContextConstraints
+from olm_gc.model.collectables.scc import STOCK_ENTRY, SecurityContextConstraints
 from olm_gc.model.findings import Advice, Reason, Verdict
 from olm_gc.model.objects import Binding, Obj, Ref, account, accounts_among, is_namespace_name
 from olm_gc.model.text import series
 
-# OpenShift's own SCC names it even where builds are turned off, and no tenant can create that namespace.
-_STOCK_ENTRY = account("openshift-infra", "build-controller")
-
 
 def _entries(obj: Obj, _: object = None) -> list[tuple[str, dict[str, str], Ref]]:
     """Each entry for an account: its path, the values that identify it, and the account."""
-    return [entry for entry in _all_entries(obj) if entry[2] != _STOCK_ENTRY]
+    return [entry for entry in _all_entries(obj) if entry[2] != STOCK_ENTRY]
 
 
 def _all_entries(obj: Obj) -> Iterator[tuple[str, dict[str, str], Ref]]:

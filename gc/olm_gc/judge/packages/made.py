@@ -1,6 +1,7 @@
 """Which package's operator made an object itself. A wrong answer is worse than none."""
 
 from collections.abc import Iterator
+from datetime import timedelta
 
 from olm_gc.judge import marks, writers
 from olm_gc.judge.guards import protection
@@ -16,6 +17,7 @@ from olm_gc.model.objects import LAST_APPLIED, Binding, Obj, Ref
 from olm_gc.model.text import series
 
 KINDS: tuple[AnyKind, ...] = (*kinds.COLLECTED, *kinds.PURGED, kinds.CRD)
+_ONE_RECONCILE = timedelta(minutes=2)
 _BOUND = {kind.name for kind in (*kinds.ROLES, kinds.SERVICE_ACCOUNT)}
 
 
@@ -86,10 +88,16 @@ READS = (
 )
 
 
+def _was_adopted(obj: Obj, crd: Obj) -> bool:
+    """Whether someone else wrote it, and the operator only added the mark of its owner."""
+    created, defined = obj.metadata.creation_timestamp, crd.metadata.creation_timestamp
+    return bool(created and defined and created < defined) or writers.has_second_author(obj, by_hand=True)
+
+
 def _by_owner(obj: Obj, evidence: Evidence) -> Attribution | None:
     found: dict[str, tuple[bool, str]] = {}
     for owner in resources.owning(obj, evidence):
-        if protection.is_managed_elsewhere(owner.crd, evidence):
+        if protection.is_managed_elsewhere(owner.crd, evidence) or _was_adopted(obj, owner.crd):
             continue
         named = resources.packages_of(owner.crd, evidence)
         if not named and (of_crd := made_by(owner.crd, evidence)):
@@ -119,9 +127,16 @@ def _by_writer(obj: Obj, evidence: Evidence) -> Attribution | None:
 def _by_label(obj: Obj, evidence: Evidence) -> Attribution | None:
     name = obj.labels.get(marks.MANAGED_BY)
     package = programs.package_named(name, evidence, or_itself=True) if name else None
-    if not package or writers.person(obj):
+    if not package or writers.person(obj) or writers.has_second_author(obj):
+        return None
+    if programs.is_older(obj, package, evidence):
         return None
     return Attribution(package, False, f"it is labelled {marks.MANAGED_BY}={name}")
+
+
+def _made_together(obj: Obj, other: Obj) -> bool:
+    first, second = obj.metadata.creation_timestamp, other.metadata.creation_timestamp
+    return bool(first and second and abs(first - second) <= _ONE_RECONCILE)
 
 
 def _by_bindings(obj: Obj, evidence: Evidence) -> Attribution | None:
@@ -131,7 +146,10 @@ def _by_bindings(obj: Obj, evidence: Evidence) -> Attribution | None:
     if not package or not programs.is_no_older(obj, package, evidence):
         return None
     own = frozenset[str]().union(*map(writers.writers, bindings))
-    by_others = not writers.writers(obj) <= own or writers.person(obj) or writers.why_an_admins(obj)
+    by_others = bool(writers.writers(obj) - own or writers.person(obj) or writers.why_an_admins(obj))
+    # Many programs write under one common name, so then only the time tells them apart.
+    if any(map(writers.is_generic, writers.writers(obj))):
+        by_others = by_others or not any(_made_together(obj, binding) for binding in bindings)
     if by_others or LAST_APPLIED in obj.annotations or marks.MANAGED_BY in obj.labels:
         return None
     names = series((str(binding.ref) for binding in bindings), 2)

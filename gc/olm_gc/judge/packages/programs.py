@@ -69,12 +69,18 @@ def is_no_older(obj: Obj, package: str, evidence: Evidence) -> bool:
     return created is not None and first is not None and created.timestamp() >= first
 
 
+def is_older(obj: Obj, package: str, evidence: Evidence) -> bool:
+    """Whether it is known to be."""
+    created, first = _created(obj), _first_traces(evidence).get(package)
+    return created is not None and first is not None and created.timestamp() < first
+
+
 @indexed
 def _running(evidence: Evidence) -> dict[str, list[Workload]]:
     """By program. Pods are read only when something rests on the answer, so they count where they were."""
     evidence.require(*kinds.TOP_LEVEL)
     workloads = evidence.so_far(*kinds.WORKLOADS)
-    return grouped((name, found) for found in workloads if found.spec for name in found.spec.pod_programs)
+    return grouped((name, found) for found in workloads if found.spec for name in found.spec.pod_aliases)
 
 
 def package_named(name: str, evidence: Evidence, *, or_itself: bool = False) -> str | None:
@@ -92,8 +98,30 @@ def package_named(name: str, evidence: Evidence, *, or_itself: bool = False) -> 
     if any(bundle.package != package for bundle in _bundles_running(evidence).get(name, ())):
         return None
     own = {marks.install_namespace(install) for install in index.installs(package)}
-    return (
-        package if all(workload.namespace in own for workload in _running(evidence).get(name, ())) else None
+    # Another copy of the operator may run the same image with no command.
+    copies = (
+        found
+        for image in _images(evidence).get(package, ())
+        for found in _running(evidence).get(image, ())
+        if found.spec and image in found.spec.pod_programs
+    )
+    rivals = (*_running(evidence).get(name, ()), *copies)
+    return package if all(workload.namespace in own for workload in rivals) else None
+
+
+@indexed
+def _images(evidence: Evidence) -> dict[str, list[str]]:
+    """By package, those of its images that are named after it. Others may be sidecars that many run."""
+    index = packages(evidence)
+    declared = (
+        *((index.main(csv.name), csv.aliases) for csv in evidence.seen(kinds.CSV)),
+        *((bundle.package, bundle.aliases) for bundle in evidence.seen(kinds.BUNDLE)),
+    )
+    return grouped(
+        (package, name)
+        for package, names in declared
+        for name in names
+        if (package in name or name in package) and not writers.is_generic(name)
     )
 
 

@@ -25,6 +25,8 @@ LINKS: tuple[AnyKind, ...] = (
 )
 _LINKS = {(kind.name.lower(), kind.group): kind for kind in LINKS}
 _LONGEST_CHAIN = 8
+_MOST_OWNERS = 64
+_WORKLOADS = {kind.name for kind in kinds.WORKLOADS}
 
 
 class Owning(NamedTuple):
@@ -137,6 +139,23 @@ def _runs(workload: Workload) -> bool:
 
 
 @indexed
+def _owned(evidence: Evidence) -> dict[str | None, Obj]:
+    """By UID, whatever was read that has an owner itself."""
+    listed = (obj for listing in evidence.cluster.listings.values() for obj in listing.items)
+    return {obj.uid: obj for obj in listed if obj.uid and obj.references}
+
+
+def _all_owners(workload: Obj, evidence: Evidence) -> list[OwnerReference]:
+    """With those of its owners, such as another operator's resource. A workload above it counts itself."""
+    owners = named_owners(workload)
+    for owner in owners:
+        between = _owned(evidence).get(owner.uid)
+        if between and between.kind not in _WORKLOADS and len(owners) < _MOST_OWNERS:
+            owners += [further for further in between.references if further not in owners]
+    return owners
+
+
+@indexed
 def _operands(evidence: Evidence) -> dict[str, list[Operand]]:
     """By their owner's API group."""
     evidence.require(*kinds.TOP_LEVEL)
@@ -144,7 +163,7 @@ def _operands(evidence: Evidence) -> dict[str, list[Operand]]:
         (owner.group, Operand(users.shown_as(workload), owner))
         for workload in evidence.so_far(*kinds.WORKLOADS)
         if _runs(workload)
-        for owner in named_owners(workload)
+        for owner in _all_owners(workload, evidence)
     )
 
 

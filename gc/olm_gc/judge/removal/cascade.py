@@ -1,6 +1,6 @@
 """What OLM and Kubernetes delete by themselves once an install or a custom resource is deleted."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from olm_gc.judge import marks
@@ -67,10 +67,11 @@ def _names_leaving_csv(
 
 
 def dependents(
-    gone: Collection[str], objects: Iterable[Obj], evidence: Evidence, leaving: Sequence[Install] = ()
+    gone: Collection[str], objects: Sequence[Obj], evidence: Evidence, leaving: Sequence[Install] = ()
 ) -> Iterator[Removed]:
     """Those of the objects that Kubernetes deletes once these UIDs are gone: all their owners must be."""
     gone = set(gone)
+    by_namespace = grouped((obj.namespace, obj) for obj in objects if obj.namespace)
     owned = [obj for obj in objects if obj.references]
     by_owner = grouped((reference.uid, obj) for obj in owned for reference in obj.references)
 
@@ -88,6 +89,13 @@ def dependents(
             resources = ", and every custom resource of it" if obj.kind == kinds.CRD.name else ""
             why = f"Kubernetes deletes it with {owner.kind} {owner.name}{resources}"
             yield Removed(obj, Reason.DELETED_BY_KUBERNETES, why)
+            for inner in by_namespace.get(obj.name, ()) if obj.kind == kinds.NAMESPACE.name else ():
+                if identity(inner) not in gone:
+                    gone.add(identity(inner))
+                    owned += by_owner.get(inner.uid, ())
+                    yield Removed(
+                        inner, Reason.DELETED_BY_KUBERNETES, f"Kubernetes deletes it with {obj.ref}"
+                    )
 
 
 def is_settled(planned: Obj, now: Obj) -> bool:

@@ -1,6 +1,6 @@
 """What one uninstall removes before its purge, and the data that is at stake."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
@@ -12,11 +12,21 @@ from olm_gc.judge.removal.cascade import Removed
 from olm_gc.judge.removal.installs import Install
 from olm_gc.model import kinds
 from olm_gc.model.backends import Crd
-from olm_gc.model.objects import Obj
+from olm_gc.model.objects import Obj, Ref
 from olm_gc.model.text import counted
 
-_HOLDING_DATA = {*cascade.STORAGE, "VolumeSnapshot", kinds.CRD.name, *(kind.name for kind in kinds.TOP_LEVEL)}
+_HOLDING_DATA = {
+    *cascade.STORAGE,
+    "VolumeSnapshot",
+    kinds.SECRET.name,
+    kinds.CRD.name,
+    *(kind.name for kind in kinds.TOP_LEVEL),
+}
 _NUMEROUS = {kind.name for kind in kinds.NUMEROUS}
+
+
+def can_hold_data(obj: Obj) -> bool:
+    return obj.kind in _HOLDING_DATA or kinds.is_custom(obj)
 
 
 class Operands(StrEnum):
@@ -54,8 +64,7 @@ class Operand(NamedTuple):
     def _can_hold_data(self, obj: Obj) -> bool:
         if obj.kind in _NUMEROUS:
             return any(owner.uid == self.obj.uid for owner in obj.references)
-        group = obj.api_version.rpartition("/")[0]
-        return obj.kind in _HOLDING_DATA or ("." in group and not group.endswith(".k8s.io"))
+        return can_hold_data(obj)
 
 
 @dataclass
@@ -97,6 +106,14 @@ class Removal:
         return [*(operand.obj for operand in self.deleted_operands), *(entry.obj for entry in self.removed)]
 
 
+def surviving_users(removal: Removal, evidence: Evidence) -> Iterator[tuple[Ref, Ref]]:
+    """Each (workload that stays, what it uses of all that goes)."""
+    gone = {obj.ref for obj in removal.objects}
+    for workload in evidence.all(*kinds.TOP_LEVEL):
+        if workload.ref not in gone and not workload.terminating:
+            yield from ((workload.ref, used) for used in dict.fromkeys(workload.uses()) if used in gone)
+
+
 def crds_owned_by_resources(crds: Sequence[Crd], evidence: Evidence) -> list[Crd]:
     """Further CRDs that the operator made. They go with their owners, and their own resources with them."""
     uids = {obj.uid for crd in crds for obj in instances(crd, evidence)}
@@ -104,7 +121,7 @@ def crds_owned_by_resources(crds: Sequence[Crd], evidence: Evidence) -> list[Crd
     return [crd for crd in owned if crd not in crds]
 
 
-def _owned_by(obj: Obj, by_owner: Mapping[str | None, list[Obj]]) -> list[Obj]:
+def _owned_by(obj: Obj, by_owner: Mapping[str, list[Obj]]) -> list[Obj]:
     found: dict[str, Obj] = {}
     waiting = [obj]
     while waiting:
@@ -155,7 +172,12 @@ def plan_removal(
     along = [entry.obj for entry in cascade.dependents(deleted, objects, evidence)]
     # A resource that another owns is deleted by name, and is still part of what its owner takes along.
     taken = [*along, *(obj for obj, _ in resources if obj.uid in deleted)]
-    by_owner = grouped((owner.uid, obj) for obj in taken for owner in obj.references)
+    namespaces = {obj.name: obj.uid for obj in taken if obj.kind == kinds.NAMESPACE.name}
+    by_owner = grouped(
+        (uid, obj)
+        for obj in taken
+        for uid in filter(None, (*(owner.uid for owner in obj.references), namespaces.get(obj.namespace)))
+    )
     removal.operands = [
         Operand(obj, crd, obj.uid in deleted, shared.get(crd.name, ""), _owned_by(obj, by_owner))
         for obj, crd in sorted(resources, key=lambda pair: (not pair[0].namespace, pair[0].ref))

@@ -4,10 +4,11 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from olm_gc.judge import marks
-from olm_gc.judge.reads.evidence import Evidence
+from olm_gc.judge.guards import api_users
+from olm_gc.judge.reads.evidence import Evidence, grouped
 from olm_gc.judge.removal import dependencies, owners
-from olm_gc.judge.removal.installs import Install
-from olm_gc.judge.removal.plan import Choices, Operands, Removal
+from olm_gc.judge.removal.installs import Install, installs
+from olm_gc.judge.removal.plan import Choices, Operands, Removal, surviving_users
 from olm_gc.model import kinds
 from olm_gc.model.objects import ORPHAN_FINALIZER, Obj, condition
 from olm_gc.model.rollouts import Rollout
@@ -59,8 +60,9 @@ def why_down(install: Install, deployments: Sequence[Rollout]) -> str:
     olm_says_ready = any(csv.status and csv.status.phase == "Succeeded" for csv in install.csvs) or any(
         state and state.status == "True" for state in installed
     )
-    ready = (olm_says_ready if deployment.ready is None else deployment.ready for deployment in own)
-    return "" if any(ready) else f"{own[0].ref} has no ready Pod"
+    # Any of them may be the one that acts on finalizers.
+    down = (found for found in own if not (olm_says_ready if found.ready is None else found.ready))
+    return next((f"{found.ref} has no ready Pod" for found in down), "")
 
 
 def _finalizers(obj: Obj) -> list[str]:
@@ -92,12 +94,14 @@ def _of_deleting(removal: Removal, evidence: Evidence, down: str) -> Iterator[st
     for kind in (kind for kind in (kinds.CLAIM, kinds.NAMESPACE) if kind.resource in refused):
         yield f"the data at stake cannot be named without the right to list {kind.resource}; get that right"
     groups = {crd.group for crd in removal.crds}
+    kept = {operand.obj.uid for operand in removal.operands if not operand.deleted}
     for obj in (obj for obj in deleted if not obj.terminating):
         if claim := owners.claim_on(obj, evidence):
             yield f"{claim}{keep}"
         for owner in obj.references:
             # An owner of the package's own that is not listed has just been deleted.
-            if owner.controller and owner.uid not in deleting and owner.group not in groups:
+            stays = owner.uid in kept or (owner.uid not in deleting and owner.group not in groups)
+            if owner.controller and stays:
                 yield f"{owner.kind} {owner.name} manages {obj.ref} and would remake it; remove that{keep}"
     for obj in filter(_finalizers, deleted if down else ()):
         yield (
@@ -132,13 +136,34 @@ def _of_cascade(removal: Removal, evidence: Evidence) -> Iterator[str]:
     crds = [entry.obj for entry in removal.removed if entry.obj.kind == kinds.CRD.name]
     for crd in (crd for crd in crds if crd.uid not in counted_crds):
         yield f"{crd.ref} would go too, with all its resources; remove its ownerReference first"
-    owned = {obj.uid: obj for operand in removal.deleted_operands for obj in operand.owns}
-    for obj in (*crds, *owned.values()):
+    leaving = {obj.uid for install in removal.installs for obj in install.objects}
+    for obj, _, how in (entry for entry in removal.removed if entry.obj.uid not in leaving):
         if why := owners.kept_by_admin(obj, evidence):
-            yield (
-                f"{obj.ref} would go along with its owner, but {why}; "
-                "remove its ownerReference to keep it, or lift that protection"
-            )
+            yield f"{obj.ref} would go, as {how}, but {why}; untie it to keep it, or lift that protection"
+    for other in (other for other in installs(evidence) if other not in removal.installs):
+        for obj in (obj for obj in other.objects if obj.uid in removed):
+            yield f"{obj.ref} would go too, as {removed[obj.uid].why}; uninstall {other.package} first"
+    for workload, used in surviving_users(removal, evidence):
+        if used.kind == kinds.CLAIM.name:
+            yield f"{used} would go too, but {workload} uses it; remove that, or the claim's ownerReference"
+
+
+def _of_others_resources(removal: Removal, evidence: Evidence) -> Iterator[str]:
+    """Resources that the admin keeps by their CRD, or that another copy of the operator serves."""
+    served = {name for csv in removal.install.csvs for name in csv.target_namespaces}
+    gone = {obj.ref for obj in removal.objects}
+    for crd, operands in grouped((operand.crd.name, operand) for operand in removal.deleted_operands).items():
+        if why := owners.kept_by_admin(operands[0].crd, evidence):
+            yield f"the resources of CRD {crd} stay, because {why}; lift that protection first"
+        outside = [o.obj for o in operands if served and o.obj.namespace not in ("", *served)]
+        bindings = api_users.bindings_for(operands[0].crd, evidence) if outside else ()
+        accounts = {account for binding in bindings for account in binding.all_accounts}
+        for workload in evidence.all(*kinds.TOP_LEVEL) if accounts else ():
+            if workload.ref not in gone and not accounts.isdisjoint(workload.uses()):
+                yield (
+                    f"{outside[0].ref} is outside the namespaces that this install serves, and "
+                    f"{workload.ref} has rights on such resources; pass --operands keep"
+                )
 
 
 def of_removal(removal: Removal, choices: Choices, evidence: Evidence, down: str) -> Iterator[str]:
@@ -146,3 +171,4 @@ def of_removal(removal: Removal, choices: Choices, evidence: Evidence, down: str
     yield from _of_flag(removal, choices)
     yield from _of_deleting(removal, evidence, down)
     yield from _of_cascade(removal, evidence)
+    yield from _of_others_resources(removal, evidence)

@@ -6,8 +6,11 @@ from msgspec import field
 
 from olm_gc.model.collectable import EVERY, Collectable, Use, Wave, used_by_pods
 from olm_gc.model.kind import Kind, informational
-from olm_gc.model.objects import Obj, Ref, Role, Struct, accounts_among
+from olm_gc.model.objects import Obj, Ref, Role, Struct, account, accounts_among
 from olm_gc.model.workloads import SCC_ANNOTATIONS
+
+# OpenShift's own SCC names it even where builds are turned off, and no tenant can create that namespace.
+STOCK_ENTRY = account("openshift-infra", "build-controller")
 
 
 class _Strategy(Struct):
@@ -53,14 +56,14 @@ KIND = informational(
 
 
 def granted(role: Role) -> Iterator[str]:
-    """A role for admins, with every verb or every resource, shows no need of any one SCC."""
+    """A role for admins, with every verb, shows no need of any one SCC."""
     for rule in role.rules:
         verbs, resources = set(rule.verbs or ()), set(rule.resources or ())
         if {KIND.group, "*"}.isdisjoint(rule.api_groups or ()):
             continue
         if rule.resource_names and verbs & {"use", "*"} and resources & {KIND.plural, "*"}:
             yield from rule.resource_names
-        elif "use" in verbs and KIND.plural in resources:
+        elif "use" in verbs and resources & {KIND.plural, "*"}:
             yield EVERY
 
 

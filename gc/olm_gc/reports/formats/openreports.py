@@ -24,7 +24,9 @@ def render(report: Document | Fleet) -> str:
     documents = clusters_of(report)
     # Each has its own name, so that a fleet's reports can be applied to one hub.
     names = [f"{_SOURCE}-{_suffix(document, n)}" for n, document in enumerate(documents, 1)]
-    return to_yaml(list(map(_cluster_report, documents, names if isinstance(report, Fleet) else [_SOURCE])))
+    # Two contexts can lead to one cluster.
+    named = dict(zip(names if isinstance(report, Fleet) else [_SOURCE], documents, strict=True))
+    return to_yaml([_cluster_report(document, name) for name, document in named.items()])
 
 
 def _suffix(document: Document, position: int) -> str:

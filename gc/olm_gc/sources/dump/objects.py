@@ -19,6 +19,7 @@ from olm_gc.sources.dump import snapshot
 
 JUDGED = frozenset(kinds.JUDGED)
 _KEPT_ANNOTATIONS = snapshot.annotation_keys(Policy())
+_SECRET_VIEWS = {kinds.TOKEN_TYPE: kinds.TOKEN, kinds.PULL_SECRET_TYPE: kinds.PULL_SECRET}
 _OLD_GROUPS = {"extensions": "apps"}
 
 
@@ -45,8 +46,8 @@ def cut_down(document: dict[str, Any], name: str) -> Iterator[tuple[AnyKind, Obj
     yield kind, obj
     if kind == kinds.CONFIG_MAP and bundles.is_bundle(obj):
         yield kinds.BUNDLE, _unpacked(obj, document, name)
-    if kind == kinds.SECRET and document.get("type") == kinds.TOKEN_TYPE:
-        yield kinds.TOKEN, Obj(obj.metadata, f"{kinds.VIEWS}/v1", kinds.TOKEN.name)
+    if kind == kinds.SECRET and (view := _SECRET_VIEWS.get(str(document.get("type")))):
+        yield view, Obj(obj.metadata, f"{kinds.VIEWS}/v1", view.name)
 
 
 def _unpacked(obj: Obj, document: dict[str, Any], name: str) -> Bundle:

@@ -17,7 +17,11 @@ from olm_gc.sources.dump.pod_logs import without_logs
 T = TypeVar("T")
 
 # The text that shows a ConfigMap to be a bundle, or a Secret to be a token.
-VIEW_SIGNS = {kinds.BUNDLE: bundles.PACKAGE.encode(), kinds.TOKEN: kinds.TOKEN_TYPE.encode()}
+VIEW_SIGNS = {
+    kinds.BUNDLE: bundles.PACKAGE.encode(),
+    kinds.TOKEN: kinds.TOKEN_TYPE.encode(),
+    kinds.PULL_SECRET: kinds.PULL_SECRET_TYPE.encode(),
+}
 # Files with these suffixes are read only if they start as kubectl's output does.
 _MAYBE_SUFFIXES = ("", ".txt", ".out", ".dump")
 _OBJECT_START = re.compile(r'\s*((\[\s*)?\{\s*"(kind|apiVersion)"|(---\s+)?apiVersion:)')

@@ -137,7 +137,7 @@ def render(cluster: Cluster, policy: Policy) -> dict[str, Any]:
         denied={
             key_of(kind): sorted(listing.denied)
             for kind, listing in listings
-            if listing.denied and kind != kinds.TOKEN
+            if listing.denied and kind.view_of != kinds.SECRET
         },
         groups=[] if isinstance(groups, Problem) else sorted(groups),
         groups_problem=groups if isinstance(groups, Problem) else None,
@@ -152,7 +152,8 @@ def render(cluster: Cluster, policy: Policy) -> dict[str, Any]:
     items = [
         item(obj if kind in kinds.JUDGED else Obj(obj.metadata, obj.api_version, obj.kind), keys)
         for kind, listing in listings
-        for obj in listing.items
+        # The search of other kinds keeps only some objects of each, which would pass for all of them.
+        for obj in (listing.items if kind != kinds.OTHERS else ())
         if not is_copy(obj)
     ]
     # As in kubectl's output, `kind` comes last, so that a YAML file which is cut off cannot pass for whole.

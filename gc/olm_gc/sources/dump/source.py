@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from olm_gc.files import documents
+from olm_gc.judge.guards.dependents import SEARCHED
 from olm_gc.judge.reads import plan
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster, Listing, Problem, Scopes
@@ -141,7 +142,8 @@ class DumpSource:
         )
 
     async def read(self, kind: AnyKind, scopes: Scopes | None) -> Listing[Any]:
-        items, covered = list(self._all(kind)), self._covers(kind)
+        others = (other for other in self._objects if not (other in SEARCHED or other.view_of))
+        items, covered = list(self._all(*(others if kind == kinds.OTHERS else [kind]))), self._covers(kind)
         if problem := self._failed(kind):
             return Listing(items, problem=problem)
         key = snapshot.key_of(kind)
