@@ -118,5 +118,5 @@ def test_an_accounts_generated_pull_secret_goes_with_it_and_nothing_else_does(cl
     proxy.on(lose_the_answer, "delete", times=1, when=lambda request: request.name == "unanswered")
     assert cli.sweep(kubeconfig=proxy.kubeconfig).returncode == 0
 
-    wait_for(lambda: not any(map(cluster.client.get, (*plain, *unanswered, pinned[0], pointing[0]))))
-    assert all(map(cluster.client.get, (dependent, pinned[1], pointing[1])))
+    wait_for(lambda: not any(map(cluster.client.get, (*plain, *unanswered, pointing[0]))))
+    assert all(map(cluster.client.get, (dependent, *pinned, pointing[1])))

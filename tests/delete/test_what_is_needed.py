@@ -165,3 +165,28 @@ def test_advice_names_the_data_that_goes_and_spares_what_the_platform_owns(clust
     assert "PersistentVolumeClaim ops/data" in patch["destroys"]
     assert "StatefulSet ops/db" in patch["destroys"]
     assert "kubectl delete routes" not in json.dumps(report)
+
+
+def test_advice_is_withheld_for_what_only_a_search_of_every_kind_shows(cluster, cli):
+    crds = [build.package_crd(kind, kind.lower()) for kind in ("Tenant", "Vault", "Stack")]
+    for crd in crds:
+        crd["spec"]["scope"] = "Cluster"
+    tenant, vault, stack = resources = [
+        build.obj(f"{crd['spec']['group']}/v1", crd["spec"]["names"]["kind"], "main") for crd in crds
+    ]
+    database = build.obj("db.example.com/v1", "Db", "db", "ops", ownerReferences=[build.reference(stack)])
+    cluster.load([*build.base(), *crds, build.crd("Db", "db.example.com"), *resources, database])
+    cluster.add(
+        build.obj("v1", "Namespace", "tenant", ownerReferences=[build.reference(tenant)]),
+        build.obj(
+            "v1", "Secret", "s", "ops", labels={"olm-gc/keep": ""}, ownerReferences=[build.reference(vault)]
+        ),
+        build.deployment("db", "db", ownerReferences=[build.reference(database)]),
+    )
+    cluster.start_controllers()
+
+    remains = cases.findings(cli.report(), "remains")
+
+    for crd, cause in zip(crds, ("Namespace tenant", "Secret ops/s", "Deployment ops/db"), strict=True):
+        advised = remains[cases.name_of(crd)]
+        assert (advised["commands"], cause in advised["nextStep"]) == ([], True)

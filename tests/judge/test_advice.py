@@ -178,10 +178,9 @@ def test_no_command_takes_a_namespace_an_indirect_operand_or_what_others_mount()
 
 def test_deleting_a_namespace_is_advised_only_if_nothing_in_it_is_someone_elses():
     def command(*inside):
-        (operator,) = report(build.package_crd("Widget", "widget", "far"), build.namespace("far"), *inside)[
-            "operators"
-        ]
-        return operator["unused"][0]["command"]
+        found = report(build.package_crd("Widget", "widget", "far"), build.namespace("far"), *inside)
+        (unused,) = (unused for operator in found["operators"] for unused in operator["unused"])
+        return unused["command"]
 
     held = [account("a", "far", labels=build.owned()), build.token("for-ci", "a", "far")]
     assert command(account("default", "far")) == "kubectl delete namespaces/far"

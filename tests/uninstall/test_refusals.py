@@ -164,7 +164,7 @@ def test_a_dry_run_needs_only_read_rights_and_the_rest_are_checked_first(cluster
     assert "may not watch" in refusal(*args, "--yes")
 
 
-KEEP = {"labels": {"olm-gc/keep": "true"}}
+PINNED = {"labels": {"olm-gc/keep": "true"}}
 
 
 def claim(name, namespace, **fields):
@@ -182,7 +182,7 @@ def test_what_is_in_an_owned_namespace_is_at_stake_too(cluster, cli, widget, ref
     (operand,) = cli("uninstall", "widget", *DELETE, "--dry-run", "-o", "json").json["operands"]
 
     assert {owned["kind"] for owned in operand["owns"]} == {"Namespace", "Deployment"}
-    with marked(cluster, inside, **KEEP):
+    with marked(cluster, inside, **PINNED):
         assert "Deployment tenant/app would go" in refusal("widget", *DELETE, "--yes")
     cluster.add(build.subscription("other", "tenant"))
     assert "uninstall other first" in refusal("widget", *DELETE, "--yes")
@@ -195,7 +195,7 @@ def test_what_would_go_with_the_csv_is_guarded_too(cluster, cli, widget, refusal
     spec = build.deployment_spec("app", volumes=volumes)
 
     assert "deletes PersistentVolumeClaim operators/data" in cli("uninstall", "widget", "--dry-run").text
-    with marked(cluster, data, **KEEP):
+    with marked(cluster, data, **PINNED):
         assert "is marked olm-gc/keep" in refusal("widget", "--yes")
     cluster.add(build.obj("apps/v1", "Deployment", "app", widget.namespace, spec=spec))
     assert "Deployment operators/app uses it" in refusal("widget", "--yes")
@@ -209,5 +209,5 @@ def test_resources_that_another_copy_serves_or_a_kept_crd_holds_stay(cluster, wi
 
     with marked(cluster, widget.csv, annotations={"olm.targetNamespaces": widget.namespace}):
         assert "Deployment shop/copy has rights" in refusal("widget", *DELETE, "--yes")
-    with marked(cluster, widget.things, **KEEP):
+    with marked(cluster, widget.things, **PINNED):
         assert "the resources of CRD things" in refusal("widget", *DELETE, "--yes")
