@@ -90,7 +90,7 @@ def test_what_is_protected_or_managed_stays(cluster, cli, widget, refusal):
     with marked(cluster, thing, labels={"kustomize.toolkit.fluxcd.io/name": "shop"}):
         assert "Thing shop/admin stays, because Flux" in refusal("widget", *DELETE, "--yes")
     with marked(cluster, claim, annotations={"olm-gc/keep": "true"}):
-        assert "ConfigMap shop/data would go along with its owner" in refusal("widget", *DELETE, "--yes")
+        assert "ConfigMap shop/data would go, as" in refusal("widget", *DELETE, "--yes")
     with marked(
         cluster, widget.subscription, annotations={"include.release.openshift.io/hypershift": "true"}
     ):

@@ -139,7 +139,10 @@ def _of_cascade(removal: Removal, evidence: Evidence) -> Iterator[str]:
     leaving = {obj.uid for install in removal.installs for obj in install.objects}
     for obj, _, how in (entry for entry in removal.removed if entry.obj.uid not in leaving):
         if why := owners.kept_by_admin(obj, evidence):
-            yield f"{obj.ref} would go, as {how}, but {why}; untie it to keep it, or lift that protection"
+            yield (
+                f"{obj.ref} would go, as {how}, but {why}; "
+                "remove its ownerReference or its owner labels, or lift that protection"
+            )
     for other in (other for other in installs(evidence) if other not in removal.installs):
         for obj in (obj for obj in other.objects if obj.uid in removed):
             yield f"{obj.ref} would go too, as {removed[obj.uid].why}; uninstall {other.package} first"
