@@ -1,6 +1,8 @@
 """The one judge: rules, then guards, then all candidates together."""
 
-from collections.abc import Sequence
+import gc
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from olm_gc.judge import inventory, marks, risk
 from olm_gc.judge.cases import Case, examine, objections_to
@@ -70,6 +72,19 @@ def _may_reap(candidate: Candidate) -> bool:
     return candidate.kind in candidate.evidence.policy.reap_kinds or candidate.kind not in kinds.COLLECTED
 
 
+@contextmanager
+def _without_cycle_search() -> Iterator[None]:
+    """Judging makes no reference cycle. Searching for some would cost more the larger the cluster is."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_cycle_search()
 def judge(cluster: Cluster, request: Request) -> list[Finding]:
     """Every leftover that the request selects, orphans first. `request.inventory` adds remains and broken."""
     evidence = Evidence(cluster, request)

@@ -1,6 +1,7 @@
 """What no approval can delete: the platform's own objects, other tools', and what is marked or excluded."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 
 from olm_gc.judge import marks
 from olm_gc.judge.packages import bundles, plans
@@ -35,6 +36,13 @@ def _key_prefixes(evidence: Evidence) -> tuple[str, ...]:
     return tuple(adoption.key.removesuffix("*") for adoption in _adoptions(evidence) if adoption.key)
 
 
+@indexed
+def _managing(evidence: Evidence) -> Callable[[str], list[Adoption]]:
+    """By field manager, of which a cluster has only a few."""
+    adoptions = _adoptions(evidence)
+    return cache(lambda manager: [tool for tool in adoptions if matches(tool.field_manager, manager)])
+
+
 def is_marked_to_keep(obj: Obj) -> bool:
     """Whoever writes the key means to keep the object, whatever its value, unless that says false."""
     places = (place for place in (obj.labels, obj.annotations) if marks.KEEP in place)
@@ -52,11 +60,7 @@ def _marks_on(obj: Obj, evidence: Evidence) -> Iterator[tuple[Adoption, str, str
             if matches(adoption.key, key) and adoption.value.lower() in ("", (value or "").strip().lower()):
                 yield adoption, key, value
     for manager in obj.field_managers:
-        yield from (
-            (adoption, manager, None)
-            for adoption in _adoptions(evidence)
-            if matches(adoption.field_manager, manager)
-        )
+        yield from ((adoption, manager, None) for adoption in _managing(evidence)(manager))
 
 
 def is_platforms_own(obj: Obj, evidence: Evidence) -> bool:

@@ -38,15 +38,17 @@ def declared(candidate: Candidate) -> tuple[Reads, ...]:
 
 def unread(candidate: Candidate, among: tuple[Reads, ...]) -> Iterator[tuple[AnyKind, Scope]]:
     evidence = candidate.evidence
+    listing = evidence.cluster.listing
     for reads in among:
-        if reads.select is None and reads in evidence.read_whole:
-            continue
-        listings = evidence.cluster.listing
-        if reads.select is None and all(listings(kind).scopes is None for kind in reads.kinds):
-            evidence.read_whole.add(reads)
-            continue
+        if reads.select is None:
+            if reads not in evidence.read_whole:
+                evidence.read_whole[reads] = all(listing(kind).scopes is None for kind in reads.kinds)
+            if evidence.read_whole[reads]:
+                continue
         for found, scope in reads.lookups(candidate):
-            yield from ((kind, scope) for kind in found if not listings(kind).covers(scope))
+            for kind in found:
+                if not listing(kind).covers(scope):
+                    yield kind, scope
 
 
 def rechecked(candidate: Candidate) -> tuple[Lookup, ...]:

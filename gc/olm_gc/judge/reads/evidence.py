@@ -66,8 +66,8 @@ class Evidence:
         self.request = request
         self.policy = request.policy
         self.indexes: dict[object, Any] = {}
-        # The declarations whose kinds were all read cluster-wide, and so need no check for each candidate.
-        self.read_whole: set[object] = set()
+        # By declaration: whether its kinds were all read cluster-wide, so that no candidate needs a check.
+        self.read_whole: dict[object, bool] = {}
         self._seen: dict[AnyKind, Sequence[Any]] = {}
         self._names: dict[AnyKind, dict[str, list[Any]]] = {}
         self._objects: dict[AnyKind, dict[Ref, Any]] = {}

@@ -102,6 +102,8 @@ class ReadPlan:
         put_off = False
         for candidate in candidates:
             for kind, scope in declarations.unread(candidate, declarations.declared(candidate)):
+                if scope in wanted.get(kind, ()):
+                    continue
                 if self._is_costly(kind, scope) and not (candidate.examined_with and candidate.entry is None):
                     put_off = True
                 else:
