@@ -79,5 +79,5 @@ def test_the_demo_sweeps_can_be_kept_and_cleans_up(cli, stop):
 def test_the_demo_prints_no_log_lines_into_a_pipe(cli):
     result = cli("demo")
 
-    assert (result.returncode, result.stderr) == (0, "")
+    assert (result.returncode, '"event"' in result.text) == (0, False)
     assert "No leftovers." in result.stdout

@@ -31,17 +31,13 @@ def command(**_: object) -> Exit:
 
 
 def _clean_up_on_signals() -> None:
-    for number in (signal.SIGTERM, signal.SIGHUP):
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
 
 
 def _act(title: str, step: Callable[[Settings], Awaitable[Exit]], settings: Settings) -> Exit:
     terminal.show(["", *lines.heading(title), ""])
-    try:
-        return terminal.run(lambda: step(settings))
-    finally:
-        # Deleting takes SIGTERM over, and leaves it at the default, which would strand the servers.
-        _clean_up_on_signals()
+    return terminal.run(lambda: step(settings))
 
 
 def _story(dry: Settings, real: Settings, file: Path) -> Iterator[Exit]:
