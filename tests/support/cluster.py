@@ -133,6 +133,8 @@ class Cluster:
                     self.client.patch(obj, {"metadata": {"finalizers": None}})
         for crd in (obj for obj in objects if obj["kind"] == "CustomResourceDefinition"):
             wait_for(lambda crd=crd: not (self.client.get(crd) or self._discovered(crd["spec"])))
+            # A later CRD of that name may have another scope.
+            self.client._resources.clear()
 
     def _discovered(self, spec):
         with suppress(RequestError):
