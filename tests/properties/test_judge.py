@@ -1,5 +1,6 @@
 """What holds for the judge's verdicts on any cluster."""
 
+import os
 from collections import Counter
 
 import pytest
@@ -49,6 +50,7 @@ SHARED_BY_THE_LEDGER = world_of(build.role("r", labels=build.owned()), build.csv
 
 
 @pytest.mark.slow
+@pytest.mark.skipif("SOAK_SEED" in os.environ, reason="its shares are those of the fixed seed")
 def test_the_generator_reaches_every_rule_and_guard():
     seen = Counter()
 

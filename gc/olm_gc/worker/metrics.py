@@ -146,7 +146,8 @@ class Metrics:
     def observe_request(self, verb: str, resource: str, code: int) -> None:
         self._requests.labels(verb, str(code)).inc()
         key = (resource.partition(".")[0], verb)
-        if code == 403 and key not in self.refused:
+        # Before 1.28 the server has no way to say who we are, and refuses the question. No rule can help.
+        if code == 403 and key not in self.refused and key[0] != "selfsubjectreviews":
             log.error("permission missing", verb=verb, resource=resource, fix="olm-gc doctor prints the rule")
             self.refused.add(key)
             self._missing.labels(*key).set(1)
