@@ -134,11 +134,18 @@ async def test_a_lost_answer_counts_as_a_deletion_only_if_the_object_is_gone(why
     assert await script.run(GRANT[2:]) == {"binding": action}
 
 
-@pytest.mark.parametrize("code", [404, 409, 429])
+@pytest.mark.parametrize("code", [404, 409])
 async def test_what_someone_else_deleted_first_is_not_counted_and_holds_nothing_up(code):
     refusal = ApiError("delete", "x", "no", code, about="binding", retry_after=0.001)
     script = Script(answers=[refusal], dropped=[{}, {"binding": GONE}])
     assert await script.run() == {"binding": "none", "role": "deleted", "account": "deleted"}
+
+
+async def test_what_is_gone_after_an_error_that_a_proxy_may_have_sent_stays_on_record():
+    script = Script(
+        answers=[ApiError("delete", "x", "no", 429, retry_after=0.001)], dropped=[{}, {"binding": GONE}]
+    )
+    assert (await script.run())["binding"] == "deleted"
 
 
 async def test_a_stalled_recheck_is_made_again_but_a_slow_link_still_deletes(monkeypatch):

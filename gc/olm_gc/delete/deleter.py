@@ -180,7 +180,9 @@ class Deleter:
             self._in_doubt[obj.uid] = "stopped while waiting for the answer; it may have been deleted"
             finalizers = await reading.delete(obj)
         except ApiError as error:
-            if earlier_doubt or (sent and error.may_have_landed):
+            # A proxy can answer with an error of its own after it has passed the request on.
+            unclear = error.may_have_landed or (_may_pass(error) and not error.is_absent(obj.name))
+            if earlier_doubt or (sent and unclear):
                 self._in_doubt[obj.uid] = earlier_doubt or str(error)
             else:
                 self._in_doubt.pop(obj.uid, None)
