@@ -66,7 +66,7 @@ def stored(client, types):
 
 
 def content(objects):
-    """What a restore must bring back. UIDs are new, so obj owner is given by its name."""
+    """What a restore must bring back. UIDs are new, so each owner is given by its name."""
     names = {obj["metadata"]["uid"]: name for name, obj in objects.items()}
     return {
         name: (
@@ -84,7 +84,9 @@ def content(objects):
 @pytest.mark.timeout(900)
 def test_a_purge_leaves_only_what_is_needed_and_a_restore_undoes_it(cluster, cli):
     objects = AGED.after()
-    types = {(obj["apiVersion"], obj["kind"]) for obj in objects}
+    # A purge annotates the unused ones of these.
+    annotated = ("Namespace", "OperatorGroup")
+    types = {(obj["apiVersion"], obj["kind"]) for obj in objects if obj["kind"] not in annotated}
     left = build.names(obj for package in AGED.gone for obj in package.left())
     occupied = build.names(package.crds[0] for package in AGED.gone if package.resources)
     cluster.load(objects)
