@@ -10,10 +10,9 @@ from olm_gc.judge.marks import KEEP
 from olm_gc.kube.wire import Document
 from olm_gc.model import kinds, openshift
 from olm_gc.model.kinds import AnyKind
-from olm_gc.model.objects import ORPHAN_FINALIZER, OwnerReference
+from olm_gc.model.objects import DELETION_FINALIZERS, OwnerReference
 
 _IDENTITY = ("uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds")
-_DELETION_FINALIZERS = (ORPHAN_FINALIZER, "foregroundDeletion")
 _SECRET_LISTS = ("secrets", "imagePullSecrets")
 
 
@@ -44,7 +43,7 @@ def body_of(restoration: Restoration, references: Sequence[Document]) -> Documen
         metadata["annotations"] = notes.annotations_of(body) | {notes.RESTORED_FROM: item.obj.uid}
     if item.obj.terminating:
         finalizers = item.obj.metadata.finalizers or ()
-        metadata["finalizers"] = [name for name in finalizers if name not in _DELETION_FINALIZERS]
+        metadata["finalizers"] = [name for name in finalizers if name not in DELETION_FINALIZERS]
     if adjust := _ADJUSTMENTS.get(item.kind):
         adjust(body, restoration)
     return body

@@ -6,7 +6,7 @@ import click
 import structlog
 
 from olm_gc.cli import deleting, terminal
-from olm_gc.cli.options import DELETING, REPORT_FORMATS, examples, load, one_cluster, options
+from olm_gc.cli.options import DELETING, REPORT_FORMATS, examples, load, one_cluster, options, refuse_dump
 from olm_gc.commands import deletion, fleet, plan, plan_file
 from olm_gc.commands.journal import Tell
 from olm_gc.commands.plan import Approvals
@@ -14,7 +14,7 @@ from olm_gc.commands.plan_file import Part, Plan
 from olm_gc.commands.scan import reports_of
 from olm_gc.delete.signals import on_interrupt
 from olm_gc.kube.api import Api, connect
-from olm_gc.model.errors import Exit, InputError, UserError
+from olm_gc.model.errors import Exit, UserError
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import counted
 from olm_gc.reports import formats
@@ -44,8 +44,7 @@ def command(path: str, **_: object) -> Exit:
     """
     reviewed = plan_file.read_plan(path)
     settings = load(reviewed.defaults)
-    if settings.from_file:
-        raise InputError("apply works on a live cluster, and a dump is only reported on; drop --from-file")
+    refuse_dump(settings)
     if reviewed.is_fleet:
         return terminal.run(lambda: _FleetApply(settings, reviewed, path).run())
     return terminal.run(lambda: apply_part(one_cluster(settings), reviewed.parts[0], path))

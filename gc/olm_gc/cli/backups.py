@@ -15,8 +15,8 @@ from olm_gc.model.errors import Exit
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import counted
 from olm_gc.reports import lines
-from olm_gc.reports.receipt import stamp
 from olm_gc.reports.schema import SCHEMA
+from olm_gc.reports.words import stamp
 from olm_gc.state.configmaps import ConfigMaps
 
 

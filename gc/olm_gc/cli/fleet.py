@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-import click
-
 from olm_gc.cli import terminal
+from olm_gc.cli.options import refuse_dump
 from olm_gc.commands.fleet import Visit, Work, is_fleet, visit, worst
 from olm_gc.kube.api import connect
-from olm_gc.model.errors import Exit, InputError
+from olm_gc.model.errors import Exit
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import counted, series
 from olm_gc.reports import lines
@@ -25,11 +24,7 @@ class Answer:
 
 async def answer(settings: Settings, work: Work[Answer], *, on_error: Exit = Exit.INCOMPLETE) -> Exit:
     """Run `work` on the chosen clusters, and print. `on_error` is the status of a fleet's failed cluster."""
-    if settings.from_file:
-        command = click.get_current_context().info_name
-        raise InputError(
-            f"{command} works on a live cluster, and a dump is only reported on; drop --from-file"
-        )
+    refuse_dump(settings)
     if not is_fleet(settings):
         async with connect(settings) as api:
             only = await work(api, settings)

@@ -8,7 +8,7 @@ from olm_gc.backup import catalog, file_store, timeline
 from olm_gc.backup.catalog import Backup
 from olm_gc.backup.timeline import History
 from olm_gc.cli import fleet, terminal
-from olm_gc.cli.options import DATA_FORMATS, JUDGING, examples, load, options
+from olm_gc.cli.options import DATA_FORMATS, JUDGING, examples, load, options, refuse_dump
 from olm_gc.commands.fleet import is_fleet, visit, worst
 from olm_gc.kube.api import Api, connect
 from olm_gc.model.errors import Exit, InputError, UserError
@@ -41,8 +41,7 @@ def command(target: str | None, **_: object) -> Exit:
     a receipt for a change ticket, which also says what stayed and how to undo it. A name may hold *.
     """
     settings = load()
-    if settings.from_file:
-        raise InputError("history works on a live cluster, and a dump is only reported on; drop --from-file")
+    refuse_dump(settings)
     folder = file_store.folder_of(settings)
     files = catalog.of_commands(folder)
     objects = (record.obj for backup in files for record in backup.records or ())

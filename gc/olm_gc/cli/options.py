@@ -170,13 +170,19 @@ def load(defaults: Mapping[str, Any] = {}) -> Settings:
     return settings
 
 
-def one_cluster(settings: Settings, *, dumps: bool = False) -> Settings:
-    """Refuse what a command would otherwise ignore, since the user meant another target."""
-    command = click.get_current_context().info_name
-    if settings.from_file and not dumps:
+def refuse_dump(settings: Settings) -> None:
+    if settings.from_file:
+        command = click.get_current_context().info_name
         raise InputError(
             f"{command} works on a live cluster, and a dump is only reported on; drop --from-file"
         )
+
+
+def one_cluster(settings: Settings, *, dumps: bool = False) -> Settings:
+    """Refuse what a command would otherwise ignore, since the user meant another target."""
+    command = click.get_current_context().info_name
+    if not dumps:
+        refuse_dump(settings)
     if settings.all_contexts or len(set(settings.context)) > 1:
         raise InputError(f"{command} works on one cluster at a time; give one --context")
     return settings

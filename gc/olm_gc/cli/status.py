@@ -18,6 +18,7 @@ from olm_gc.model.objects import Ref
 from olm_gc.model.settings import Settings, readable_duration
 from olm_gc.model.text import counted, series
 from olm_gc.reports import lines
+from olm_gc.reports.words import stamp
 from olm_gc.state import breaker, status
 from olm_gc.state.configmaps import ConfigMaps
 from olm_gc.worker.lease import lock_in
@@ -45,10 +46,6 @@ def command(**_: object) -> Exit:
     each object in grace.
     """
     return terminal.run(lambda: fleet.answer(load(), _status))
-
-
-def _stamp(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def _leader(lease: Data) -> str | None:
@@ -91,7 +88,7 @@ async def _read(api: Api, namespace: str) -> Data:
             "tripped": trip is not None,
             "cause": trip and str(trip.cause),
             "message": trip and trip.message,
-            "at": _stamp(trip.at) if trip and trip.at else None,
+            "at": stamp(datetime.fromtimestamp(trip.at, UTC)) if trip and trip.at else None,
         },
         "admissionPolicy": str(await admission.enforcement(api, namespace)),
         "uninstalling": sorted(owner for owner, until in state.uninstalls.items() if until > time.time()),
@@ -106,12 +103,12 @@ async def _read(api: Api, namespace: str) -> Data:
     }
 
 
-def _when(stamp: str) -> str:
-    seconds = round((datetime.fromisoformat(stamp) - datetime.now(UTC)).total_seconds())
+def _when(moment: str) -> str:
+    seconds = round((datetime.fromisoformat(moment) - datetime.now(UTC)).total_seconds())
     return (
-        f"{stamp} (in {readable_duration(seconds)})"
+        f"{moment} (in {readable_duration(seconds)})"
         if seconds > 0
-        else f"{stamp} ({readable_duration(-seconds)} ago)"
+        else f"{moment} ({readable_duration(-seconds)} ago)"
     )
 
 

@@ -180,10 +180,6 @@ async def read_dump(settings: Settings, request: Request) -> tuple[Report, Clust
     return report, cluster
 
 
-async def scan_dump(settings: Settings) -> Report:
-    return (await read_dump(settings, settings.request))[0]
-
-
 async def scan_fleet(settings: Settings, request: Request, choose: Choose = lambda *_: None) -> list[Report]:
     async def scan_one(api: Api, own: Settings) -> Report:
         report, cluster = await read_live(api, own, request)

@@ -23,6 +23,8 @@ _MOST_MANAGERS = 64
 _MOMENT = timedelta(seconds=2)
 # The finalizer that Kubernetes adds for orphan propagation.
 ORPHAN_FINALIZER = "orphan"
+# Those that its garbage collector adds and removes by itself.
+DELETION_FINALIZERS = (ORPHAN_FINALIZER, "foregroundDeletion")
 # The one under which the API server deletes a CRD's resources.
 CRD_FINALIZER = "customresourcecleanup.apiextensions.k8s.io"
 _NO_LABELS: Labels = MappingProxyType({})

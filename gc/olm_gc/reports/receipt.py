@@ -21,6 +21,7 @@ from olm_gc.model.settings import Settings, format_duration
 from olm_gc.model.text import counted, sentence, series
 from olm_gc.reports import lines, words
 from olm_gc.reports.schema import SCHEMA
+from olm_gc.reports.words import stamp
 
 _APPROVALS = {
     "automatic": "automatic, after grace",
@@ -33,10 +34,6 @@ _DOUBTS = {
     Outcome.UNCONFIRMED: "olm-gc was about to delete it, and recorded no answer.",
 }
 _RISK_RANK: dict[str | None, int] = {level: rank for rank, level in enumerate(Level)}
-
-
-def stamp(moment: datetime) -> str:
-    return f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
 class Totals(msgspec.Struct, rename="camel"):

@@ -6,7 +6,8 @@ from pathlib import Path
 from olm_gc.model.text import counted, printable
 from olm_gc.reports import lines
 from olm_gc.reports.formats import html, markdown
-from olm_gc.reports.receipt import Receipt, Row, Totals, stamp
+from olm_gc.reports.receipt import Receipt, Row, Totals
+from olm_gc.reports.words import stamp
 
 PAGES = {"html": ("receipt.html.j2", html.page), "markdown": ("receipt.md.j2", markdown.page)}
 _LEGEND = {

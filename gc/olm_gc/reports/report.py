@@ -19,6 +19,7 @@ from olm_gc.model.text import series
 from olm_gc.reports import schema
 from olm_gc.reports.schema import Document, Entry, Fleet
 from olm_gc.reports.suggestions import suggestions
+from olm_gc.reports.words import stamp
 
 # These delete a chosen set of objects, which the verdicts alone do not show.
 _CHOOSING = ("apply", "plan", "purge", "uninstall")
@@ -105,7 +106,7 @@ class Report:
         """`words` are the command and its arguments."""
         origin, entries = self.origin, list(map(Entry.of, self.entries))
         document = Document(
-            generated_at=_stamp(self.generated_at),
+            generated_at=stamp(self.generated_at),
             version=__version__,
             user=origin.user if origin else None,
             command=words[0],
@@ -133,10 +134,6 @@ class Report:
         )
         document.suggestions = list(suggestions(document, self.settings, words))
         return document
-
-
-def _stamp(moment: datetime) -> str:
-    return f"{moment:%Y-%m-%dT%H:%M:%SZ}"
 
 
 def _scope(settings: Settings) -> schema.Scope:
@@ -186,7 +183,7 @@ def fleet_document(reports: Sequence[Report], words: Sequence[str] = ("sweep",))
     for document in clusters:
         document.listed_as = document.context
     return Fleet(
-        generated_at=_stamp(datetime.now(UTC)),
+        generated_at=stamp(datetime.now(UTC)),
         version=__version__,
         user=series(dict.fromkeys(document.user for document in clusters if document.user)) or None,
         dry_run=all(document.dry_run for document in clusters),

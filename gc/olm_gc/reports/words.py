@@ -12,7 +12,7 @@ skipped      it was to be deleted, and olm-gc did not, because it had changed or
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from datetime import datetime
+from datetime import UTC, datetime
 
 from olm_gc.model import kinds
 from olm_gc.model.findings import Verdict
@@ -63,3 +63,7 @@ def kinds_of(refs: Iterable[Ref]) -> str:
     """As in `2 StatefulSets and 1 Secret`."""
     counts = Counter(ref.kind for ref in refs)
     return series(of_kind(number, kind) for kind, number in counts.most_common())
+
+
+def stamp(moment: datetime) -> str:
+    return f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"

@@ -19,10 +19,9 @@ from olm_gc.model import kinds
 from olm_gc.model.cluster import Scope
 from olm_gc.model.findings import Advice, Level, Lookup, Reason, Risk, Verdict
 from olm_gc.model.kinds import AnyKind
-from olm_gc.model.objects import Binding, Obj, OwnerReference, accounts_among
+from olm_gc.model.objects import DELETION_FINALIZERS, Binding, Obj, OwnerReference, accounts_among
 from olm_gc.model.text import series
 
-_KUBERNETES_FINALIZERS = ("orphan", "foregroundDeletion")
 _REVIEW = "approve its deletion in olm-gc sweep --interactive, or in a plan"
 
 
@@ -206,7 +205,7 @@ def _unfollowed_reference(candidate: Candidate) -> Entry | None:
 
 def _foreign_finalizers(obj: Obj, _: object = None) -> list[str]:
     listed = (obj.metadata.finalizers or ()) if obj.terminating else ()
-    return [finalizer for finalizer in listed if finalizer not in _KUBERNETES_FINALIZERS]
+    return [finalizer for finalizer in listed if finalizer not in DELETION_FINALIZERS]
 
 
 def _finalizer_advice(candidate: Candidate) -> Advice:

@@ -18,7 +18,8 @@ from olm_gc.model.objects import Obj, Ref, is_label_value
 
 # Kubernetes and OpenShift put these into every namespace.
 _STOCK_ACCOUNTS = ("default", "builder", "deployer", "pipeline")
-_TELLING = (kinds.SERVICE.name, "Ingress", "VolumeSnapshot")
+# One of these shows that someone still uses the namespace.
+_SIGNS_OF_USE = (kinds.SERVICE.name, "Ingress", "VolumeSnapshot")
 _NEVER_UNUSED = ("default", "kube-system", "operators", "openshift-operators")
 
 
@@ -139,7 +140,7 @@ def _doubtful(unused: Collection[str], findings: Sequence[Finding], evidence: Ev
 def _is_someones(obj: Obj) -> bool:
     if obj.kind == kinds.SERVICE_ACCOUNT.name:
         return obj.name not in _STOCK_ACCOUNTS
-    return obj.kind in _TELLING or kinds.is_custom(obj) or protection.is_marked_to_keep(obj)
+    return obj.kind in _SIGNS_OF_USE or kinds.is_custom(obj) or protection.is_marked_to_keep(obj)
 
 
 def _installed_by_extensions(evidence: Evidence) -> list[Obj]:

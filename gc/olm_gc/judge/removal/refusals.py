@@ -10,11 +10,9 @@ from olm_gc.judge.removal import dependencies, owners
 from olm_gc.judge.removal.installs import Install, installs
 from olm_gc.judge.removal.plan import Choices, Operands, Removal, surviving_users
 from olm_gc.model import kinds
-from olm_gc.model.objects import ORPHAN_FINALIZER, Obj, condition
+from olm_gc.model.objects import DELETION_FINALIZERS, Obj, condition
 from olm_gc.model.rollouts import Rollout
 from olm_gc.model.text import counted, printable, series
-
-_KUBERNETES_FINALIZERS = (ORPHAN_FINALIZER, "foregroundDeletion")
 
 
 def uninstall_command(package: str, namespace: str = "", *flags: str) -> str:
@@ -66,7 +64,7 @@ def why_down(install: Install, deployments: Sequence[Rollout]) -> str:
 
 
 def _finalizers(obj: Obj) -> list[str]:
-    return [name for name in obj.metadata.finalizers or () if name not in _KUBERNETES_FINALIZERS]
+    return [name for name in obj.metadata.finalizers or () if name not in DELETION_FINALIZERS]
 
 
 def _of_flag(removal: Removal, choices: Choices) -> Iterator[str]:
