@@ -7,6 +7,7 @@ import pytest
 from olm_gc.judge.reads import permissions
 from olm_gc.model.kinds import Kind
 from olm_gc.model.objects import Obj
+from tests.faults.faults import FAULTS
 from tests.support import build, cases
 from tests.support.cluster import wait_for
 
@@ -178,3 +179,18 @@ def test_what_the_operator_made_goes_by_its_attribution_and_comes_back(cluster, 
 
     assert cli("restore", cli.backups, "--yes").returncode == 0
     assert all(exist(cluster, *proven, likely, client))
+
+
+def test_what_a_resource_owns_stays_while_other_kinds_cannot_be_searched(cluster, cli, proxy):
+    of_a_thing = {
+        "operator-sdk/primary-resource": "ops/one",
+        "operator-sdk/primary-resource-type": "Thing.gone.example.com",
+    }
+    made = build.role("operand", annotations=of_a_thing)
+    cluster.load([*build.base(), CRD, made])
+    assert cases.name_of(made) in cases.to_delete(purge(cli, "gone", "--dry-run").json)
+
+    proxy.on(FAULTS["403"], "list", "ingresses")
+    plan = cli("purge", "gone", "--dry-run", "-o", "json", kubeconfig=proxy.kubeconfig).json
+
+    assert cases.name_of(made) not in cases.to_delete(plan)

@@ -96,6 +96,9 @@ def owner_acted_on(candidate: Candidate) -> Causes:
                 yield workload, f"its owner {owner} also owns {workload}, which still runs"
         for user, clause in api_users.with_rights(owner.crd, evidence):
             yield user, f"{clause}, so it may act on its owner {owner}"
+        # A workload may run behind another operator's resource, which only the search shows.
+        if evidence.request.search_all_kinds:
+            evidence.require(kinds.OTHERS)
 
 
 @guard(Reason.PACKAGE_INSTALLED)
