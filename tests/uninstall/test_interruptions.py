@@ -39,6 +39,14 @@ def finish(cluster, cli, operators, package, made, *along):
     wait_for(lambda: not (left() or any(map(cluster.client.get, made))), 10, left)
 
 
+def kill_after_deleting(cli, proxy, package, resource):
+    proxy.lift()
+    process = cli.start("uninstall", package.name, *FLAGS, kubeconfig=proxy.kubeconfig)
+    # Deletions run in parallel, so the hook may fire again after the next run has begun.
+    proxy.on(once_carried_out(lambda exchange: (process.kill(), exchange.reset())), "delete", resource)
+    assert cli.finish(process).returncode == -9
+
+
 @pytest.mark.parametrize(
     ("recording", "steps"),
     [
@@ -63,11 +71,7 @@ def test_a_kill_after_each_step(cluster, cli, proxy, operators, recording, steps
 
     for package, resource in zip(packages, steps, strict=True):
         made = operators.create(package.thing("one"), package.thing("two"), package.site("eu"))
-        proxy.lift()
-        proxy.on(
-            once_carried_out(lambda exchange: (cli.started[-1].kill(), exchange.reset())), "delete", resource
-        )
-        assert cli("uninstall", package.name, *FLAGS, kubeconfig=proxy.kubeconfig).returncode == -9
+        kill_after_deleting(cli, proxy, package, resource)
         finish(cluster, cli, operators, package, made, *needs[package])
 
 
