@@ -23,6 +23,15 @@ LEFT = [*build.grant("gone", rules=build.READ_SECRETS), build.role(MARKUP, label
 KEPT = build.role("gone-kept", labels=build.owned() | {"olm-gc/keep": "true"})
 
 
+def test_a_receipt_warns_of_a_high_risk_that_stayed(cluster, cli):
+    to_all = build.binding("to-all", "secrets", "Group:system:authenticated", labels=build.owned())
+    cluster.load([*build.base(), *build.grant("gone"), build.role("secrets", build.READ_SECRETS), to_all])
+    assert cli.sweep().returncode == 0
+
+    for output in ("html", "markdown"):
+        assert re.search("High risk, and it stayed.*to-all", cli("history", "-o", output).stdout)
+
+
 def test_a_receipt_agrees_with_the_run_and_its_command_undoes_that_package_alone(cluster, cli):
     other = build.grant("other")
     cluster.load([*build.base(), CRD, *CRD_ROLES, *LEFT, KEPT, *other, build.package_crd("Other", "other")])

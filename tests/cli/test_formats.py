@@ -187,6 +187,16 @@ def test_a_fleet_starts_with_totals_and_a_rollup_by_operator():
     assert all("not reached" in render(name, data) for name in ("html", "markdown"))
 
 
+def test_contexts_of_one_cluster_count_once():
+    narrow = report(context="shop", uid="same", problems=["roles"])
+    clone = report(entry("a"), cluster={"context": "clone", "server": "https://127.0.0.2", "uid": "same"})
+    data = fleet(narrow, *(report(entry("a"), context=name, uid="same") for name in ("ops", "dev")), clone)
+    top = " ".join(render("table", data).partition("Context")[0].split())
+    assert top.startswith("2 clusters in 4 contexts 2 leftovers of 1 operator.")
+    assert "widget 2 low 2 orphans" in top
+    assert all("2 leftovers of 1 operator" in render(name, data) for name in ("html", "markdown"))
+
+
 @pytest.mark.parametrize(("action", "said"), [("none", True), ("failed", False), ("deleted", False)])
 def test_nothing_was_deleted_is_said_only_if_nothing_was_tried(action, said):
     assert ("Nothing was deleted" in sentences.totals(decode(report(entry("a", action=action))))) is said

@@ -123,7 +123,9 @@ def test_each_part_of_a_fleets_plan_is_bound_to_its_cluster(cluster, shared_clus
     assert (purge.returncode, look.returncode) == (3, 3)
     assert look.stdout.splitlines()[-1].split()[:3] == ["olm-gc", "apply", "plan.json"]
     refused = cli("apply", "plan.json", "--yes", "-o", "json", kubeconfig=swapped)
-    assert (refused.returncode, refused.stdout.count("from another cluster")) == (3, 2)
+    assert refused.returncode == 1
+    assert ["from another cluster" in part["error"] for part in refused.json["clusters"][:2]] == [True] * 2
+    assert [bool(part["cluster"]["server"]) for part in refused.json["clusters"]] == [True, True, False]
     assert existing(east, left) == existing(west, left) == build.names(left)
 
     terminal = cli.on_terminal("apply", "plan.json", kubeconfig=right)

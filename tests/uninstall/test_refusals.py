@@ -211,3 +211,64 @@ def test_resources_that_another_copy_serves_or_a_kept_crd_holds_stay(cluster, wi
         assert "Deployment shop/copy has rights" in refusal("widget", *DELETE, "--yes")
     with marked(cluster, widget.things, **PINNED):
         assert "the resources of CRD things" in refusal("widget", *DELETE, "--yes")
+
+
+@pytest.mark.parametrize(
+    ("kind", "use"),
+    [
+        ("ServiceAccount", {"serviceAccountName": "shared"}),
+        ("Secret", {"imagePullSecrets": [{"name": "shared"}]}),
+        ("ConfigMap", {"volumes": [{"name": "v", "configMap": {"name": "shared"}}]}),
+    ],
+)
+def test_what_a_surviving_workload_uses_stays(cluster, cli, widget, refusal, kind, use):
+    thing = widget.thing("one")
+    cluster.add(thing)
+    owned = [build.reference(thing)]
+    cluster.add(build.obj("v1", kind, "shared", "shop", ownerReferences=owned))
+    pod = build.obj("v1", "Pod", "app", "shop", spec=build.pod_spec("app", **use))
+    cluster.add(build.account("app", "shop"))
+    cluster.add(pod)
+
+    line = refusal("widget", *DELETE, "--yes")
+
+    assert f"{kind} shop/shared would go too, but Pod shop/app uses it" in line
+    cluster.remove(pod)
+    cluster.add(build.obj("v1", "Pod", "own", "shop", spec=pod["spec"], ownerReferences=owned))
+    assert cli("uninstall", "widget", *DELETE, "--dry-run").returncode == 0
+
+
+def test_a_kept_operand_keeps_the_account_that_the_csv_owns(cluster, cli, widget, refusal):
+    thing = widget.thing("one", widget.namespace)
+    cluster.add(thing)
+    cluster.add(
+        build.account("operand", widget.namespace, ownerReferences=[build.reference(widget.csv)]),
+        build.deployment("operand", "operand", widget.namespace, ownerReferences=[build.reference(thing)]),
+    )
+
+    assert "Deployment operators/operand uses it and stays" in refusal("widget", *KEEP, "--yes")
+    assert cli("uninstall", "widget", *DELETE, "--dry-run").returncode == 0
+
+
+def test_a_kept_namespace_keeps_its_resources(cluster, widget, refusal):
+    cluster.add(widget.thing("one"))
+    with marked(cluster, build.namespace("shop"), **PINNED):
+        assert "the resources in Namespace shop stay" in refusal("widget", *DELETE, "--yes")
+
+
+def test_a_resource_stays_while_a_kept_one_manages_it(cluster, widget, refusal):
+    owns = {"customresourcedefinitions": {"owned": [{"name": "sites.widget.example.com"}]}}
+    site = widget.site("eu")
+    cluster.add(site, build.csv("gauge.v1.0.0", "shop", spec=owns))
+    cluster.add(widget.thing("one", ownerReferences=[build.reference(site, controller=True)]))
+
+    assert "Site eu manages Thing shop/one" in refusal("widget", *DELETE, "--yes")
+
+
+def test_a_finalizer_needs_each_of_the_operators_deployments(cluster, operators, widget, refusal):
+    operators.set_ready(widget, 1)
+    second = build.deployment("second", "x", widget.namespace, ownerReferences=[build.reference(widget.csv)])
+    cluster.add(second, widget.thing("one", finalizers=[FINALIZER]))
+    cluster.client.request("PATCH", f"{cluster.client.path(second)}/status", {"status": {"replicas": 1}})
+
+    assert "Deployment operators/second has no ready Pod" in refusal("widget", *DELETE, "--yes")

@@ -207,3 +207,18 @@ def test_a_worker_neither_races_it_nor_trips(cluster, cli, operators):
     cluster.add(orphan)
     worker.until(lambda: not cluster.client.get(orphan))
     assert not worker.events("breaker tripped")
+
+
+def test_the_operator_stays_until_what_the_resources_own_is_gone(cluster, cli, operators):
+    widget = Package("widget")
+    operators.install(widget, controller=False)
+    thing = widget.thing("one")
+    cluster.add(thing)
+    owned = build.service("front", "shop", ownerReferences=[build.reference(thing)], finalizers=[FINALIZER])
+    cluster.add(owned)
+
+    result = uninstall(cli, "widget", *DELETE, "--timeout", "5s")
+
+    assert result.returncode == 1
+    assert "Service shop/front" in result.stderr.splitlines()[-1]
+    assert all(exist(cluster, widget.subscription, widget.csv))

@@ -14,11 +14,12 @@ from olm_gc.commands.plan_file import Part, Plan
 from olm_gc.commands.scan import reports_of
 from olm_gc.delete.signals import on_interrupt
 from olm_gc.kube.api import Api, connect
+from olm_gc.model.cluster import Problem
 from olm_gc.model.errors import Exit, UserError
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import counted
 from olm_gc.reports import formats
-from olm_gc.reports.report import Report, fleet_document
+from olm_gc.reports.report import Origin, Report, fleet_document
 from olm_gc.reports.schema import Fleet
 
 
@@ -108,7 +109,15 @@ class _FleetApply:
         self._interrupted = True
 
     async def _prepare(self, api: Api, settings: Settings) -> Report:
-        part = self._parts[api.context] = self._plan.part_for(api.context, await api.cluster_uid())
+        uid = await api.cluster_uid()
+        try:
+            part = self._parts[api.context] = self._plan.part_for(api.context, uid)
+            await plan.check_cluster(api, part)
+        except UserError as error:
+            refusal = Problem("cluster", str(error))
+            return Report(
+                settings, Origin(api.context, api.server, uid), problems=[refusal], error=str(error)
+            )
         report, self._approvals[api.context] = await plan.prepare(api, settings, part)
         try:
             if not settings.dry_run:

@@ -188,15 +188,6 @@ async def scan_fleet(settings: Settings, request: Request, choose: Choose = lamb
 
     reports = reports_of(await fleet.visit(settings, scan_one))
     check_packages(settings.operator, *reports)
-    firsts: dict[str, str] = {}
-    for report in reports:
-        origin = report.origin
-        if (
-            origin
-            and origin.uid
-            and (first := firsts.setdefault(origin.uid, origin.context)) != origin.context
-        ):
-            report.warnings.append(f"context {first} is the same cluster, so the totals count it twice")
     return reports
 
 

@@ -14,49 +14,54 @@ SCC_ANNOTATIONS = ("openshift.io/scc", "openshift.io/required-scc")
 _SCC = "SecurityContextConstraints"
 
 
-class _SecretSource(Struct):
+class _Source(Struct):
     name: str | None = None
     secret_name: str | None = None
 
 
-class _SecretUse(Struct):
-    """A container, a volume or any part of one that can lead to a Secret's name."""
+class _Input(Struct):
+    """A container, a volume or any part of one that can lead to the name of a Secret or a ConfigMap."""
 
-    secret: _SecretSource | None = None
-    secret_ref: _SecretSource | None = None
-    secret_key_ref: _SecretSource | None = None
-    node_publish_secret_ref: _SecretSource | None = None
-    projected: "_SecretUse | None" = None
-    csi: "_SecretUse | None" = None
-    flex_volume: "_SecretUse | None" = None
-    cephfs: "_SecretUse | None" = None
-    cinder: "_SecretUse | None" = None
-    iscsi: "_SecretUse | None" = None
-    rbd: "_SecretUse | None" = None
-    storageos: "_SecretUse | None" = None
-    azure_file: _SecretSource | None = None
-    value_from: "_SecretUse | None" = None
-    sources: "tuple[_SecretUse, ...] | None" = None
-    env: "tuple[_SecretUse, ...] | None" = None
-    env_from: "tuple[_SecretUse, ...] | None" = None
+    secret: _Source | None = None
+    secret_ref: _Source | None = None
+    secret_key_ref: _Source | None = None
+    node_publish_secret_ref: _Source | None = None
+    azure_file: _Source | None = None
+    config_map: _Source | None = None
+    config_map_ref: _Source | None = None
+    config_map_key_ref: _Source | None = None
+    projected: "_Input | None" = None
+    csi: "_Input | None" = None
+    flex_volume: "_Input | None" = None
+    cephfs: "_Input | None" = None
+    cinder: "_Input | None" = None
+    iscsi: "_Input | None" = None
+    rbd: "_Input | None" = None
+    storageos: "_Input | None" = None
+    value_from: "_Input | None" = None
+    sources: "tuple[_Input, ...] | None" = None
+    env: "tuple[_Input, ...] | None" = None
+    env_from: "tuple[_Input, ...] | None" = None
 
-    def names(self) -> Iterator[str | None]:
+    def add_names(self, secrets: set[str | None], config_maps: set[str | None]) -> None:
         named = self.secret or self.secret_ref or self.secret_key_ref
         if source := named or self.node_publish_secret_ref or self.azure_file:
-            yield source.secret_name or source.name
+            secrets.add(source.secret_name or source.name)
+        if source := self.config_map or self.config_map_ref or self.config_map_key_ref:
+            config_maps.add(source.name)
         plugin = self.flex_volume or self.cephfs or self.cinder or self.iscsi or self.rbd or self.storageos
         if inner := self.projected or self.csi or self.value_from or plugin:
-            yield from inner.names()
+            inner.add_names(secrets, config_maps)
         for part in (*(self.sources or ()), *(self.env or ()), *(self.env_from or ())):
             # Most parts are plain variables, and comparing is far quicker than looking into each.
-            if part != _NO_SECRET:
-                yield from part.names()
+            if part != _NO_INPUT:
+                part.add_names(secrets, config_maps)
 
 
-_NO_SECRET = _SecretUse()
+_NO_INPUT = _Input()
 
 
-class _Container(_SecretUse):
+class _Container(_Input):
     image: str | None = None
     command: tuple[str, ...] | None = None
 
@@ -95,7 +100,7 @@ class _Ephemeral(Struct):
     volume_claim_template: _ClaimTemplate | None = None
 
 
-class _Csi(_SecretUse):
+class _Csi(_Input):
     driver: str | None = None
 
 
@@ -103,7 +108,7 @@ class _ClaimUse(Struct):
     claim_name: str | None = None
 
 
-class _Volume(_SecretUse):
+class _Volume(_Input):
     persistent_volume_claim: _ClaimUse | None = None
     csi: _Csi | None = None
     ephemeral: _Ephemeral | None = None
@@ -121,11 +126,12 @@ class PodSpec(Struct):
     # These are decoded, and then replaced by the names below.
     volumes: tuple[_Volume, ...] | None = None
     containers: tuple[_Container, ...] | None = None
-    init_containers: tuple[_SecretUse, ...] | None = None
-    ephemeral_containers: tuple[_SecretUse, ...] | None = None
+    init_containers: tuple[_Input, ...] | None = None
+    ephemeral_containers: tuple[_Input, ...] | None = None
     image_pull_secrets: tuple[Named, ...] | None = None
     volume_claim_templates: tuple[_ClaimTemplate, ...] | None = None
     secret_names: tuple[str, ...] = ()
+    config_map_names: tuple[str, ...] = ()
     storage_classes: tuple[str, ...] = ()
     csi_drivers: tuple[str, ...] = ()
     claim_names: tuple[str, ...] = ()
@@ -136,10 +142,12 @@ class PodSpec(Struct):
     def __post_init__(self) -> None:
         if self.volumes or self.volume_claim_templates:
             self._name_storage()
-        parts = (self.volumes, self.containers, self.init_containers, self.ephemeral_containers)
-        names = {name for part in parts for use in part or () for name in use.names()}
-        names.update(self.secret_names, (secret.name for secret in self.image_pull_secrets or ()))
-        self.secret_names = _distinct(names)
+        secrets = {*self.secret_names, *(secret.name for secret in self.image_pull_secrets or ())}
+        config_maps: set[str | None] = set(self.config_map_names)
+        for part in (self.volumes, self.containers, self.init_containers, self.ephemeral_containers):
+            for found in part or ():
+                found.add_names(secrets, config_maps)
+        self.secret_names, self.config_map_names = _distinct(secrets), _distinct(config_maps)
         if self.containers:
             self.programs = _distinct(
                 _program(container.command[0] if container.command else "", container.image or "")
@@ -178,7 +186,7 @@ class PodSpec(Struct):
         return self.template
 
     def uses(self, namespace: str) -> Iterator[Ref]:
-        """The account, Secrets, claims, classes, drivers and SCC of its Pods."""
+        """The account, Secrets, ConfigMaps, claims, classes, drivers and SCC of its Pods."""
         for name in self.storage_classes:
             yield Ref("StorageClass", "", name)
         for name in self.csi_drivers:
@@ -192,6 +200,7 @@ class PodSpec(Struct):
         if self.priority_class_name:
             yield Ref("PriorityClass", "", self.priority_class_name)
         yield from (Ref("Secret", namespace, name) for name in self.secret_names)
+        yield from (Ref("ConfigMap", namespace, name) for name in self.config_map_names)
         yield from (Ref("PersistentVolumeClaim", namespace, name) for name in self.claim_names)
 
 

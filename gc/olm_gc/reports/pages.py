@@ -32,8 +32,10 @@ def fill(template: str, escape: Callable[[str], str], **values: object) -> str:
 def of_report(report: Document | Fleet) -> dict[str, Any]:
     """The values that a report's templates take."""
     documents = clusters_of(report)
+    distinct = report.distinct if isinstance(report, Fleet) else documents
     return {
         "fleet": report if isinstance(report, Fleet) else None,
         "documents": documents,
-        "entries": [entry for document in documents for entry in document.entries],
+        "distinct": distinct,
+        "entries": [entry for document in distinct for entry in document.entries],
     }

@@ -12,6 +12,7 @@ from typing import Annotated, Any, Literal, Self
 import msgspec
 from msgspec import UNSET, UnsetType
 
+from olm_gc.judge.reads.evidence import grouped
 from olm_gc.model import kinds
 from olm_gc.model.errors import InputError
 from olm_gc.model.findings import INVENTORY, Action, Finding, Level, Reason, Verdict
@@ -350,6 +351,19 @@ class Fleet(Struct, kw_only=True):
     dry_run: bool = True
     complete: bool = False
     clusters: Annotated[list[Document], msgspec.Meta(min_length=1)]
+
+    @property
+    def distinct(self) -> list[Document]:
+        """For totals: the fullest report of each cluster. `oc project` adds a context for each namespace."""
+        # Clones of one image share a UID, so the server must be the same too.
+        by_cluster = grouped(
+            ((found.server, found.uid) if (found := document.cluster) and found.uid else number, document)
+            for number, document in enumerate(self.clusters)
+        )
+        return [
+            max(same, key=lambda document: (len(document.deleted), document.complete, len(document.entries)))
+            for same in by_cluster.values()
+        ]
 
 
 def clusters_of(report: Document | Fleet) -> list[Document]:

@@ -165,17 +165,20 @@ def totals(document: Document) -> str:
 
 def cluster_state(document: Document) -> tuple[str, str]:
     """For a fleet's list: whether the report is complete, and what it found."""
-    found = tally(document.entries) or ("no leftovers" if document.saw_all else "none seen")
+    none = "failed" if document.error else "no leftovers" if document.saw_all else "none seen"
+    found = tally(document.entries) or none
     return "complete" if document.complete else "incomplete", found if document.reached else "not reached"
 
 
 def fleet_totals(fleet: Fleet) -> str:
-    unreached = sum(not document.reached for document in fleet.clusters)
-    partly = sum(document.reached and not document.complete for document in fleet.clusters)
+    clusters = fleet.distinct
+    unreached = sum(not document.reached for document in clusters)
+    partly = sum(document.reached and not document.complete for document in clusters)
     gaps = [
         f"{count} {what}" for count, what in ((unreached, "not reached"), (partly, "incomplete")) if count
     ]
-    return ", ".join([counted(len(fleet.clusters), "cluster"), *gaps])
+    contexts = f" in {len(fleet.clusters)} contexts" if len(fleet.clusters) > len(clusters) else ""
+    return ", ".join([counted(len(clusters), "cluster") + contexts, *gaps])
 
 
 def appendices(document: Document) -> dict[str, list[tuple[Ref, str]]]:

@@ -150,7 +150,7 @@ def overview(document: Document) -> list[Group]:
 def rollup(fleet: Fleet) -> list[Group]:
     """Each operator across the clusters, the riskiest and then the most widespread first."""
     found: dict[str, Group] = {}
-    for document in fleet.clusters:
+    for document in fleet.distinct:
         for group in groups(document):
             total = found.setdefault(group.title, Group(group.title, None, []))
             total.entries += group.entries

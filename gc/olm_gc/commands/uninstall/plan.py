@@ -9,9 +9,9 @@ from olm_gc.commands.uninstall.endpoints import endpoints_of, resource_endpoints
 from olm_gc.commands.uninstall.note import Note
 from olm_gc.commands.uninstall.survey import survey
 from olm_gc.judge.packages import programs
-from olm_gc.judge.reads.evidence import Evidence, grouped
+from olm_gc.judge.reads.evidence import Evidence
 from olm_gc.judge.removal.cascade import STORAGE
-from olm_gc.judge.removal.plan import Choices, Operand, Removal, surviving_users
+from olm_gc.judge.removal.plan import Choices, Operand, Removal
 from olm_gc.judge.removal.refusals import uninstall_command
 from olm_gc.kube.api import Api
 from olm_gc.kube.discovery import Endpoint
@@ -78,10 +78,6 @@ def _warnings(removal: Removal, evidence: Evidence) -> Iterator[str]:
     storage = (obj for obj, _, _ in removal.removed if obj.kind in STORAGE and obj.uid not in with_resources)
     if names := series((str(obj.ref) for obj in storage), 5):
         yield f"Kubernetes deletes {names} with the operator, and no backup holds that data"
-    for used, users in grouped(
-        (used, str(user)) for user, used in surviving_users(removal, evidence)
-    ).items():
-        yield f"{used} goes too, and is in no backup, but is used by {series(users, 3)}"
     for dependency, why in removal.spared.items():
         command = uninstall_command(dependency.package, dependency.namespace)
         stays = f"it stays because {why}" if why else "--with-dependencies would uninstall it too"

@@ -55,7 +55,7 @@ def _may_go_along(obj: Obj) -> bool:
 
 async def read_dependents(cluster: Cluster, source: LiveSource) -> list[Obj]:
     """Every object that OLM or Kubernetes may delete along with another. The purge reuses these lists."""
-    await read_into(cluster, source, SEARCHED)
+    await read_into(cluster, source, (*SEARCHED, kinds.NAMESPACE))
     if problem := next(filter(None, (cluster.listing(kind).problem for kind in SEARCHED)), None):
         raise UserError(f"cannot tell what the uninstall would take along: {problem.message}")
     others = await search_other_kinds(source.api, source.discovery, _may_go_along)

@@ -118,6 +118,7 @@ class _Steps:
                 await recheck.resources(self._api, self._plan, self._to_be_emptied(install), shown)
                 checked_at = anyio.current_time()
 
+        deleted: set[str] = set()
         for namespaced in (True, False):
             if objects := [obj for obj in operands if bool(obj.namespace) == namespaced]:
                 checked_at = -_NEW_RESOURCES_EVERY
@@ -125,6 +126,10 @@ class _Steps:
                 await self._delete(self._operands(objects), before_batch)
                 fix = "the operator is still installed. Read its log, then run this again"
                 await self._wait(objects, fix)
+                # What they own may have the operator's finalizers too, and may run as its accounts.
+                deleted.update(obj.uid for obj in objects)
+                owned = cascade.dependents(deleted, self._removal.objects, self._plan.evidence)
+                await self._wait([entry.obj for entry in owned], fix)
                 await recheck.whole_plan(self._api, self._plan)
 
     async def remove(self, install: Install) -> None:

@@ -10,7 +10,7 @@ from olm_gc.commands.uninstall.note import Note
 from olm_gc.judge import marks
 from olm_gc.judge.packages.index import packages
 from olm_gc.judge.reads.evidence import Evidence, UncheckedError
-from olm_gc.judge.removal import dependencies, refusals
+from olm_gc.judge.removal import dependencies, refusals, survivors
 from olm_gc.judge.removal.installs import Install, former_install, installs
 from olm_gc.judge.removal.plan import Choices, Removal, crds_owned_by_resources, plan_removal
 from olm_gc.model import kinds
@@ -18,6 +18,7 @@ from olm_gc.model.cluster import Cluster
 from olm_gc.model.errors import InputError, UserError
 from olm_gc.model.request import Request
 from olm_gc.model.text import series
+from olm_gc.sources.base import read_more
 from olm_gc.sources.live import LiveSource
 
 
@@ -95,6 +96,8 @@ async def survey(source: LiveSource, request: Request, choices: Choices, note: N
         gone = set(note.removed if note else ()).difference(obj.uid for obj in objects)
         evidence = Evidence(cluster, request)
         removal = plan_removal(install, choices, objects, evidence, begun, gone)
+        await read_more(cluster, source, dict.fromkeys(kinds.NUMEROUS, survivors.scopes(removal)))
+        evidence = Evidence(cluster, request)
         down = refusals.why_down(install, await reading.read_rollouts(source.api, install))
         refuse(refusals.of_removal(removal, choices, evidence, down))
     return Survey(removal, cluster)

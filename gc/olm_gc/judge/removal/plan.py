@@ -1,6 +1,6 @@
 """What one uninstall removes before its purge, and the data that is at stake."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from olm_gc.judge.removal.cascade import Removed
 from olm_gc.judge.removal.installs import Install
 from olm_gc.model import kinds
 from olm_gc.model.backends import Crd
-from olm_gc.model.objects import Obj, Ref
+from olm_gc.model.objects import Obj
 from olm_gc.model.text import counted
 
 _HOLDING_DATA = {
@@ -104,14 +104,6 @@ class Removal:
     def objects(self) -> list[Obj]:
         """All that is gone before the purge begins."""
         return [*(operand.obj for operand in self.deleted_operands), *(entry.obj for entry in self.removed)]
-
-
-def surviving_users(removal: Removal, evidence: Evidence) -> Iterator[tuple[Ref, Ref]]:
-    """Each (workload that stays, what it uses of all that goes)."""
-    gone = {obj.ref for obj in removal.objects}
-    for workload in evidence.all(*kinds.TOP_LEVEL):
-        if workload.ref not in gone and not workload.terminating:
-            yield from ((workload.ref, used) for used in dict.fromkeys(workload.uses()) if used in gone)
 
 
 def crds_owned_by_resources(crds: Sequence[Crd], evidence: Evidence) -> list[Crd]:

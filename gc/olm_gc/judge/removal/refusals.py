@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 
 from olm_gc.judge import marks
 from olm_gc.judge.guards import api_users
+from olm_gc.judge.guards.protection import is_marked_to_keep
 from olm_gc.judge.reads.evidence import Evidence, grouped
-from olm_gc.judge.removal import dependencies, owners
+from olm_gc.judge.removal import dependencies, owners, survivors
 from olm_gc.judge.removal.installs import Install, installs
-from olm_gc.judge.removal.plan import Choices, Operands, Removal, surviving_users
+from olm_gc.judge.removal.plan import Choices, Operands, Removal
 from olm_gc.model import kinds
-from olm_gc.model.objects import DELETION_FINALIZERS, Obj, condition
+from olm_gc.model.objects import DELETION_FINALIZERS, Obj, Ref, condition
 from olm_gc.model.rollouts import Rollout
 from olm_gc.model.text import counted, printable, series
 
@@ -144,23 +145,28 @@ def _of_cascade(removal: Removal, evidence: Evidence) -> Iterator[str]:
     for other in (other for other in installs(evidence) if other not in removal.installs):
         for obj in (obj for obj in other.objects if obj.uid in removed):
             yield f"{obj.ref} would go too, as {removed[obj.uid].why}; uninstall {other.package} first"
-    for workload, used in surviving_users(removal, evidence):
-        if used.kind == kinds.CLAIM.name:
-            yield f"{used} would go too, but {workload} uses it; remove that, or the claim's ownerReference"
+    for workload, used in survivors.needs(removal, evidence):
+        yield (
+            f"{used} would go too, but {workload} uses it and stays; "
+            f"delete that workload first, or remove the ownerReference from {used}"
+        )
 
 
 def _of_others_resources(removal: Removal, evidence: Evidence) -> Iterator[str]:
-    """Resources that the admin keeps by their CRD, or that another copy of the operator serves."""
+    """Resources that are kept by their namespace or CRD, or that another copy of the operator serves."""
     served = {name for csv in removal.install.csvs for name in csv.target_namespaces}
-    gone = {obj.ref for obj in removal.objects}
+    for namespace in dict.fromkeys(operand.obj.namespace for operand in removal.deleted_operands):
+        found = evidence.get(kinds.NAMESPACE, Ref(kinds.NAMESPACE.name, "", namespace)) if namespace else None
+        if found and is_marked_to_keep(found):
+            yield f"the resources in {found.ref} stay, because it is marked {marks.KEEP}; lift that first"
     for crd, operands in grouped((operand.crd.name, operand) for operand in removal.deleted_operands).items():
         if why := owners.kept_by_admin(operands[0].crd, evidence):
             yield f"the resources of CRD {crd} stay, because {why}; lift that protection first"
         outside = [o.obj for o in operands if served and o.obj.namespace not in ("", *served)]
         bindings = api_users.bindings_for(operands[0].crd, evidence) if outside else ()
         accounts = {account for binding in bindings for account in binding.all_accounts}
-        for workload in evidence.all(*kinds.TOP_LEVEL) if accounts else ():
-            if workload.ref not in gone and not accounts.isdisjoint(workload.uses()):
+        for workload in survivors.workloads(removal, evidence) if accounts else ():
+            if not accounts.isdisjoint(workload.uses()):
                 yield (
                     f"{outside[0].ref} is outside the namespaces that this install serves, and "
                     f"{workload.ref} has rights on such resources; pass --operands keep"

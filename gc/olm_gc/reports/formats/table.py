@@ -176,9 +176,9 @@ def _fleet(fleet: Fleet) -> list[str]:
         lambda start: _more(len(whole_ones) - start, "cluster"),
         share=14,
     )
-    top = [*lines.heading(sentences.fleet_totals(fleet)), "", *wide.by_risk(fleet.clusters)]
+    top = [*lines.heading(sentences.fleet_totals(fleet)), "", *wide.by_risk(fleet.distinct)]
     hint = lines.wrapped(f"{_WIDE} --context NAME shows one cluster.")
-    sections = [_high_risk(fleet.clusters), operators, clusters, _gaps(fleet.clusters)]
+    sections = [_high_risk(fleet.distinct), operators, clusters, _gaps(fleet.clusters)]
     return [*top, *fit(sections, sections, LINES - len(top) - len(hint)), *hint]
 
 

@@ -207,7 +207,7 @@ def cluster_row(document: Document) -> list[str]:
 
 
 def fleet(report: Fleet) -> Iterator[str]:
-    yield from (*heading(sentences.fleet_totals(report)), "", *by_risk(report.clusters))
+    yield from (*heading(sentences.fleet_totals(report)), "", *by_risk(report.distinct))
     if rows := list(map(rollup_row, summary.rollup(report))):
         yield from (*columns(ROLLUP, rows), "")
     for document in report.clusters:
