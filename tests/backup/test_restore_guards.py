@@ -94,6 +94,22 @@ def test_an_old_backup_is_compared_with_its_role_or_else_with_the_roles_age(clus
     assert with_action("restored", objects) == {"gone/ServiceAccount"}
 
 
+def test_a_role_that_an_older_role_has_come_to_aggregate_is_withheld(cluster, cli):
+    def selecting(value):
+        return {"aggregationRule": {"clusterRoleSelectors": [{"matchLabels": {"part-of": value}}]}}
+
+    part = build.role("part", build.READ_SECRETS, labels=build.owned() | {"part-of": "all"})
+    cluster.load([*build.base(), part, older := build.role("all", [], **selecting("other"))])
+    (backup,) = cli.sweep().json["backups"]
+    cluster.client.patch(older, selecting("all"))
+    # With this time in its name, the backup is newer than the aggregating role.
+    later = Path(backup).rename(cli.home / "olm-gc-21000101T000000.000000Z-0.yaml")
+
+    status, objects = restore(cli, later, "--yes")
+
+    assert (status, with_action("withheld", objects)) == (1, {"part/ClusterRole"})
+
+
 def test_a_role_that_a_newer_role_would_aggregate_is_withheld(cluster, cli):
     part = build.role("part", build.READ_SECRETS, labels=build.owned() | {"part-of": "all"})
     cluster.load([*build.base(), part])

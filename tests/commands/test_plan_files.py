@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 import yaml
 
-from olm_gc.commands.plan_file import check_replaceable, read_plan
+from olm_gc.commands.plan_file import check_replaceable, read_plan, save_plan
 from olm_gc.model.errors import InputError
 from olm_gc.model.findings import Reason
+from olm_gc.reports import schema
 
 RELEASED = Path(__file__).parents[1] / "released"
 HOW = '"approved": false'
@@ -144,4 +145,21 @@ def test_only_a_plan_without_decisions_is_replaced(plan, tmp_path):
     for text in (json.dumps(plan), "my notes"):
         path.write_text(text)
         with pytest.raises(InputError, match="remove it, or name another file"):
+            check_replaceable(path)
+
+
+@pytest.mark.parametrize("name", ["plan.json", "plan.yaml"])
+def test_any_edit_keeps_a_saved_plan_from_being_replaced(plan, tmp_path, name):
+    path = tmp_path / name
+    save_plan(path, schema.decode(plan))
+    saved = yaml.safe_load(path.read_text())
+    path.write_text(json.dumps(saved, sort_keys=True))
+    check_replaceable(path)
+
+    for edit in (
+        {"toDelete": saved["toDelete"][1:]},
+        {"settings": saved["settings"] | {"exclude": ["sa/a/b"]}},
+    ):
+        path.write_text(json.dumps(saved | edit))
+        with pytest.raises(InputError, match="reviewer's decisions"):
             check_replaceable(path)

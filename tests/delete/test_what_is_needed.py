@@ -190,3 +190,36 @@ def test_advice_is_withheld_for_what_only_a_search_of_every_kind_shows(cluster, 
     for crd, cause in zip(crds, ("Namespace tenant", "Secret ops/s", "Deployment ops/db"), strict=True):
         advised = remains[cases.name_of(crd)]
         assert (advised["commands"], cause in advised["nextStep"]) == ([], True)
+
+
+def test_no_namespace_is_advised_away_for_being_seen_only_in_part_or_despite_a_veto(cluster, cli):
+    names = ("bare", "secret", "vetoed")
+    crds = [build.package_crd(name.title(), name, name) for name in names]
+    # The stock one is listed first.
+    secrets = [build.obj("v1", "Secret", name, "secret") for name in ("builder-token-abcde", "signing-key")]
+    role = build.role("r", namespace="vetoed", labels=build.owned("vetoed.v1", "vetoed"))
+    cluster.load([*build.base(), *map(build.namespace, names), *crds, *secrets, role])
+
+    def advised(report):
+        unused = (left for operator in report["operators"] for left in operator["unused"])
+        return {left["name"] for left in unused if left["command"].startswith("kubectl delete namespaces")}
+
+    plan = cli("plan", "plan.json", "-o", "json").json
+    assert advised(plan) == {"bare", "vetoed"}
+    cases.findings(plan)[cases.name_of(role)]["approved"] = False
+    (cli.home / "plan.json").write_text(json.dumps(plan))
+    assert advised(cli("apply", "plan.json", "--yes", "-o", "json").json) == {"bare"}
+    (stayed,) = cli("history", "role/vetoed/r", "-o", "json").json["stayed"]
+    assert "reviewer" in stayed["note"]
+
+
+def test_a_veto_on_a_held_account_keeps_its_rights(cluster, cli):
+    cluster.load([*build.base(), *build.grant("gone")])
+    blind = cluster.restricted()
+    plan = cli.report(kubeconfig=blind)
+    account = cases.findings(plan)["ServiceAccount/ops/gone"]
+    assert account["verdict"] == "held"
+    account["approved"] = False
+    (cli.home / "plan.json").write_text(json.dumps(plan))
+
+    assert cli("apply", "plan.json", "--yes", "-o", "json", kubeconfig=blind).json["totals"]["deleted"] == 0

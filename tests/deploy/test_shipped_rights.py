@@ -55,3 +55,18 @@ def test_a_role_that_a_running_operator_also_ships_stays(cluster, cli, tools, ma
     deleted = set(cases.expected(case)["orphans"]) if may_read_bundles else set()
     worker.until(lambda: before - cluster.names() >= deleted)
     assert (before - cluster.names(), worker.metric("reaped_total")) == (deleted, len(deleted))
+
+
+def test_an_account_stays_while_its_unseen_tokens_have_a_groups_rights(cluster, cli, tools):
+    _, _, account = left = build.grant("gone")
+    to_all = build.binding("ci", "view", "Group:system:serviceaccounts:ops")
+    cluster.load([*build.base(), *left, to_all, build.token("for-ci", "gone")])
+    tools.apply("reap")
+    cluster.start_controllers()
+    worker = start_worker(cluster, cli, DEPLOYMENT, "--grace=0s", "--unseen-token-grace=0s", "--resync=1s")
+    worker.leading().until(lambda: worker.metric("reaped_total") == 2)
+    worker.passes(3)
+    assert cluster.client.get(account)
+
+    cluster.remove(to_all)
+    worker.until(lambda: not cluster.client.get(account))

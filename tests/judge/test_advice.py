@@ -185,3 +185,14 @@ def test_deleting_a_namespace_is_advised_only_if_nothing_in_it_is_someone_elses(
     held = [account("a", "far", labels=build.owned()), build.token("for-ci", "a", "far")]
     assert command(account("default", "far")) == "kubectl delete namespaces/far"
     assert command(*held) == command(build.service("s", "far")) == "olm-gc explain namespace/far"
+
+    default = account("default", "far")
+    stock = [default, build.obj("v1", "ConfigMap", "kube-root-ca.crt", "far")]
+    assert command(*stock, binding("system:image-pullers", "view", namespace="far")).startswith("kubectl")
+    for needed in (
+        binding("ci", "cluster-admin", "far/default"),
+        build.token("for-ci", "default", "far"),
+        build.obj("v1", "ConfigMap", "state", "far"),
+        role("from-git", namespace="far"),
+    ):
+        assert command(*stock, needed) == "olm-gc explain namespace/far", needed

@@ -225,3 +225,29 @@ def test_a_pull_secret_that_is_linked_or_marked_holds_its_account():
 def test_an_account_that_an_admin_made_keeps_its_binding():
     admins = account("gone", labels=MANAGED, annotations={"eks.amazonaws.com/role-arn": "x"})
     assert verdict(BINDING, admins, install_plan("gone.v1.0.0", [admins])) == "held in-use"
+
+
+@pytest.mark.parametrize("created", [BEFORE, MINUTE_LATER, LATER])
+def test_an_admins_account_keeps_its_rights_whenever_it_was_made(created):
+    for sign in ({"annotations": {"eks.amazonaws.com/role-arn": "x"}}, {"managedFields": written_by("oc")}):
+        assert verdict(BINDING, ROLE, account("gone", creationTimestamp=created, **sign)) == "held in-use"
+
+
+@pytest.mark.parametrize(
+    ("verb", "group", "resource", "kept"),
+    [
+        ("impersonate", "", "serviceaccounts", [ROLE, BINDING, ACCOUNT]),
+        ("create", "", "serviceaccounts/token", [ROLE, BINDING, ACCOUNT]),
+        ("bind", build.RBAC, "clusterroles", [ROLE]),
+        ("get", "", "serviceaccounts", []),
+    ],
+)
+def test_what_a_running_workload_may_act_as_or_bind_by_name_is_in_use(verb, group, resource, kept):
+    rules = [{"apiGroups": [group], "resources": [resource], "verbs": [verb], "resourceNames": ["gone"]}]
+    objects = [ROLE, BINDING, ACCOUNT, role("ci", rules), binding("ci", "ci", "far/ci"), account("ci", "far")]
+
+    def held(*more):
+        return set(cases.findings(report(*objects, *more), verdict="held"))
+
+    assert held(build.deployment("ci", "ci", "far")) == build.names(kept)
+    assert held() == set()

@@ -23,6 +23,15 @@ def rule(verb, resource, group=""):
         (rule("bind", "roles", build.RBAC), "bind any role"),
         (rule("impersonate", "users"), "impersonate others"),
         (rule("create", "deployments", "apps"), "create workloads"),
+        (rule("patch", "daemonsets", "apps"), "change workloads"),
+        (rule("create", "pods/exec"), "run commands in Pods"),
+        (rule("get", "nodes/proxy"), "run commands in Pods"),
+        (
+            rule("create", "mutatingwebhookconfigurations", "admissionregistration.k8s.io"),
+            "intercept requests",
+        ),
+        (rule("update", "securitycontextconstraints", "security.openshift.io"), "change SCCs"),
+        (rule("delete", "namespaces"), "delete namespaces"),
     ],
 )
 def test_strong_rights_of_a_missing_account_rank_highest(rules, can):

@@ -8,7 +8,8 @@ from olm_gc.demo import loader, programs
 from olm_gc.demo.client import Client, RequestError
 from olm_gc.demo.control_plane import ControlPlane
 from olm_gc.judge.reads import permissions
-from olm_gc.model import kinds
+from olm_gc.model import kinds, storage
+from olm_gc.model.collectables import csi_driver, storage_class
 from tests.support import build, cases
 
 STATE = "olm-gc"
@@ -21,7 +22,8 @@ AUDIT_POLICY = {
 _CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 _COLLECTED = [kind for kind in kinds.COLLECTED if kind.built_in]
 _OTHERS = (*kinds.WORKLOADS, kinds.SERVICE, kinds.CONFIG_MAP, kinds.SECRET, kinds.LEASE, kinds.EVENT)
-_WIPED = [*_COLLECTED, *(kind for kind in _OTHERS if kind.name != "DeploymentConfig")]
+_STORAGE = (storage.CLAIM, storage.VOLUME, storage_class.KIND, csi_driver.KIND)
+_WIPED = [*_COLLECTED, *_STORAGE, *(kind for kind in _OTHERS if kind.name != "DeploymentConfig")]
 
 
 def wait_for(condition, seconds=60, message=None):
@@ -227,4 +229,9 @@ def _is_automatic(obj):
 
 
 def _definition(crd):
-    return crd["metadata"]["name"], crd["spec"]["scope"]
+    """What must be the same for an earlier test's CRD to serve the next. An owner's UID never is."""
+    metadata, spec = crd["metadata"], crd["spec"]
+    marks = (metadata.get(key) or None for key in ("labels", "annotations", "finalizers", "ownerReferences"))
+    versions = [(version["name"], version.get("subresources") or None) for version in spec["versions"]]
+    converted = "webhook" in spec.get("conversion", {})
+    return json.dumps([metadata["name"], spec["scope"], *marks, versions, converted], sort_keys=True)

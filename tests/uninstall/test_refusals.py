@@ -1,45 +1,8 @@
 """Each refusal exits 1, changes nothing, and says what to do instead."""
 
-from contextlib import contextmanager
-
-import pytest
-
 from tests.support import build
 from tests.support.operators.packages import FINALIZER, PASSWORD, Package, platform
-
-DELETE, KEEP = ("--operands", "delete"), ("--operands", "keep")
-ARGO = {"argocd.argoproj.io/tracking-id": "ops:operators.coreos.com/Subscription:operators/widget"}
-
-
-@pytest.fixture
-def widget(cluster):
-    package = Package("widget")
-    cluster.load([*platform(), *package.objects])
-    return package
-
-
-@pytest.fixture
-def refusal(cluster, cli):
-    def refused(*args, status=1, **options):
-        audit = cluster.audit()
-        line = cli("uninstall", "--timeout=1s", *args, **options).refusal(status)
-        written = (event for event in audit() if event["verb"] not in ("get", "list", "watch"))
-        assert all(event["objectRef"]["resource"].startswith("selfsubject") for event in written)
-        assert not cli.backups.exists()
-        assert PASSWORD not in line
-        return line
-
-    return refused
-
-
-@contextmanager
-def marked(cluster, obj, **metadata):
-    """With these labels or annotations, for a while."""
-    cluster.client.patch(obj, {"metadata": metadata})
-    yield
-    cluster.client.patch(
-        obj, {"metadata": {field: dict.fromkeys(marks) for field, marks in metadata.items()}}
-    )
+from tests.uninstall.marking import ARGO, DELETE, KEEP, marked
 
 
 def test_only_the_flag_decides_about_resources(cluster, cli, widget, refusal, tmp_path):
@@ -162,107 +125,6 @@ def test_a_dry_run_needs_only_read_rights_and_the_rest_are_checked_first(cluster
     deleting = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "delete"]}]
     cluster.client.patch(build.role("reader"), {"rules": deleting})
     assert "may not watch" in refusal(*args, "--yes")
-
-
-PINNED = {"labels": {"olm-gc/keep": "true"}}
-
-
-def claim(name, namespace, **fields):
-    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
-    return build.obj("v1", "PersistentVolumeClaim", name, namespace, spec=spec, **fields)
-
-
-def test_what_is_in_an_owned_namespace_is_at_stake_too(cluster, cli, widget, refusal):
-    site = widget.site("eu")
-    cluster.add(site)
-    cluster.add(build.obj("v1", "Namespace", "tenant", ownerReferences=[build.reference(site)]))
-    inside = build.deployment("app", "app", "tenant")
-    cluster.add(inside)
-
-    (operand,) = cli("uninstall", "widget", *DELETE, "--dry-run", "-o", "json").json["operands"]
-
-    assert {owned["kind"] for owned in operand["owns"]} == {"Namespace", "Deployment"}
-    with marked(cluster, inside, **PINNED):
-        assert "Deployment tenant/app would go" in refusal("widget", *DELETE, "--yes")
-    cluster.add(build.subscription("other", "tenant"))
-    assert "uninstall other first" in refusal("widget", *DELETE, "--yes")
-
-
-def test_what_would_go_with_the_csv_is_guarded_too(cluster, cli, widget, refusal):
-    data = claim("data", widget.namespace, ownerReferences=[build.reference(widget.csv)])
-    cluster.add(data)
-    volumes = [{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}]
-    spec = build.deployment_spec("app", volumes=volumes)
-
-    assert "deletes PersistentVolumeClaim operators/data" in cli("uninstall", "widget", "--dry-run").text
-    with marked(cluster, data, **PINNED):
-        assert "is marked olm-gc/keep" in refusal("widget", "--yes")
-    cluster.add(build.obj("apps/v1", "Deployment", "app", widget.namespace, spec=spec))
-    assert "Deployment operators/app uses it" in refusal("widget", "--yes")
-    cluster.remove(data)
-
-
-def test_resources_that_another_copy_serves_or_a_kept_crd_holds_stay(cluster, widget, refusal):
-    rules = [{"apiGroups": [widget.group], "resources": ["things"], "verbs": ["watch"]}]
-    copy = [build.role("copy", rules), build.binding("copy", "copy", "shop/copy")]
-    cluster.add(widget.thing("one"), *copy, build.deployment("copy", "copy", "shop"))
-
-    with marked(cluster, widget.csv, annotations={"olm.targetNamespaces": widget.namespace}):
-        assert "Deployment shop/copy has rights" in refusal("widget", *DELETE, "--yes")
-    with marked(cluster, widget.things, **PINNED):
-        assert "the resources of CRD things" in refusal("widget", *DELETE, "--yes")
-
-
-@pytest.mark.parametrize(
-    ("kind", "use"),
-    [
-        ("ServiceAccount", {"serviceAccountName": "shared"}),
-        ("Secret", {"imagePullSecrets": [{"name": "shared"}]}),
-        ("ConfigMap", {"volumes": [{"name": "v", "configMap": {"name": "shared"}}]}),
-    ],
-)
-def test_what_a_surviving_workload_uses_stays(cluster, cli, widget, refusal, kind, use):
-    thing = widget.thing("one")
-    cluster.add(thing)
-    owned = [build.reference(thing)]
-    cluster.add(build.obj("v1", kind, "shared", "shop", ownerReferences=owned))
-    pod = build.obj("v1", "Pod", "app", "shop", spec=build.pod_spec("app", **use))
-    cluster.add(build.account("app", "shop"))
-    cluster.add(pod)
-
-    line = refusal("widget", *DELETE, "--yes")
-
-    assert f"{kind} shop/shared would go too, but Pod shop/app uses it" in line
-    cluster.remove(pod)
-    cluster.add(build.obj("v1", "Pod", "own", "shop", spec=pod["spec"], ownerReferences=owned))
-    assert cli("uninstall", "widget", *DELETE, "--dry-run").returncode == 0
-
-
-def test_a_kept_operand_keeps_the_account_that_the_csv_owns(cluster, cli, widget, refusal):
-    thing = widget.thing("one", widget.namespace)
-    cluster.add(thing)
-    cluster.add(
-        build.account("operand", widget.namespace, ownerReferences=[build.reference(widget.csv)]),
-        build.deployment("operand", "operand", widget.namespace, ownerReferences=[build.reference(thing)]),
-    )
-
-    assert "Deployment operators/operand uses it and stays" in refusal("widget", *KEEP, "--yes")
-    assert cli("uninstall", "widget", *DELETE, "--dry-run").returncode == 0
-
-
-def test_a_kept_namespace_keeps_its_resources(cluster, widget, refusal):
-    cluster.add(widget.thing("one"))
-    with marked(cluster, build.namespace("shop"), **PINNED):
-        assert "the resources in Namespace shop stay" in refusal("widget", *DELETE, "--yes")
-
-
-def test_a_resource_stays_while_a_kept_one_manages_it(cluster, widget, refusal):
-    owns = {"customresourcedefinitions": {"owned": [{"name": "sites.widget.example.com"}]}}
-    site = widget.site("eu")
-    cluster.add(site, build.csv("gauge.v1.0.0", "shop", spec=owns))
-    cluster.add(widget.thing("one", ownerReferences=[build.reference(site, controller=True)]))
-
-    assert "Site eu manages Thing shop/one" in refusal("widget", *DELETE, "--yes")
 
 
 def test_a_finalizer_needs_each_of_the_operators_deployments(cluster, operators, widget, refusal):

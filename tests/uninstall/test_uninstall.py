@@ -8,10 +8,9 @@ import pytest
 from tests.support import build, cases
 from tests.support.cluster import wait_for
 from tests.support.operators.packages import FINALIZER, HOLD, PASSWORD, Package
+from tests.uninstall.marking import DELETE, KEEP
 
 pytestmark = pytest.mark.controllers
-
-DELETE, KEEP = ("--operands", "delete"), ("--operands", "keep")
 
 
 def uninstall(cli, *args, **options):
@@ -113,8 +112,14 @@ def test_it_stops_with_the_operator_still_installed(cluster, cli, proxy, operato
         "is kept by the finalizer operators.coreos.com/csv-cleanup; check that OLM" in waiting_for_olm.stderr
     )
     operators.olm.down = False
-    assert uninstall(cli, "widget", *DELETE).returncode == 0
+    finished = uninstall(cli, "widget", *DELETE)
+    assert finished.returncode == 0
     assert_left(operators, "widget")
+
+    # The undo command also covers what the earlier runs deleted.
+    (undo,) = finished.json["suggestions"]
+    assert cli(*undo["arguments"], "--yes").returncode == 0
+    assert all(exist(cluster, stuck, late, widget.site("new"), widget.subscription))
 
 
 def test_kept_and_shared_resources_stay_with_all_that_they_need(cluster, cli, operators):
@@ -222,3 +227,22 @@ def test_the_operator_stays_until_what_the_resources_own_is_gone(cluster, cli, o
     assert result.returncode == 1
     assert "Service shop/front" in result.stderr.splitlines()[-1]
     assert all(exist(cluster, widget.subscription, widget.csv))
+
+
+def test_the_backup_holds_all_that_is_stored_of_a_resource(cluster, cli, operators):
+    widget = Package("widget")
+    (preferred,) = widget.sites["spec"]["versions"]
+    narrow = {"type": "object", "properties": {"spec": {"type": "object"}}}
+    widget.sites["spec"]["versions"] = [
+        preferred | {"storage": False, "schema": {"openAPIV3Schema": narrow}},
+        preferred | {"name": "v1beta1"},
+    ]
+    operators.install(widget, controller=False)
+    data = {"spec": {"target": "bucket"}, "status": {"addresses": ["192.0.2.1"]}}
+    site = widget.site("eu") | data | {"apiVersion": f"{widget.group}/v1beta1"}
+    cluster.add(site)
+
+    assert uninstall(cli, "widget", *DELETE).returncode == 0
+    assert cli("restore", cli.backups, "--yes").returncode == 0
+
+    assert data.items() <= cluster.client.get(site).items()

@@ -22,4 +22,10 @@ def test_an_unreachable_cluster_is_named_fails_the_exit_code_and_stops_no_other(
     assert (bool(down["error"]), up["breaker"]["cause"]) == (True, "paused")
     assert "Resumed." in run(1, "resume").text
     assert "Has every permission" in run(3, "doctor").text
+    config["users"].append(
+        {"name": "bad", "user": {"client-certificate-data": "aGk=", "client-key-data": "aGk="}}
+    )
+    config["contexts"][0]["context"]["user"] = "bad"
+    kubeconfig.write_text(json.dumps(config))
+    assert "Unclosed" not in run(3, "doctor").text
     assert "Paused" in cli("pause", env={"OLM_GC_OUTPUT": "html"}).text

@@ -31,6 +31,8 @@ class Saved(NamedTuple):
     body: bytes
     # For a binding: the rules of its role, if they were read. A role that does not exist has none.
     role_rules: Sequence[PolicyRule] | None = None
+    # For a ClusterRole: the names of those that take in its rules, if they were read.
+    aggregators: Sequence[str] | None = None
 
 
 class Restorable(NamedTuple):
@@ -59,7 +61,10 @@ class Restorable(NamedTuple):
 
 def creatable(document: Document, *also: str) -> Document:
     metadata = {key: value for key, value in document["metadata"].items() if key not in (*_SERVER_SET, *also)}
-    return {key: value for key, value in document.items() if key != "status"} | {"metadata": metadata}
+    # Where a CRD has no status subresource, `status` is data like the rest. Elsewhere the server ignores it.
+    kind = kinds.kind_of(document["kind"], document["apiVersion"].rpartition("/")[0])
+    dropped = "status" if kind in kinds.JUDGED else ""
+    return {key: value for key, value in document.items() if key != dropped} | {"metadata": metadata}
 
 
 def document_of(saved: Saved) -> Document:
@@ -68,6 +73,8 @@ def document_of(saved: Saved) -> Document:
     # An object that kubectl made from a backup still has that backup's notes.
     document = notes.without_notes(creatable(live))
     noted = notes.annotations_of(document) | notes.of_live(saved.finding, live, saved.role_rules)
+    if saved.aggregators is not None:
+        noted[notes.AGGREGATORS] = " ".join(sorted(map(notes.name_fingerprint, saved.aggregators)))
     checksum = notes.checksum(notes.with_annotations(document, noted))
     return notes.with_annotations(document, noted | {notes.CHECKSUM: checksum})
 
@@ -105,7 +112,7 @@ def parse(text: str, name: str, saved_at: datetime | None = None) -> list[Restor
     if (header := _HEADER.search(text)) and int(header[1]) > FORMAT_VERSION:
         raise InputError(f"{name}: was written by a later olm-gc (format {header[1]}); upgrade this one")
     # A role that is cut before its resourceNames is still valid, and grants more.
-    if header and _END not in text:
+    if (header or _CHECKED in text) and _END not in text:
         raise InputError(f"{name}: is cut off, as it lacks the line {_END!r}; find a whole copy")
     found = [
         (manifests.shaped(document, Obj, name), document)

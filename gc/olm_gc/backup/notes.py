@@ -22,6 +22,8 @@ PACKAGE = f"{PREFIX}package"
 INSTALLED = f"{PREFIX}installed"
 # On a binding: a fingerprint of each rule that its role had.
 ROLE_RULES = f"{PREFIX}role-rules"
+# On a ClusterRole: a fingerprint of the name of each role that aggregated it.
+AGGREGATORS = f"{PREFIX}aggregators"
 # Who wrote the object, where that was one program. The judge attributes objects by it.
 FIELD_MANAGER = f"{PREFIX}field-manager"
 
@@ -64,6 +66,11 @@ def checksum(document: Document) -> str:
 def fingerprint(rule: PolicyRule) -> str:
     """Of what it grants. The rules themselves can be too large for an annotation."""
     return _digest([sorted(part or ()) for part in msgspec.structs.astuple(rule)])[:16]
+
+
+def name_fingerprint(name: str) -> str:
+    """A role's name can hold spaces."""
+    return _digest(name)[:16]
 
 
 def of_live(finding: Finding, live: Document, role_rules: Iterable[PolicyRule] | None) -> dict[str, str]:

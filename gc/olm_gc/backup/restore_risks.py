@@ -148,14 +148,15 @@ def _newer_bindings(role: Restorable, copies: dict[Ref, list[Restorable]], evide
 
 
 def _newer_aggregators(item: Restorable, role: Role, evidence: Evidence) -> str:
-    """A role that has come to select its labels takes in its rules. One with the keep label was restored."""
-    for aggregator in rbac.all_aggregators(role, evidence):
-        if (
-            _is_newer(aggregator, item)
-            and marks.KEEP not in aggregator.labels
-            and not marks.is_api_role(role)
-        ):
-            return f"it would grant more than was deleted: {aggregator.ref} is newer, and would aggregate it"
+    """A role that has come to select its labels takes in its rules."""
+    noted = item.note(notes.AGGREGATORS)
+    for aggregator in () if marks.is_api_role(role) else rbac.all_aggregators(role, evidence):
+        newer = _is_newer(aggregator, item)
+        # A restore labels what it creates. What this one is about to create has no creation time.
+        restored = marks.KEEP in aggregator.labels and (newer or not aggregator.metadata.creation_timestamp)
+        unknown = noted is not None and notes.name_fingerprint(aggregator.name) not in noted.split()
+        if (newer or unknown) and not restored:
+            return f"it would grant more than was deleted: {aggregator.ref} has come to aggregate it"
     return ""
 
 

@@ -63,5 +63,7 @@ async def _fleet(settings: Settings, file: Path) -> Exit:
     terminal.show_data(document, settings.output)
     if settings.output in formats.TERMINAL and (most := max(len(report.deletable) for report in reports)):
         limit = [f"--max-deletes={most}"] if most > settings.max_deletes else []
-        terminal.show(["To delete them:", lines.command(settings, "apply", str(file), *limit)])
+        terminal.show(
+            ["To delete them in every cluster:", lines.command(settings, "apply", str(file), *limit)]
+        )
     return fleet.worst(report.status for report in reports)

@@ -31,7 +31,8 @@ _LOG_EVERY = 10
         "olm-gc uninstall widget --operands delete --with-dependencies",
         "olm-gc uninstall widget -n team-a --operands keep --yes",
         then="A backup holds definitions, not the data in volumes or in outside systems. It never removes a "
-        "finalizer or deletes a namespace. After any interruption, run it again and it goes on.",
+        "finalizer, and a namespace goes only if a resource owns it. After any interruption, run it again "
+        "and it goes on.",
     ),
 )
 @click.argument("package")

@@ -72,8 +72,8 @@ async def check_cluster(api: Api, part: Part) -> None:
 async def prepare(api: Api, settings: Settings, part: Part) -> tuple[Report, Approvals]:
     """The plan as it stands against the cluster now, and the approvals that still apply."""
     await check_cluster(api, part)
-    # An account that a reviewer keeps is of no use without its bindings.
-    kept = (lines.pattern_for(ref) for ref in part.vetoed if ref.kind == kinds.SERVICE_ACCOUNT.name)
+    # What a reviewer keeps needs its namespace, and an account is of no use without its bindings.
+    kept = (lines.pattern_for(ref) for ref in part.vetoed if ref.namespace and ref.kind in kinds.WAVE)
     settings = settings.model_copy(update={"exclude": (*settings.exclude, *kept)})
     remains = any(wanted.entry.verdict is Verdict.REMAINS for wanted in part.wanted.values())
     request = replace(settings.request, pods=PodReads.CLUSTER_WIDE, search_all_kinds=remains)

@@ -1,5 +1,6 @@
 """A saved report as a plan. Whatever in it we do not understand may be a veto, so it is refused."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -7,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from msgspec import UNSET, inspect
+from msgspec import UNSET, inspect, json, structs
 
 from olm_gc.files import documents
 from olm_gc.model import kinds
@@ -40,7 +41,7 @@ class Part:
     document: Document
     # By UID.
     wanted: dict[str, Wanted] = field(default_factory=dict)
-    # What it would delete, had a reviewer not said otherwise.
+    # What a reviewer keeps.
     vetoed: list[Ref] = field(default_factory=list)
 
     @property
@@ -169,7 +170,8 @@ def _part(document: Document, name: str) -> Part:
         proposed = _is_proposed(entry, chosen)
         if entry.approved is None:
             raise InputError(f'{name}: "approved" of {entry.ref} must be true or false; {_VETO}')
-        if entry.uid in part.wanted or not (proposed or entry.approved):
+        # A veto on what would stay anyway still counts, since what is kept keeps what it needs.
+        if entry.uid in part.wanted or not (proposed or entry.approved is not UNSET):
             continue
         if entry.uid in declined or (entry.ref in skipped and not entry.approved):
             part.vetoed += [] if entry.ref in part.vetoed else [entry.ref]
@@ -241,7 +243,9 @@ def check_replaceable(path: Path) -> None:
     if not path.is_file() or not path.stat().st_size:
         return
     with suppress(UserError):
-        if not any(map(_is_reviewed, schema.clusters_of(_read_report(str(path))))):
+        report = _read_report(str(path))
+        edited = report.digest not in (UNSET, _digest(report))
+        if not (edited or any(map(_is_reviewed, schema.clusters_of(report)))):
             return
     raise InputError(f"{path}: is no plan, or holds a reviewer's decisions; remove it, or name another file")
 
@@ -251,7 +255,13 @@ def _is_reviewed(document: Document) -> bool:
     return bool(struck) or any(entry.approved is not UNSET for entry in document.entries)
 
 
+def _digest(report: Document | Fleet) -> str:
+    """Of its values, so that it holds however the file is laid out."""
+    return hashlib.sha256(json.encode(structs.replace(report, digest=UNSET), order="sorted")).hexdigest()
+
+
 def save_plan(path: Path, report: Document | Fleet) -> None:
+    report = structs.replace(report, digest=_digest(report))
     text = formats.render("yaml" if path.suffix.lower() in (".yaml", ".yml") else "json", report)
     try:
         path.write_text(text, encoding="utf-8")

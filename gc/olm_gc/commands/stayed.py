@@ -17,6 +17,7 @@ def records_of(document: Document, **who: str | None) -> Iterator[Record]:
         obj = Obj(Meta(ref.name, ref.namespace, uid), api_version, ref.kind)
         return history.of_object(obj, Outcome.STAYED, **fields, **who)
 
+    skipped = {skip.ref: skip.note for skip in document.skipped}
     for entry in (entry for entry in document.entries if entry.action is not Action.DELETED):
         yield stayed(
             entry.ref,
@@ -26,7 +27,7 @@ def records_of(document: Document, **who: str | None) -> Iterator[Record]:
             reason=entry.reason,
             rule=entry.rule,
             message=entry.message,
-            note=entry.note or entry.next_step or None,
+            note=entry.note or skipped.get(entry.ref) or entry.next_step or None,
             package=entry.package,
             attribution=entry.attribution,
             package_evidence=entry.package_evidence,

@@ -207,6 +207,7 @@ def _saved(finding: Finding, evidence: Evidence) -> list[Saved]:
             replace(finding, obj=obj),
             evidence.cluster.listing(kinds.BY_NAME[obj.kind]).bodies[obj.uid],
             _role_rules(obj, evidence),
+            _aggregators(obj, evidence),
         )
         for obj in (finding.obj, *finding.companions)
     ]
@@ -218,4 +219,11 @@ def _role_rules(obj: Obj, evidence: Evidence) -> Sequence[PolicyRule] | None:
         if isinstance(obj, Binding):
             role = evidence.role(obj.role)
             return rbac.effective_rules(role, evidence) if role else ()
+    return None
+
+
+def _aggregators(obj: Obj, evidence: Evidence) -> list[str] | None:
+    with suppress(UncheckedError):
+        if obj.kind == kinds.CLUSTER_ROLE.name:
+            return [role.name for role in rbac.all_aggregators(obj, evidence)]
     return None

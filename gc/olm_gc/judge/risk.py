@@ -17,9 +17,10 @@ from olm_gc.model.objects import Binding, Obj, PolicyRule, Ref, Role
 from olm_gc.model.text import series
 
 _RBAC = kinds.ROLE.group
+_WRITE = ("create", "update", "patch")
 _POWERS = {
     "read every Secret": [Right(verb, "", "secrets") for verb in ("get", "list", "watch")],
-    "write Secrets": [Right(verb, "", "secrets") for verb in ("create", "update", "patch")],
+    "write Secrets": [Right(verb, "", "secrets") for verb in _WRITE],
     "escalate roles": [Right("escalate", _RBAC, kind.plural) for kind in kinds.ROLES],
     "bind any role": [Right("bind", _RBAC, kind.plural) for kind in kinds.ROLES],
     "impersonate others": [
@@ -27,6 +28,19 @@ _POWERS = {
     ],
     "mint tokens for other accounts": [Right("create", "", "serviceaccounts/token")],
     "create workloads": [Right("create", kind.group, kind.plural) for kind in kinds.WORKLOADS],
+    "change workloads": [
+        Right(verb, kind.group, kind.plural) for kind in kinds.WORKLOADS for verb in ("update", "patch")
+    ],
+    "run commands in Pods": [
+        *(Right(verb, "", f"pods/{sub}") for sub in ("exec", "attach") for verb in ("create", "get")),
+        *(Right(verb, "", "pods/ephemeralcontainers") for verb in ("update", "patch")),
+        *(Right(verb, "", "nodes/proxy") for verb in ("create", "get")),
+    ],
+    "intercept requests": [
+        Right(verb, kind.group, kind.plural) for kind in kinds.WEBHOOKS for verb in _WRITE
+    ],
+    "change SCCs": [Right(verb, kinds.SCC.group, kinds.SCC.plural) for verb in _WRITE],
+    "delete namespaces": [Right("delete", "", "namespaces")],
 }
 _NAMED_POWERS = {"secrets": "reach some Secrets"} | {
     verb: f"{verb} some objects" for verb in ("escalate", "bind", "impersonate")

@@ -75,11 +75,13 @@ class Client:
         self._headers = [("User-Agent", f"olm-gc/{__version__}"), *headers]
         if proxy and proxy.scheme not in SOCKS:
             self._use_http_proxy(proxy)
+        # Loading certificates can fail, so it comes before any session that would have to be closed.
+        tls = self._tls("")
         self._rest: Any = RESTClientObject(configuration)
         # The library's own session cannot use SOCKS or trust an intermediate authority, so it is replaced.
         self._retired: aiohttp.ClientSession = self._rest.pool_manager
         self._certificate = ""
-        self._rest.pool_manager = self._session("")
+        self._rest.pool_manager = self._session(tls)
 
     def _use_http_proxy(self, proxy: URL) -> None:
         self._configuration.proxy = proxy.with_user(None)
@@ -108,8 +110,8 @@ class Client:
             _load_own_certificate(tls, self._user)
         return tls
 
-    def _session(self, certificate: str) -> aiohttp.ClientSession:
-        tls, proxy = self._tls(certificate), self._proxy
+    def _session(self, tls: ssl.SSLContext) -> aiohttp.ClientSession:
+        proxy = self._proxy
         connector = (
             aiohttp_socks.ProxyConnector(
                 proxy.raw_host or "",
@@ -136,7 +138,7 @@ class Client:
         Requests in flight finish on the old ones, which are closed at the next renewal.
         """
         try:
-            session = self._session(certificate)
+            session = self._session(self._tls(certificate))
         except OSError:
             raise ConnectError(
                 "cannot load the certificate and key that the credential plugin gave; "

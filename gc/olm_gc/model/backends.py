@@ -85,7 +85,14 @@ class Conversion(Struct):
     webhook: Webhook | None = None
 
 
+class CrdVersion(Struct):
+    name: str | None = None
+    served: bool | None = None
+    storage: bool | None = None
+
+
 class CrdSpec(Struct):
+    versions: tuple[CrdVersion, ...] | None = None
     names: CrdNames | None = None
     scope: str | None = None
     conversion: Conversion | None = None
@@ -107,6 +114,12 @@ class Crd(HasBackend):
     @property
     def defined_kind(self) -> str:
         return (self.spec and self.spec.names and self.spec.names.kind) or ""
+
+    @property
+    def stored_version(self) -> str | None:
+        """If that is served."""
+        versions = (self.spec and self.spec.versions) or ()
+        return next((version.name for version in versions if version.storage and version.served), None)
 
     @property
     def namespaced(self) -> bool:

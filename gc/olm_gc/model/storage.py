@@ -1,4 +1,4 @@
-"""Volumes and claims, cut down to the StorageClass and the CSIDriver that they name."""
+"""Volumes and claims, cut down to the StorageClass, CSIDriver and volume that they name."""
 
 from olm_gc.model.kind import Kind, commands_only
 from olm_gc.model.objects import Obj, Struct
@@ -14,6 +14,7 @@ class _Csi(Struct):
 
 class _Spec(Struct):
     storage_class_name: str | None = None
+    volume_name: str | None = None
     csi: _Csi | None = None
 
 
@@ -24,6 +25,11 @@ class Volume(Obj):
 
     def classes(self) -> list[str | None]:
         return [(self.spec or _Spec()).storage_class_name, self.annotations.get(CLASS_ANNOTATION)]
+
+    @property
+    def bound_to(self) -> str:
+        """A claim's PersistentVolume."""
+        return (self.spec and self.spec.volume_name) or ""
 
     def drivers(self) -> list[str | None]:
         return [self.spec.csi.driver] if self.spec and self.spec.csi else []

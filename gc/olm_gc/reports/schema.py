@@ -260,6 +260,8 @@ class Document(Struct, kw_only=True):
     error: str | None = None
     to_delete: list[str] | UnsetType = UNSET
     suggestions: list[Suggestion] = []
+    # In a saved plan, so that `plan` can tell that it has been edited.
+    digest: str | UnsetType = UNSET
 
     def __post_init__(self) -> None:
         if self.generated_at:
@@ -351,6 +353,7 @@ class Fleet(Struct, kw_only=True):
     dry_run: bool = True
     complete: bool = False
     clusters: Annotated[list[Document], msgspec.Meta(min_length=1)]
+    digest: str | UnsetType = UNSET
 
     @property
     def distinct(self) -> list[Document]:

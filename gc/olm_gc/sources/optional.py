@@ -19,6 +19,7 @@ from olm_gc.model.cluster import Listing
 from olm_gc.model.kinds import AnyKind, Kind
 from olm_gc.model.objects import ConfigMap, Obj
 from olm_gc.model.olm import Bundle
+from olm_gc.model.stock import is_stock
 
 T = TypeVar("T")
 
@@ -123,9 +124,15 @@ def _is_tied(obj: Obj) -> bool:
 
 
 async def search_other_kinds(
-    api: Api, discovery: Discovery, wanted: Callable[[Obj], bool] = _is_tied
+    api: Api,
+    discovery: Discovery,
+    wanted: Callable[[Obj], bool] = _is_tied,
+    annotations: Callable[[str], bool] = lambda key: key == marks.KEEP,
 ) -> Listing[Any]:
-    """One list of metadata for each served kind that the judge does not read anyway, where allowed."""
+    """One list of metadata for each served kind that the judge does not read anyway, where allowed.
+
+    `annotations` says by key which of those to keep.
+    """
     if not await _may_list(api, _ANY_KIND, ""):
         return Listing(denied=frozenset({""}))
     core: AnyKind = Kind("", "", "", Obj)
@@ -135,13 +142,13 @@ async def search_other_kinds(
         raise discovery.error
 
     refused: list[str] = []
-    sampled: set[tuple[str, str, str]] = set()
+    sampled: set[tuple[str, str, str, bool]] = set()
 
     def keep(obj: Obj) -> Obj | None:
         # A Secret's annotations can hold its data.
-        obj.metadata.annotations = {key: text for key, text in obj.annotations.items() if key == marks.KEEP}
-        # One object of each kind shows what a namespace holds.
-        place = obj.api_version, obj.kind, obj.namespace
+        obj.metadata.annotations = {key: text for key, text in obj.annotations.items() if annotations(key)}
+        # One object of each kind shows what a namespace holds. What every namespace has shows nothing.
+        place = obj.api_version, obj.kind, obj.namespace, is_stock(obj)
         is_first = bool(obj.namespace) and place not in sampled
         sampled.add(place)
         return obj if is_first or wanted(obj) else None

@@ -5,8 +5,10 @@ from dataclasses import replace
 
 from olm_gc.judge.guards.definitions import instance_kind
 from olm_gc.judge.reads.evidence import Evidence
+from olm_gc.judge.services import with_spec
 from olm_gc.kube.discovery import Endpoint
 from olm_gc.model import kinds
+from olm_gc.model.backends import Crd
 from olm_gc.model.errors import UserError
 from olm_gc.model.kinds import AnyKind
 from olm_gc.model.objects import Obj
@@ -37,10 +39,15 @@ async def endpoints_of(source: LiveSource, objects: Iterable[Obj]) -> dict[str, 
     return {uid: endpoints[kind] for uid, kind in by_uid.items()}
 
 
+def _as_stored(endpoint: Endpoint, crd: Crd | None) -> Endpoint:
+    """Another version may lack fields, which the backup would then lose."""
+    return endpoint._replace(version=(crd and crd.stored_version) or endpoint.version)
+
+
 async def resource_endpoints(
     source: LiveSource, crds: Iterable[Obj], evidence: Evidence
 ) -> dict[str, Endpoint]:
     """By the name of each CRD."""
-    by_name = {crd.name: kind for crd in crds if (kind := instance_kind(crd, evidence))}
-    endpoints = await _locate(source, set(by_name.values()))
-    return {name: endpoints[kind] for name, kind in by_name.items()}
+    defined = [(crd, kind) for crd in crds if (kind := instance_kind(crd, evidence))]
+    endpoints = await _locate(source, {kind for _, kind in defined})
+    return {crd.name: _as_stored(endpoints[kind], with_spec(crd, evidence)) for crd, kind in defined}

@@ -27,6 +27,8 @@ class Note(msgspec.Struct, rename="camel"):
     removed: list[str] = []
     # The CSVs and ClusterExtensions for which a worker was asked to stand back.
     owners: list[Ref] = []
+    # The files that earlier runs wrote, until one has finished. Undoing the uninstall takes them all.
+    backups: list[str] = []
     # By package, the programs that its CSV ran, which tell what the operator made itself.
     programs: dict[str, Program] = {}
 

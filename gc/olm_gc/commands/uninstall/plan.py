@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from olm_gc.commands import deletion, scan
 from olm_gc.commands.uninstall import leftovers, note, rights
 from olm_gc.commands.uninstall.endpoints import endpoints_of, resource_endpoints
 from olm_gc.commands.uninstall.note import Note
 from olm_gc.commands.uninstall.survey import survey
+from olm_gc.judge.guards.definitions import instances
 from olm_gc.judge.packages import programs
 from olm_gc.judge.reads.evidence import Evidence
+from olm_gc.judge.removal import owners, survivors
 from olm_gc.judge.removal.cascade import STORAGE
 from olm_gc.judge.removal.plan import Choices, Operand, Removal
 from olm_gc.judge.removal.refusals import uninstall_command
@@ -64,8 +67,8 @@ def _shown(operand: Operand) -> schema.Operand:
 
 
 def _warnings(removal: Removal, evidence: Evidence) -> Iterator[str]:
-    if removal.deleted_operands and (refused := evidence.cluster.listing(kinds.OTHERS).refused):
-        yield f"the resources may own more than is shown: there is no right to list {series(refused, 3)}"
+    if removal.objects and (refused := evidence.cluster.listing(kinds.OTHERS).refused):
+        yield f"more may go along than is shown: there is no right to list {series(refused, 3)}"
     if not removal.install.objects:
         yield f"package {removal.install} is not installed, so only what it left is removed"
     kept = [operand.obj for operand in removal.operands if not (operand.deleted or operand.shared_with)]
@@ -78,6 +81,14 @@ def _warnings(removal: Removal, evidence: Evidence) -> Iterator[str]:
     storage = (obj for obj, _, _ in removal.removed if obj.kind in STORAGE and obj.uid not in with_resources)
     if names := series((str(obj.ref) for obj in storage), 5):
         yield f"Kubernetes deletes {names} with the operator, and no backup holds that data"
+    for workload, binding in survivors.losing_rights(removal, evidence):
+        yield f"{workload} stays with its resource, but {binding} goes with the operator, and its rights too"
+    for crd in owners.crds_it_may_have_made(removal.install, evidence):
+        if crd not in removal.crds and (found := instances(crd, evidence)):
+            yield (
+                f"the operator may have made {crd.ref}, whose {counted(len(found), 'resource')} will stay; "
+                "if it should finalize them, delete them first"
+            )
     for dependency, why in removal.spared.items():
         command = uninstall_command(dependency.package, dependency.namespace)
         stays = f"it stays because {why}" if why else "--with-dependencies would uninstall it too"
@@ -94,6 +105,7 @@ def _next_note(removal: Removal, choices: Choices, earlier: Note | None, evidenc
         dependencies=list(dict.fromkeys([*(earlier.dependencies if resumed else ()), *dependencies])),
         removed=sorted({*earlier.removed, *(obj.uid for obj in removal.objects)}),
         owners=sorted({*earlier.owners, *(obj.ref for obj in removal.requested if obj.kind in _OWNERS)}),
+        backups=[path for path in earlier.backups if Path(path).exists()],
         programs=earlier.programs
         | {name: found for name, found in programs.to_remember(evidence).items() if name in leaving},
     )
@@ -114,16 +126,18 @@ async def prepare(api: Api, settings: Settings, choices: Choices) -> Plan:
     removal, before = await survey(source, request, choices, earlier)
     evidence = Evidence(before, request)
     crds = [crd for install in removal.installs for crd in removal.crds_of(install)]
+    by_crd = await resource_endpoints(source, crds, evidence)
+    of_operands = {operand.obj.uid: by_crd[operand.crd.name] for operand in removal.operands}
     plan = Plan(
         choices,
         removal,
         report,
         evidence,
-        await endpoints_of(source, [*removal.objects, *crds]),
-        await resource_endpoints(source, crds, evidence),
+        await endpoints_of(source, [*removal.objects, *crds]) | of_operands,
+        by_crd,
         _next_note(removal, choices, earlier, evidence),
     )
-    await leftovers.look(PredictedSource(source, before, removal.objects), report, plan.packages, plan.note)
+    await leftovers.look(PredictedSource(source, before, removal.at_risk), report, plan.packages, plan.note)
     packages = _finding_packages(removal)
     report.previewed = choices.package
     report.removed = [
@@ -134,6 +148,9 @@ async def prepare(api: Api, settings: Settings, choices: Choices) -> Plan:
     if report.halt and (not (before.ledger.problem and settings.dry_run)):
         raise UserError(report.halt)
     missing = await rights.missing(api, removal, plan.endpoints, report)
+    if removal.deleted_operands:
+        # What cannot be listed may be protected or in use, or may own something that is.
+        missing += (f"list {resource}" for resource in before.listing(kinds.OTHERS).refused)
     if missing and not settings.dry_run:
         raise UserError(f"these credentials may not {series(missing, 5)}; get those rights, or use --as")
     if missing:

@@ -1,20 +1,25 @@
 """What an uninstall reads to decide, beyond what its purge does."""
 
 from collections.abc import Sequence
+from functools import cache
 
 from olm_gc.judge import marks
 from olm_gc.judge.guards.definitions import instance_kind
 from olm_gc.judge.guards.dependents import SEARCHED
 from olm_gc.judge.guards.protection import is_marked_to_keep
 from olm_gc.judge.packages import bundles
+from olm_gc.judge.packages.resources import named_owners
 from olm_gc.judge.reads.evidence import Evidence
+from olm_gc.judge.reads.keys import mark_keys
 from olm_gc.judge.removal.installs import Install
 from olm_gc.kube.api import Api, Query
 from olm_gc.kube.discovery import Endpoint
 from olm_gc.model import kinds
+from olm_gc.model.adoption import matches
 from olm_gc.model.cluster import Cluster, Scope
 from olm_gc.model.errors import UserError
 from olm_gc.model.objects import Obj
+from olm_gc.model.policy import Policy
 from olm_gc.model.request import Request
 from olm_gc.model.rollouts import Rollout
 from olm_gc.sources.base import read_into, read_more
@@ -47,18 +52,20 @@ async def read_resources(cluster: Cluster, source: LiveSource, request: Request,
     await read_into(cluster, source, list(filter(None, (instance_kind(crd, evidence) for crd in crds))))
 
 
-def _may_go_along(obj: Obj) -> bool:
-    """With its owner, or with a namespace that a resource owns."""
-    tied = obj.references or any(marks.packages_in_labels(obj))
-    return bool(tied) or is_marked_to_keep(obj) or obj.kind == kinds.CLAIM.name or kinds.is_custom(obj)
-
-
-async def read_dependents(cluster: Cluster, source: LiveSource) -> list[Obj]:
-    """Every object that OLM or Kubernetes may delete along with another. The purge reuses these lists."""
+async def read_dependents(cluster: Cluster, source: LiveSource, policy: Policy) -> list[Obj]:
+    """Every object that may be deleted along with another. The purge reuses these lists."""
     await read_into(cluster, source, (*SEARCHED, kinds.NAMESPACE))
     if problem := next(filter(None, (cluster.listing(kind).problem for kind in SEARCHED)), None):
         raise UserError(f"cannot tell what the uninstall would take along: {problem.message}")
-    others = await search_other_kinds(source.api, source.discovery, _may_go_along)
+    owned_namespaces = {obj.name for obj in cluster.items(kinds.NAMESPACE) if named_owners(obj)}
+    keys = [*mark_keys(policy), *(adoption.key for adoption in cluster.ledger.protect)]
+
+    def may_go_along(obj: Obj) -> bool:
+        tied = named_owners(obj) or obj.namespace in owned_namespaces or any(marks.packages_in_labels(obj))
+        return bool(tied) or is_marked_to_keep(obj)
+
+    is_mark = cache(lambda key: any(matches(pattern, key) for pattern in keys))
+    others = await search_other_kinds(source.api, source.discovery, may_go_along, is_mark)
     cluster.listings[kinds.OTHERS] = others
     searched = (obj for kind in SEARCHED for obj in cluster.items(kind))
     return list({obj.uid: obj for obj in (*others.items, *searched)}.values())

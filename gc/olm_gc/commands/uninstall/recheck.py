@@ -14,6 +14,7 @@ from olm_gc.judge.removal import owners, refusals
 from olm_gc.judge.removal.installs import Install, installs
 from olm_gc.judge.removal.plan import can_hold_data
 from olm_gc.kube.api import Api, Query
+from olm_gc.model import kinds
 from olm_gc.model.backends import Crd
 from olm_gc.model.errors import UserError
 from olm_gc.model.objects import Obj
@@ -33,10 +34,13 @@ async def whole_plan(api: Api, plan: Plan) -> None:
     # What follows the resources that are gone already is no longer ours to stop.
     installs = [obj.uid for install in plan.removal.installs for obj in install.objects]
     note = structs.replace(plan.note, removed=installs)
-    now, _ = await survey(source, plan.evidence.request, plan.choices, note)
-    shown = {obj.uid for obj in plan.removal.objects}
+    now, cluster = await survey(source, plan.evidence.request, plan.choices, note)
+    shown = {obj.uid for obj in plan.removal.at_risk}
     _refuse_new((operand.obj for operand in now.deleted_operands), shown)
-    _refuse_new(filter(can_hold_data, now.objects), shown)
+    _refuse_new(filter(can_hold_data, now.at_risk), shown)
+    for resource in cluster.listing(kinds.OTHERS).refused:
+        if resource not in plan.evidence.cluster.listing(kinds.OTHERS).refused:
+            raise UserError(f"there is no longer a right to list {resource}; get it, and run this again")
 
 
 async def of_install(api: Api, plan: Plan, install: Install) -> None:

@@ -1,9 +1,11 @@
 """Carrying a plan out: the resources, then the installs, then the purge, then a fresh look."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import anyio
+from msgspec import structs
 
 from olm_gc.commands import deletion
 from olm_gc.commands.journal import Tell
@@ -169,17 +171,28 @@ async def carry_out(api: Api, plan: Plan, tell: Tell, watcher: Watcher) -> None:
     """The plan's report then says what became of it, also after an error or Ctrl-C."""
     report, removal, settings = plan.report, plan.removal, plan.report.settings
     longest = (2 + 3 * len(removal.installs)) * plan.choices.timeout + _WORKING_TIME
+
+    def write_note(backups: list[str]) -> None:
+        note.write(report, plan.choices.package, structs.replace(plan.note, backups=backups))
+
     async with deletion.begin(api, report, tell, command="uninstall") as run:
         steps = _Steps(api, plan, run, watcher)
+        report.backups += plan.note.backups
         try:
             if not settings.yes:
                 await recheck.whole_plan(api, plan)
             await steps.back_up()
-            note.write(report, plan.choices.package, plan.note)
+            write_note(report.backups)
             async with uninstalls.announced(api, settings.state_namespace, plan.note.owners, longest):
                 await steps.delete_operands()
                 for install in removal.installs:
                     await steps.remove(install)
                 await steps.purge()
+            write_note([])
+        except BaseException:
+            if report.backups:
+                with suppress(UserError):
+                    write_note(report.backups)
+            raise
         finally:
             outcome.add_deletions(report, steps.outcomes)

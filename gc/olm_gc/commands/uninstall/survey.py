@@ -10,7 +10,7 @@ from olm_gc.commands.uninstall.note import Note
 from olm_gc.judge import marks
 from olm_gc.judge.packages.index import packages
 from olm_gc.judge.reads.evidence import Evidence, UncheckedError
-from olm_gc.judge.removal import dependencies, refusals, survivors
+from olm_gc.judge.removal import dependencies, owners, refusals, survivors
 from olm_gc.judge.removal.installs import Install, former_install, installs
 from olm_gc.judge.removal.plan import Choices, Removal, crds_owned_by_resources, plan_removal
 from olm_gc.model import kinds
@@ -85,18 +85,22 @@ async def survey(source: LiveSource, request: Request, choices: Choices, note: N
         evidence = Evidence(cluster, request)
         install, begun = _chosen(choices, evidence, note), _begun(choices, evidence, note)
         optional = filter(dependencies.is_dependency, installs(evidence) if choices.with_dependencies else ())
-        crds = [crd for other in (install, *begun, *optional) for crd in other.crds]
+        crds = [
+            crd
+            for other in (install, *begun, *optional)
+            for crd in (*other.crds, *owners.crds_it_may_have_made(other, evidence))
+        ]
         await reading.read_resources(cluster, source, request, crds)
         refuse(refusals.of_install(install, Evidence(cluster, request)))
         crds = list(install.crds)
         while more := crds_owned_by_resources(crds, Evidence(cluster, request)):
             await reading.read_resources(cluster, source, request, more)
             crds += more
-        objects = await reading.read_dependents(cluster, source)
+        objects = await reading.read_dependents(cluster, source, request.policy)
         gone = set(note.removed if note else ()).difference(obj.uid for obj in objects)
         evidence = Evidence(cluster, request)
         removal = plan_removal(install, choices, objects, evidence, begun, gone)
-        await read_more(cluster, source, dict.fromkeys(kinds.NUMEROUS, survivors.scopes(removal)))
+        await read_more(cluster, source, survivors.lookups(removal))
         evidence = Evidence(cluster, request)
         down = refusals.why_down(install, await reading.read_rollouts(source.api, install))
         refuse(refusals.of_removal(removal, choices, evidence, down))

@@ -11,6 +11,7 @@ from olm_gc.judge.guards import (
     backends,
     collectables,
     definitions,
+    delegation,
     dependents,
     grants,
     installs,
@@ -35,8 +36,14 @@ _ANY_LEFTOVER = (
     operands.maker_installed,
     operands.owner_acted_on,
 )
-_BINDING = (*_ANY_LEFTOVER, grants.subjects_need_it, grants.old_pair_needed, accounts.secrets_used)
-_ROLE = (*_ANY_LEFTOVER, grants.old_pair_needed, grants.bound)
+_BINDING = (
+    *_ANY_LEFTOVER,
+    grants.subjects_need_it,
+    grants.old_pair_needed,
+    accounts.secrets_used,
+    delegation.delegated,
+)
+_ROLE = (*_ANY_LEFTOVER, grants.old_pair_needed, grants.bound, delegation.delegated)
 _PROXY = (*_ANY_LEFTOVER, backends.backend_alive)
 _API_IN_USE = (definitions.policy_parameter, operands.api_used, operands.operands_run)
 
@@ -50,6 +57,8 @@ GUARDS: Mapping[AnyKind, tuple[Guard, ...]] = {
         accounts.account_used,
         accounts.secrets_used,
         accounts.tokens_seen,
+        accounts.group_rights_remain,
+        delegation.delegated,
         accounts.pull_secret_stranded,
         accounts.named_by_scc,
         grants.bound,

@@ -11,6 +11,7 @@ from olm_gc.model import kinds, openshift
 from olm_gc.model.cluster import Scope
 from olm_gc.model.findings import Reason
 from olm_gc.model.objects import Binding, Obj, Ref, account
+from olm_gc.model.stock import is_stock
 
 _OPENSHIFT_MADE = "openshift.io/create-dockercfg-secrets"
 
@@ -122,6 +123,16 @@ def tokens_seen(candidate: Candidate) -> Causes:
     """No backup can bring a token back. A binding can be restored, so only the account waits for this."""
     candidate.evidence.require(kinds.TOKEN, scope=Scope(candidate.obj.namespace))
     yield from ()
+
+
+@guard(Reason.NOT_SEEN, Reads(kinds.BINDINGS, recheck=False))
+def group_rights_remain(candidate: Candidate) -> Causes:
+    """The worker's long wait shows a token in use only if it has lost its rights meanwhile."""
+    namespace, evidence = candidate.obj.namespace, candidate.evidence
+    if evidence.request.by_worker and evidence.cluster.listing(kinds.TOKEN).refuses(Scope(namespace)):
+        group = Ref("Group", "", f"system:serviceaccounts:{namespace}")
+        for binding in (binding for binding in evidence.bindings.get(group, ()) if not is_stock(binding)):
+            yield Holder(binding.ref), f"there is no right to list secrets, and {binding.ref} grants to it"
 
 
 @guard(Reason.NOT_SEEN)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from olm_gc.judge import marks, rbac, users
+from olm_gc.judge import marks, rbac, users, writers
 from olm_gc.judge.guards import protection
 from olm_gc.judge.guards.accounts import account_scopes
 from olm_gc.judge.packages import made
@@ -48,8 +48,9 @@ def _is_owners_own(account: Obj, candidate: Candidate) -> bool:
     return not names.isdisjoint(referenced | claimed)
 
 
-def _why_kept(account: Obj, evidence: Evidence) -> str | None:
+def _why_kept(account: Obj, candidate: Candidate) -> str | None:
     """Every namespace has a default account, so that one stays without anyone having chosen to keep it."""
+    evidence = candidate.evidence
     check = protection.kept if account.name == "default" else protection.protected
     # An exclude may name the account's owner, which only the rules can find.
     traced = (
@@ -59,8 +60,10 @@ def _why_kept(account: Obj, evidence: Evidence) -> str | None:
     )
     if why := next((clause for _, clause in check.check(traced)), None):
         return why
-    doubts = found.doubts if (found := ownership.leftover(account, evidence)) else ()
-    return next((doubt.message for doubt in doubts if doubt.reason is Reason.OTHER_MAKER), None)
+    if found := ownership.leftover(account, evidence):
+        return next((doubt.message for doubt in found.doubts if doubt.reason is Reason.OTHER_MAKER), None)
+    # An extension's installer has no claims. An admin made it too, but for that extension alone.
+    return writers.why_an_admins(account) if candidate.claims or candidate.made else None
 
 
 def _subject_lookups(candidate: Candidate) -> Iterator[Lookup]:
@@ -86,7 +89,7 @@ def subjects_need_it(candidate: Candidate) -> Causes:
         yield person, f"it grants to {person}"
     for account in filter(None, (evidence.get(kinds.SERVICE_ACCOUNT, ref) for ref in binding.accounts)):
         # An outside system may hold a token for it, which no Pod would show.
-        if why := _why_kept(account, evidence):
+        if why := _why_kept(account, candidate):
             yield account.ref, f"it grants to {account.ref}, which is kept: {why}"
         elif not (_is_owners_own(account, candidate) or users.is_used(account.ref, evidence)):
             yield account.ref, f"it grants to {account.ref}, which exists and is not that owner's"

@@ -67,9 +67,16 @@ def _names_leaving_csv(
 
 
 def dependents(
-    gone: Collection[str], objects: Sequence[Obj], evidence: Evidence, leaving: Sequence[Install] = ()
+    gone: Collection[str],
+    objects: Sequence[Obj],
+    evidence: Evidence,
+    leaving: Sequence[Install] = (),
+    also: Sequence[Removed] = (),
 ) -> Iterator[Removed]:
-    """Those of the objects that Kubernetes deletes once these UIDs are gone: all their owners must be."""
+    """Those of the objects that Kubernetes deletes once these UIDs are gone: all their owners must be.
+
+    What is in `also` goes whatever owns it, and is yielded too.
+    """
     gone = set(gone)
     by_namespace = grouped((obj.namespace, obj) for obj in objects if obj.namespace)
     owned = [obj for obj in objects if obj.references]
@@ -80,22 +87,26 @@ def dependents(
             return references.why_unfollowed(obj, reference, evidence) is None
         return _names_leaving_csv(obj, reference, leaving, evidence)
 
+    def take(entry: Removed) -> Iterator[Removed]:
+        obj = entry.obj
+        if identity(obj) not in gone:
+            gone.add(identity(obj))
+            owned.extend(by_owner.get(obj.uid, ()))
+            yield entry
+            for inner in by_namespace.get(obj.name, ()) if obj.kind == kinds.NAMESPACE.name else ():
+                yield from take(
+                    Removed(inner, Reason.DELETED_BY_KUBERNETES, f"Kubernetes deletes it with {obj.ref}")
+                )
+
+    for entry in also:
+        yield from take(entry)
     while owned:
         obj = owned.pop()
         if identity(obj) not in gone and all(is_gone(obj, reference) for reference in obj.references):
-            gone.add(identity(obj))
-            owned += by_owner.get(obj.uid, ())
             owner = obj.references[0]
             resources = ", and every custom resource of it" if obj.kind == kinds.CRD.name else ""
             why = f"Kubernetes deletes it with {owner.kind} {owner.name}{resources}"
-            yield Removed(obj, Reason.DELETED_BY_KUBERNETES, why)
-            for inner in by_namespace.get(obj.name, ()) if obj.kind == kinds.NAMESPACE.name else ():
-                if identity(inner) not in gone:
-                    gone.add(identity(inner))
-                    owned += by_owner.get(inner.uid, ())
-                    yield Removed(
-                        inner, Reason.DELETED_BY_KUBERNETES, f"Kubernetes deletes it with {obj.ref}"
-                    )
+            yield from take(Removed(obj, Reason.DELETED_BY_KUBERNETES, why))
 
 
 def is_settled(planned: Obj, now: Obj) -> bool:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from olm_gc.judge import services
 from olm_gc.judge.reads.evidence import Evidence, grouped, indexed
 from olm_gc.judge.removal.installs import Install, installs
+from olm_gc.model.objects import Obj
 from olm_gc.model.olm import GENERATED_BY, Csv, Definition, Definitions
 from olm_gc.model.requirements import api_key, crd_key, package_key
 
@@ -33,12 +34,16 @@ def _definitions(csv: Csv) -> tuple[Definitions, Definitions]:
     return crds or Definitions(), apis or Definitions()
 
 
+def _crd_keys(crd: Obj, evidence: Evidence) -> Iterator[str]:
+    yield crd_key(crd.name)
+    if whole := services.with_spec(crd, evidence):
+        yield api_key(whole.group, whole.defined_kind)
+
+
 def _provided(install: Install, evidence: Evidence) -> Iterator[str]:
     yield package_key(install.package)
     for crd in install.crds:
-        yield crd_key(crd.name)
-        if whole := services.with_spec(crd, evidence):
-            yield api_key(whole.group, whole.defined_kind)
+        yield from _crd_keys(crd, evidence)
     for crds, apis in map(_definitions, install.csvs):
         yield from _keys(crds.owned, crds=True)
         yield from _keys(apis.owned, crds=False)
@@ -73,6 +78,16 @@ def requirements_on(
 ) -> list[Requirement]:
     """What the installs that stay require of this one."""
     return [needed for needed in _requirements(evidence).get(install, ()) if needed.by not in leaving]
+
+
+def requiring(crd: Obj, evidence: Evidence) -> list[Install]:
+    """The installs that require a CRD, whether or not OLM installed it."""
+    keys = set(_crd_keys(crd, evidence))
+    return [
+        install
+        for install in installs(evidence)
+        if any(not keys.isdisjoint(_required(csv)) for csv in install.csvs)
+    ]
 
 
 def is_dependency(install: Install) -> bool:

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from olm_gc.judge import marks
+from olm_gc.judge import marks, writers
 from olm_gc.judge.guards import protection
+from olm_gc.judge.packages import resources
 from olm_gc.judge.reads.candidate import Candidate
 from olm_gc.judge.reads.evidence import Evidence, grouped, indexed
 from olm_gc.judge.removal.installs import Install, installs
@@ -15,6 +16,7 @@ from olm_gc.model.olm import Csv
 
 _OLM_PACKAGES = ("packageserver",)
 _OLM_NAMESPACES = ("openshift-operator-lifecycle-manager",)
+_HELM_POLICY, _ARGO_OPTIONS = "helm.sh/resource-policy", "argocd.argoproj.io/sync-options"
 _FROM_GIT = "remove it there, from Git, or it comes back"
 _LIFT = "lift that protection first"
 
@@ -31,9 +33,45 @@ def _is_tools(by: str, obj: Obj) -> bool:
     return by != marks.KEEP and by in (*obj.labels, *obj.annotations, *obj.field_managers)
 
 
+def helm_keeps(obj: Obj) -> bool:
+    return obj.annotations.get(_HELM_POLICY) == "keep"
+
+
 def kept_by_admin(obj: Obj, evidence: Evidence) -> str:
     """For what would only go along with something else: a tool's mark is often inherited from the owner."""
     return next((why for by, why in _protections(obj, evidence).items() if not _is_tools(by, obj)), "")
+
+
+def why_kept_along(obj: Obj, evidence: Evidence) -> str:
+    """Why it may not go along with a custom resource."""
+    if obj.namespace and not resources.named_owners(obj):
+        # It goes only with its namespace, so it has inherited nothing. The platform fills every namespace.
+        return protection.why_kept(obj, evidence) or ""
+    if obj.kind != kinds.CRD.name and helm_keeps(obj):
+        return f"it is annotated {_HELM_POLICY}=keep"
+    if obj.kind != kinds.CRD.name and "Delete=false" in (obj.annotations.get(_ARGO_OPTIONS) or ""):
+        return f"it is annotated {_ARGO_OPTIONS}=Delete=false"
+    return ""
+
+
+def is_someone_elses(obj: Obj, evidence: Evidence) -> bool:
+    """Whether a person or a deployment tool wrote it, so that no finalizer of the operator removes it."""
+    return bool(writers.person(obj)) or protection.is_claimed(obj, evidence)
+
+
+def crds_it_may_have_made(install: Install, evidence: Evidence) -> list[Crd]:
+    """CRDs that no install owns, and that its program wrote. A guess, so it only ever keeps something."""
+    names = {install.package, *(name for csv in install.csvs for name in csv.programs)}
+    groups = {crd.group for crd in install.crds}
+    return [
+        crd
+        for crd in evidence.all(kinds.CRD)
+        if crd.name not in _owning_installs(evidence)
+        and any(
+            crd.group in groups or not writers.is_generic(name)
+            for name in names & {*crd.field_managers, crd.labels.get(marks.MANAGED_BY)}
+        )
+    ]
 
 
 def claim_on(obj: Obj, evidence: Evidence) -> str:

@@ -1,10 +1,11 @@
 """What one uninstall removes before its purge, and the data that is at stake."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
+from olm_gc.judge import marks
 from olm_gc.judge.guards.definitions import instances
 from olm_gc.judge.reads.evidence import Evidence, grouped
 from olm_gc.judge.removal import cascade, dependencies, owners
@@ -12,6 +13,7 @@ from olm_gc.judge.removal.cascade import Removed
 from olm_gc.judge.removal.installs import Install
 from olm_gc.model import kinds
 from olm_gc.model.backends import Crd
+from olm_gc.model.findings import Reason
 from olm_gc.model.objects import Obj
 from olm_gc.model.text import counted
 
@@ -22,6 +24,7 @@ _HOLDING_DATA = {
     kinds.CRD.name,
     *(kind.name for kind in kinds.TOP_LEVEL),
 }
+_WORKLOADS = {kind.name for kind in kinds.WORKLOADS}
 _NUMEROUS = {kind.name for kind in kinds.NUMEROUS}
 
 
@@ -53,7 +56,7 @@ class Operand(NamedTuple):
     deleted: bool
     # Who else owns its CRD, if anyone.
     shared_with: str = ""
-    # What Kubernetes deletes with it.
+    # What Kubernetes or its finalizer deletes with it.
     owns: Sequence[Obj] = ()
 
     @property
@@ -63,7 +66,7 @@ class Operand(NamedTuple):
 
     def _can_hold_data(self, obj: Obj) -> bool:
         if obj.kind in _NUMEROUS:
-            return any(owner.uid == self.obj.uid for owner in obj.references)
+            return not any(owner.kind in _WORKLOADS for owner in obj.references)
         return can_hold_data(obj)
 
 
@@ -80,6 +83,8 @@ class Removal:
     spared: dict[Install, str] = field(default_factory=dict)
     # The installs' own objects, and what follows them or the operands.
     removed: Sequence[Removed] = ()
+    # What the operands' finalizers may delete, and what follows that. Nothing waits for it, as it may stay.
+    finalized: Sequence[Removed] = ()
     # What Kubernetes deletes once that install and those before it are gone.
     awaited: dict[Install, list[Obj]] = field(default_factory=dict)
 
@@ -105,12 +110,28 @@ class Removal:
         """All that is gone before the purge begins."""
         return [*(operand.obj for operand in self.deleted_operands), *(entry.obj for entry in self.removed)]
 
+    @property
+    def at_risk(self) -> list[Obj]:
+        """All that may be gone by then."""
+        return [*self.objects, *(entry.obj for entry in self.finalized)]
+
 
 def crds_owned_by_resources(crds: Sequence[Crd], evidence: Evidence) -> list[Crd]:
     """Further CRDs that the operator made. They go with their owners, and their own resources with them."""
     uids = {obj.uid for crd in crds for obj in instances(crd, evidence)}
     owned = (crd for crd in evidence.all(kinds.CRD) if any(owner.uid in uids for owner in crd.references))
     return [crd for crd in owned if crd not in crds]
+
+
+def _by_owner(taken: Sequence[Obj], annotated: Iterable[tuple[Obj, Obj]]) -> dict[str, list[Obj]]:
+    """By the UID of each owner. A namespace counts as the owner of what is in it."""
+    namespaces = {obj.name: obj.uid for obj in taken if obj.kind == kinds.NAMESPACE.name}
+    referenced = (
+        (uid, obj)
+        for obj in taken
+        for uid in filter(None, (*(owner.uid for owner in obj.references), namespaces.get(obj.namespace)))
+    )
+    return grouped((*referenced, *((owner.uid, obj) for owner, obj in annotated)))
 
 
 def _owned_by(obj: Obj, by_owner: Mapping[str, list[Obj]]) -> list[Obj]:
@@ -123,8 +144,26 @@ def _owned_by(obj: Obj, by_owner: Mapping[str, list[Obj]]) -> list[Obj]:
     return sorted(found.values(), key=lambda dependent: dependent.ref)
 
 
+def _annotated(resources: Iterable[Obj], objects: Sequence[Obj]) -> Iterator[tuple[Obj, Obj]]:
+    """Each (resource with a finalizer, what names it in operator-sdk's annotations).
+
+    No ownerReference can cross namespaces, so the finalizer deletes these. The purge judges its own kinds.
+    """
+    by_name = {
+        (f"{obj.kind}.{obj.api_version.rpartition('/')[0]}".lower(), obj.namespace, obj.name): obj
+        for obj in resources
+        if obj.metadata.finalizers
+    }
+    for obj in objects:
+        namespace, _, name = (obj.annotations.get(marks.SDK_RESOURCE) or "").rpartition("/")
+        owner = by_name.get(((obj.annotations.get(marks.SDK_TYPE) or "").lower(), namespace, name))
+        if owner and not (kinds.is_leftover_kind(kinds.of(obj)) or owners.helm_keeps(obj)):
+            yield owner, obj
+
+
 def _why_spared(dependency: Install, gone: Collection[str], evidence: Evidence) -> str:
-    left = [obj for crd in dependency.crds for obj in instances(crd, evidence) if obj.uid not in gone]
+    crds = (*dependency.crds, *owners.crds_it_may_have_made(dependency, evidence))
+    left = [obj for crd in crds for obj in instances(crd, evidence) if obj.uid not in gone]
     if left:
         return f"its CRDs hold {counted(len(left), 'resource')}"
     return next(owners.claims_on_install(dependency, evidence), "")
@@ -161,20 +200,21 @@ def plan_removal(
     resources = [(obj, crd) for crd in crds for obj in instances(crd, evidence)]
     deleting = choices.operands is Operands.DELETE
     deleted = {obj.uid for obj, crd in resources if deleting and crd.name not in shared}
-    along = [entry.obj for entry in cascade.dependents(deleted, objects, evidence)]
+    annotated = list(_annotated((obj for obj, _ in resources if obj.uid in deleted), objects))
+    finalized = [
+        Removed(obj, Reason.UNINSTALLED, f"the finalizer of {owner.ref} may delete it")
+        for owner, obj in annotated
+    ]
+    along = list(cascade.dependents(deleted, objects, evidence, also=finalized))
     # A resource that another owns is deleted by name, and is still part of what its owner takes along.
-    taken = [*along, *(obj for obj, _ in resources if obj.uid in deleted)]
-    namespaces = {obj.name: obj.uid for obj in taken if obj.kind == kinds.NAMESPACE.name}
-    by_owner = grouped(
-        (uid, obj)
-        for obj in taken
-        for uid in filter(None, (*(owner.uid for owner in obj.references), namespaces.get(obj.namespace)))
-    )
+    taken = [*(entry.obj for entry in along), *(obj for obj, _ in resources if obj.uid in deleted)]
+    by_owner = _by_owner(taken, annotated)
     removal.operands = [
         Operand(obj, crd, obj.uid in deleted, shared.get(crd.name, ""), _owned_by(obj, by_owner))
         for obj, crd in sorted(resources, key=lambda pair: (not pair[0].namespace, pair[0].ref))
     ]
-    emptied = {obj.uid for obj in taken}
+    emptied = {*deleted, *(entry.obj.uid for entry in cascade.dependents(deleted, objects, evidence))}
+    removal.finalized = [entry for entry in along if entry.obj.uid not in emptied]
     for dependency in begun:
         required = dependencies.requirements_on(dependency, evidence, removal.installs)
         if not (required or _why_spared(dependency, emptied, evidence)):

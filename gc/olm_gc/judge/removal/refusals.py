@@ -3,17 +3,19 @@
 import shlex
 from collections.abc import Iterator, Sequence
 
-from olm_gc.judge import marks
+from olm_gc.judge import marks, writers
 from olm_gc.judge.guards import api_users
+from olm_gc.judge.guards.definitions import instance_kind
 from olm_gc.judge.guards.protection import is_marked_to_keep
 from olm_gc.judge.reads.evidence import Evidence, grouped
-from olm_gc.judge.removal import dependencies, owners, survivors
-from olm_gc.judge.removal.installs import Install, installs
+from olm_gc.judge.removal import collateral, dependencies, owners, survivors
+from olm_gc.judge.removal.installs import Install
 from olm_gc.judge.removal.plan import Choices, Operands, Removal
 from olm_gc.model import kinds
 from olm_gc.model.objects import DELETION_FINALIZERS, Obj, Ref, condition
 from olm_gc.model.rollouts import Rollout
 from olm_gc.model.text import counted, printable, series
+from olm_gc.model.workloads import Workload
 
 
 def uninstall_command(package: str, namespace: str = "", *flags: str) -> str:
@@ -92,14 +94,16 @@ def _of_deleting(removal: Removal, evidence: Evidence, down: str) -> Iterator[st
     refused = evidence.cluster.listing(kinds.OTHERS).refused if deleted else ()
     for kind in (kind for kind in (kinds.CLAIM, kinds.NAMESPACE) if kind.resource in refused):
         yield f"the data at stake cannot be named without the right to list {kind.resource}; get that right"
-    groups = {crd.group for crd in removal.crds}
+    defined = filter(None, (instance_kind(crd, evidence) for crd in removal.crds))
+    own_kinds = {(kind.group, kind.name) for kind in defined}
     kept = {operand.obj.uid for operand in removal.operands if not operand.deleted}
     for obj in (obj for obj in deleted if not obj.terminating):
         if claim := owners.claim_on(obj, evidence):
             yield f"{claim}{keep}"
         for owner in obj.references:
             # An owner of the package's own that is not listed has just been deleted.
-            stays = owner.uid in kept or (owner.uid not in deleting and owner.group not in groups)
+            is_own = (owner.group, owner.kind) in own_kinds
+            stays = owner.uid in kept or not (owner.uid in deleting or is_own)
             if owner.controller and stays:
                 yield f"{owner.kind} {owner.name} manages {obj.ref} and would remake it; remove that{keep}"
     for obj in filter(_finalizers, deleted if down else ()):
@@ -114,42 +118,13 @@ def _of_deleting(removal: Removal, evidence: Evidence, down: str) -> Iterator[st
         )
 
 
-def _of_cascade(removal: Removal, evidence: Evidence) -> Iterator[str]:
-    """Nothing that must stay may go along with something else."""
-    removed = {entry.obj.uid: entry for entry in removal.removed}
-    for operand in removal.operands:
-        if not operand.deleted:
-            shared = f"{operand.shared_with} also owns its CRD"
-            why = shared if operand.shared_with else "--operands keep was given"
-            if removal.install.extensions and operand.crd in removal.install.crds:
-                yield (
-                    f"deleting {removal.install.extensions[0].ref} would take {operand.obj.ref}, which must "
-                    f"stay because {why}; remove that other owner first"
-                )
-            if entry := removed.get(operand.obj.uid) or removed.get(operand.crd.uid):
-                yield (
-                    f"{operand.obj.ref} must stay because {why}, but it would go: of {entry.obj.ref}, "
-                    f"{entry.why}; remove that ownerReference first"
-                )
-    counted_crds = {crd.uid for crd in (*removal.crds, *(c for d in removal.dependencies for c in d.crds))}
-    crds = [entry.obj for entry in removal.removed if entry.obj.kind == kinds.CRD.name]
-    for crd in (crd for crd in crds if crd.uid not in counted_crds):
-        yield f"{crd.ref} would go too, with all its resources; remove its ownerReference first"
-    leaving = {obj.uid for install in removal.installs for obj in install.objects}
-    for obj, _, how in (entry for entry in removal.removed if entry.obj.uid not in leaving):
-        if why := owners.kept_by_admin(obj, evidence):
-            yield (
-                f"{obj.ref} would go, as {how}, but {why}; "
-                "remove its ownerReference or its owner labels, or lift that protection"
-            )
-    for other in (other for other in installs(evidence) if other not in removal.installs):
-        for obj in (obj for obj in other.objects if obj.uid in removed):
-            yield f"{obj.ref} would go too, as {removed[obj.uid].why}; uninstall {other.package} first"
-    for workload, used in survivors.needs(removal, evidence):
-        yield (
-            f"{used} would go too, but {workload} uses it and stays; "
-            f"delete that workload first, or remove the ownerReference from {used}"
-        )
+def _is_copy(workload: Workload, removal: Removal, evidence: Evidence) -> bool:
+    """Whether someone else deployed one of the images or programs that go with the install."""
+    own = (obj for obj in removal.awaited[removal.install] if isinstance(obj, Workload))
+    operands = {obj.uid for operand in removal.operands for obj in operand.owns}
+    names = {name for obj in own if obj.uid not in operands and obj.spec for name in obj.spec.pod_aliases}
+    same = names.intersection(workload.spec.pod_aliases if workload.spec else ())
+    return not all(map(writers.is_generic, same)) and owners.is_someone_elses(workload, evidence)
 
 
 def _of_others_resources(removal: Removal, evidence: Evidence) -> Iterator[str]:
@@ -159,17 +134,23 @@ def _of_others_resources(removal: Removal, evidence: Evidence) -> Iterator[str]:
         found = evidence.get(kinds.NAMESPACE, Ref(kinds.NAMESPACE.name, "", namespace)) if namespace else None
         if found and is_marked_to_keep(found):
             yield f"the resources in {found.ref} stay, because it is marked {marks.KEEP}; lift that first"
+    staying = list(survivors.workloads(removal, evidence))
     for crd, operands in grouped((operand.crd.name, operand) for operand in removal.deleted_operands).items():
         if why := owners.kept_by_admin(operands[0].crd, evidence):
             yield f"the resources of CRD {crd} stay, because {why}; lift that protection first"
         outside = [o.obj for o in operands if served and o.obj.namespace not in ("", *served)]
-        bindings = api_users.bindings_for(operands[0].crd, evidence) if outside else ()
+        bindings = api_users.bindings_for(operands[0].crd, evidence)
         accounts = {account for binding in bindings for account in binding.all_accounts}
-        for workload in survivors.workloads(removal, evidence) if accounts else ():
-            if not accounts.isdisjoint(workload.uses()):
+        for workload in (found for found in staying if not accounts.isdisjoint(found.uses())):
+            if outside:
                 yield (
                     f"{outside[0].ref} is outside the namespaces that this install serves, and "
                     f"{workload.ref} has rights on such resources; pass --operands keep"
+                )
+            elif _is_copy(workload, removal, evidence):
+                yield (
+                    f"{workload.ref} is another copy of the operator, and may serve {operands[0].obj.ref}; "
+                    "remove it first, or pass --operands keep"
                 )
 
 
@@ -177,5 +158,5 @@ def of_removal(removal: Removal, choices: Choices, evidence: Evidence, down: str
     """`down` says why the operator is not running."""
     yield from _of_flag(removal, choices)
     yield from _of_deleting(removal, evidence, down)
-    yield from _of_cascade(removal, evidence)
+    yield from collateral.refusals(removal, evidence)
     yield from _of_others_resources(removal, evidence)

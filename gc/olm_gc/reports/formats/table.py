@@ -178,8 +178,9 @@ def _fleet(fleet: Fleet) -> list[str]:
     )
     top = [*lines.heading(sentences.fleet_totals(fleet)), "", *wide.by_risk(fleet.distinct)]
     hint = lines.wrapped(f"{_WIDE} --context NAME shows one cluster.")
+    undo = (line for document in fleet.clusters if document.backups for line in wide.ending(document))
     sections = [_high_risk(fleet.distinct), operators, clusters, _gaps(fleet.clusters)]
-    return [*top, *fit(sections, sections, LINES - len(top) - len(hint)), *hint]
+    return [*top, *fit(sections, sections, LINES - len(top) - len(hint)), *hint, *undo]
 
 
 def outcome(document: Document) -> Iterator[str]:
