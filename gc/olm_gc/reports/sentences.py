@@ -199,7 +199,9 @@ def operands_title(document: Document) -> str:
 def at_stake(document: Document) -> str:
     """What deleting the custom resources takes with it."""
     doomed = [operand for operand in document.operands or () if operand.fate == "delete"]
-    owned = words.kinds_of({thing.ref: None for operand in doomed for thing in operand.owns})
+    backed_up = {operand.ref for operand in doomed}
+    things = (thing.ref for operand in doomed for thing in operand.owns)
+    owned = words.kinds_of({ref: None for ref in things if ref not in backed_up})
     backup = "A backup holds definitions, not the data in volumes or in outside systems." if doomed else ""
     return f"They own {owned}, which no backup holds. {backup}" if owned else backup
 
