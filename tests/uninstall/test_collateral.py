@@ -269,3 +269,88 @@ def test_a_dependency_stays_while_a_crd_that_it_made_holds_resources(cluster, cl
     cluster.add(build.obj("queues.example.com/v1", "Queue", "orders", "shop"))
 
     assert "it stays because its CRDs hold 1 resource" in str(plan(cli, "--with-dependencies")["warnings"])
+
+
+def test_what_helms_finalizer_deletes_is_guarded_whatever_its_kind(cluster, cli, operators, widget, refusal):
+    release = {
+        "operator-sdk/primary-resource": "shop/one",
+        "operator-sdk/primary-resource-type": f"Thing.{widget.group}",
+    }
+    databases = build.crd("Database", "data.example.com")
+    databases["metadata"]["annotations"] = release
+    payments = build.obj("data.example.com/v1", "Database", "payments", "shop")
+    operators.set_ready(widget, 1)
+    cluster.add(
+        widget.thing("one", finalizers=["helm.sdk.operatorframework.io/uninstall-release"]), databases
+    )
+    cluster.add(payments, build.account("runner", "default", annotations=release))
+
+    assert {operand["name"] for operand in plan(cli, *DELETE)["operands"]} == {"one", "payments"}
+    with marked(cluster, payments, **PINNED):
+        assert "Database shop/payments stays" in refusal("widget", *DELETE, "--yes")
+    cluster.add(build.deployment("ci", "runner", "default"))
+    assert "ServiceAccount default/runner would go too" in refusal("widget", *DELETE, "--yes")
+
+
+def test_an_accounts_tokens_go_with_it(cluster, cli, widget, refusal):
+    cluster.add(thing := widget.thing("one"))
+    cluster.add(build.account("prom", "shop", **owned_by(thing)))
+    cluster.add(token := build.token("for-grafana", "prom", "shop"))
+
+    assert [owned["name"] for owned in plan(cli, *DELETE)["operands"][0]["owns"]] == ["for-grafana"]
+    with marked(cluster, token, **PINNED):
+        assert "Secret shop/for-grafana would go" in refusal("widget", *DELETE, "--yes")
+
+
+def test_a_workloads_pod_counts_until_it_has_finished(cluster, cli, widget, refusal):
+    thing, app = widget.thing("one"), build.deployment("app", "app", "shop")
+    volumes = [{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}]
+    pod = build.obj(
+        "v1", "Pod", "app-0", "shop", spec=build.pod_spec("app", volumes=volumes), **owned_by(app)
+    )
+    cluster.add(thing, app, build.account("app", "shop"))
+    cluster.add(claim("data", "shop", **owned_by(thing)), pod)
+
+    assert "but Pod shop/app-0 uses it" in refusal("widget", *DELETE, "--yes")
+    cluster.client.request("PATCH", f"{cluster.client.path(pod)}/status", {"status": {"phase": "Succeeded"}})
+    assert plan(cli, *DELETE)["operands"]
+
+
+def test_a_secret_or_role_stays_for_an_ingress_a_volume_or_a_workload(cluster, widget, refusal):
+    cluster.add(site := widget.site("eu"))
+    cluster.add(build.obj("v1", "Secret", "key", "shop", **owned_by(site)), build.role("r", **owned_by(site)))
+    backend = {"service": {"name": "front", "port": {"number": 80}}}
+    front = {"defaultBackend": backend, "tls": [{"secretName": "key"}]}
+    csi = {"driver": "disk", "volumeHandle": "1", "nodeStageSecretRef": {"namespace": "shop", "name": "key"}}
+    disk = {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "csi": csi}
+    data = claim("data", "default")
+    data["spec"]["volumeName"] = "disk"
+
+    for user, *more in (
+        [build.obj("networking.k8s.io/v1", "Ingress", "front", "shop", spec=front)],
+        [data, build.obj("v1", "PersistentVolume", "disk", spec=disk)],
+        [build.deployment("app", "app", "default"), build.binding("app", "r", "default/app")],
+    ):
+        cluster.add(user, *more)
+        line = refusal("widget", *DELETE, "--yes")
+        cluster.remove(user, *more)
+        assert f"but {user['kind']} " in line
+
+
+def test_the_operators_own_unowned_workload_is_named_and_stops_nothing(cluster, cli, widget):
+    account = widget.deployment["spec"]["template"]["spec"]["serviceAccountName"]
+    labels = {"app.kubernetes.io/managed-by": "widget"}
+    cluster.add(build.deployment("plugin", account, widget.namespace, labels=labels))
+
+    assert "the operator made Deployment operators/plugin" in str(plan(cli)["warnings"])
+
+
+def test_the_plan_advises_no_namespace_away_that_holds_a_secret_beside_the_operators(cluster, cli):
+    widget = Package("widget", "own")
+    cluster.load([*platform(), *widget.objects])
+    cluster.add(build.obj("v1", "Secret", "a-cert", "own", **owned_by(widget.csv)))
+    cluster.add(build.obj("v1", "Secret", "root-ca-key", "own"))
+
+    (operator,) = plan(cli)["operators"]
+
+    assert [left["command"] for left in operator["unused"]] == ["olm-gc explain namespace/own"]

@@ -1,7 +1,9 @@
-"""Volumes and claims, cut down to the StorageClass, CSIDriver and volume that they name."""
+"""Volumes and claims, cut down to the objects that they name."""
+
+from msgspec import structs
 
 from olm_gc.model.kind import Kind, commands_only
-from olm_gc.model.objects import Obj, Struct
+from olm_gc.model.objects import Named, Obj, Ref, Struct
 
 GROUP = "storage.k8s.io"
 # Older volumes and claims name their class here, and Kubernetes still honours that.
@@ -10,6 +12,11 @@ CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
 
 class _Csi(Struct):
     driver: str | None = None
+    controller_publish_secret_ref: Named | None = None
+    controller_expand_secret_ref: Named | None = None
+    node_stage_secret_ref: Named | None = None
+    node_publish_secret_ref: Named | None = None
+    node_expand_secret_ref: Named | None = None
 
 
 class _Spec(Struct):
@@ -30,6 +37,11 @@ class Volume(Obj):
     def bound_to(self) -> str:
         """A claim's PersistentVolume."""
         return (self.spec and self.spec.volume_name) or ""
+
+    def secrets(self) -> list[Ref]:
+        """Those with which its CSI driver reaches it."""
+        named = structs.astuple(self.spec.csi) if self.spec and self.spec.csi else ()
+        return [Ref("Secret", ref.namespace or "", ref.name or "") for ref in named if isinstance(ref, Named)]
 
     def drivers(self) -> list[str | None]:
         return [self.spec.csi.driver] if self.spec and self.spec.csi else []

@@ -226,8 +226,14 @@ class AccountConsumer(Obj):
         raise NotImplementedError
 
 
+class _Progress(Struct):
+    phase: str | None = None
+    completion_time: str | None = None
+
+
 class Workload(AccountConsumer):
     spec: PodSpec | None = None
+    status: _Progress | None = None
 
     def uses(self) -> Iterator[Ref]:
         yield from (self.spec or PodSpec()).uses(self.namespace)
@@ -242,3 +248,9 @@ class Workload(AccountConsumer):
     @property
     def scaled_to_zero(self) -> bool:
         return self.spec is not None and self.spec.replicas == 0
+
+    @property
+    def finished(self) -> bool:
+        """For a Pod, or a Job that succeeded."""
+        status = self.status or _Progress()
+        return status.phase in ("Succeeded", "Failed") or status.completion_time is not None

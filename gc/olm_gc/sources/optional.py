@@ -147,11 +147,13 @@ async def search_other_kinds(
     def keep(obj: Obj) -> Obj | None:
         # A Secret's annotations can hold its data.
         obj.metadata.annotations = {key: text for key, text in obj.annotations.items() if annotations(key)}
-        # One object of each kind shows what a namespace holds. What every namespace has shows nothing.
+        if wanted(obj):
+            return obj
+        # One other object of each kind shows what a namespace holds. What all of them have shows nothing.
         place = obj.api_version, obj.kind, obj.namespace, is_stock(obj)
         is_first = bool(obj.namespace) and place not in sampled
         sampled.add(place)
-        return obj if is_first or wanted(obj) else None
+        return obj if is_first else None
 
     async def search(endpoint: Endpoint, *other_versions: Endpoint) -> list[Obj]:
         try:

@@ -9,6 +9,7 @@ from olm_gc.commands.uninstall import leftovers, note, rights
 from olm_gc.commands.uninstall.endpoints import endpoints_of, resource_endpoints
 from olm_gc.commands.uninstall.note import Note
 from olm_gc.commands.uninstall.survey import survey
+from olm_gc.judge import marks
 from olm_gc.judge.guards.definitions import instances
 from olm_gc.judge.packages import programs
 from olm_gc.judge.reads.evidence import Evidence
@@ -18,8 +19,9 @@ from olm_gc.judge.removal.plan import Choices, Operand, Removal
 from olm_gc.judge.removal.refusals import uninstall_command
 from olm_gc.kube.api import Api
 from olm_gc.kube.discovery import Endpoint
-from olm_gc.model import kinds
+from olm_gc.model import kinds, openshift
 from olm_gc.model.errors import UserError
+from olm_gc.model.objects import Obj
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import counted, series
 from olm_gc.reports import schema
@@ -66,6 +68,10 @@ def _shown(operand: Operand) -> schema.Operand:
     )
 
 
+def _is_generated(token: Obj) -> bool:
+    return openshift.is_generated_for(token.annotations.get(marks.TOKEN_ACCOUNT) or "", token.name)
+
+
 def _warnings(removal: Removal, evidence: Evidence) -> Iterator[str]:
     if removal.objects and (refused := evidence.cluster.listing(kinds.OTHERS).refused):
         yield f"more may go along than is shown: there is no right to list {series(refused, 3)}"
@@ -78,9 +84,12 @@ def _warnings(removal: Removal, evidence: Evidence) -> Iterator[str]:
             f"{stuck[0].ref}, so deleting one later hangs until the operator is installed again"
         )
     with_resources = {obj.uid for operand in removal.deleted_operands for obj in operand.owns}
-    storage = (obj for obj, _, _ in removal.removed if obj.kind in STORAGE and obj.uid not in with_resources)
-    if names := series((str(obj.ref) for obj in storage), 5):
+    storage = (obj for obj, _, _ in removal.removed if obj.kind in STORAGE)
+    tokens = (obj for obj, _, _ in removal.finalized if not _is_generated(obj))
+    if names := series((str(obj.ref) for obj in (*storage, *tokens) if obj.uid not in with_resources), 5):
         yield f"Kubernetes deletes {names} with the operator, and no backup holds that data"
+    for own in survivors.own_workloads(removal, evidence):
+        yield f"the operator made {own.ref}, which has no owner; if it is still there afterwards, delete it"
     for workload, binding in survivors.losing_rights(removal, evidence):
         yield f"{workload} stays with its resource, but {binding} goes with the operator, and its rights too"
     for crd in owners.crds_it_may_have_made(removal.install, evidence):

@@ -62,7 +62,7 @@ async def read_dependents(cluster: Cluster, source: LiveSource, policy: Policy) 
 
     def may_go_along(obj: Obj) -> bool:
         tied = named_owners(obj) or obj.namespace in owned_namespaces or any(marks.packages_in_labels(obj))
-        return bool(tied) or is_marked_to_keep(obj)
+        return bool(tied) or is_marked_to_keep(obj) or marks.TOKEN_ACCOUNT in obj.annotations
 
     is_mark = cache(lambda key: any(matches(pattern, key) for pattern in keys))
     others = await search_other_kinds(source.api, source.discovery, may_go_along, is_mark)

@@ -110,7 +110,6 @@ class _Steps:
             raise UserError(f"after {format_duration(plan.choices.timeout)}, {describe(left)}; {fix}")
 
     async def delete_operands(self) -> None:
-        """Namespaced ones first: a cluster-scoped one often configures what finalizes the others."""
         install, operands = self._removal.install, [operand.obj for operand in self._removal.deleted_operands]
         shown, checked_at = {obj.uid for obj in operands}, -_NEW_RESOURCES_EVERY
 
@@ -120,19 +119,22 @@ class _Steps:
                 await recheck.resources(self._api, self._plan, self._to_be_emptied(install), shown)
                 checked_at = anyio.current_time()
 
-        deleted: set[str] = set()
-        for namespaced in (True, False):
-            if objects := [obj for obj in operands if bool(obj.namespace) == namespaced]:
-                checked_at = -_NEW_RESOURCES_EVERY
-                await recheck.of_install(self._api, self._plan, install)
-                await self._delete(self._operands(objects), before_batch)
-                fix = "the operator is still installed. Read its log, then run this again"
-                await self._wait(objects, fix)
-                # What they own may have the operator's finalizers too, and may run as its accounts.
-                deleted.update(obj.uid for obj in objects)
-                owned = cascade.dependents(deleted, self._removal.objects, self._plan.evidence)
-                await self._wait([entry.obj for entry in owned], fix)
-                await recheck.whole_plan(self._api, self._plan)
+        fix, deleted = "the operator is still installed. Read its log, then run this again", set[str]()
+        for steps in filter(any, self._removal.rounds()):
+            checked_at = -_NEW_RESOURCES_EVERY
+            await recheck.of_install(self._api, self._plan, install)
+            for step in steps:
+                await self._delete(self._operands(step), before_batch)
+            objects = [obj for step in steps for obj in step]
+            await self._wait(objects, fix)
+            # What they own may have the operator's finalizers too, and may run as its accounts.
+            deleted.update(obj.uid for obj in objects)
+            owned = cascade.dependents(deleted, self._removal.objects, self._plan.evidence)
+            await self._wait([entry.obj for entry in owned], fix)
+            await recheck.whole_plan(self._api, self._plan)
+        if any(not obj.terminating for obj in (*install.csvs, *install.extensions)):
+            # An earlier run may have stopped during that wait.
+            await self._wait(self._removal.owned, fix)
 
     async def remove(self, install: Install) -> None:
         async def before_batch() -> None:

@@ -100,7 +100,7 @@ async def survey(source: LiveSource, request: Request, choices: Choices, note: N
         gone = set(note.removed if note else ()).difference(obj.uid for obj in objects)
         evidence = Evidence(cluster, request)
         removal = plan_removal(install, choices, objects, evidence, begun, gone)
-        await read_more(cluster, source, survivors.lookups(removal))
+        await read_more(cluster, source, survivors.lookups(removal, evidence))
         evidence = Evidence(cluster, request)
         down = refusals.why_down(install, await reading.read_rollouts(source.api, install))
         refuse(refusals.of_removal(removal, choices, evidence, down))

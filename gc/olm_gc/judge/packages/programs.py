@@ -109,6 +109,10 @@ def package_named(name: str, evidence: Evidence, *, or_itself: bool = False) -> 
     return package if all(workload.namespace in own for workload in rivals) else None
 
 
+def is_named_after(image: str, package: str) -> bool:
+    return (package in image or image in package) and not writers.is_generic(image)
+
+
 @indexed
 def _images(evidence: Evidence) -> dict[str, list[str]]:
     """By package, those of its images that are named after it. Others may be sidecars that many run."""
@@ -118,10 +122,7 @@ def _images(evidence: Evidence) -> dict[str, list[str]]:
         *((bundle.package, bundle.aliases) for bundle in evidence.seen(kinds.BUNDLE)),
     )
     return grouped(
-        (package, name)
-        for package, names in declared
-        for name in names
-        if (package in name or name in package) and not writers.is_generic(name)
+        (package, name) for package, names in declared for name in names if is_named_after(name, package)
     )
 
 

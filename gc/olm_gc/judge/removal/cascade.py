@@ -11,7 +11,7 @@ from olm_gc.judge.rules import references
 from olm_gc.model import kinds
 from olm_gc.model.findings import Attribution, Finding, Level, Reason, Risk, Verdict
 from olm_gc.model.kinds import AnyKind
-from olm_gc.model.objects import Obj, OwnerReference
+from olm_gc.model.objects import DELETION_FINALIZERS, Obj, OwnerReference
 from olm_gc.model.text import sentence
 
 # The kinds that a preview follows. Objects of other kinds are deleted too, but are not listed.
@@ -113,7 +113,10 @@ def is_settled(planned: Obj, now: Obj) -> bool:
     """Whether a dependent is not worth waiting for. A finalizer may have released it from its owner."""
     owners = {owner.uid for owner in now.references}
     kept = not owners or not owners <= {owner.uid for owner in planned.references}
-    return kept or (now.terminating and now.kind in STORAGE)
+    # Any finalizer but Kubernetes' own may be the operator's.
+    others = (name for name in now.metadata.finalizers or () if name not in DELETION_FINALIZERS)
+    released = all(name.startswith("kubernetes.io/") for name in others)
+    return kept or (now.terminating and now.kind in STORAGE and released)
 
 
 def removed_by(

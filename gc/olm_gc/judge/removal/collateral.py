@@ -10,7 +10,7 @@ from olm_gc.model import kinds
 
 
 def _kept_resources(removal: Removal) -> Iterator[str]:
-    removed = {entry.obj.uid: entry for entry in removal.removed}
+    removed = {entry.obj.uid: entry for entry in (*removal.removed, *removal.finalized)}
     for operand in (operand for operand in removal.operands if not operand.deleted):
         shared = f"{operand.shared_with} also owns its CRD"
         why = shared if operand.shared_with else "--operands keep was given"
@@ -28,7 +28,7 @@ def _kept_resources(removal: Removal) -> Iterator[str]:
 
 def _crds(removal: Removal, evidence: Evidence) -> Iterator[str]:
     counted = {crd.uid for install in removal.installs for crd in removal.crds_of(install)}
-    going = [entry.obj for entry in removal.removed if entry.obj.kind == kinds.CRD.name]
+    going = [obj for obj in removal.at_risk if obj.kind == kinds.CRD.name]
     for crd in (*going, *(removal.install.crds if removal.install.extensions else ())):
         if crd.uid not in counted:
             yield f"{crd.ref} would go too, with all its resources; remove its ownerReference first"
@@ -58,5 +58,5 @@ def refusals(removal: Removal, evidence: Evidence) -> Iterator[str]:
     for user, used in survivors.needs(removal, evidence):
         yield (
             f"{used} would go too, but {user} uses it and stays; "
-            f"delete that first, or remove the ownerReference from {used}"
+            f"delete that first, or remove what ties {used} to its owner"
         )

@@ -45,7 +45,7 @@ def kept_by_admin(obj: Obj, evidence: Evidence) -> str:
 def why_kept_along(obj: Obj, evidence: Evidence) -> str:
     """Why it may not go along with a custom resource."""
     if obj.namespace and not resources.named_owners(obj):
-        # It goes only with its namespace, so it has inherited nothing. The platform fills every namespace.
+        # With no owner it has inherited no mark. The platform's do not count, as it fills every namespace.
         return protection.why_kept(obj, evidence) or ""
     if obj.kind != kinds.CRD.name and helm_keeps(obj):
         return f"it is annotated {_HELM_POLICY}=keep"

@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
-from olm_gc.judge import marks
 from olm_gc.judge.guards.definitions import instances
 from olm_gc.judge.reads.evidence import Evidence, grouped
-from olm_gc.judge.removal import cascade, dependencies, owners
+from olm_gc.judge.removal import cascade, dependencies, followers, owners
 from olm_gc.judge.removal.cascade import Removed
 from olm_gc.judge.removal.installs import Install
 from olm_gc.model import kinds
@@ -83,8 +82,10 @@ class Removal:
     spared: dict[Install, str] = field(default_factory=dict)
     # The installs' own objects, and what follows them or the operands.
     removed: Sequence[Removed] = ()
-    # What the operands' finalizers may delete, and what follows that. Nothing waits for it, as it may stay.
-    finalized: Sequence[Removed] = ()
+    # What goes without an ownerReference, and what follows that. Nothing waits for it, as it may stay.
+    finalized: list[Removed] = field(default_factory=list)
+    # What Kubernetes deletes with the operands, or with what an interrupted run has deleted.
+    owned: Sequence[Obj] = ()
     # What Kubernetes deletes once that install and those before it are gone.
     awaited: dict[Install, list[Obj]] = field(default_factory=dict)
 
@@ -102,6 +103,27 @@ class Removal:
         parts = (obj for install in self.installs for obj in install.objects)
         return [*(operand.obj for operand in self.deleted_operands), *parts]
 
+    def rounds(self) -> Iterator[list[list[Obj]]]:
+        """The operands to delete before each wait, step by step.
+
+        Namespaced ones come first: a cluster-scoped one often configures what finalizes the others. But one
+        that another controls comes right after that one, or the operator would make it again.
+        """
+        operands = {operand.obj.uid: operand.obj for operand in self.deleted_operands}
+        controlled = grouped(
+            (owner.uid, obj) for obj in operands.values() for owner in obj.references if owner.controller
+        )
+        children = {obj.uid for uid in operands for obj in controlled.get(uid, ())}
+        roots = [obj for obj in operands.values() if obj.uid not in children]
+        for step in ([obj for obj in roots if obj.namespace], [obj for obj in roots if not obj.namespace]):
+            steps = []
+            while step := [operands.pop(obj.uid) for obj in step if obj.uid in operands]:
+                steps.append(step)
+                step = [child for obj in step for child in controlled.get(obj.uid, ())]
+            yield steps
+        # Only those that control each other in a circle are left.
+        yield [list(operands.values())]
+
     def crds_of(self, install: Install) -> Sequence[Crd]:
         return self.crds if install == self.install else install.crds
 
@@ -118,12 +140,14 @@ class Removal:
 
 def crds_owned_by_resources(crds: Sequence[Crd], evidence: Evidence) -> list[Crd]:
     """Further CRDs that the operator made. They go with their owners, and their own resources with them."""
-    uids = {obj.uid for crd in crds for obj in instances(crd, evidence)}
-    owned = (crd for crd in evidence.all(kinds.CRD) if any(owner.uid in uids for owner in crd.references))
+    resources, defined = [obj for crd in crds for obj in instances(crd, evidence)], evidence.all(kinds.CRD)
+    uids = {obj.uid for obj in resources}
+    finalized = {crd.uid for _, crd in followers.of_finalizers(resources, defined)}
+    owned = (crd for crd in defined if crd.uid in finalized or any(o.uid in uids for o in crd.references))
     return [crd for crd in owned if crd not in crds]
 
 
-def _by_owner(taken: Sequence[Obj], annotated: Iterable[tuple[Obj, Obj]]) -> dict[str, list[Obj]]:
+def _by_owner(taken: Sequence[Obj], following: Iterable[tuple[Obj, Obj]]) -> dict[str, list[Obj]]:
     """By the UID of each owner. A namespace counts as the owner of what is in it."""
     namespaces = {obj.name: obj.uid for obj in taken if obj.kind == kinds.NAMESPACE.name}
     referenced = (
@@ -131,7 +155,7 @@ def _by_owner(taken: Sequence[Obj], annotated: Iterable[tuple[Obj, Obj]]) -> dic
         for obj in taken
         for uid in filter(None, (*(owner.uid for owner in obj.references), namespaces.get(obj.namespace)))
     )
-    return grouped((*referenced, *((owner.uid, obj) for owner, obj in annotated)))
+    return grouped((*referenced, *((owner.uid, obj) for owner, obj in following)))
 
 
 def _owned_by(obj: Obj, by_owner: Mapping[str, list[Obj]]) -> list[Obj]:
@@ -142,23 +166,6 @@ def _owned_by(obj: Obj, by_owner: Mapping[str, list[Obj]]) -> list[Obj]:
         found |= {dependent.uid: dependent for dependent in new}
         waiting += new
     return sorted(found.values(), key=lambda dependent: dependent.ref)
-
-
-def _annotated(resources: Iterable[Obj], objects: Sequence[Obj]) -> Iterator[tuple[Obj, Obj]]:
-    """Each (resource with a finalizer, what names it in operator-sdk's annotations).
-
-    No ownerReference can cross namespaces, so the finalizer deletes these. The purge judges its own kinds.
-    """
-    by_name = {
-        (f"{obj.kind}.{obj.api_version.rpartition('/')[0]}".lower(), obj.namespace, obj.name): obj
-        for obj in resources
-        if obj.metadata.finalizers
-    }
-    for obj in objects:
-        namespace, _, name = (obj.annotations.get(marks.SDK_RESOURCE) or "").rpartition("/")
-        owner = by_name.get(((obj.annotations.get(marks.SDK_TYPE) or "").lower(), namespace, name))
-        if owner and not (kinds.is_leftover_kind(kinds.of(obj)) or owners.helm_keeps(obj)):
-            yield owner, obj
 
 
 def _why_spared(dependency: Install, gone: Collection[str], evidence: Evidence) -> str:
@@ -200,7 +207,7 @@ def plan_removal(
     resources = [(obj, crd) for crd in crds for obj in instances(crd, evidence)]
     deleting = choices.operands is Operands.DELETE
     deleted = {obj.uid for obj, crd in resources if deleting and crd.name not in shared}
-    annotated = list(_annotated((obj for obj, _ in resources if obj.uid in deleted), objects))
+    annotated = list(followers.of_finalizers((obj for obj, _ in resources if obj.uid in deleted), objects))
     finalized = [
         Removed(obj, Reason.UNINSTALLED, f"the finalizer of {owner.ref} may delete it")
         for owner, obj in annotated
@@ -208,7 +215,7 @@ def plan_removal(
     along = list(cascade.dependents(deleted, objects, evidence, also=finalized))
     # A resource that another owns is deleted by name, and is still part of what its owner takes along.
     taken = [*(entry.obj for entry in along), *(obj for obj, _ in resources if obj.uid in deleted)]
-    by_owner = _by_owner(taken, annotated)
+    by_owner = _by_owner(taken, [*annotated, *followers.of_accounts(taken, objects)])
     removal.operands = [
         Operand(obj, crd, obj.uid in deleted, shared.get(crd.name, ""), _owned_by(obj, by_owner))
         for obj, crd in sorted(resources, key=lambda pair: (not pair[0].namespace, pair[0].ref))
@@ -221,7 +228,12 @@ def plan_removal(
             removal.dependencies.append(dependency)
     _add_dependencies(removal, emptied, choices, evidence)
     removal.removed = cascade.removed_by(removal.installs, objects, evidence, {*deleted, *gone})
+    removal.finalized += (
+        Removed(token, Reason.DELETED_BY_KUBERNETES, f"Kubernetes deletes it with {owner.ref}")
+        for owner, token in followers.of_accounts(removal.at_risk, objects)
+    )
     gone = {*deleted, *gone}
+    removal.owned = [entry.obj for entry in cascade.dependents(gone, objects, evidence)]
     for count, leaving in enumerate(removal.installs, 1):
         gone.update(obj.uid for obj in leaving.objects)
         following = cascade.dependents(gone, objects, evidence, removal.installs[:count])

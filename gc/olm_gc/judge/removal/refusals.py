@@ -3,10 +3,11 @@
 import shlex
 from collections.abc import Iterator, Sequence
 
-from olm_gc.judge import marks, writers
+from olm_gc.judge import marks
 from olm_gc.judge.guards import api_users
 from olm_gc.judge.guards.definitions import instance_kind
 from olm_gc.judge.guards.protection import is_marked_to_keep
+from olm_gc.judge.packages import programs
 from olm_gc.judge.reads.evidence import Evidence, grouped
 from olm_gc.judge.removal import collateral, dependencies, owners, survivors
 from olm_gc.judge.removal.installs import Install
@@ -119,12 +120,12 @@ def _of_deleting(removal: Removal, evidence: Evidence, down: str) -> Iterator[st
 
 
 def _is_copy(workload: Workload, removal: Removal, evidence: Evidence) -> bool:
-    """Whether someone else deployed one of the images or programs that go with the install."""
-    own = (obj for obj in removal.awaited[removal.install] if isinstance(obj, Workload))
-    operands = {obj.uid for operand in removal.operands for obj in operand.owns}
-    names = {name for obj in own if obj.uid not in operands and obj.spec for name in obj.spec.pod_aliases}
-    same = names.intersection(workload.spec.pod_aliases if workload.spec else ())
-    return not all(map(writers.is_generic, same)) and owners.is_someone_elses(workload, evidence)
+    """Whether someone else deployed the operator's image. One not named after it may be a common sidecar."""
+    package = removal.install.package
+    names = (name for own in survivors.operator(removal) if own.spec for name in own.spec.pod_aliases)
+    telling = {name for name in names if programs.is_named_after(name, package)}
+    same = telling.intersection(workload.spec.pod_aliases if workload.spec else ())
+    return bool(same) and owners.is_someone_elses(workload, evidence)
 
 
 def _of_others_resources(removal: Removal, evidence: Evidence) -> Iterator[str]:
@@ -134,7 +135,7 @@ def _of_others_resources(removal: Removal, evidence: Evidence) -> Iterator[str]:
         found = evidence.get(kinds.NAMESPACE, Ref(kinds.NAMESPACE.name, "", namespace)) if namespace else None
         if found and is_marked_to_keep(found):
             yield f"the resources in {found.ref} stay, because it is marked {marks.KEEP}; lift that first"
-    staying = list(survivors.workloads(removal, evidence))
+    staying = survivors.workloads(removal, evidence)
     for crd, operands in grouped((operand.crd.name, operand) for operand in removal.deleted_operands).items():
         if why := owners.kept_by_admin(operands[0].crd, evidence):
             yield f"the resources of CRD {crd} stay, because {why}; lift that protection first"

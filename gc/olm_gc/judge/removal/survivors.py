@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 
-from olm_gc.judge import services, writers
-from olm_gc.judge.reads.evidence import Evidence
+from olm_gc.judge import marks, services, writers
+from olm_gc.judge.reads.candidate import in_namespaces
+from olm_gc.judge.reads.evidence import Evidence, grouped
 from olm_gc.judge.removal import owners
 from olm_gc.judge.removal.plan import Removal
-from olm_gc.model import kinds, storage
+from olm_gc.model import ingress, kinds, storage
 from olm_gc.model.cluster import EVERYWHERE, Scope
 from olm_gc.model.collectables import csi_driver, storage_class
 from olm_gc.model.kinds import AnyKind
-from olm_gc.model.objects import Obj, Ref
+from olm_gc.model.objects import Binding, Obj, Ref, Role
 from olm_gc.model.workloads import Workload
 
 _USED_BY_PODS = {kind.name for kind in (kinds.SERVICE_ACCOUNT, kinds.SECRET, kinds.CONFIG_MAP, kinds.CLAIM)}
@@ -18,38 +19,92 @@ _CLASS, _DRIVER, _VOLUME = storage_class.KIND.name, csi_driver.KIND.name, storag
 _WORKLOADS = {(kind.group, kind.name) for kind in kinds.WORKLOADS}
 
 
-def _takes_storage(removal: Removal) -> bool:
-    return any(obj.kind in (_CLASS, _DRIVER, _VOLUME) for obj in removal.at_risk)
+def _owned_secrets(removal: Removal) -> list[Obj]:
+    owned = (obj for operand in removal.deleted_operands for obj in operand.owns)
+    return [obj for obj in owned if obj.kind == kinds.SECRET.name]
 
 
-def lookups(removal: Removal) -> dict[AnyKind, set[Scope]]:
-    """What to read first. A Pod can use only what is in its own namespace."""
-    namespaces = {Scope(obj.namespace) for obj in removal.at_risk if obj.kind in _USED_BY_PODS}
-    volumes = (storage.CLAIM, storage.VOLUME) if _takes_storage(removal) else ()
-    return {**dict.fromkeys(kinds.NUMEROUS, namespaces), **{kind: {EVERYWHERE} for kind in volumes}}
-
-
-def workloads(removal: Removal, evidence: Evidence) -> Iterator[Workload]:
-    """A workload stands for the Pods and Jobs that it made."""
+def _role_users(removal: Removal, evidence: Evidence) -> Iterator[Binding]:
+    """The bindings that stay, of the roles that the resources own."""
     gone = {obj.ref for obj in removal.at_risk}
+    for obj in (obj for operand in removal.deleted_operands for obj in operand.owns if isinstance(obj, Role)):
+        yield from (binding for binding in evidence.bindings.get(obj.ref, ()) if binding.ref not in gone)
+
+
+def lookups(removal: Removal, evidence: Evidence) -> dict[AnyKind, set[Scope]]:
+    """What to read first. A Pod or an Ingress can use only what is in its own namespace."""
+    accounts = (account for binding in _role_users(removal, evidence) for account in binding.all_accounts)
+    used = (*(obj.ref for obj in removal.at_risk if obj.kind in _USED_BY_PODS), *accounts)
+    namespaces = in_namespaces(ref.namespace for ref in used)
+    wanted: dict[AnyKind, set[Scope]] = {kind: set(namespaces) for kind in kinds.NUMEROUS}
+    if secrets := _owned_secrets(removal):
+        wanted[ingress.KIND] = {Scope(secret.namespace) for secret in secrets}
+    if secrets or any(obj.kind in (_CLASS, _DRIVER, _VOLUME) for obj in removal.at_risk):
+        wanted[storage.CLAIM] = wanted[storage.VOLUME] = {EVERYWHERE}
+    return wanted
+
+
+def _staying(removal: Removal, evidence: Evidence) -> Iterator[Workload]:
+    """With their Pods, which may use what the template no longer does, or what was added to it."""
+    gone = {obj.uid for obj in removal.at_risk}
     for found in (*evidence.all(*kinds.TOP_LEVEL), *evidence.so_far(*kinds.NUMEROUS)):
-        made = any((owner.group, owner.kind) in _WORKLOADS for owner in found.references)
-        if not (made or found.terminating or found.ref in gone):
+        makers = [owner.uid for owner in found.references if (owner.group, owner.kind) in _WORKLOADS]
+        idle = found.finished or found.terminating or (makers and found.scaled_to_zero)
+        # A Pod may be newer than the list of what goes.
+        if not idle and gone.isdisjoint((found.uid, *makers)):
             yield found
+
+
+def own_workloads(removal: Removal, evidence: Evidence) -> list[Workload]:
+    """Those that the operator made for itself, with no owner. Its finalizers may remove them, or nothing."""
+    if not all(operand.deleted for operand in removal.operands):
+        return []
+    specs = filter(None, (found.spec for found in operator(removal)))
+    names = {removal.install.package, *(name for spec in specs for name in spec.pod_programs)}
+    with_install = {obj.ref for obj in removal.awaited[removal.install]} - {obj.ref for obj in removal.owned}
+
+    def is_own(found: Workload) -> bool:
+        signs = names & {*writers.writers(found), found.labels.get(marks.MANAGED_BY) or ""}
+        # Many programs are called `manager`, so then it must also use something of the install's.
+        telling = not all(map(writers.is_generic, signs)) or not with_install.isdisjoint(found.uses())
+        return bool(signs) and telling and not (found.references or owners.is_someone_elses(found, evidence))
+
+    return list(filter(is_own, _staying(removal, evidence)))
+
+
+def operator(removal: Removal) -> list[Workload]:
+    """The workloads that go with the install itself."""
+    operands = {obj.uid for obj in removal.owned}
+    following = removal.awaited[removal.install]
+    return [obj for obj in following if isinstance(obj, Workload) and obj.uid not in operands]
+
+
+def workloads(removal: Removal, evidence: Evidence) -> list[Workload]:
+    """Those that stay, and are not the operator's own."""
+    own = {found.uid for found in own_workloads(removal, evidence)}
+    staying = list(_staying(removal, evidence))
+    # A workload comes before the Pods and Jobs that it makes.
+    for found in staying:
+        if any(owner.uid in own for owner in found.references):
+            own.add(found.uid)
+    return [found for found in staying if found.uid not in own]
 
 
 def _storage_uses(gone: set[Ref], evidence: Evidence) -> Iterator[tuple[Ref, Ref]]:
     volumes = {volume.name: volume for volume in evidence.all(storage.VOLUME)}
     for claim in (claim for claim in evidence.all(storage.CLAIM) if claim.ref not in gone):
-        volume = volumes.get(claim.bound_to)
-        yield claim.ref, Ref(_VOLUME, "", claim.bound_to)
         yield from ((claim.ref, Ref(_CLASS, "", name)) for name in claim.classes() if name)
-        yield from (
-            (claim.ref, Ref(_DRIVER, "", name)) for name in (volume.drivers() if volume else ()) if name
-        )
+        if volume := volumes.get(claim.bound_to):
+            drivers = (Ref(_DRIVER, "", name) for name in volume.drivers() if name)
+            yield from ((claim.ref, used) for used in (volume.ref, *drivers, *volume.secrets()))
 
 
-def _uses_by_others(removal: Removal, gone: set[Ref], evidence: Evidence) -> Iterator[tuple[Ref, Ref]]:
+def _ingress_uses(gone: set[Ref], evidence: Evidence) -> Iterator[tuple[Ref, Ref]]:
+    for found in (found for found in evidence.so_far(ingress.KIND) if found.ref not in gone):
+        yield from ((found.ref, Ref(kinds.SECRET.name, found.namespace, name)) for name in found.secrets())
+
+
+def _uses_by_admins(removal: Removal, gone: set[Ref], evidence: Evidence) -> Iterator[tuple[Ref, Ref]]:
     """Of the resources' Services and roles.
 
     The operator's own webhooks and bindings name them too, and go with its finalizer or the purge.
@@ -58,7 +113,7 @@ def _uses_by_others(removal: Removal, gone: set[Ref], evidence: Evidence) -> Ite
     proxies: list[Obj] = evidence.all(*kinds.WEBHOOKS, kinds.API_SERVICE)
     uses = (
         *((user, used) for user in proxies for used in services.backends(user, evidence)),
-        *((binding, binding.role) for binding in evidence.all(*kinds.BINDINGS)),
+        *((binding, binding.role) for binding in _role_users(removal, evidence)),
     )
     for user, used in uses:
         if used in owned and user.ref not in gone:
@@ -69,14 +124,23 @@ def _uses_by_others(removal: Removal, gone: set[Ref], evidence: Evidence) -> Ite
 
 def needs(removal: Removal, evidence: Evidence) -> Iterator[tuple[Ref, Ref]]:
     """Each (what stays, what it uses of all that goes)."""
-    for kind, scopes in lookups(removal).items():
+    wanted = lookups(removal, evidence)
+    for kind, scopes in wanted.items():
         for scope in scopes:
             evidence.require(kind, scope=scope)
     gone = {obj.ref for obj in removal.at_risk}
+    by_workloads = [(found.ref, used) for found in workloads(removal, evidence) for used in found.uses()]
+    roles = grouped(
+        (account, binding.role)
+        for binding in _role_users(removal, evidence)
+        for account in binding.all_accounts
+    )
     uses = (
-        *((workload.ref, used) for workload in workloads(removal, evidence) for used in workload.uses()),
-        *(_storage_uses(gone, evidence) if _takes_storage(removal) else ()),
-        *_uses_by_others(removal, gone, evidence),
+        *by_workloads,
+        *((user, role) for user, account in by_workloads for role in roles.get(account, ())),
+        *(_storage_uses(gone, evidence) if storage.VOLUME in wanted else ()),
+        *(_ingress_uses(gone, evidence) if ingress.KIND in wanted else ()),
+        *_uses_by_admins(removal, gone, evidence),
     )
     return ((user, used) for user, used in uses if used in gone)
 
