@@ -354,3 +354,15 @@ def test_the_plan_advises_no_namespace_away_that_holds_a_secret_beside_the_opera
     (operator,) = plan(cli)["operators"]
 
     assert [left["command"] for left in operator["unused"]] == ["olm-gc explain namespace/own"]
+
+
+def test_the_plan_names_a_crd_that_the_operator_made_even_if_it_cannot_be_listed(cluster, cli, proxy, widget):
+    queues = build.crd("Queue", "queues.example.com")
+    queues["metadata"]["labels"] = {"app.kubernetes.io/managed-by": "widget"}
+    cluster.add(queues)
+    assert "whose resources will stay" not in str(plan(cli)["warnings"])
+
+    proxy.on(lambda exchange: exchange.status(403), "list", "queues")
+
+    shown = cli("uninstall", "widget", "--dry-run", kubeconfig=proxy.kubeconfig).text
+    assert "queues.queues.example.com, whose resources will stay" in shown

@@ -114,10 +114,8 @@ class _FleetApply:
             part = self._parts[api.context] = self._plan.part_for(api.context, uid)
             await plan.check_cluster(api, part)
         except UserError as error:
-            refusal = Problem("cluster", str(error))
-            return Report(
-                settings, Origin(api.context, api.server, uid), problems=[refusal], error=str(error)
-            )
+            origin = Origin(api.context, api.server, uid)
+            return Report(settings, origin, problems=[Problem("cluster", str(error))], error=str(error))
         report, self._approvals[api.context] = await plan.prepare(api, settings, part)
         try:
             if not settings.dry_run:

@@ -1,6 +1,7 @@
 """The one plan: the resources, the installs, and what the purge will take. Nothing here writes."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from olm_gc.commands.uninstall.survey import survey
 from olm_gc.judge import marks
 from olm_gc.judge.guards.definitions import instances
 from olm_gc.judge.packages import programs
-from olm_gc.judge.reads.evidence import Evidence
+from olm_gc.judge.reads.evidence import Evidence, UncheckedError
 from olm_gc.judge.removal import owners, survivors
 from olm_gc.judge.removal.cascade import STORAGE
 from olm_gc.judge.removal.plan import Choices, Operand, Removal
@@ -72,6 +73,12 @@ def _is_generated(token: Obj) -> bool:
     return openshift.is_generated_for(token.annotations.get(marks.TOKEN_ACCOUNT) or "", token.name)
 
 
+def _may_hold_resources(crd: Obj, evidence: Evidence) -> bool:
+    with suppress(UncheckedError):
+        return bool(instances(crd, evidence))
+    return True
+
+
 def _warnings(removal: Removal, evidence: Evidence) -> Iterator[str]:
     if removal.objects and (refused := evidence.cluster.listing(kinds.OTHERS).refused):
         yield f"more may go along than is shown: there is no right to list {series(refused, 3)}"
@@ -93,9 +100,9 @@ def _warnings(removal: Removal, evidence: Evidence) -> Iterator[str]:
     for workload, binding in survivors.losing_rights(removal, evidence):
         yield f"{workload} stays with its resource, but {binding} goes with the operator, and its rights too"
     for crd in owners.crds_it_may_have_made(removal.install, evidence):
-        if crd not in removal.crds and (found := instances(crd, evidence)):
+        if crd not in removal.crds and _may_hold_resources(crd, evidence):
             yield (
-                f"the operator may have made {crd.ref}, whose {counted(len(found), 'resource')} will stay; "
+                f"the operator may have made {crd.ref}, whose resources will stay; "
                 "if it should finalize them, delete them first"
             )
     for dependency, why in removal.spared.items():

@@ -16,12 +16,13 @@ from olm_gc.model.stock import is_stock
 _OPENSHIFT_MADE = "openshift.io/create-dockercfg-secrets"
 
 
-def _accounts(candidate: Candidate) -> list[Ref]:
+def accounts_or_itself(candidate: Candidate) -> list[Ref]:
+    """A binding is guarded as its accounts are, since they are of no use without it."""
     return candidate.obj.accounts if isinstance(candidate.obj, Binding) else [candidate.obj.ref]
 
 
 def account_scopes(candidate: Candidate) -> list[Scope]:
-    return in_namespaces(ref.namespace for ref in _accounts(candidate))
+    return in_namespaces(ref.namespace for ref in accounts_or_itself(candidate))
 
 
 @guard(Reason.IN_USE, Reads(users.CONSUMERS, account_scopes))
@@ -66,7 +67,7 @@ def _kept_pull_secrets(evidence: Evidence) -> dict[str, list[str]]:
 
 def _pull_secret_scopes(candidate: Candidate) -> list[Scope]:
     """Only OpenShift generates them, so other clusters are spared the lists."""
-    accounts = (candidate.evidence.get(kinds.SERVICE_ACCOUNT, ref) for ref in _accounts(candidate))
+    accounts = (candidate.evidence.get(kinds.SERVICE_ACCOUNT, ref) for ref in accounts_or_itself(candidate))
     return in_namespaces(
         found.namespace
         for found in filter(None, accounts)
@@ -114,7 +115,7 @@ _TOKENS = Reads((kinds.TOKEN, kinds.SERVICE_ACCOUNT, *users.CONSUMERS), account_
 def secrets_used(candidate: Candidate) -> Causes:
     """An account's tokens and pull Secret go with it, and are worth nothing without its bindings."""
     heir = succession.succession(candidate)
-    for owner in () if heir and not heir.lost else _accounts(candidate):
+    for owner in () if heir and not heir.lost else accounts_or_itself(candidate):
         yield from _secret_uses(owner, candidate.evidence)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from olm_gc.judge import rbac, users
+from olm_gc.judge.guards.accounts import accounts_or_itself
 from olm_gc.judge.reads.candidate import Candidate, Causes, Reads, guard, in_namespaces
 from olm_gc.judge.reads.evidence import Evidence, grouped, indexed
 from olm_gc.judge.rules import succession
@@ -34,14 +35,9 @@ def _roles_naming(evidence: Evidence) -> dict[tuple[str, str], list[Role]]:
     )
 
 
-def _targets(candidate: Candidate) -> list[Ref]:
-    """An account is of no use without its bindings."""
-    return candidate.obj.accounts if isinstance(candidate.obj, Binding) else [candidate.obj.ref]
-
-
 def _delegations(candidate: Candidate) -> Iterator[tuple[Ref, Binding]]:
     evidence = candidate.evidence
-    for target in _targets(candidate):
+    for target in accounts_or_itself(candidate):
         for role in _roles_naming(evidence).get((target.kind, target.name), ()):
             for binding in evidence.bindings.get(role.ref, ()):
                 if binding.namespace in ("", target.namespace) or not target.namespace:
@@ -49,7 +45,7 @@ def _delegations(candidate: Candidate) -> Iterator[tuple[Ref, Binding]]:
 
 
 def _lookups(candidate: Candidate) -> Iterator[Lookup]:
-    for scope in in_namespaces(target.namespace for target in _targets(candidate)):
+    for scope in in_namespaces(target.namespace for target in accounts_or_itself(candidate)):
         yield (kinds.ROLE,), scope
     accounts = (account for _, binding in _delegations(candidate) for account in binding.all_accounts)
     for scope in in_namespaces(account.namespace for account in accounts):
