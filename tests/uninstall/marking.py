@@ -1,5 +1,7 @@
 from contextlib import contextmanager
 
+from tests.support import build
+
 DELETE, KEEP = ("--operands", "delete"), ("--operands", "keep")
 ARGO = {"argocd.argoproj.io/tracking-id": "ops:operators.coreos.com/Subscription:operators/widget"}
 
@@ -12,3 +14,12 @@ def marked(cluster, obj, **metadata):
     cluster.client.patch(
         obj, {"metadata": {field: dict.fromkeys(marks) for field, marks in metadata.items()}}
     )
+
+
+def owned_by(owner):
+    return {"ownerReferences": [build.reference(owner, controller=True)]}
+
+
+def claim(name, namespace, **fields):
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    return build.obj("v1", "PersistentVolumeClaim", name, namespace, spec=spec, **fields)

@@ -5,14 +5,9 @@ import pytest
 from olm_gc.demo import loader
 from tests.support import build
 from tests.support.operators.packages import FINALIZER, Package, platform
-from tests.uninstall.marking import ARGO, DELETE, KEEP, marked
+from tests.uninstall.marking import ARGO, DELETE, KEEP, claim, marked, owned_by
 
 PINNED = {"labels": {"olm-gc/keep": "true"}}
-
-
-def claim(name, namespace, **fields):
-    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
-    return build.obj("v1", "PersistentVolumeClaim", name, namespace, spec=spec, **fields)
 
 
 def test_what_is_in_an_owned_namespace_is_at_stake_too(cluster, cli, widget, refusal):
@@ -107,19 +102,13 @@ def test_a_resource_stays_while_a_kept_one_manages_it(cluster, widget, refusal):
     assert "Site eu manages Thing shop/one" in refusal("widget", *DELETE, "--yes")
 
 
-def owned_by(owner):
-    return {"ownerReferences": [build.reference(owner, controller=True)]}
-
-
 def plan(cli, *args):
     return cli("uninstall", "widget", *args, "--dry-run", "-o", "json").json
 
 
-def create_by_hand(cluster, obj):
+def create_by_hand(cluster, obj, tool="kubectl-create"):
     fresh = loader.creatable(obj, cluster.uids)
-    cluster.client.request(
-        "POST", f"{cluster.client.path(obj, named=False)}?fieldManager=kubectl-create", fresh
-    )
+    cluster.client.request("POST", f"{cluster.client.path(obj, named=False)}?fieldManager={tool}", fresh)
 
 
 def test_all_that_an_owned_namespace_holds_is_named_and_guarded(cluster, cli, widget, refusal):
@@ -316,25 +305,108 @@ def test_a_workloads_pod_counts_until_it_has_finished(cluster, cli, widget, refu
     assert plan(cli, *DELETE)["operands"]
 
 
-def test_a_secret_or_role_stays_for_an_ingress_a_volume_or_a_workload(cluster, widget, refusal):
-    cluster.add(site := widget.site("eu"))
-    cluster.add(build.obj("v1", "Secret", "key", "shop", **owned_by(site)), build.role("r", **owned_by(site)))
-    backend = {"service": {"name": "front", "port": {"number": 80}}}
-    front = {"defaultBackend": backend, "tls": [{"secretName": "key"}]}
-    csi = {"driver": "disk", "volumeHandle": "1", "nodeStageSecretRef": {"namespace": "shop", "name": "key"}}
-    disk = {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "csi": csi}
-    data = claim("data", "default")
-    data["spec"]["volumeName"] = "disk"
+def test_a_job_counts_until_it_has_failed_for_good(cluster, cli, widget, refusal):
+    cluster.add(thing := widget.thing("one"))
+    pod = build.pod_spec("app", restartPolicy="Never", imagePullSecrets=[{"name": "login"}])
+    job = build.obj("batch/v1", "Job", "migrate", "shop", spec={"template": {"spec": pod}})
+    cluster.add(job, build.obj("v1", "Secret", "login", "shop", **owned_by(thing)))
+    status = f"{cluster.client.path(job)}/status"
+    cluster.client.request("PATCH", status, {"status": {"failed": 1, "startTime": "2026-01-01T00:00:00Z"}})
+    assert "but Job shop/migrate uses it" in refusal("widget", *DELETE, "--yes")
 
-    for user, *more in (
-        [build.obj("networking.k8s.io/v1", "Ingress", "front", "shop", spec=front)],
-        [data, build.obj("v1", "PersistentVolume", "disk", spec=disk)],
-        [build.deployment("app", "app", "default"), build.binding("app", "r", "default/app")],
+    ended = [{"type": name, "status": "True"} for name in ("FailureTarget", "Failed")]
+    cluster.client.request("PATCH", status, {"status": {"conditions": ended}})
+
+    assert plan(cli, *DELETE)["operands"]
+
+
+def ingress(**spec):
+    backend = {"service": {"name": "other", "port": {"number": 80}}}
+    return build.obj(
+        "networking.k8s.io/v1", "Ingress", "front", "shop", spec={"defaultBackend": backend} | spec
+    )
+
+
+def test_what_a_resource_owns_stays_for_each_kind_of_user(cluster, widget, refusal):
+    cluster.add(site := widget.site("eu"))
+    cluster.add(
+        build.obj("v1", "Secret", "key", "shop", **owned_by(site)),
+        build.role("r", **owned_by(site)),
+        build.service("gateway", "shop", **owned_by(site)),
+        build.obj("node.k8s.io/v1", "RuntimeClass", "vm", handler="vm", **owned_by(site)),
+        build.obj(
+            "networking.k8s.io/v1", "IngressClass", "edge", spec={"controller": "a.io/b"}, **owned_by(site)
+        ),
+    )
+    path = {
+        "path": "/",
+        "pathType": "Prefix",
+        "backend": {"service": {"name": "gateway", "port": {"number": 80}}},
+    }
+    key = {"namespace": "shop", "name": "key"}
+    csi = {"driver": "disk", "volumeHandle": "1", "nodeStageSecretRef": key}
+    iscsi = {"targetPortal": "127.0.0.1", "iqn": "iqn.2001-04.com.example:d", "lun": 0, "secretRef": key}
+    puller = build.account("puller", "shop", imagePullSecrets=[{"name": "key"}])
+    sandboxed = build.obj("v1", "Pod", "app", "default", spec=build.pod_spec("app", runtimeClassName="vm"))
+    cluster.add(build.account("app", "default"))
+
+    def stored_on(name, source):
+        spec = {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], name: source}
+        data = claim(name, "default")
+        data["spec"]["volumeName"] = name
+        return data, build.obj("v1", "PersistentVolume", name, spec=spec)
+
+    for used, user, *more in (
+        ["Secret shop/key", ingress(tls=[{"secretName": "key"}])],
+        ["Service shop/gateway", ingress(rules=[{"http": {"paths": [path]}}])],
+        ["IngressClass edge", ingress(ingressClassName="edge")],
+        ["Secret shop/key", *stored_on("csi", csi)],
+        ["Secret shop/key", *stored_on("iscsi", iscsi)],
+        ["Secret shop/key", build.deployment("app", "puller", "shop"), puller],
+        ["RuntimeClass vm", sandboxed],
+        [
+            "ClusterRole r",
+            build.deployment("app", "app", "default"),
+            build.binding("app", "r", "default/app"),
+        ],
     ):
         cluster.add(user, *more)
         line = refusal("widget", *DELETE, "--yes")
         cluster.remove(user, *more)
-        assert f"but {user['kind']} " in line
+        assert f"{used} would go too, but {user['kind']} " in line
+
+
+def test_an_ingress_keeps_a_secret_of_the_csv_but_not_the_operators_service(cluster, cli, widget, refusal):
+    owned = {"ownerReferences": [build.reference(widget.csv)]}
+    front = ingress(tls=[{"secretName": "wildcard"}])
+    front["metadata"]["namespace"] = widget.namespace
+    cluster.add(front, build.service("other", widget.namespace, **owned))
+    assert plan(cli)["removed"]
+
+    cluster.add(build.obj("v1", "Secret", "wildcard", widget.namespace, **owned))
+
+    assert "Secret operators/wildcard would go too, but Ingress" in refusal("widget", "--yes")
+
+
+def test_a_workload_that_the_operator_only_patched_is_not_its_own(cluster, widget, refusal):
+    cluster.add(thing := widget.thing("one"))
+    cluster.add(build.obj("v1", "Secret", "login", "shop", **owned_by(thing)))
+    create_by_hand(cluster, app := build.deployment("app", "app", "shop"), "OpenAPI-Generator")
+    mounted = {"template": {"spec": {"volumes": [{"name": "v", "secret": {"secretName": "login"}}]}}}
+    cluster.client.request("PATCH", f"{cluster.client.path(app)}?fieldManager=widget", {"spec": mounted})
+
+    assert "but Deployment shop/app uses it" in refusal("widget", *DELETE, "--yes")
+
+
+def test_only_the_helm_release_of_its_owner_does_not_keep_a_resource(cluster, cli, widget, refusal):
+    cluster.add(stack := widget.thing("stack"))
+    helm = {"labels": {"app.kubernetes.io/managed-by": "Helm"}} | owned_by(stack)
+    cluster.add(widget.thing("cache", annotations={"meta.helm.sh/release-name": "stack"}, **helm))
+    assert len(plan(cli, *DELETE)["operands"]) == 2
+
+    cluster.add(widget.thing("mine", annotations={"meta.helm.sh/release-name": "shop"}, **helm))
+
+    assert "Thing shop/mine stays, because Helm" in refusal("widget", *DELETE, "--yes")
 
 
 def test_the_operators_own_unowned_workload_is_named_and_stops_nothing(cluster, cli, widget):

@@ -214,37 +214,6 @@ def test_a_worker_neither_races_it_nor_trips(cluster, cli, operators):
     assert not worker.events("breaker tripped")
 
 
-def test_the_operator_stays_until_what_the_resources_own_is_gone(cluster, cli, operators):
-    widget = Package("widget")
-    operators.install(widget, controller=False)
-    thing = widget.thing("one")
-    cluster.add(thing)
-    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
-    marks = {"ownerReferences": [build.reference(thing)], "finalizers": [FINALIZER]}
-    cluster.add(build.obj("v1", "PersistentVolumeClaim", "data", "shop", spec=spec, **marks))
-
-    # The second run finds no resource left, and must wait all the same.
-    for _ in range(2):
-        result = uninstall(cli, "widget", *DELETE, "--timeout", "5s")
-        assert result.returncode == 1
-        assert "PersistentVolumeClaim shop/data" in result.stderr.splitlines()[-1]
-        assert all(exist(cluster, widget.subscription, widget.csv))
-
-
-def test_a_resource_goes_after_the_one_that_would_make_it_again(cluster, cli, proxy, operators):
-    widget = Package("widget")
-    operators.install(widget, controller=False)
-    cluster.add(site := widget.site("eu"), widget.thing("free"))
-    cluster.add(child := widget.thing("child", ownerReferences=[build.reference(site, controller=True)]))
-
-    result = uninstall(cli, "widget", *DELETE, kubeconfig=proxy.kubeconfig)
-
-    assert result.returncode == 0, result.text
-    assert [request.name for request in proxy.sent("delete")][:2] == ["free", "eu"]
-    assert cli("restore", cli.backups, "--yes").returncode == 0
-    assert all(exist(cluster, site, child))
-
-
 def test_the_backup_holds_all_that_is_stored_of_a_resource(cluster, cli, operators):
     widget = Package("widget")
     (preferred,) = widget.sites["spec"]["versions"]

@@ -13,7 +13,7 @@ from olm_gc.model.kind import T_co as T_co
 from olm_gc.model.kind import commands_only
 from olm_gc.model.kind import informational as informational
 from olm_gc.model.objects import Obj
-from olm_gc.model.workloads import Workload
+from olm_gc.model.workloads import Job, Workload
 
 _RBAC = "rbac.authorization.k8s.io"
 _ADMISSION = "admissionregistration.k8s.io"
@@ -83,7 +83,15 @@ CRD = Kind(
 SERVICE = Kind("Service", "", "services", backends.Service, namespaced=True, short="svc", built_in=True)
 RESTORE = Kind("Restore", "velero.io", "restores", objects.Restore, namespaced=True)
 WORKLOADS = tuple(
-    Kind(name, group, f"{name.lower()}s", Workload, namespaced=True, short=short, built_in="." not in group)
+    Kind(
+        name,
+        group,
+        f"{name.lower()}s",
+        Job if name == "Job" else Workload,
+        namespaced=True,
+        short=short,
+        built_in="." not in group,
+    )
     for name, group, short in (
         ("Deployment", "apps", "deploy"),
         ("StatefulSet", "apps", "sts"),

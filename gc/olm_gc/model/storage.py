@@ -1,5 +1,7 @@
 """Volumes and claims, cut down to the objects that they name."""
 
+from collections.abc import Iterator
+
 from msgspec import structs
 
 from olm_gc.model.kind import Kind, commands_only
@@ -19,10 +21,24 @@ class _Csi(Struct):
     node_expand_secret_ref: Named | None = None
 
 
+class _Plugin(Struct):
+    secret_ref: Named | None = None
+    # Azure's are named this way.
+    secret_name: str | None = None
+    secret_namespace: str | None = None
+
+
 class _Spec(Struct):
     storage_class_name: str | None = None
     volume_name: str | None = None
     csi: _Csi | None = None
+    azure_file: _Plugin | None = None
+    cephfs: _Plugin | None = None
+    cinder: _Plugin | None = None
+    flex_volume: _Plugin | None = None
+    iscsi: _Plugin | None = None
+    rbd: _Plugin | None = None
+    storageos: _Plugin | None = None
 
 
 class Volume(Obj):
@@ -38,10 +54,16 @@ class Volume(Obj):
         """A claim's PersistentVolume."""
         return (self.spec and self.spec.volume_name) or ""
 
-    def secrets(self) -> list[Ref]:
-        """Those with which its CSI driver reaches it."""
-        named = structs.astuple(self.spec.csi) if self.spec and self.spec.csi else ()
-        return [Ref("Secret", ref.namespace or "", ref.name or "") for ref in named if isinstance(ref, Named)]
+    def secrets(self, claim_namespace: str) -> Iterator[Ref]:
+        """Those with which its driver reaches it."""
+        spec = self.spec or _Spec()
+        plugins = (part for part in structs.astuple(spec) if isinstance(part, _Plugin))
+        for named in (
+            *structs.astuple(spec.csi or _Csi()),
+            *(plugin.secret_ref or Named(plugin.secret_name, plugin.secret_namespace) for plugin in plugins),
+        ):
+            if isinstance(named, Named) and named.name:
+                yield Ref("Secret", named.namespace or claim_namespace, named.name)
 
     def drivers(self) -> list[str | None]:
         return [self.spec.csi.driver] if self.spec and self.spec.csi else []

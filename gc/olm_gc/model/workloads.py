@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from msgspec import field
 
-from olm_gc.model.objects import Labels, Named, Obj, Ref, Struct, account
+from olm_gc.model.objects import Condition, Labels, Named, Obj, Ref, Struct, account
 from olm_gc.model.storage import CLASS_ANNOTATION
 
 # The SCC that a Pod was admitted under, and the one that it or a template asks for.
@@ -120,6 +120,7 @@ class PodSpec(Struct):
     service_account_name: str | None = None
     service_account: str | None = None
     priority_class_name: str | None = None
+    runtime_class_name: str | None = None
     replicas: int | None = None
     template: "Template | None" = None
     job_template: "Template | None" = None
@@ -199,6 +200,8 @@ class PodSpec(Struct):
         yield account(namespace, self.service_account_name or self.service_account or "default")
         if self.priority_class_name:
             yield Ref("PriorityClass", "", self.priority_class_name)
+        if self.runtime_class_name:
+            yield Ref("RuntimeClass", "", self.runtime_class_name)
         yield from (Ref("Secret", namespace, name) for name in self.secret_names)
         yield from (Ref("ConfigMap", namespace, name) for name in self.config_map_names)
         yield from (Ref("PersistentVolumeClaim", namespace, name) for name in self.claim_names)
@@ -228,7 +231,6 @@ class AccountConsumer(Obj):
 
 class _Progress(Struct):
     phase: str | None = None
-    completion_time: str | None = None
 
 
 class Workload(AccountConsumer):
@@ -251,6 +253,19 @@ class Workload(AccountConsumer):
 
     @property
     def finished(self) -> bool:
-        """For a Pod, or a Job that succeeded."""
-        status = self.status or _Progress()
-        return status.phase in ("Succeeded", "Failed") or status.completion_time is not None
+        return self.status is not None and self.status.phase in ("Succeeded", "Failed")
+
+
+class _JobProgress(_Progress):
+    conditions: tuple[Condition, ...] | None = None
+
+
+class Job(Workload):
+    """Only a Job's conditions are decoded, since every Pod has several."""
+
+    status: _JobProgress | None = None
+
+    @property
+    def finished(self) -> bool:
+        conditions = (self.status and self.status.conditions) or ()
+        return any(found.type in ("Complete", "Failed") and found.status == "True" for found in conditions)

@@ -11,6 +11,7 @@ from tests.support.operators import packages
 from tests.support.operators.olm import Olm
 
 _ROOT = Path(__file__).parents[3]
+_CONTROLLERS = "persistentvolumeclaim-protection-controller,namespace,endpoint,endpointslice"
 _WORKLOADS = [kind for kind in kinds.WORKLOADS if kind.name in ("Deployment", "StatefulSet")]
 
 
@@ -31,7 +32,7 @@ class Operators:
             self.set_ready(package, 1)
         if controller:
             self._start(sorted({package.name for package in installed}))
-        self.cluster.start_controllers("--controllers=persistentvolumeclaim-protection-controller")
+        self.cluster.start_controllers(f"--controllers={_CONTROLLERS}")
         self.olm = Olm(self.cluster.plane)
 
     def set_ready(self, package, replicas):

@@ -45,6 +45,8 @@ class Plan:
     # By CRD, where its resources are.
     resource_endpoints: Mapping[str, Endpoint]
     note: Note
+    # Whether an earlier run had begun.
+    resumed: bool
 
     @property
     def packages(self) -> list[str]:
@@ -91,6 +93,7 @@ def _warnings(removal: Removal, evidence: Evidence) -> Iterator[str]:
             f"{stuck[0].ref}, so deleting one later hangs until the operator is installed again"
         )
     with_resources = {obj.uid for operand in removal.deleted_operands for obj in operand.owns}
+    with_resources.update(obj.uid for obj in removal.owned)
     storage = (obj for obj, _, _ in removal.removed if obj.kind in STORAGE)
     tokens = (obj for obj, _, _ in removal.finalized if not _is_generated(obj))
     if names := series((str(obj.ref) for obj in (*storage, *tokens) if obj.uid not in with_resources), 5):
@@ -152,6 +155,7 @@ async def prepare(api: Api, settings: Settings, choices: Choices) -> Plan:
         await endpoints_of(source, [*removal.objects, *crds]) | of_operands,
         by_crd,
         _next_note(removal, choices, earlier, evidence),
+        resumed=earlier is not None,
     )
     await leftovers.look(PredictedSource(source, before, removal.at_risk), report, plan.packages, plan.note)
     packages = _finding_packages(removal)

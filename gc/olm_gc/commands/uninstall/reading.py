@@ -1,6 +1,6 @@
 """What an uninstall reads to decide, beyond what its purge does."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
 
 from olm_gc.judge import marks
@@ -52,8 +52,13 @@ async def read_resources(cluster: Cluster, source: LiveSource, request: Request,
     await read_into(cluster, source, list(filter(None, (instance_kind(crd, evidence) for crd in crds))))
 
 
-async def read_dependents(cluster: Cluster, source: LiveSource, policy: Policy) -> list[Obj]:
-    """Every object that may be deleted along with another. The purge reuses these lists."""
+async def read_dependents(
+    cluster: Cluster, source: LiveSource, policy: Policy, planned: Collection[str]
+) -> list[Obj]:
+    """Every object that may be deleted along with another. The purge reuses these lists.
+
+    Those with the UIDs in `planned` are among them, unless they are gone.
+    """
     await read_into(cluster, source, (*SEARCHED, kinds.NAMESPACE))
     if problem := next(filter(None, (cluster.listing(kind).problem for kind in SEARCHED)), None):
         raise UserError(f"cannot tell what the uninstall would take along: {problem.message}")
@@ -62,7 +67,8 @@ async def read_dependents(cluster: Cluster, source: LiveSource, policy: Policy) 
 
     def may_go_along(obj: Obj) -> bool:
         tied = named_owners(obj) or obj.namespace in owned_namespaces or any(marks.packages_in_labels(obj))
-        return bool(tied) or is_marked_to_keep(obj) or marks.TOKEN_ACCOUNT in obj.annotations
+        marked = is_marked_to_keep(obj) or marks.TOKEN_ACCOUNT in obj.annotations
+        return bool(tied) or marked or obj.uid in planned
 
     is_mark = cache(lambda key: any(matches(pattern, key) for pattern in keys))
     others = await search_other_kinds(source.api, source.discovery, may_go_along, is_mark)

@@ -1,22 +1,26 @@
 """Between the steps: is the cluster still as the plan showed it?"""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 
 from msgspec import structs
 
 from olm_gc.commands.uninstall import reading
+from olm_gc.commands.uninstall.endpoints import endpoints_of
 from olm_gc.commands.uninstall.plan import Plan
 from olm_gc.commands.uninstall.survey import everything_checked, refuse, survey
 from olm_gc.commands.uninstall.waiting import list_unless_undefined
 from olm_gc.judge.reads.evidence import Evidence
-from olm_gc.judge.removal import owners, refusals
+from olm_gc.judge.removal import cascade, followers, owners, refusals
+from olm_gc.judge.removal.cascade import Removed
 from olm_gc.judge.removal.installs import Install, installs
 from olm_gc.judge.removal.plan import can_hold_data
 from olm_gc.kube.api import Api, Query
+from olm_gc.kube.discovery import Endpoint
 from olm_gc.model import kinds
 from olm_gc.model.backends import Crd
 from olm_gc.model.errors import UserError
+from olm_gc.model.findings import Reason
 from olm_gc.model.objects import Obj
 from olm_gc.sources.optional import concurrently
 from olm_gc.sources.reachable import ReachableSource
@@ -41,6 +45,21 @@ async def whole_plan(api: Api, plan: Plan) -> None:
     for resource in cluster.listing(kinds.OTHERS).refused:
         if resource not in plan.evidence.cluster.listing(kinds.OTHERS).refused:
             raise UserError(f"there is no longer a right to list {resource}; get it, and run this again")
+
+
+async def following(api: Api, plan: Plan, crds: Sequence[Crd]) -> tuple[list[Obj], Mapping[str, Endpoint]]:
+    """What is still on its way out after these CRDs' resources, and by UID where to watch it.
+
+    The plan cannot say: Pods are replaced, and finalizers delete some objects and release others.
+    """
+    source = ReachableSource(api, plan.report.settings)
+    planned = {*plan.note.removed, *(obj.uid for obj in plan.removal.at_risk)}
+    objects = await reading.read_dependents(await source.begin(), source, plan.evidence.policy, planned)
+    finalized = followers.being_finalized((plan.resource_endpoints[crd.name].kind for crd in crds), objects)
+    also = [Removed(obj, Reason.UNINSTALLED, "a finalizer has deleted it") for obj in finalized]
+    gone = planned.difference(obj.uid for obj in objects)
+    found = [entry.obj for entry in cascade.dependents(gone, objects, plan.evidence, also=also)]
+    return found, await endpoints_of(source, found)
 
 
 async def of_install(api: Api, plan: Plan, install: Install) -> None:

@@ -33,7 +33,9 @@ async def missing(api: Api, removal: Removal, endpoints: Mapping[str, Endpoint],
     # OLM releases that have no finalizer on a CSV leave these to the purge.
     by_olm = [entry.obj for entry in removal.removed if entry.reason is Reason.DELETED_BY_OLM]
     deleted = [(endpoints[obj.uid].kind, obj) for obj in (*removal.requested, *by_olm)]
-    awaited = {endpoints[obj.uid].kind for obj in chain(removal.requested, *removal.awaited.values())}
+    awaited = {
+        endpoints[obj.uid].kind for obj in chain(removal.requested, removal.owned, *removal.awaited.values())
+    }
     # A CRD's resources are watched while it goes with its ClusterExtension.
     defined = {
         kinds.Kind(crd.name, crd.group, crd.plural, Obj) for crd in removal.objects if isinstance(crd, Crd)

@@ -1,6 +1,6 @@
 """Carrying a plan out: the resources, then the installs, then the purge, then a fresh look."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -19,6 +19,7 @@ from olm_gc.judge.removal.cascade import Removed
 from olm_gc.judge.removal.installs import Install
 from olm_gc.judge.removal.plan import Operands, can_hold_data
 from olm_gc.kube.api import Api
+from olm_gc.kube.discovery import Endpoint
 from olm_gc.model.backends import Crd
 from olm_gc.model.errors import UserError
 from olm_gc.model.findings import Action, Finding, Reason
@@ -33,6 +34,7 @@ from olm_gc.state import uninstalls
 _NEW_RESOURCES_EVERY = 2.0
 # How many seconds all but the waiting may take, before a worker stops standing back.
 _WORKING_TIME = 600
+_ASK_THE_OPERATOR = "the operator is still installed. Read its log, then run this again"
 
 
 class _Steps:
@@ -95,19 +97,27 @@ class _Steps:
         for failed in (found for found in self.outcomes.values() if found.action is Action.FAILED):
             raise UserError(f"{failed.obj.ref} was not deleted: {failed.note}; run this again to go on")
 
-    async def _wait(self, objects: Sequence[Obj], fix: str) -> None:
+    async def _wait(
+        self, objects: Sequence[Obj], fix: str, endpoints: Mapping[str, Endpoint] | None = None
+    ) -> None:
         plan, asked_for = self._plan, {obj.uid for obj in self._removal.requested}
         dependents = {obj.uid: obj for obj in objects if obj.uid not in asked_for}
         left = await wait_until_gone(
             self._api,
             objects,
-            plan.endpoints,
+            endpoints or plan.endpoints,
             plan.choices.timeout,
             self._watcher,
             lambda obj: obj.uid in dependents and cascade.is_settled(dependents[obj.uid], obj),
         )
         if left:
             raise UserError(f"after {format_duration(plan.choices.timeout)}, {describe(left)}; {fix}")
+
+    async def _wait_for_followers(self) -> None:
+        """What the resources owned may have the operator's finalizers too, and may run as its accounts."""
+        crds = self._to_be_emptied(self._removal.install)
+        following, endpoints = await recheck.following(self._api, self._plan, crds)
+        await self._wait(following, _ASK_THE_OPERATOR, endpoints)
 
     async def delete_operands(self) -> None:
         install, operands = self._removal.install, [operand.obj for operand in self._removal.deleted_operands]
@@ -119,22 +129,17 @@ class _Steps:
                 await recheck.resources(self._api, self._plan, self._to_be_emptied(install), shown)
                 checked_at = anyio.current_time()
 
-        fix, deleted = "the operator is still installed. Read its log, then run this again", set[str]()
-        for steps in filter(any, self._removal.rounds()):
+        for objects in self._removal.rounds():
             checked_at = -_NEW_RESOURCES_EVERY
             await recheck.of_install(self._api, self._plan, install)
-            for step in steps:
-                await self._delete(self._operands(step), before_batch)
-            objects = [obj for step in steps for obj in step]
-            await self._wait(objects, fix)
-            # What they own may have the operator's finalizers too, and may run as its accounts.
-            deleted.update(obj.uid for obj in objects)
-            owned = cascade.dependents(deleted, self._removal.objects, self._plan.evidence)
-            await self._wait([entry.obj for entry in owned], fix)
+            await self._delete(self._operands(objects), before_batch)
+            await self._wait(objects, _ASK_THE_OPERATOR)
+            await self._wait_for_followers()
             await recheck.whole_plan(self._api, self._plan)
-        if any(not obj.terminating for obj in (*install.csvs, *install.extensions)):
-            # An earlier run may have stopped during that wait.
-            await self._wait(self._removal.owned, fix)
+        installed = any(not obj.terminating for obj in (*install.csvs, *install.extensions))
+        if installed and not operands and self._plan.resumed:
+            # The earlier run may have stopped during that wait.
+            await self._wait_for_followers()
 
     async def remove(self, install: Install) -> None:
         async def before_batch() -> None:
@@ -172,7 +177,8 @@ class _Steps:
 async def carry_out(api: Api, plan: Plan, tell: Tell, watcher: Watcher) -> None:
     """The plan's report then says what became of it, also after an error or Ctrl-C."""
     report, removal, settings = plan.report, plan.removal, plan.report.settings
-    longest = (2 + 3 * len(removal.installs)) * plan.choices.timeout + _WORKING_TIME
+    waits = 1 + 2 * len(list(removal.rounds())) + 3 * len(removal.installs)
+    longest = waits * plan.choices.timeout + _WORKING_TIME
 
     def write_note(backups: list[str]) -> None:
         note.write(report, plan.choices.package, structs.replace(plan.note, backups=backups))

@@ -96,8 +96,9 @@ async def survey(source: LiveSource, request: Request, choices: Choices, note: N
         while more := crds_owned_by_resources(crds, Evidence(cluster, request)):
             await reading.read_resources(cluster, source, request, more)
             crds += more
-        objects = await reading.read_dependents(cluster, source, request.policy)
-        gone = set(note.removed if note else ()).difference(obj.uid for obj in objects)
+        planned = set(note.removed if note else ())
+        objects = await reading.read_dependents(cluster, source, request.policy, planned)
+        gone = planned.difference(obj.uid for obj in objects)
         evidence = Evidence(cluster, request)
         removal = plan_removal(install, choices, objects, evidence, begun, gone)
         await read_more(cluster, source, survivors.lookups(removal, evidence))

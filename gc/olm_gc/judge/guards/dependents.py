@@ -15,6 +15,8 @@ from olm_gc.model.objects import Obj
 _LONGEST_LABEL_NAME = 63
 # The kinds that are searched for dependents and labels on every cluster, with olm-gc's own rights.
 SEARCHED: tuple[AnyKind, ...] = (*kinds.COLLECTED, *kinds.OLM, kinds.CRD, kinds.SERVICE, *kinds.TOP_LEVEL)
+# Kubernetes gives these the labels of their Service, and deletes them with it. OLM does not watch them.
+_COPYING_LABELS = ("Endpoints", kinds.ENDPOINT_SLICE.name)
 SEARCH = (
     Reads(SEARCHED, rare=True),
     Reads((kinds.OTHERS,), when(lambda candidate: candidate.evidence.request.search_all_kinds)),
@@ -102,7 +104,8 @@ def carriers(operator: Obj, evidence: Evidence) -> Iterator[Obj]:
     """What carries an Operator object's label, but for the roles that go with a CRD which carries it too."""
     labelled = _labelled(evidence).get(label_of(operator), ())
     deleted_along = {role.uid for obj in labelled for role in companions(obj, evidence)}
-    return (obj for obj in labelled if obj.uid not in deleted_along and obj.ref != operator.ref)
+    others = (obj for obj in labelled if obj.ref != operator.ref and obj.kind not in _COPYING_LABELS)
+    return (obj for obj in others if obj.uid not in deleted_along)
 
 
 @guard(Reason.IN_USE, *SEARCH)

@@ -111,12 +111,12 @@ def dependents(
 
 def is_settled(planned: Obj, now: Obj) -> bool:
     """Whether a dependent is not worth waiting for. A finalizer may have released it from its owner."""
-    owners = {owner.uid for owner in now.references}
-    kept = not owners or not owners <= {owner.uid for owner in planned.references}
-    # Any finalizer but Kubernetes' own may be the operator's.
-    others = (name for name in now.metadata.finalizers or () if name not in DELETION_FINALIZERS)
-    released = all(name.startswith("kubernetes.io/") for name in others)
-    return kept or (now.terminating and now.kind in STORAGE and released)
+    if now.terminating:
+        # Any finalizer but Kubernetes' own may be the operator's.
+        others = (name for name in now.metadata.finalizers or () if name not in DELETION_FINALIZERS)
+        return now.kind in STORAGE and all(name.startswith("kubernetes.io/") for name in others)
+    before, owners = ({owner.uid for owner in obj.references} for obj in (planned, now))
+    return not owners <= before if owners else bool(before)
 
 
 def removed_by(

@@ -25,6 +25,9 @@ def _protections(obj: Obj, evidence: Evidence) -> dict[str, str]:
     """By mark, field manager or exclude. Only in RBAC is a name such as `admin` reserved."""
     found = {str(by): why for by, why in protection.protected.check(Candidate(obj, evidence))}
     found.pop("name", None)
+    if any(owner.controller and owner.name == obj.mark(HELM_RELEASE) for owner in obj.references):
+        # An operator that is built from a chart makes a release for each of its resources.
+        found.pop(HELM_RELEASE, None)
     return found
 
 

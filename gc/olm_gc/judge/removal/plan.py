@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from olm_gc.judge.guards.definitions import instances
+from olm_gc.judge.packages.resources import named_owners
 from olm_gc.judge.reads.evidence import Evidence, grouped
 from olm_gc.judge.removal import cascade, dependencies, followers, owners
 from olm_gc.judge.removal.cascade import Removed
@@ -82,11 +83,11 @@ class Removal:
     spared: dict[Install, str] = field(default_factory=dict)
     # The installs' own objects, and what follows them or the operands.
     removed: Sequence[Removed] = ()
-    # What goes without an ownerReference, and what follows that. Nothing waits for it, as it may stay.
+    # What goes without an ownerReference, and what follows that. It may stay.
     finalized: list[Removed] = field(default_factory=list)
     # What Kubernetes deletes with the operands, or with what an interrupted run has deleted.
     owned: Sequence[Obj] = ()
-    # What Kubernetes deletes once that install and those before it are gone.
+    # What Kubernetes deletes once that install and those before it are gone, but not with the operands.
     awaited: dict[Install, list[Obj]] = field(default_factory=dict)
 
     @property
@@ -103,26 +104,20 @@ class Removal:
         parts = (obj for install in self.installs for obj in install.objects)
         return [*(operand.obj for operand in self.deleted_operands), *parts]
 
-    def rounds(self) -> Iterator[list[list[Obj]]]:
-        """The operands to delete before each wait, step by step.
+    def rounds(self) -> Iterator[list[Obj]]:
+        """The operands to delete before each wait.
 
-        Namespaced ones come first: a cluster-scoped one often configures what finalizes the others. But one
-        that another controls comes right after that one, or the operator would make it again.
+        Namespaced ones come first: a cluster-scoped one often configures what finalizes the others. But none
+        comes before its owner has gone, which would make it again, or may need it to finalize.
         """
-        operands = {operand.obj.uid: operand.obj for operand in self.deleted_operands}
-        controlled = grouped(
-            (owner.uid, obj) for obj in operands.values() for owner in obj.references if owner.controller
-        )
-        children = {obj.uid for uid in operands for obj in controlled.get(uid, ())}
-        roots = [obj for obj in operands.values() if obj.uid not in children]
-        for step in ([obj for obj in roots if obj.namespace], [obj for obj in roots if not obj.namespace]):
-            steps = []
-            while step := [operands.pop(obj.uid) for obj in step if obj.uid in operands]:
-                steps.append(step)
-                step = [child for obj in step for child in controlled.get(obj.uid, ())]
-            yield steps
-        # Only those that control each other in a circle are left.
-        yield [list(operands.values())]
+        left = self.deleted_operands
+        while left:
+            owned = {obj.uid for operand in left for obj in operand.owns if named_owners(obj)}
+            # Those that own each other in a circle go together.
+            free = [operand.obj for operand in left if operand.obj.uid not in owned] or [o.obj for o in left]
+            step = {obj.uid: obj for obj in [obj for obj in free if obj.namespace] or free}
+            yield list(step.values())
+            left = [operand for operand in left if operand.obj.uid not in step]
 
     def crds_of(self, install: Install) -> Sequence[Crd]:
         return self.crds if install == self.install else install.crds
@@ -232,8 +227,8 @@ def plan_removal(
         Removed(token, Reason.DELETED_BY_KUBERNETES, f"Kubernetes deletes it with {owner.ref}")
         for owner, token in followers.of_accounts(removal.at_risk, objects)
     )
-    gone = {*deleted, *gone}
-    removal.owned = [entry.obj for entry in cascade.dependents(gone, objects, evidence)]
+    removal.owned = [entry.obj for entry in cascade.dependents({*deleted, *gone}, objects, evidence)]
+    gone = {*emptied, *gone}
     for count, leaving in enumerate(removal.installs, 1):
         gone.update(obj.uid for obj in leaving.objects)
         following = cascade.dependents(gone, objects, evidence, removal.installs[:count])

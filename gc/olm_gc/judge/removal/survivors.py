@@ -14,14 +14,21 @@ from olm_gc.model.kinds import AnyKind
 from olm_gc.model.objects import Binding, Obj, Ref, Role
 from olm_gc.model.workloads import Workload
 
-_USED_BY_PODS = {kind.name for kind in (kinds.SERVICE_ACCOUNT, kinds.SECRET, kinds.CONFIG_MAP, kinds.CLAIM)}
+_USED_BY_PODS = {
+    *(kind.name for kind in (kinds.SERVICE_ACCOUNT, kinds.SECRET, kinds.CONFIG_MAP, kinds.CLAIM)),
+    *("PriorityClass", "RuntimeClass"),
+}
 _CLASS, _DRIVER, _VOLUME = storage_class.KIND.name, csi_driver.KIND.name, storage.VOLUME.name
 _WORKLOADS = {(kind.group, kind.name) for kind in kinds.WORKLOADS}
 
 
-def _owned_secrets(removal: Removal) -> list[Obj]:
+def _usable_by_ingresses(removal: Removal) -> set[Ref]:
+    """The operator's own Services are not among them: nothing would answer there anyway."""
     owned = (obj for operand in removal.deleted_operands for obj in operand.owns)
-    return [obj for obj in owned if obj.kind == kinds.SECRET.name]
+    return {
+        *(obj.ref for obj in owned if obj.kind == kinds.SERVICE.name),
+        *(obj.ref for obj in removal.at_risk if obj.kind in (kinds.SECRET.name, ingress.CLASS)),
+    }
 
 
 def _role_users(removal: Removal, evidence: Evidence) -> Iterator[Binding]:
@@ -32,14 +39,13 @@ def _role_users(removal: Removal, evidence: Evidence) -> Iterator[Binding]:
 
 
 def lookups(removal: Removal, evidence: Evidence) -> dict[AnyKind, set[Scope]]:
-    """What to read first. A Pod or an Ingress can use only what is in its own namespace."""
+    """What to read first. What is in a namespace can be used only by the Pods and Ingresses there."""
     accounts = (account for binding in _role_users(removal, evidence) for account in binding.all_accounts)
-    used = (*(obj.ref for obj in removal.at_risk if obj.kind in _USED_BY_PODS), *accounts)
-    namespaces = in_namespaces(ref.namespace for ref in used)
-    wanted: dict[AnyKind, set[Scope]] = {kind: set(namespaces) for kind in kinds.NUMEROUS}
-    if secrets := _owned_secrets(removal):
-        wanted[ingress.KIND] = {Scope(secret.namespace) for secret in secrets}
-    if secrets or any(obj.kind in (_CLASS, _DRIVER, _VOLUME) for obj in removal.at_risk):
+    scopes = {Scope(obj.namespace) for obj in removal.at_risk if obj.kind in _USED_BY_PODS}
+    scopes.update(in_namespaces(account.namespace for account in accounts))
+    wanted: dict[AnyKind, set[Scope]] = {kind: set(scopes) for kind in kinds.NUMEROUS}
+    wanted[ingress.KIND] = {Scope(ref.namespace) for ref in _usable_by_ingresses(removal)}
+    if any(obj.kind in (_CLASS, _DRIVER, _VOLUME, kinds.SECRET.name) for obj in removal.at_risk):
         wanted[storage.CLAIM] = wanted[storage.VOLUME] = {EVERYWHERE}
     return wanted
 
@@ -67,7 +73,9 @@ def own_workloads(removal: Removal, evidence: Evidence) -> list[Workload]:
         signs = names & {*writers.writers(found), found.labels.get(marks.MANAGED_BY) or ""}
         # Many programs are called `manager`, so then it must also use something of the install's.
         telling = not all(map(writers.is_generic, signs)) or not with_install.isdisjoint(found.uses())
-        return bool(signs) and telling and not (found.references or owners.is_someone_elses(found, evidence))
+        # Operators also patch their users' workloads.
+        others = found.references or writers.has_second_author(found)
+        return bool(signs) and telling and not (others or owners.is_someone_elses(found, evidence))
 
     return list(filter(is_own, _staying(removal, evidence)))
 
@@ -96,12 +104,22 @@ def _storage_uses(gone: set[Ref], evidence: Evidence) -> Iterator[tuple[Ref, Ref
         yield from ((claim.ref, Ref(_CLASS, "", name)) for name in claim.classes() if name)
         if volume := volumes.get(claim.bound_to):
             drivers = (Ref(_DRIVER, "", name) for name in volume.drivers() if name)
-            yield from ((claim.ref, used) for used in (volume.ref, *drivers, *volume.secrets()))
+            yield from (
+                (claim.ref, used) for used in (volume.ref, *drivers, *volume.secrets(claim.namespace))
+            )
 
 
-def _ingress_uses(gone: set[Ref], evidence: Evidence) -> Iterator[tuple[Ref, Ref]]:
+def _ingress_uses(removal: Removal, gone: set[Ref], evidence: Evidence) -> Iterator[tuple[Ref, Ref]]:
+    usable = _usable_by_ingresses(removal)
     for found in (found for found in evidence.so_far(ingress.KIND) if found.ref not in gone):
-        yield from ((found.ref, Ref(kinds.SECRET.name, found.namespace, name)) for name in found.secrets())
+        yield from ((found.ref, used) for used in found.uses() if used in usable)
+
+
+def _pull_secrets(used: Ref, evidence: Evidence) -> Iterator[Ref]:
+    """Those that Kubernetes gives to each new Pod of an account."""
+    if used.kind == kinds.SERVICE_ACCOUNT.name and (account := evidence.get(kinds.SERVICE_ACCOUNT, used)):
+        for secret in account.image_pull_secrets or ():
+            yield Ref(kinds.SECRET.name, account.namespace, secret.name or "")
 
 
 def _uses_by_admins(removal: Removal, gone: set[Ref], evidence: Evidence) -> Iterator[tuple[Ref, Ref]]:
@@ -139,7 +157,8 @@ def needs(removal: Removal, evidence: Evidence) -> Iterator[tuple[Ref, Ref]]:
         *by_workloads,
         *((user, role) for user, account in by_workloads for role in roles.get(account, ())),
         *(_storage_uses(gone, evidence) if storage.VOLUME in wanted else ()),
-        *(_ingress_uses(gone, evidence) if ingress.KIND in wanted else ()),
+        *((user, secret) for user, used in by_workloads for secret in _pull_secrets(used, evidence)),
+        *_ingress_uses(removal, gone, evidence),
         *_uses_by_admins(removal, gone, evidence),
     )
     return ((user, used) for user, used in uses if used in gone)
