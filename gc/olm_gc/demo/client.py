@@ -2,12 +2,15 @@
 
 import json
 import ssl
+import time
 from http.client import HTTPSConnection
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 Document = dict[str, Any]
+# The API server closes a connection that has been idle for 90 seconds.
+_LONGEST_IDLE = 60
 
 
 class RequestError(Exception):
@@ -21,6 +24,7 @@ class Client:
         self._connection = HTTPSConnection(
             "127.0.0.1", port, timeout=60, context=ssl.create_default_context(cafile=authority)
         )
+        self._used_at = time.monotonic()
         self._token = token
         self._resources: dict[tuple[str, str], tuple[str, bool]] = {}
 
@@ -30,6 +34,9 @@ class Client:
     def request(self, method: str, path: str, body: Any = None) -> Any:
         content = "application/merge-patch+json" if method == "PATCH" else "application/json"
         headers = {"Authorization": f"Bearer {self._token}", "Content-Type": content}
+        if time.monotonic() - self._used_at > _LONGEST_IDLE:
+            self.close()
+        self._used_at = time.monotonic()
         try:
             self._connection.request(method, path, None if body is None else json.dumps(body), headers)
             response = self._connection.getresponse()
