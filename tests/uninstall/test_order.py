@@ -21,8 +21,8 @@ def widget(operators):
 
 @pytest.fixture
 def stops_at(cluster, cli, widget):
-    def stopped(name):
-        result = cli("uninstall", "widget", *DELETE, "--yes", "--timeout=5s")
+    def stopped(name, **options):
+        result = cli("uninstall", "widget", *DELETE, "--yes", "--timeout=5s", **options)
         assert result.returncode == 1
         assert name in result.stderr.splitlines()[-1]
         assert all(map(cluster.client.get, (widget.subscription, widget.csv)))
@@ -42,6 +42,23 @@ def test_the_operator_stays_until_what_the_resources_own_is_gone(cluster, widget
     # The second run finds no resource left, and must wait all the same.
     for _ in range(2):
         stops_at("PersistentVolumeClaim shop/data")
+
+
+def test_what_cannot_be_listed_is_not_taken_for_gone(cluster, proxy, widget, stops_at):
+    cluster.add(thing := widget.thing("one"))
+    cluster.add(build.obj("v1", "Secret", "key", "shop", **owned_by(thing), **HELD))
+
+    def refuse(**when):
+        proxy.lift()
+        proxy.on(lambda exchange: exchange.status(403), "list", "secrets", **when)
+
+    def searched(call):
+        return not call.namespace and "fieldSelector" not in call.query
+
+    refuse(times=1, when=lambda call: searched(call) and bool(proxy.sent("delete", "things")))
+    stops_at("no longer a right to list secrets", kubeconfig=proxy.kubeconfig)
+    refuse(when=searched)
+    stops_at("may not list secrets", kubeconfig=proxy.kubeconfig)
 
 
 def test_the_operator_stays_for_what_is_in_an_owned_namespace(cluster, widget, stops_at):

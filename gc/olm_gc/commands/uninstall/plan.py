@@ -16,7 +16,7 @@ from olm_gc.judge.packages import programs
 from olm_gc.judge.reads.evidence import Evidence, UncheckedError
 from olm_gc.judge.removal import owners, survivors
 from olm_gc.judge.removal.cascade import STORAGE
-from olm_gc.judge.removal.plan import Choices, Operand, Removal
+from olm_gc.judge.removal.plan import Choices, Operand, Operands, Removal
 from olm_gc.judge.removal.refusals import uninstall_command
 from olm_gc.kube.api import Api
 from olm_gc.kube.discovery import Endpoint
@@ -168,8 +168,9 @@ async def prepare(api: Api, settings: Settings, choices: Choices) -> Plan:
     if report.halt and (not (before.ledger.problem and settings.dry_run)):
         raise UserError(report.halt)
     missing = await rights.missing(api, removal, plan.endpoints, report)
-    if removal.deleted_operands:
-        # What cannot be listed may be protected or in use, or may own something that is.
+    finalizing = plan.resumed and choices.operands is Operands.DELETE and removal.install.objects
+    if removal.deleted_operands or finalizing:
+        # What cannot be listed may be protected, in use or still being finalized, or own something that is.
         missing += (f"list {resource}" for resource in before.listing(kinds.OTHERS).refused)
     if missing and not settings.dry_run:
         raise UserError(f"these credentials may not {series(missing, 5)}; get those rights, or use --as")

@@ -19,6 +19,7 @@ from olm_gc.kube.api import Api, Query
 from olm_gc.kube.discovery import Endpoint
 from olm_gc.model import kinds
 from olm_gc.model.backends import Crd
+from olm_gc.model.cluster import Cluster
 from olm_gc.model.errors import UserError
 from olm_gc.model.findings import Reason
 from olm_gc.model.objects import Obj
@@ -32,6 +33,13 @@ def _refuse_new(objects: Iterable[Obj], shown: Collection[str]) -> None:
             raise UserError(f"{obj.ref} has appeared since the plan was made; run this again for a new plan")
 
 
+def _refuse_lost_rights(cluster: Cluster, plan: Plan) -> None:
+    """Objects that can no longer be listed would look as if they had gone."""
+    for resource in cluster.listing(kinds.OTHERS).refused:
+        if resource not in plan.evidence.cluster.listing(kinds.OTHERS).refused:
+            raise UserError(f"there is no longer a right to list {resource}; get it, and run this again")
+
+
 async def whole_plan(api: Api, plan: Plan) -> None:
     """After the question or a wait, either of which can last for hours."""
     source = ReachableSource(api, plan.report.settings)
@@ -42,9 +50,7 @@ async def whole_plan(api: Api, plan: Plan) -> None:
     shown = {obj.uid for obj in plan.removal.at_risk}
     _refuse_new((operand.obj for operand in now.deleted_operands), shown)
     _refuse_new(filter(can_hold_data, now.at_risk), shown)
-    for resource in cluster.listing(kinds.OTHERS).refused:
-        if resource not in plan.evidence.cluster.listing(kinds.OTHERS).refused:
-            raise UserError(f"there is no longer a right to list {resource}; get it, and run this again")
+    _refuse_lost_rights(cluster, plan)
 
 
 async def following(api: Api, plan: Plan, crds: Sequence[Crd]) -> tuple[list[Obj], Mapping[str, Endpoint]]:
@@ -54,7 +60,9 @@ async def following(api: Api, plan: Plan, crds: Sequence[Crd]) -> tuple[list[Obj
     """
     source = ReachableSource(api, plan.report.settings)
     planned = {*plan.note.removed, *(obj.uid for obj in plan.removal.at_risk)}
-    objects = await reading.read_dependents(await source.begin(), source, plan.evidence.policy, planned)
+    cluster = await source.begin()
+    objects = await reading.read_dependents(cluster, source, plan.evidence.policy, planned)
+    _refuse_lost_rights(cluster, plan)
     finalized = followers.being_finalized((plan.resource_endpoints[crd.name].kind for crd in crds), objects)
     also = [Removed(obj, Reason.UNINSTALLED, "a finalizer has deleted it") for obj in finalized]
     gone = planned.difference(obj.uid for obj in objects)
