@@ -105,14 +105,15 @@ def test_what_a_finalizer_released_is_not_waited_for(cluster, cli, widget):
 
 
 @pytest.mark.parametrize("controller", [True, False])
-def test_a_resource_stays_until_its_owner_is_finalized(cluster, cli, widget, stops_at, controller):
+def test_a_resource_stays_until_its_owner_is_finalized(cluster, cli, proxy, widget, stops_at, controller):
     cluster.add(site := widget.site("eu", **HELD), free := widget.thing("free"))
     cluster.add(
         child := widget.thing("child", ownerReferences=[build.reference(site, controller=controller)])
     )
 
-    stops_at("Site eu")
+    stops_at("Site eu", kubeconfig=proxy.kubeconfig)
 
+    assert [request.name for request in proxy.sent("delete")] == ["free", "eu"]
     assert cluster.client.get(child)
     assert not cluster.client.get(free)
     finalize(cluster, site)

@@ -23,7 +23,7 @@ class _Csi(Struct):
 
 class _Plugin(Struct):
     secret_ref: Named | None = None
-    # Azure's are named this way.
+    # An azureFile volume has these instead of a secretRef.
     secret_name: str | None = None
     secret_namespace: str | None = None
 

@@ -261,7 +261,7 @@ class _JobProgress(_Progress):
 
 
 class Job(Workload):
-    """Only a Job's conditions are decoded, since every Pod has several."""
+    """Other workloads leave their conditions undecoded, which saves memory among many Pods."""
 
     status: _JobProgress | None = None
 

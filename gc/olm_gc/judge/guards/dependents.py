@@ -101,7 +101,7 @@ def label_of(operator: Obj) -> str:
 
 
 def carriers(operator: Obj, evidence: Evidence) -> Iterator[Obj]:
-    """What carries an Operator object's label, but for the roles that go with a CRD which carries it too."""
+    """What carries an Operator object's label, but for what goes with a CRD or a Service that carries it."""
     labelled = _labelled(evidence).get(label_of(operator), ())
     deleted_along = {role.uid for obj in labelled for role in companions(obj, evidence)}
     others = (obj for obj in labelled if obj.ref != operator.ref and obj.kind not in _COPYING_LABELS)

@@ -115,8 +115,11 @@ def is_settled(planned: Obj, now: Obj) -> bool:
         # Any finalizer but Kubernetes' own may be the operator's.
         others = (name for name in now.metadata.finalizers or () if name not in DELETION_FINALIZERS)
         return now.kind in STORAGE and all(name.startswith("kubernetes.io/") for name in others)
-    before, owners = ({owner.uid for owner in obj.references} for obj in (planned, now))
-    return not owners <= before if owners else bool(before)
+    planned_owners = {owner.uid for owner in planned.references}
+    owners = {owner.uid for owner in now.references}
+    released = bool(planned_owners) and not owners
+    adopted = not owners <= planned_owners
+    return released or adopted
 
 
 def removed_by(

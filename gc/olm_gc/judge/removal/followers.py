@@ -13,6 +13,7 @@ _HELM_FINALIZERS = {"helm.sdk.operatorframework.io/uninstall-release", "uninstal
 
 
 def _sdk_name(obj: Obj) -> Ref:
+    """How operator-sdk's annotations would name it as an owner."""
     return Ref(f"{obj.kind}.{obj.api_version.rpartition('/')[0]}".lower(), obj.namespace, obj.name)
 
 

@@ -113,9 +113,10 @@ class Removal:
         left = self.deleted_operands
         while left:
             owned = {obj.uid for operand in left for obj in operand.owns if named_owners(obj)}
-            # Those that own each other in a circle go together.
-            free = [operand.obj for operand in left if operand.obj.uid not in owned] or [o.obj for o in left]
-            step = {obj.uid: obj for obj in [obj for obj in free if obj.namespace] or free}
+            # If none is free of an owner, they own each other in a circle, and go together.
+            free = [operand for operand in left if operand.obj.uid not in owned] or left
+            namespaced = [operand for operand in free if operand.obj.namespace]
+            step = {operand.obj.uid: operand.obj for operand in namespaced or free}
             yield list(step.values())
             left = [operand for operand in left if operand.obj.uid not in step]
 
