@@ -7,7 +7,7 @@ export PIP_DISABLE_PIP_VERSION_CHECK := 1
 .PHONY: help demo test quick lint bench soak docs lock
 
 help:  ## Show this list
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 	@echo "Pass arguments as ARGS, such as: make test ARGS='-k doctor'"
 
 demo: $(DEMO)/ready  ## Clean up after uninstalled operators on a throw-away API server
@@ -61,3 +61,4 @@ $(DEMO)/ready: pyproject.toml requirements/demo.txt requirements/build.txt
 	touch $@
 
 -include deploy/deploy.mk
+-include tests/e2e/e2e.mk
