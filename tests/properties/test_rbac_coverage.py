@@ -62,7 +62,9 @@ def server_with(cluster):
 
         def allows(right):
             resource, _, subresource = right.resource.partition("/")
-            asked = {"verb": right.verb, "group": right.group, "name": right.name or ""}
+            # A right on any name is tried on one that no rule spells out, which the empty name is not.
+            name = "three" if right.name is None else right.name
+            asked = {"verb": right.verb, "group": right.group, "name": name}
             spec = (
                 {"nonResourceAttributes": {"verb": right.verb, "path": right.url}}
                 if right.url
