@@ -1,3 +1,6 @@
+import os
+import sys
+
 import pytest
 
 from olm_gc.demo import programs
@@ -6,6 +9,16 @@ from tests.support.cluster import audited_cluster
 from tests.support.operators.site import Operators
 from tests.support.process import Cli
 from tests.support.proxy import Proxy
+
+_UNTHROTTLED = ("--kube-api-qps=500", "--kube-api-burst=500")
+
+
+def pytest_configure():
+    # Many images forbid bytecode, and then every process compiles all that it imports.
+    sys.dont_write_bytecode = False
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    # Go's programs collect garbage less often, which trades memory for time.
+    os.environ.setdefault("GOGC", "300")
 
 
 def pytest_collection_modifyitems(items):
@@ -29,7 +42,7 @@ def cluster(request, tmp_path_factory):
     A test marked `controllers` gets a new one, where it can call `start_controllers`.
     """
     if request.node.get_closest_marker("controllers"):
-        with audited_cluster(tmp_path_factory.mktemp("control-plane")) as own:
+        with audited_cluster(tmp_path_factory.mktemp("control-plane"), None, _UNTHROTTLED) as own:
             yield own
         return
     shared_cluster = request.getfixturevalue("shared_cluster")
@@ -42,7 +55,7 @@ def cluster(request, tmp_path_factory):
 def cli(tmp_path, request):
     """olm-gc, aimed at the test's cluster if it has one."""
     cluster = request.getfixturevalue("cluster") if "cluster" in request.fixturenames else None
-    runner = Cli(tmp_path, cluster and cluster.kubeconfig)
+    runner = Cli(tmp_path, cluster and cluster.kubeconfig, forks=True)
     yield runner
     runner.close()
 

@@ -42,6 +42,7 @@ def test_memory_stays_flat_while_operators_come_and_go(cluster, cli, capfd):
     cluster.load(build.base())
     # Without Kubernetes' collector, everything that the worker deletes would stay in Terminating.
     cluster.start_controllers()
+    cli.forks = False
     before = cluster.names()
     worker = cli.worker(*_OPTIONS, env={"OLM_GC_LEASE_DURATION": "15s"}).leading()
     process, installed, samples = psutil.Process(worker.process.pid), deque(), []

@@ -45,7 +45,7 @@ def rules_for(needs, without=()):
 
 
 @contextmanager
-def audited_cluster(folder, version=None):
+def audited_cluster(folder, version=None, controller_flags=()):
     older = dict.fromkeys(("kube-apiserver", "kube-controller-manager"), f"kubernetes-server={version}")
     packages = programs.CONTROL_PLANE | (older if version else {})
     (folder / "policy.json").write_text(json.dumps(AUDIT_POLICY))
@@ -53,7 +53,7 @@ def audited_cluster(folder, version=None):
     flags = [f"--audit-{name}={value}" for name, value in audit.items()]
     with ControlPlane(folder, programs.find(packages), flags) as plane:
         plane.start()
-        yield Cluster(plane)
+        yield Cluster(plane, controller_flags)
 
 
 class _Client(Client):
@@ -84,8 +84,9 @@ class _Client(Client):
 
 
 class Cluster:
-    def __init__(self, plane):
+    def __init__(self, plane, controller_flags=()):
         self.plane = plane
+        self._controller_flags = controller_flags
         self.kubeconfig = plane.kubeconfig
         self.client = _Client(plane.port, plane.authority, plane.token)
         self.uids = {}
@@ -183,9 +184,13 @@ class Cluster:
         if new["metadata"].get("deletionTimestamp"):
             self.client.delete(new)
 
-    def start_controllers(self, *flags):
-        """Call it after `load`: the collector takes up to 30 s to notice a CRD that comes later."""
-        self.plane.start_controller_manager(*flags)
+    def start_controllers(self, *more):
+        """The collector and the token controller, and `more`: flags, or controllers such as "namespace".
+
+        Call it after `load`: the collector takes up to 30 s to notice a CRD that comes later.
+        """
+        flags = (word if word.startswith("-") else f"--controllers={word}" for word in more)
+        self.plane.start_controller_manager(*self._controller_flags, *flags)
         self.client.controllers = True
         self.plane.wait_for_collector()
 

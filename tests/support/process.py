@@ -9,14 +9,19 @@ import sys
 import urllib.error
 import urllib.request
 from contextlib import suppress
+from functools import cache
+from importlib.metadata import distribution
 from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
 from olm_gc.demo.control_plane import free_port
 from tests.support.cluster import wait_for
+from tests.support.forking import Forker
 
 OLM_GC = str(Path(sys.executable).parent / "olm-gc")
+_ROOT = Path(__file__).parents[2]
+_INSTALLED_FROM = json.loads(distribution("olm-gc").read_text("direct_url.json") or "{}").get("url")
 _LOOPBACK = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -28,7 +33,15 @@ def environment(home, kubeconfig=None, **variables):
         if not k.startswith(("OLM_GC_", "KUBERNETES_", "COLUMNS", "NO_COLOR"))
     }
     own = {"KUBECONFIG": str(kubeconfig or home / "no-kubeconfig"), "XDG_STATE_HOME": str(home / "state")}
+    if _ROOT.as_uri() != _INSTALLED_FROM:
+        # The virtual environment was made for another checkout.
+        own["PYTHONPATH"] = str(_ROOT / "gc")
     return inherited | own | {"OLM_GC_GRACE": "0s", "TERM": "xterm"} | variables
+
+
+@cache
+def _forker():
+    return Forker(environment(Path(os.devnull)))
 
 
 class Result(subprocess.CompletedProcess):
@@ -51,9 +64,13 @@ class Result(subprocess.CompletedProcess):
 
 
 class Cli:
-    """Runs commands with `--grace 0s` unless told otherwise."""
+    """Runs commands with `--grace 0s` unless told otherwise.
 
-    def __init__(self, home, kubeconfig=None):
+    Clear `forks` where the point is how a process starts, what it imports or how much memory it takes.
+    """
+
+    def __init__(self, home, kubeconfig=None, forks=False):
+        self.forks = forks
         self.home = home
         self.kubeconfig = kubeconfig
         self.backups = home / "state/olm-gc/backups"
@@ -66,7 +83,8 @@ class Cli:
             "stderr": subprocess.PIPE,
         } | options
         env = environment(self.home, kubeconfig or self.kubeconfig, **(env or {}))
-        process = subprocess.Popen([OLM_GC, *map(str, args)], env=env, cwd=self.home, **options)
+        start = _forker().start if self.forks else subprocess.Popen
+        process = start([OLM_GC, *map(str, args)], env=env, cwd=self.home, **options)
         self.started.append(process)
         return process
 
