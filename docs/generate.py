@@ -13,7 +13,7 @@ from olm_gc.cli.options import CONNECTION, JUDGING
 from olm_gc.judge.reads import permissions
 from olm_gc.judge.reads.evidence import grouped
 from olm_gc.model import kinds
-from olm_gc.model.adoption import ADOPTIONS
+from olm_gc.model.manager_marks import MANAGER_MARKS
 from olm_gc.model.settings import Settings
 from olm_gc.worker.metrics import Metrics
 
@@ -80,7 +80,7 @@ def protections() -> Iterator[str]:
             _code(f"{mark.key}={mark.value}".rstrip("=") for mark in marks if mark.key),
             _code(mark.field_manager for mark in marks if mark.field_manager),
         )
-        for tool, marks in grouped((mark.tool, mark) for mark in ADOPTIONS).items()
+        for tool, marks in grouped((mark.tool, mark) for mark in MANAGER_MARKS).items()
     )
     return _table(("Managed by", "Label or annotation", "Field manager"), rows)
 

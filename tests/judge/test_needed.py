@@ -48,7 +48,7 @@ def test_the_evidence_raises_for_a_scope_that_was_refused_or_never_read():
     with pytest.raises(NotReadError):
         evidence.get(kinds.TOKEN, Ref("TokenSecret", "c", "t"))
     with pytest.raises(NotReadError):
-        evidence.all(kinds.SCC)
+        evidence.complete_list(kinds.SCC)
 
 
 def test_unseen_tokens_hold_the_account_and_only_the_worker_waits_them_out():

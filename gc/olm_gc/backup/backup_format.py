@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -33,6 +33,10 @@ class Saved(NamedTuple):
     role_rules: Sequence[PolicyRule] | None = None
     # For a ClusterRole: the names of those that take in its rules, if they were read.
     aggregators: Sequence[str] | None = None
+    # The same for all that one uninstall saved, however many runs it took.
+    uninstall: str = ""
+    # It holds no data and only OLM or the operator wrote it, so they make it again once they are back.
+    remade_by: Literal["", "OLM", "operator"] = ""
 
 
 class Restorable(NamedTuple):

@@ -11,7 +11,7 @@ from dataclasses import replace
 import anyio
 
 from olm_gc.judge import marks
-from olm_gc.judge.guards.protection import is_marked_to_keep
+from olm_gc.judge.marks import is_marked_to_keep
 from olm_gc.judge.reads.permissions import Need, Where
 from olm_gc.kube.api import Api, Query
 from olm_gc.kube.discovery import Endpoint

@@ -86,7 +86,7 @@ class Recheck:
         return listing if listing and not listing.problem else None
 
     def _is_recent(self, kind: AnyKind, wave: int) -> bool:
-        long = kind == kinds.OTHERS or len(self._cluster.items(kind)) > _LONG_LIST
+        long = kind == kinds.ALL_OTHER_KINDS or len(self._cluster.items(kind)) > _LONG_LIST
         return long and self._read_in.get(kind) == wave and self._is_fresh(kind)
 
     def _update(self, kind: AnyKind, listing: Listing[Any], deleted: Collection[str]) -> bool:

@@ -105,17 +105,17 @@ def terminating_owners(evidence: Evidence, now: datetime) -> Iterator[Check]:
 def _existing_owners(obj: Obj, evidence: Evidence) -> Iterator[Obj]:
     for _, owner in marks.labelled_owners(obj):
         evidence.require(owner.kind)
-        namesakes = evidence.named(owner.kind, owner.name)
+        namesakes = evidence.partial_by_name(owner.kind, owner.name)
         yield from (namesake for namesake in namesakes if owner.namespace in ("", namesake.namespace))
     uids = {reference.uid for reference in obj.references}
     yield from (
-        owner for kind in kinds.RUNNING_INSTALLS for owner in evidence.seen(kind) if owner.uid in uids
+        owner for kind in kinds.RUNNING_INSTALLS for owner in evidence.partial_list(kind) if owner.uid in uids
     )
 
 
 def unavailable_api_services(evidence: Evidence, now: datetime) -> Iterator[Check]:
     """Those of installed operators. A sweep reports the others."""
-    for api in evidence.all(kinds.API_SERVICE):
+    for api in evidence.complete_list(kinds.API_SERVICE):
         available, target = condition(api.status, "Available"), api.backends[0]
         if not (target and available) or available.status == "True":
             continue

@@ -100,7 +100,7 @@ async def _rights(source: ReachableSource, evidence: Evidence, settings: Setting
         for need in (*permissions.needs(policy, reap=not settings.dry_run), permissions.FOR_TOKENS)
         if need.in_state_namespace or source.discovery.find(need.kind) is not None
     ]
-    catalogs = {catalog.namespace for catalog in evidence.seen(kinds.CATALOG_SOURCE)}
+    catalogs = {catalog.namespace for catalog in evidence.partial_list(kinds.CATALOG_SOURCE)}
     rights += [
         (permissions.FOR_BUNDLES, namespace)
         for namespace in policy.catalog_namespaces

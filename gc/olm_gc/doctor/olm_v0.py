@@ -34,9 +34,9 @@ def _recorded(subscription: Subscription) -> set[str]:
 
 def blocked_subscriptions(evidence: Evidence) -> Iterator[Check]:
     by_namespace = grouped(
-        (subscription.namespace, subscription) for subscription in evidence.all(kinds.SUBSCRIPTION)
+        (subscription.namespace, subscription) for subscription in evidence.complete_list(kinds.SUBSCRIPTION)
     )
-    for csv in evidence.all(kinds.CSV):
+    for csv in evidence.complete_list(kinds.CSV):
         subscriptions = by_namespace.get(csv.namespace, [])
         if csv.terminating or any(csv.name in _recorded(subscription) for subscription in subscriptions):
             continue
@@ -65,14 +65,14 @@ def _is_planned(account: Ref, evidence: Evidence) -> bool:
     """A plan creates the CSV before its accounts, so they are missing for a moment in every install."""
     return any(
         step.resource and (step.resource.kind, step.resource.name) == (account.kind, account.name)
-        for plan in evidence.all(kinds.INSTALL_PLAN)
+        for plan in evidence.complete_list(kinds.INSTALL_PLAN)
         if plan.namespace == account.namespace and not plan.finished
         for step in plan.approved_steps
     )
 
 
 def pending_without_account(evidence: Evidence) -> Iterator[Check]:
-    for csv in evidence.all(kinds.CSV):
+    for csv in evidence.complete_list(kinds.CSV):
         if csv.terminating or not csv.status or csv.status.phase != "Pending":
             continue
         if missing := [account for account in _accounts(csv) if not evidence.exists(account)]:
@@ -90,7 +90,7 @@ def pending_without_account(evidence: Evidence) -> Iterator[Check]:
 
 
 def missing_finalizer_rights(evidence: Evidence) -> Iterator[Check]:
-    for csv in evidence.all(kinds.CSV):
+    for csv in evidence.complete_list(kinds.CSV):
         accounts = _accounts(csv)
         rules = [rule for account in accounts for rule in rules_of(account, evidence, csv.namespace)]
         needed = [

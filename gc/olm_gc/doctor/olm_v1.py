@@ -111,12 +111,14 @@ def _failing(extension: Extension, failure: str) -> Check:
 
 def _without_status(extension: Extension, account: Ref, evidence: Evidence) -> Iterator[Check]:
     """Early releases hang, before they write any status, on a kind of the bundle that they may not watch."""
-    if any(_extension_of(revision) == extension.name for revision in evidence.all(*kinds.REVISIONS)):
+    if any(
+        _extension_of(revision) == extension.name for revision in evidence.complete_list(*kinds.REVISIONS)
+    ):
         return
     installed = [
         kind
         for kind in SHIPPED
-        if any(obj.labels.get(marks.EXTENSION_NAME) == extension.name for obj in evidence.seen(kind))
+        if any(obj.labels.get(marks.EXTENSION_NAME) == extension.name for obj in evidence.partial_list(kind))
     ]
     rules = rules_of(account, evidence)
     needed = (
@@ -136,7 +138,7 @@ def _without_status(extension: Extension, account: Ref, evidence: Evidence) -> I
 
 
 def stuck_extensions(evidence: Evidence) -> Iterator[Check]:
-    for extension in evidence.all(kinds.EXTENSION):
+    for extension in evidence.complete_list(kinds.EXTENSION):
         failure, account = _failure(extension), next(extension.uses(), None)
         missing = account is not None and not evidence.exists(account)
         if account and missing:
@@ -162,7 +164,7 @@ def _ownerless(revision: Revision, extension: str) -> Check:
 
 
 def stuck_revisions(evidence: Evidence, now: datetime) -> Iterator[Check]:
-    for revision in evidence.all(*kinds.REVISIONS):
+    for revision in evidence.complete_list(*kinds.REVISIONS):
         failure, name = _failure(revision), _extension_of(revision)
         extension = evidence.get(kinds.EXTENSION, Ref(kinds.EXTENSION.name, "", name or ""))
         if revision.terminating:

@@ -17,8 +17,8 @@ from msgspec.structs import replace
 from olm_gc.files import documents
 from olm_gc.judge.packages.bundles import content_digest, mark_digest
 from olm_gc.model import kinds
-from olm_gc.model.adoption import ADOPTIONS, matches
 from olm_gc.model.errors import InputError
+from olm_gc.model.manager_marks import MANAGER_MARKS, matches
 from olm_gc.model.objects import ConfigMap, Meta, Obj
 from olm_gc.model.olm import Bundle, Manifest, Strategy
 
@@ -57,7 +57,7 @@ class _Head:
             case ["metadata", "name"]:
                 self.name = value
             case ["metadata", "labels" | "annotations", str(key)]:
-                if any(matches(adoption.key, key) for adoption in ADOPTIONS):
+                if any(matches(mark.key, key) for mark in MANAGER_MARKS):
                     self.marks.append(mark_digest(key, value))
 
 

@@ -50,6 +50,12 @@ def is_managed(obj: Obj) -> bool:
     return obj.labels.get(MANAGED) == "true" or writers.is_written_by_catalog(obj)
 
 
+def is_marked_to_keep(obj: Obj) -> bool:
+    """Whoever writes the key means to keep the object, whatever its value, unless that says false."""
+    places = (place for place in (obj.labels, obj.annotations) if KEEP in place)
+    return any((place[KEEP] or "").strip().lower() != "false" for place in places)
+
+
 def full_owner(obj: Obj) -> Owner | None:
     labels = obj.labels
     kind = _V0_OWNERS.get(labels.get(OWNER_KIND) or "")

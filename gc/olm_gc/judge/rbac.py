@@ -100,7 +100,7 @@ def _selecting(evidence: Evidence) -> dict[tuple[str, str] | None, list[Role]]:
     """Aggregating roles, by one label that a selector of theirs needs, or by None if it needs none."""
     return grouped(
         (next(((key, value or "") for key, value in (selector.match_labels or {}).items()), None), role)
-        for role in evidence.all(kinds.CLUSTER_ROLE)
+        for role in evidence.complete_list(kinds.CLUSTER_ROLE)
         for selector in role.selectors
     )
 
@@ -126,6 +126,6 @@ def all_aggregators(obj: Obj, evidence: Evidence) -> list[Role]:
 
 def effective_rules(role: Role, evidence: Evidence) -> Sequence[PolicyRule]:
     """With those that Kubernetes fills an aggregating role with, or is about to."""
-    parts = evidence.seen(kinds.CLUSTER_ROLE) if role.selectors else ()
+    parts = evidence.partial_list(kinds.CLUSTER_ROLE) if role.selectors else ()
     selected = (part for part in parts if any(selects(selector, part.labels) for selector in role.selectors))
     return [*role.rules, *(rule for part in selected for rule in part.rules)]

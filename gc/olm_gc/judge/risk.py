@@ -100,7 +100,7 @@ def _strong_sccs(binding: Binding, role: Role | None, evidence: Evidence) -> lis
     strong = (
         name
         for name in sorted(names)
-        if name in _STRONG_SCCS or any(found.is_strong for found in evidence.named(kinds.SCC, name))
+        if name in _STRONG_SCCS or any(found.is_strong for found in evidence.partial_by_name(kinds.SCC, name))
     )
     return [f"run Pods under {'any SCC' if name == EVERY else f'the SCC {name}'}" for name in strong]
 
@@ -125,7 +125,7 @@ def missing_accounts(accounts: Iterable[Ref], evidence: Evidence) -> list[Ref]:
     if listing(kinds.SERVICE_ACCOUNT).served:
         return [account for account in accounts if not evidence.exists(account)]
     among = accounts if listing(kinds.NAMESPACE).served else ()
-    return [account for account in among if not evidence.named(kinds.NAMESPACE, account.namespace)]
+    return [account for account in among if not evidence.partial_by_name(kinds.NAMESPACE, account.namespace)]
 
 
 def _of_binding(binding: Binding, evidence: Evidence) -> Risk:

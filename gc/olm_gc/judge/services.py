@@ -13,7 +13,7 @@ _SLICE_OF = "kubernetes.io/service-name"
 
 def with_spec(crd: Obj, evidence: Evidence) -> Crd | None:
     """A dump's CRDs have their spec. A live cluster's are listed a second time for it."""
-    found = (crd, *evidence.named(kinds.CRD_SPEC, crd.name))
+    found = (crd, *evidence.partial_by_name(kinds.CRD_SPEC, crd.name))
     return next(
         (listed for listed in found if isinstance(listed, Crd) and listed.spec and listed.uid == crd.uid),
         None,
@@ -33,7 +33,7 @@ def backend_scopes(candidate: Candidate) -> list[Scope]:
 
 @indexed
 def _with_endpoints(evidence: Evidence) -> set[tuple[str, str | None]]:
-    slices = evidence.so_far(kinds.ENDPOINT_SLICE)
+    slices = evidence.partial_list_or_raise(kinds.ENDPOINT_SLICE)
     return {(found.namespace, found.labels.get(_SLICE_OF)) for found in slices if found.endpoints}
 
 

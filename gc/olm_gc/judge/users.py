@@ -27,7 +27,7 @@ def shown_as(workload: Obj) -> Ref:
 
 @indexed
 def _users(evidence: Evidence) -> dict[Ref, list[Ref]]:
-    consumers: list[AccountConsumer] = evidence.so_far(*CONSUMERS)
+    consumers: list[AccountConsumer] = evidence.partial_list_or_raise(*CONSUMERS)
     return grouped((used, shown_as(consumer)) for consumer in consumers for used in consumer.uses())
 
 
@@ -70,7 +70,7 @@ def _marked_owners(workload: Workload, evidence: Evidence) -> Iterator[Owner]:
 def _marked(evidence: Evidence) -> dict[tuple[AnyKind, str], list[tuple[str, Ref]]]:
     return grouped(
         ((owner.kind, owner.name), (owner.namespace, shown_as(workload)))
-        for workload in evidence.so_far(*kinds.WORKLOADS)
+        for workload in evidence.partial_list_or_raise(*kinds.WORKLOADS)
         for owner in _marked_owners(workload, evidence)
     )
 
@@ -85,7 +85,9 @@ def workloads_of(owner: Owner, evidence: Evidence) -> list[Ref]:
 
 @indexed
 def _by_namespace(evidence: Evidence) -> dict[str, list[Workload]]:
-    return grouped((workload.namespace, workload) for workload in evidence.so_far(*kinds.WORKLOADS))
+    return grouped(
+        (workload.namespace, workload) for workload in evidence.partial_list_or_raise(*kinds.WORKLOADS)
+    )
 
 
 def workloads_in(namespace: str, evidence: Evidence) -> Iterator[Workload]:

@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from olm_gc.model.adoption import matches
+from olm_gc.model.manager_marks import matches
 from olm_gc.model.objects import LAST_APPLIED, FieldManager, Obj
 
 CATALOG = "catalog"

@@ -23,7 +23,7 @@ from olm_gc.kube.memo import Memo
 from olm_gc.kube.transport import Observer, Request, Transport
 from olm_gc.kube.wire import Document
 from olm_gc.model import kinds
-from olm_gc.model.adoption import Adoption
+from olm_gc.model.manager_marks import ManagerMark
 from olm_gc.model.objects import Obj
 from olm_gc.model.settings import Settings
 
@@ -83,9 +83,9 @@ class Api:
         # A cache can swap a listed object for its own copy of that very version, to hold only one in memory.
         self.share: Callable[[Obj], Obj] = lambda obj: obj
         # Drops what the judge does not read of an object that would take much memory.
-        self.trim: Callable[[Obj, Sequence[Adoption]], None] = lambda *_: None
+        self.trim: Callable[[Obj, Sequence[ManagerMark]], None] = lambda *_: None
         # The marks that the worker's settings protect, which trimming keeps too.
-        self.protect: Sequence[Adoption] = ()
+        self.protect: Sequence[ManagerMark] = ()
         # Whether to ask before an optional read, as a long-running process should, rather than be refused.
         self.ask_first = False
         self.memo = Memo()

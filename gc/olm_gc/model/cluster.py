@@ -7,9 +7,9 @@ from typing import Any, Generic, NamedTuple
 
 from msgspec import structs
 
-from olm_gc.model.adoption import Adoption
 from olm_gc.model.kinds import AnyKind, Kind, T_co
 from olm_gc.model.ledger import NO_ENTRY, Entries, Entry, Programs
+from olm_gc.model.manager_marks import ManagerMark
 from olm_gc.model.objects import Obj, Ref
 
 
@@ -115,7 +115,7 @@ class StoredState:
     found: bool = False
     # What the worker is set to protect, which sweeps honour too.
     excludes: Sequence[str] = ()
-    protect: Sequence[Adoption] = ()
+    protect: Sequence[ManagerMark] = ()
 
     def entry(self, obj: Obj) -> Entry:
         return self.entries.get(obj.uid, NO_ENTRY)

@@ -107,7 +107,7 @@ WORKLOADS = tuple(
 
 DEPLOYMENT, CRON_JOB = WORKLOADS[0], WORKLOADS[3]
 # Controllers make the numerous ones by the thousand, from the top-level ones.
-TOP_LEVEL, NUMEROUS = WORKLOADS[:-4], WORKLOADS[-4:]
+TOP_LEVEL, CHILD_WORKLOADS = WORKLOADS[:-4], WORKLOADS[-4:]
 
 CONFIG_MAP = Kind(
     "ConfigMap", "", "configmaps", objects.ConfigMap, namespaced=True, short="cm", built_in=True
@@ -170,7 +170,7 @@ PULL_SECRET = replace(TOKEN, name="PullSecret", fields=f"type={PULL_SECRET_TYPE}
 # A CRD with its spec. That takes listing its schemas too, so `CRD` itself is only the metadata.
 CRD_SPEC = informational(Kind("DefinitionSpec", VIEWS, CRD.plural, backends.Crd, view_of=CRD, built_in=True))
 # Objects of all other served kinds that depend on a cascading object, or carry a package's label.
-OTHERS = Kind("OtherObject", VIEWS, "*", Obj, optional=True)
+ALL_OTHER_KINDS = Kind("OtherObject", VIEWS, "*", Obj, optional=True)
 
 
 def _in_wave(wave: Wave) -> tuple[AnyKind, ...]:

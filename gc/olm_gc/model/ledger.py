@@ -59,6 +59,8 @@ class Entry(Struct):
     created: bool = False
     # For an account: the ClusterExtensions that installed as it.
     installations: tuple[InstalledExtension, ...] = ()
+    # The package whose uninstall proved that its operator made the object, and how. Only its note has this.
+    made_by: tuple[str, str] | None = None
 
     @property
     def remembers(self) -> bool:
@@ -78,6 +80,7 @@ class Entry(Struct):
             tuple(sorted({*self.shipments, *later.shipments})),
             self.created or later.created,
             tuple(sorted({*self.installations, *later.installations})),
+            later.made_by or self.made_by,
         )
 
 

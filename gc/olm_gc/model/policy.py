@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from olm_gc.model.adoption import ADOPTIONS, Adoption
 from olm_gc.model.findings import Objection, Reason
 from olm_gc.model.kinds import COLLECTED, AnyKind
+from olm_gc.model.manager_marks import MANAGER_MARKS, ManagerMark
 from olm_gc.model.patterns import Pattern
 
 OPERATOR_SDK = "operator-sdk"
@@ -43,7 +43,7 @@ class Policy:
     removed: frozenset[str] = frozenset()
     excludes: Sequence[Pattern] = ()
     marks: Sequence[MarkRule] = ()
-    adoptions: Sequence[Adoption] = ADOPTIONS
+    manager_marks: Sequence[ManagerMark] = MANAGER_MARKS
     catalog_namespaces: Sequence[str] = CATALOG_NAMESPACES
     # Orphans of the other kinds are reported, and survive.
     reap_kinds: Sequence[AnyKind] = COLLECTED

@@ -19,9 +19,9 @@ from pydantic import (
 )
 
 from olm_gc.model import kinds
-from olm_gc.model.adoption import ADOPTIONS, Adoption
 from olm_gc.model.errors import suggest
 from olm_gc.model.findings import Rule
+from olm_gc.model.manager_marks import MANAGER_MARKS, ManagerMark
 from olm_gc.model.objects import Obj, is_namespace_name
 from olm_gc.model.patterns import parse_pattern
 from olm_gc.model.policy import CATALOG_NAMESPACES, OPERATOR_SDK, MarkRule, Policy
@@ -206,8 +206,8 @@ class Protection(_Keys):
         return self
 
     @property
-    def adoption(self) -> Adoption:
-        return Adoption(self.name, self.key, self.value, self.field_manager)
+    def manager_mark(self) -> ManagerMark:
+        return ManagerMark(self.name, self.key, self.value, self.field_manager)
 
 
 class Target(_Keys):
@@ -341,7 +341,7 @@ class Settings(Target, Judging, Worker):
             removed=frozenset(group for group, v in kinds.OLM_VERSIONS.items() if v in self.olm_removed),
             excludes=tuple(map(parse_pattern, self.exclude)),
             marks=tuple(mark.rule for mark in self.marks),
-            adoptions=(*ADOPTIONS, *(protection.adoption for protection in self.protect)),
+            manager_marks=(*MANAGER_MARKS, *(protection.manager_mark for protection in self.protect)),
             catalog_namespaces=self.catalog_namespaces,
             reap_kinds=tuple(map(kinds.parse_kind, self.reap_kinds)) or kinds.COLLECTED,
         )

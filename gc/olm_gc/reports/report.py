@@ -19,6 +19,7 @@ from olm_gc.model.text import series
 from olm_gc.reports import schema
 from olm_gc.reports.schema import Document, Entry, Fleet
 from olm_gc.reports.suggestions import suggestions
+from olm_gc.reports.uninstall_schema import Uninstall
 from olm_gc.reports.words import stamp
 
 # These delete a chosen set of objects, which the verdicts alone do not show.
@@ -53,6 +54,7 @@ class Report:
     removed: list[Finding] = field(default_factory=list)
     # For an uninstall: the package's custom resources.
     operands: list[schema.Operand] | None = None
+    uninstall: Uninstall | None = None
     # The packages that OLM installed as dependencies, and that nothing requires any more.
     unrequired: Collection[str] = ()
     generated_at: datetime = field(default_factory=lambda: datetime.now(UTC))
@@ -125,6 +127,7 @@ class Report:
             preview=schema.Preview(self.previewed) if self.previewed else UNSET,
             removed=list(map(Entry.of, self.removed)) if self.previewed else UNSET,
             operands=UNSET if self.operands is None else self.operands,
+            uninstall=self.uninstall or UNSET,
             problems=[schema.Problem(problem.resource, problem.message) for problem in self.problems],
             warnings=self.warnings,
             skipped=[schema.Skipped.at(ref, note=note) for ref, note in self.skipped],

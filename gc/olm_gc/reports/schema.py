@@ -18,6 +18,7 @@ from olm_gc.model.errors import InputError
 from olm_gc.model.findings import INVENTORY, Action, Finding, Level, Reason, Verdict
 from olm_gc.model.objects import Ref
 from olm_gc.model.text import sentence
+from olm_gc.reports.uninstall_schema import Uninstall
 
 SCHEMA = 1
 
@@ -253,6 +254,7 @@ class Document(Struct, kw_only=True):
     preview: Preview | UnsetType = UNSET
     removed: list[Entry] | UnsetType = UNSET
     operands: list[Operand] | UnsetType = UNSET
+    uninstall: Uninstall | UnsetType = UNSET
     problems: list[Problem] = []
     warnings: list[str] = []
     skipped: list[Skipped] = []

@@ -64,7 +64,7 @@ class LiveSource:
 
     async def read(self, kind: AnyKind, scopes: Scopes | None) -> Listing[Any]:
         try:
-            if kind == kinds.OTHERS:
+            if kind == kinds.ALL_OTHER_KINDS:
                 return await optional.search_other_kinds(self.api, self.discovery)
             endpoint = await self.locate(kind)
             if not isinstance(endpoint, Endpoint):

@@ -9,7 +9,7 @@ import anyio
 from olm_gc.files import bundles
 from olm_gc.judge import marks
 from olm_gc.judge.guards.dependents import SEARCHED
-from olm_gc.judge.guards.protection import is_marked_to_keep
+from olm_gc.judge.marks import is_marked_to_keep
 from olm_gc.judge.reads.permissions import Need, Where
 from olm_gc.kube.api import Api, Listed, Query
 from olm_gc.kube.discovery import Discovery, Endpoint
@@ -169,7 +169,7 @@ async def search_other_kinds(
             raise
 
     # The worker never lists every Pod for this: it sees those in the backend's namespace.
-    skipped = {kind.name for kind in (kinds.EVENT, *(kinds.NUMEROUS if api.ask_first else ()))}
+    skipped = {kind.name for kind in (kinds.EVENT, *(kinds.CHILD_WORKLOADS if api.ask_first else ()))}
     searched = [
         v for kind, v in discovery.listable().items() if kind not in SEARCHED and kind.name not in skipped
     ]

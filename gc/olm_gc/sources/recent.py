@@ -82,6 +82,6 @@ class _Recalling:
         return await self.source.begin()
 
     async def read(self, kind: AnyKind, scopes: Scopes | None) -> Listing[Any]:
-        if kind not in kinds.NUMEROUS:
+        if kind not in kinds.CHILD_WORKLOADS:
             return await self.source.read(kind, scopes)
         return await self.lists.read(self.source, kind, scopes, self.idle)

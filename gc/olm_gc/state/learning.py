@@ -21,12 +21,14 @@ _LONGEST_NAME = 64
 def learn(entries: Entries, evidence: Evidence) -> Entries:
     """The entries to add or replace."""
     learned: Entries = {}
-    for obj in filter(marks.is_managed, (obj for kind in kinds.COLLECTED for obj in evidence.seen(kind))):
+    for obj in filter(
+        marks.is_managed, (obj for kind in kinds.COLLECTED for obj in evidence.partial_list(kind))
+    ):
         old = entries.get(obj.uid) or Entry(obj.kind)
         if (entry := _with_bundles(_with_plans(old, obj, evidence), obj, evidence)) != old:
             learned[obj.uid] = entry
     with suppress(UncheckedError):
-        for extension in evidence.seen(kinds.EXTENSION):
+        for extension in evidence.partial_list(kinds.EXTENSION):
             for account in filter(
                 None, (evidence.get(kinds.SERVICE_ACCOUNT, ref) for ref in extension.uses())
             ):

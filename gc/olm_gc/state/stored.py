@@ -54,7 +54,7 @@ async def _with_protections(state: StoredState, configmaps: ConfigMaps) -> Store
     return replace(
         state,
         excludes=worker.exclude,
-        protect=[protection.adoption for protection in worker.protect],
+        protect=[protection.manager_mark for protection in worker.protect],
         warnings=[
             *state.warnings,
             f"the excludes of the worker in {configmaps.namespace} apply too: {honoured}",

@@ -82,7 +82,7 @@ def _may_hold_resources(crd: Obj, evidence: Evidence) -> bool:
 
 
 def _warnings(removal: Removal, evidence: Evidence) -> Iterator[str]:
-    if removal.objects and (refused := evidence.cluster.listing(kinds.OTHERS).refused):
+    if removal.objects and (refused := evidence.cluster.listing(kinds.ALL_OTHER_KINDS).refused):
         yield f"more may go along than is shown: there is no right to list {series(refused, 3)}"
     if not removal.install.objects:
         yield f"package {removal.install} is not installed, so only what it left is removed"
@@ -171,7 +171,7 @@ async def prepare(api: Api, settings: Settings, choices: Choices) -> Plan:
     finalizing = plan.resumed and choices.operands is Operands.DELETE and removal.install.objects
     if removal.deleted_operands or finalizing:
         # What cannot be listed may be protected, in use or still being finalized, or own something that is.
-        missing += (f"list {resource}" for resource in before.listing(kinds.OTHERS).refused)
+        missing += (f"list {resource}" for resource in before.listing(kinds.ALL_OTHER_KINDS).refused)
     if missing and not settings.dry_run:
         raise UserError(f"these credentials may not {series(missing, 5)}; get those rights, or use --as")
     if missing:

@@ -6,7 +6,7 @@ from functools import cache
 from olm_gc.judge import marks
 from olm_gc.judge.guards.definitions import instance_kind
 from olm_gc.judge.guards.dependents import SEARCHED
-from olm_gc.judge.guards.protection import is_marked_to_keep
+from olm_gc.judge.marks import is_marked_to_keep
 from olm_gc.judge.packages import bundles
 from olm_gc.judge.packages.resources import named_owners
 from olm_gc.judge.reads.evidence import Evidence
@@ -15,9 +15,9 @@ from olm_gc.judge.removal.installs import Install
 from olm_gc.kube.api import Api, Query
 from olm_gc.kube.discovery import Endpoint
 from olm_gc.model import kinds
-from olm_gc.model.adoption import matches
 from olm_gc.model.cluster import Cluster, Scope
 from olm_gc.model.errors import UserError
+from olm_gc.model.manager_marks import matches
 from olm_gc.model.objects import Obj
 from olm_gc.model.policy import Policy
 from olm_gc.model.request import Request
@@ -63,7 +63,7 @@ async def read_dependents(
     if problem := next(filter(None, (cluster.listing(kind).problem for kind in SEARCHED)), None):
         raise UserError(f"cannot tell what the uninstall would take along: {problem.message}")
     owned_namespaces = {obj.name for obj in cluster.items(kinds.NAMESPACE) if named_owners(obj)}
-    keys = [*mark_keys(policy), *(adoption.key for adoption in cluster.ledger.protect)]
+    keys = [*mark_keys(policy), *(mark.key for mark in cluster.ledger.protect)]
 
     def may_go_along(obj: Obj) -> bool:
         tied = named_owners(obj) or obj.namespace in owned_namespaces or any(marks.packages_in_labels(obj))
@@ -72,7 +72,7 @@ async def read_dependents(
 
     is_mark = cache(lambda key: any(matches(pattern, key) for pattern in keys))
     others = await search_other_kinds(source.api, source.discovery, may_go_along, is_mark)
-    cluster.listings[kinds.OTHERS] = others
+    cluster.listings[kinds.ALL_OTHER_KINDS] = others
     searched = (obj for kind in SEARCHED for obj in cluster.items(kind))
     return list({obj.uid: obj for obj in (*others.items, *searched)}.values())
 

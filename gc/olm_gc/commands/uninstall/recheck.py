@@ -35,8 +35,8 @@ def _refuse_new(objects: Iterable[Obj], shown: Collection[str]) -> None:
 
 def _refuse_lost_rights(cluster: Cluster, plan: Plan) -> None:
     """Objects that can no longer be listed would look as if they had gone."""
-    for resource in cluster.listing(kinds.OTHERS).refused:
-        if resource not in plan.evidence.cluster.listing(kinds.OTHERS).refused:
+    for resource in cluster.listing(kinds.ALL_OTHER_KINDS).refused:
+        if resource not in plan.evidence.cluster.listing(kinds.ALL_OTHER_KINDS).refused:
             raise UserError(f"there is no longer a right to list {resource}; get it, and run this again")
 
 

@@ -45,10 +45,10 @@ def _check_trace(choices: Choices, found: Sequence[Install], evidence: Evidence)
     known = sorted(packages(evidence).known)
     if choices.package not in known:
         raise InputError(scan.unknown_package(choices.package, known))
-    named = {marks.split_operator_name(obj.name) for obj in evidence.seen(kinds.OPERATOR)}
+    named = {marks.split_operator_name(obj.name) for obj in evidence.partial_list(kinds.OPERATOR)}
     labelled = f"{marks.PACKAGE_PREFIX}{choices.package}.{choices.namespace}"
     was_there = (choices.package, choices.namespace) in named or any(
-        labelled in crd.labels for crd in evidence.all(kinds.CRD)
+        labelled in crd.labels for crd in evidence.complete_list(kinds.CRD)
     )
     if found and not was_there:
         namespaces = series((install.namespace for install in found), 5)

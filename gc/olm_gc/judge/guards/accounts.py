@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from olm_gc.judge import marks, users
-from olm_gc.judge.guards.protection import is_marked_to_keep
+from olm_gc.judge.marks import is_marked_to_keep
 from olm_gc.judge.reads.candidate import Candidate, Causes, Holder, Reads, guard, in_namespaces, own_scope
 from olm_gc.judge.reads.evidence import Evidence, grouped, indexed
 from olm_gc.judge.rules import succession
@@ -35,7 +35,7 @@ def account_used(candidate: Candidate) -> Causes:
 def _tokens(evidence: Evidence) -> dict[Ref, list[Obj]]:
     return grouped(
         (account(token.namespace, token.annotations.get(marks.TOKEN_ACCOUNT) or ""), token)
-        for token in evidence.so_far(kinds.TOKEN)
+        for token in evidence.partial_list_or_raise(kinds.TOKEN)
     )
 
 
@@ -52,7 +52,7 @@ def _pulling_accounts(evidence: Evidence) -> dict[str, list[tuple[str, Ref]]]:
     """By namespace, each pull Secret that an account lists besides its own, and that account."""
     return grouped(
         (found.namespace, (secret.name, found.ref))
-        for found in evidence.so_far(kinds.SERVICE_ACCOUNT)
+        for found in evidence.partial_list_or_raise(kinds.SERVICE_ACCOUNT)
         # `oc secrets link` adds to `secrets` by default.
         for secret in (*(found.image_pull_secrets or ()), *(found.secrets or ()))
         if secret.name and not openshift.is_generated_for(found.name, secret.name)
@@ -61,7 +61,7 @@ def _pulling_accounts(evidence: Evidence) -> dict[str, list[tuple[str, Ref]]]:
 
 @indexed
 def _kept_pull_secrets(evidence: Evidence) -> dict[str, list[str]]:
-    kept = filter(is_marked_to_keep, evidence.so_far(kinds.PULL_SECRET))
+    kept = filter(is_marked_to_keep, evidence.partial_list_or_raise(kinds.PULL_SECRET))
     return grouped((secret.namespace, secret.name) for secret in kept)
 
 
@@ -147,7 +147,7 @@ def pull_secret_stranded(candidate: Candidate) -> Causes:
 
 @indexed
 def _sccs_naming(evidence: Evidence) -> dict[Ref, list[Ref]]:
-    return grouped((named, scc.ref) for scc in evidence.all(kinds.SCC) for named in scc.accounts())
+    return grouped((named, scc.ref) for scc in evidence.complete_list(kinds.SCC) for named in scc.accounts())
 
 
 @guard(Reason.IN_USE, Reads((kinds.SCC,)))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from olm_gc.judge import marks, rbac, users
-from olm_gc.judge.guards.protection import is_platforms_own
+from olm_gc.judge.managers import has_platform_mark
 from olm_gc.judge.packages import made
 from olm_gc.judge.reads.candidate import Causes, in_namespaces
 from olm_gc.judge.reads.evidence import Evidence, grouped, indexed
@@ -24,7 +24,7 @@ def _roles_naming(evidence: Evidence) -> dict[tuple[str, str], list[Role]]:
     """By API group and resource, the roles that are bound or may be aggregated."""
     return grouped(
         (named, role)
-        for role in evidence.all(*kinds.ROLES)
+        for role in evidence.complete_list(*kinds.ROLES)
         if role.ref in evidence.bindings or (role.labels and not role.namespace)
         for named in {
             (group, resource.partition("/")[0])
@@ -39,7 +39,7 @@ def _roles_naming(evidence: Evidence) -> dict[tuple[str, str], list[Role]]:
 def _is_for_all_apis(role: Role, evidence: Evidence) -> bool:
     """Such as `view`, or an OperatorGroup's roles, into which OLM puts every CRD, needed or not."""
     owner = marks.full_owner(role)
-    return is_platforms_own(role, evidence) or (owner is not None and owner.kind == kinds.OPERATOR_GROUP)
+    return has_platform_mark(role, evidence) or (owner is not None and owner.kind == kinds.OPERATOR_GROUP)
 
 
 def bindings_for(crd: Crd, evidence: Evidence) -> Iterator[Binding]:
@@ -60,7 +60,7 @@ def bindings_for(crd: Crd, evidence: Evidence) -> Iterator[Binding]:
             continue
         for binding in evidence.bindings.get(ref, ()):
             # The platform's own workloads need no operator's CRD.
-            if not (general and is_platforms_own(binding, evidence)):
+            if not (general and has_platform_mark(binding, evidence)):
                 yield binding
 
 

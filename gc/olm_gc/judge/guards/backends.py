@@ -40,7 +40,7 @@ def selects_workload(candidate: Candidate) -> Causes:
 @indexed
 def _senders(evidence: Evidence) -> dict[Ref | None, list[Ref]]:
     evidence.require(kinds.CRD_SPEC)
-    senders: list[Obj] = evidence.all(*_SENDERS)
+    senders: list[Obj] = evidence.complete_list(*_SENDERS)
     return grouped(
         (backend, sender.ref) for sender in senders for backend in services.backends(sender, evidence)
     )

@@ -22,7 +22,9 @@ def _guard_against(use: Use) -> Guard:
 
     @indexed
     def by_name(evidence: Evidence) -> dict[str | None, list[Obj]]:
-        return grouped((name, user) for user in evidence.so_far(*among) for name in set(use.names(user)))
+        return grouped(
+            (name, user) for user in evidence.partial_list_or_raise(*among) for name in set(use.names(user))
+        )
 
     @guard(Reason.IN_USE, Reads(among, rare=True))
     def used(candidate: Candidate) -> Causes:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from olm_gc.judge import marks, services
-from olm_gc.judge.guards import protection
+from olm_gc.judge.managers import manager_of
 from olm_gc.judge.packages import bundles
 from olm_gc.judge.packages.index import RECORDS, packages
 from olm_gc.judge.reads.candidate import Candidate, Causes, Reads, guard
@@ -58,7 +58,7 @@ def has_instances(candidate: Candidate) -> Causes:
 @indexed
 def _csvs_needing(evidence: Evidence) -> dict[object, list[Ref]]:
     """By a CRD's name, and by the group and kind of a native API."""
-    listed = evidence.all(kinds.CSV)
+    listed = evidence.complete_list(kinds.CSV)
     return grouped(
         (key, csv.ref) for csv in listed for key in {*csv.owned_crds, *csv.required_crds, *csv.native_apis}
     )
@@ -91,7 +91,7 @@ def needed_by_package(candidate: Candidate) -> Causes:
 def _policies(evidence: Evidence) -> dict[tuple[str, str], list[Ref]]:
     return grouped(
         ((kind.group, (kind.kind or "").lower()), policy.ref)
-        for policy in evidence.all(*kinds.POLICIES)
+        for policy in evidence.complete_list(*kinds.POLICIES)
         if (kind := policy.spec and policy.spec.param_kind)
     )
 
@@ -113,5 +113,5 @@ def has_finalizer(candidate: Candidate) -> Causes:
 
 @guard(Reason.PROTECTED)
 def crd_protected(candidate: Candidate) -> Causes:
-    if candidate.crd and (why := protection.why_protected(candidate.crd, candidate.evidence)):
-        yield candidate.crd.ref, f"its {candidate.crd.ref} is protected: {why}"
+    if candidate.crd and (manager := manager_of(candidate.crd, candidate.evidence)):
+        yield candidate.crd.ref, f"its {candidate.crd.ref} is protected: {manager.why}"

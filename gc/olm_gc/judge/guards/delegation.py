@@ -26,7 +26,7 @@ def _roles_naming(evidence: Evidence) -> dict[tuple[str, str], list[Role]]:
     """By the kind and name of what is named. Few roles name anything, so only those are decoded."""
     return grouped(
         ((kind, name), role)
-        for role in evidence.so_far(*kinds.ROLES)
+        for role in evidence.partial_list_or_raise(*kinds.ROLES)
         if b"resourceNames" in bytes(role.raw_rules)
         for rule in role.rules
         for name in rule.resource_names or ()

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from olm_gc.judge import marks, services
 from olm_gc.judge.guards import protection
+from olm_gc.judge.managers import manager_of
 from olm_gc.judge.reads.candidate import Candidate, Causes, Holder, Reads, guard, when
 from olm_gc.judge.reads.evidence import Evidence, grouped, indexed
 from olm_gc.judge.rules import references
@@ -19,20 +20,22 @@ SEARCHED: tuple[AnyKind, ...] = (*kinds.COLLECTED, *kinds.OLM, kinds.CRD, kinds.
 _COPYING_LABELS = ("Endpoints", kinds.ENDPOINT_SLICE.name)
 SEARCH = (
     Reads(SEARCHED, rare=True),
-    Reads((kinds.OTHERS,), when(lambda candidate: candidate.evidence.request.search_all_kinds)),
+    Reads((kinds.ALL_OTHER_KINDS,), when(lambda candidate: candidate.evidence.request.search_all_kinds)),
 )
 
 
 @indexed
 def _everything_read(evidence: Evidence) -> list[Obj]:
     evidence.require(*SEARCHED)
-    listed = (obj for kind in evidence.cluster.listings if not kind.view_of for obj in evidence.seen(kind))
+    listed = (
+        obj for kind in evidence.cluster.listings if not kind.view_of for obj in evidence.partial_list(kind)
+    )
     return list({obj.uid or obj.ref: obj for obj in listed}.values())
 
 
 def _require_all_kinds(evidence: Evidence) -> None:
     if evidence.request.search_all_kinds:
-        evidence.require(kinds.OTHERS)
+        evidence.require(kinds.ALL_OTHER_KINDS)
 
 
 @indexed
@@ -64,7 +67,7 @@ def _is_companion(obj: Obj, crd: Obj) -> bool:
 def _referring_roles(evidence: Evidence) -> dict[str | None, list[Obj]]:
     return grouped(
         (reference.uid, role)
-        for role in evidence.seen(kinds.CLUSTER_ROLE)
+        for role in evidence.partial_list(kinds.CLUSTER_ROLE)
         for reference in role.references
         if not references.why_unfollowed(role, reference, evidence)
     )
@@ -76,12 +79,14 @@ def companions(crd: Obj, evidence: Evidence) -> list[Obj]:
     return sorted((role for role in referring if _is_companion(role, crd)), key=lambda role: role.name)
 
 
-@guard(Reason.IN_USE, *SEARCH, Reads(kinds.NUMEROUS, services.backend_scopes), *protection.protected.reads)
+@guard(
+    Reason.IN_USE, *SEARCH, Reads(kinds.CHILD_WORKLOADS, services.backend_scopes), *protection.protected.reads
+)
 def has_dependents(candidate: Candidate) -> Causes:
     crd, evidence = candidate.obj, candidate.evidence
     dependents = _dependents(evidence)
     for obj in dependents.get(crd.uid, ()):
-        if not _is_companion(obj, crd) or protection.is_claimed(obj, evidence):
+        if not _is_companion(obj, crd) or manager_of(obj, evidence):
             yield Holder(obj.ref), f"Kubernetes would delete {obj.ref} with it"
         for further in dependents.get(obj.uid, ()) if _is_companion(obj, crd) else ():
             yield further.ref, f"Kubernetes would delete {obj.ref} with it, and then {further.ref}"

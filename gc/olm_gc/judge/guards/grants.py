@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from olm_gc.judge import marks, rbac, users, writers
+from olm_gc.judge import managers, marks, rbac, users, writers
 from olm_gc.judge.guards import protection
 from olm_gc.judge.guards.accounts import account_scopes
 from olm_gc.judge.packages import made
@@ -55,7 +55,7 @@ def _why_kept(account: Obj, candidate: Candidate) -> str | None:
     # An exclude may name the account's owner, which only the rules can find.
     traced = (
         ownership.trace(account, evidence)
-        if protection.has_excludes(evidence)
+        if managers.has_excludes(evidence)
         else Candidate(account, evidence)
     )
     if why := next((clause for _, clause in check.check(traced)), None):
@@ -70,7 +70,11 @@ def _subject_lookups(candidate: Candidate) -> Iterator[Lookup]:
     """What it takes to tell who made each account, in a purge."""
     evidence, in_purge = candidate.evidence, candidate.made or candidate.approval.package
     for ref in candidate.obj.accounts if in_purge and isinstance(candidate.obj, Binding) else ():
-        found = (account for account in evidence.named(kinds.SERVICE_ACCOUNT, ref.name) if account.ref == ref)
+        found = (
+            account
+            for account in evidence.partial_by_name(kinds.SERVICE_ACCOUNT, ref.name)
+            if account.ref == ref
+        )
         for account in (account for account in found if made.has_lead(account, evidence)):
             yield from made.lookups(Candidate(account, evidence))
 

@@ -23,7 +23,7 @@ def plan_or_restore_running(candidate: Candidate) -> Causes:
     for plan, _ in plans.steps(candidate.evidence).get(candidate.obj.ref, ()):
         if not plan.finished:
             yield plan.ref, f"{plan.ref} lists it and has not finished"
-    for restore in candidate.evidence.all(kinds.RESTORE):
+    for restore in candidate.evidence.complete_list(kinds.RESTORE):
         if restore.running:
             yield restore.ref, f"Velero's {restore.ref} is running"
 
@@ -62,7 +62,7 @@ def package_installed(candidate: Candidate) -> Causes:
 @indexed
 def _subscriptions(evidence: Evidence) -> dict[str, list[Subscription]]:
     """By package, and by each CSV that they name."""
-    listed = evidence.all(kinds.SUBSCRIPTION)
+    listed = evidence.complete_list(kinds.SUBSCRIPTION)
     return grouped(
         (name, subscription)
         for subscription in listed
@@ -164,7 +164,7 @@ def _may_be_only_record(candidate: Candidate) -> bool:
 @indexed
 def _naming(evidence: Evidence) -> dict[str | None, list[Obj]]:
     """The objects that name each CSV."""
-    objects: list[Obj] = evidence.all(*kinds.COLLECTED)
+    objects: list[Obj] = evidence.complete_list(*kinds.COLLECTED)
     return grouped(
         (name, obj)
         for obj in objects
@@ -216,7 +216,7 @@ def _by_label_or_reference(candidate: Candidate) -> Iterable[Scope]:
     Reads(kinds.WORKLOADS, _by_place),
     Reads(kinds.TOP_LEVEL, _by_label_or_reference),
     # The server scans every Pod to answer this one, and new Pods come from the top-level workloads above.
-    Reads(kinds.NUMEROUS, _by_label, recheck=False),
+    Reads(kinds.CHILD_WORKLOADS, _by_label, recheck=False),
 )
 def workload_running(candidate: Candidate) -> Causes:
     for owner in candidate.owners:

@@ -30,7 +30,7 @@ def api_used(candidate: Candidate) -> Causes:
 
 @indexed
 def _crds_by_package(evidence: Evidence) -> dict[str, list[Crd]]:
-    crds = evidence.all(kinds.CRD)
+    crds = evidence.complete_list(kinds.CRD)
     return grouped((package, crd) for crd in crds for package in resources.packages_of(crd, evidence))
 
 
@@ -49,7 +49,8 @@ def _operand_lookups(candidate: Candidate) -> Iterator[Lookup]:
             resource.namespace for resource in definitions.instances(_crd(candidate), candidate.evidence)
         }
         yield from (
-            (kinds.NUMEROUS, scope) for scope in ([EVERYWHERE] if "" in places else in_namespaces(places))
+            (kinds.CHILD_WORKLOADS, scope)
+            for scope in ([EVERYWHERE] if "" in places else in_namespaces(places))
         )
 
 
@@ -64,7 +65,7 @@ def _owner_lookups(candidate: Candidate) -> Iterator[Lookup]:
     for owner in resources.owning(candidate.obj, candidate.evidence) if candidate.made else ():
         yield kinds.WORKLOADS, EVERYWHERE
         if candidate.evidence.request.search_all_kinds:
-            yield (kinds.OTHERS,), EVERYWHERE
+            yield (kinds.ALL_OTHER_KINDS,), EVERYWHERE
         yield from api_users.lookups(owner.crd, candidate.evidence)
 
 
@@ -98,7 +99,7 @@ def owner_acted_on(candidate: Candidate) -> Causes:
             yield user, f"{clause}, so it may act on its owner {owner}"
         # A workload may run behind another operator's resource, which only the search shows.
         if evidence.request.search_all_kinds:
-            evidence.require(kinds.OTHERS)
+            evidence.require(kinds.ALL_OTHER_KINDS)
 
 
 @guard(Reason.PACKAGE_INSTALLED)
@@ -112,7 +113,7 @@ def maker_installed(candidate: Candidate) -> Causes:
 def _left(evidence: Evidence) -> dict[str, list[Obj]]:
     """By package, what its operator made, as far as that has been read."""
     found = []
-    for obj in (obj for kind in made.KINDS for obj in evidence.seen(kind)):
+    for obj in (obj for kind in made.KINDS for obj in evidence.partial_list(kind)):
         with suppress(UncheckedError):
             if whose := made.left_by(obj, evidence):
                 found.append((whose.package, obj))
@@ -120,12 +121,12 @@ def _left(evidence: Evidence) -> dict[str, list[Obj]]:
 
 
 def _is_last_record(obj: Obj, package: str, evidence: Evidence) -> bool:
-    unpacked = (bundle for bundle in evidence.seen(kinds.BUNDLE) if bundle.package == package)
+    unpacked = (bundle for bundle in evidence.partial_list(kinds.BUNDLE) if bundle.package == package)
     if package in evidence.cluster.ledger.programs or any(bundles.is_trusted(b, evidence) for b in unpacked):
         return False
     operators = (
         found
-        for found in evidence.seen(kinds.OPERATOR)
+        for found in evidence.partial_list(kinds.OPERATOR)
         if marks.split_operator_name(found.name)[0] == package
     )
     records: list[Obj] = [*operators] or [*_crds_by_package(evidence).get(package, ())]

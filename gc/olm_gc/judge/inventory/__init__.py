@@ -56,7 +56,7 @@ def _looked_at(finder: Finder, evidence: Evidence, again: ByKind | None) -> Iter
     only, examined = evidence.request.only, examined_kinds(evidence.request)
     with suppress(UncheckedError):
         for kind in (kind for kind in finder.among if kind in examined):
-            for obj in evidence.seen(kind) if again is None else again.get(kind.name, ()):
+            for obj in evidence.partial_list(kind) if again is None else again.get(kind.name, ()):
                 if (only is None or obj.uid in only) and (candidate := _look(finder, obj, evidence)):
                     yield candidate
 

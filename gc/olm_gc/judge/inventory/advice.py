@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from olm_gc.judge import users
-from olm_gc.judge.guards import dependents, protection
+from olm_gc.judge.guards import dependents
+from olm_gc.judge.managers import Who, manager_of
 from olm_gc.judge.packages.attribution import attribute
 from olm_gc.judge.reads.candidate import Candidate
 from olm_gc.judge.reads.evidence import Evidence, NotReadError, UncheckedError, grouped
@@ -67,8 +68,8 @@ def uninstall_command(candidate: Candidate) -> str:
 def dependent_lookups(owners: Sequence[Obj]) -> Iterator[Lookup]:
     """What `and_dependents` reads beside `dependents.SEARCH`."""
     for namespace in sorted({owner.namespace for owner in owners}):
-        yield (kinds.CLAIM, *kinds.NUMEROUS), Scope(namespace)
-        yield (kinds.OTHERS,), EVERYWHERE
+        yield (kinds.CLAIM, *kinds.CHILD_WORKLOADS), Scope(namespace)
+        yield (kinds.ALL_OTHER_KINDS,), EVERYWHERE
 
 
 def _users(obj: Obj, evidence: Evidence) -> Iterator[Ref]:
@@ -87,13 +88,13 @@ def _users(obj: Obj, evidence: Evidence) -> Iterator[Ref]:
 
 def and_dependents(what: str, owners: Sequence[Obj], evidence: Evidence) -> str:
     """`what`, and all that Kubernetes would delete with those owners. Raises if one is kept or in use."""
-    evidence.require(kinds.OTHERS)
+    evidence.require(kinds.ALL_OTHER_KINDS)
     found = dependents.all_dependents(owners, evidence)
     for obj in (obj for obj in found if obj.kind == kinds.NAMESPACE.name):
         raise WithheldError(f"{obj.ref} would be deleted, with all that is in it")
     for obj in (*owners, *found):
-        if why := protection.why_kept(obj, evidence):
-            raise WithheldError(f"{obj.ref} would be deleted, and {why}")
+        if manager := manager_of(obj, evidence, Who.ADMIN, Who.TOOL):
+            raise WithheldError(f"{obj.ref} would be deleted, and {manager.why}")
     deleted = {obj.ref for obj in (*owners, *found)}
     for obj in found:
         for user in (user for user in _users(obj, evidence) if user not in deleted):
@@ -116,7 +117,7 @@ def about_workloads(objections: Sequence[Objection], evidence: Evidence) -> Advi
         with suppress(UncheckedError, WithheldError):
             workload = evidence.get(kinds.BY_NAME[ref.kind], ref)
             # One with an owner is an operand that has copied its operator's labels.
-            if workload and not (workload.references or protection.is_claimed(workload, evidence)):
+            if workload and not (workload.references or manager_of(workload, evidence)):
                 destroys = and_dependents("that workload and its Pods", [workload], evidence)
                 commands.append(kubectl("delete", *address(ref), destroys=destroys))
     step = "If nothing needs that workload, delete it and purge again."

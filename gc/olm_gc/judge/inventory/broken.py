@@ -6,9 +6,9 @@ from dataclasses import replace
 from olm_gc.judge import marks, risk, services
 from olm_gc.judge.guards import GUARDS
 from olm_gc.judge.guards.definitions import has_finalizer
-from olm_gc.judge.guards.protection import is_platforms_own
 from olm_gc.judge.inventory.advice import address, and_dependents, kubectl, purge_command
 from olm_gc.judge.inventory.finder import Advise, finder, may_have_living_owner, search_if
+from olm_gc.judge.managers import has_platform_mark
 from olm_gc.judge.packages import made
 from olm_gc.judge.packages.attribution import attribute
 from olm_gc.judge.packages.index import packages
@@ -39,7 +39,7 @@ def _owner_lookups(candidate: Candidate) -> Iterator[Lookup]:
 def _owners(obj: Obj, evidence: Evidence) -> list[Obj]:
     """Those that exist, as far as they have been read."""
     named = (
-        (reference.uid, evidence.named(_owner_kind(reference), reference.name or ""))
+        (reference.uid, evidence.partial_by_name(_owner_kind(reference), reference.name or ""))
         for reference in obj.references
     )
     return [owner for uid, found in named for owner in found if owner.uid == uid]
@@ -48,7 +48,7 @@ def _owners(obj: Obj, evidence: Evidence) -> list[Obj]:
 def _is_exempt(candidate: Candidate, *, whatever_its_owner: bool = False) -> bool:
     """Whether someone else looks after it."""
     obj, evidence = candidate.obj, candidate.evidence
-    if obj.terminating or may_have_living_owner(candidate) or is_platforms_own(obj, evidence):
+    if obj.terminating or may_have_living_owner(candidate) or has_platform_mark(obj, evidence):
         return True
     if any(map(packages(evidence).installs, marks.packages_in_labels(obj))):
         return True

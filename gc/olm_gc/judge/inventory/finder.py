@@ -22,7 +22,7 @@ def search_if(needed: Callable[[Candidate], object] = lambda _: True) -> Reads:
 
     def lookups(candidate: Candidate) -> Iterator[Lookup]:
         if candidate.entry and not candidate.evidence.request.by_worker and needed(candidate):
-            yield (*dependents.SEARCHED, kinds.CLAIM, kinds.OTHERS), EVERYWHERE
+            yield (*dependents.SEARCHED, kinds.CLAIM, kinds.ALL_OTHER_KINDS), EVERYWHERE
 
     return Reads((), select=lookups, recheck=False)
 

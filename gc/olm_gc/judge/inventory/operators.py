@@ -36,7 +36,7 @@ def lookups(evidence: Evidence) -> Iterator[Lookup]:
             yield (*kinds.WORKLOADS, kinds.CLAIM), scope
     # Advice needs this. It is one list for each kind, so a plain sweep of a live cluster does without.
     if evidence.request.search_all_kinds or evidence.request.of_installed or evidence.cluster.from_dump:
-        yield (kinds.OTHERS,), EVERYWHERE
+        yield (kinds.ALL_OTHER_KINDS,), EVERYWHERE
     if evidence.request.selection.operators:
         # A package may have no trace but its bundle.
         yield from (((kinds.BUNDLE,), scope) for scope in bundles.catalog_scopes(evidence))
@@ -44,7 +44,9 @@ def lookups(evidence: Evidence) -> Iterator[Lookup]:
 
 def _installed_by_extensions(evidence: Evidence) -> list[Obj]:
     among = (*kinds.COLLECTED, *kinds.REVISIONS, kinds.CRD, kinds.SERVICE, kinds.DEPLOYMENT)
-    return [obj for kind in among for obj in evidence.seen(kind) if marks.EXTENSION_NAME in obj.labels]
+    return [
+        obj for kind in among for obj in evidence.partial_list(kind) if marks.EXTENSION_NAME in obj.labels
+    ]
 
 
 def _cannot_tell(evidence: Evidence, listed: Sequence[Operator]) -> dict[Problem, set[str]]:

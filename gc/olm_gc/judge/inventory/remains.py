@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from olm_gc.judge import marks, risk
-from olm_gc.judge.guards import dependents, protection
+from olm_gc.judge.guards import dependents
 from olm_gc.judge.guards.definitions import has_finalizer, has_instances, instances, sharers
 from olm_gc.judge.inventory.advice import (
     WithheldError,
@@ -15,6 +15,7 @@ from olm_gc.judge.inventory.advice import (
     purge_command,
 )
 from olm_gc.judge.inventory.finder import Advise, finder, may_have_living_owner, search_if
+from olm_gc.judge.managers import Who, manager_of
 from olm_gc.judge.packages import bundles
 from olm_gc.judge.packages.attribution import attribute
 from olm_gc.judge.packages.index import RECORDS, packages
@@ -128,7 +129,7 @@ def _operator_advice(candidate: Candidate) -> Advice:
     commands = [
         kubectl("label", *address(carrier), f"{label}-", destroys="nothing")
         for carrier in dependents.carriers(candidate.obj, evidence)
-        if not _is_listed(carrier, evidence) and not protection.why_kept(carrier, evidence)
+        if not _is_listed(carrier, evidence) and not manager_of(carrier, evidence, Who.ADMIN, Who.TOOL)
     ]
     purge = purge_command(candidate)
     if not commands:
@@ -139,7 +140,7 @@ def _operator_advice(candidate: Candidate) -> Advice:
 def _is_listed(obj: Obj, evidence: Evidence) -> bool:
     """Whether it is a leftover itself, for which its label is evidence."""
     if obj.kind == kinds.CRD.name:
-        return not (any(sharers(obj, evidence)) or protection.is_managed_elsewhere(obj, evidence))
+        return not (any(sharers(obj, evidence)) or manager_of(obj, evidence, Who.PLATFORM, Who.TOOL))
     return obj.kind in kinds.WAVE and ownership.leftover(obj, evidence) is not None
 
 
@@ -175,7 +176,7 @@ def _revision_advice(candidate: Candidate) -> Advice:
 )
 def _revision(candidate: Candidate) -> Entry | None:
     name = candidate.obj.labels[marks.EXTENSION_NAME] or ""
-    if candidate.evidence.named(kinds.EXTENSION, name):
+    if candidate.evidence.partial_by_name(kinds.EXTENSION, name):
         return None
     candidate.evidence.prove_absence(kinds.EXTENSION)
     level = Risk(Level.MEDIUM, "it keeps an operator and its RBAC in place, with nothing to upgrade them")
@@ -187,7 +188,9 @@ def _revision(candidate: Candidate) -> Entry | None:
 
 @indexed
 def _archived(evidence: Evidence) -> dict[str | None, Revision]:
-    return {revision.uid: revision for revision in evidence.all(*kinds.REVISIONS) if revision.archived}
+    return {
+        revision.uid: revision for revision in evidence.complete_list(*kinds.REVISIONS) if revision.archived
+    }
 
 
 def _owned_by_revisions(obj: Obj, _: Evidence) -> bool:
@@ -223,7 +226,7 @@ def _named_as_old_group_role(role: Obj, _: Evidence) -> bool:
 def _abandoned_role(candidate: Candidate) -> Entry | None:
     owner = marks.full_owner(candidate.obj)
     successor = "olm.og.{}.{}-".format(*candidate.obj.name.rsplit("-", 1))
-    roles = candidate.evidence.all(kinds.CLUSTER_ROLE)
+    roles = candidate.evidence.complete_list(kinds.CLUSTER_ROLE)
     newer = next(
         (role for role in roles if role.name.startswith(successor) and marks.full_owner(role) == owner), None
     )

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from olm_gc.judge import marks, users
-from olm_gc.judge.guards import protection
+from olm_gc.judge.managers import manager_of
 from olm_gc.judge.packages.index import by_namespace
 from olm_gc.judge.reads.evidence import Evidence, UncheckedError, grouped, indexed
 from olm_gc.model import kinds
@@ -30,7 +30,7 @@ _NEVER_UNUSED = (
 def places(evidence: Evidence) -> dict[str, list[str]]:
     """By namespace, the packages that are or were installed there, by OLM's marks or a purge's note."""
     found = {(namespace, package) for namespace, known in by_namespace(evidence).items() for package in known}
-    for obj in (*evidence.seen(kinds.NAMESPACE), *evidence.seen(kinds.OPERATOR_GROUP)):
+    for obj in (*evidence.partial_list(kinds.NAMESPACE), *evidence.partial_list(kinds.OPERATOR_GROUP)):
         noted = (obj.annotations.get(marks.LEFT_BY) or "").split(",")
         found.update((obj.namespace or obj.name, package) for package in filter(is_label_value, noted))
     return grouped(sorted(found))
@@ -38,7 +38,7 @@ def places(evidence: Evidence) -> dict[str, list[str]]:
 
 def vacated(evidence: Evidence) -> list[str]:
     """The namespaces that had an operator, and have none now."""
-    installs: list[Obj] = evidence.all(*kinds.INSTALLS)
+    installs: list[Obj] = evidence.complete_list(*kinds.INSTALLS)
     occupied = set(map(marks.install_namespace, installs))
     return [name for name in places(evidence) if name not in occupied and name not in _NEVER_UNUSED]
 
@@ -55,19 +55,22 @@ def _holding_something(evidence: Evidence) -> set[str]:
         obj
         for kind in kinds.COLLECTED
         if kind.namespaced
-        for obj in evidence.seen(kind)
-        if protection.is_marked_to_keep(obj)
+        for obj in evidence.partial_list(kind)
+        if marks.is_marked_to_keep(obj)
     )
     return {
         obj.namespace
-        for obj in (*kept, *(obj for kind in data if kind != kinds.OTHERS for obj in evidence.seen(kind)))
+        for obj in (
+            *kept,
+            *(obj for kind in data if kind != kinds.ALL_OTHER_KINDS for obj in evidence.partial_list(kind)),
+        )
     }
 
 
 def _is_unused(obj: Obj, evidence: Evidence) -> bool:
     """Deleting it is advised, so it is held to the guards, and what could not be seen counts as a use."""
     with suppress(UncheckedError):
-        if obj.terminating or protection.is_claimed(obj, evidence):
+        if obj.terminating or manager_of(obj, evidence):
             return False
         if obj.kind == kinds.OPERATOR_GROUP.name:
             return True
@@ -84,7 +87,7 @@ def unused(evidence: Evidence) -> dict[str, list[Ref]]:
         empty = set(vacated(evidence))
         placed = (
             (obj.namespace or obj.name, obj)
-            for obj in (*evidence.seen(kinds.OPERATOR_GROUP), *evidence.seen(kinds.NAMESPACE))
+            for obj in (*evidence.partial_list(kinds.OPERATOR_GROUP), *evidence.partial_list(kinds.NAMESPACE))
         )
         return grouped((name, obj.ref) for name, obj in placed if name in empty and _is_unused(obj, evidence))
     return {}
@@ -95,7 +98,7 @@ def doubtful(namespaces: Collection[str], findings: Sequence[Finding], evidence:
     if not namespaces:
         return set()
     try:
-        evidence.require(kinds.OTHERS)
+        evidence.require(kinds.ALL_OTHER_KINDS)
     except UncheckedError:
         return set(namespaces)
     spare = {
@@ -121,13 +124,13 @@ def doubtful(namespaces: Collection[str], findings: Sequence[Finding], evidence:
     return holding | {
         ref.namespace
         for ref in granted
-        if any(found.ref == ref for found in evidence.named(kinds.SERVICE_ACCOUNT, ref.name))
+        if any(found.ref == ref for found in evidence.partial_by_name(kinds.SERVICE_ACCOUNT, ref.name))
         and ref not in spare
     }
 
 
 def _is_someones(obj: Obj) -> bool:
-    if protection.is_marked_to_keep(obj):
+    if marks.is_marked_to_keep(obj):
         return True
     # OLM gives the operators that serve all namespaces their roles in each.
     if is_stock(obj) or (obj.kind in _RBAC and any(map(marks.names_csv, obj.references))):

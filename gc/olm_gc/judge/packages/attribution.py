@@ -36,7 +36,9 @@ def _stems(evidence: Evidence) -> dict[str, list[str]]:
     """By the words that a package's objects tend to start with."""
     index = packages(evidence)
     names = [(package, package) for package in index.known]
-    names += ((marks.package_in_name(csv.name), index.main(csv.name)) for csv in evidence.seen(kinds.CSV))
+    names += (
+        (marks.package_in_name(csv.name), index.main(csv.name)) for csv in evidence.partial_list(kinds.CSV)
+    )
     return grouped(
         sorted({(n.removesuffix(end), package) for n, package in names for end in ("", *_SUFFIXES)})
     )
@@ -47,7 +49,7 @@ def _crd_packages(evidence: Evidence) -> list[tuple[str, str, datetime | None]]:
     """(package, API group, creation time) for each CRD that OLM labelled."""
     return [
         (package, crd.group, crd.metadata.creation_timestamp)
-        for crd in evidence.seen(kinds.CRD)
+        for crd in evidence.partial_list(kinds.CRD)
         for package in marks.packages_in_labels(crd)
     ]
 
@@ -77,7 +79,7 @@ def _loose_stems(evidence: Evidence) -> dict[str, list[str]]:
     """By a package's name without its vendor, and by the first words of the names that its bundles ship."""
     known = packages(evidence).known
     found = {(package.partition("-")[2], package) for package in known}
-    for bundle in (bundle for bundle in evidence.seen(kinds.BUNDLE) if bundle.package in known):
+    for bundle in (bundle for bundle in evidence.partial_list(kinds.BUNDLE) if bundle.package in known):
         found.update(
             (prefix, bundle.package)
             for manifest in bundle.manifests

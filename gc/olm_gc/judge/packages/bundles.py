@@ -52,10 +52,13 @@ def catalog_namespaces(evidence: Evidence) -> set[str]:
     """The namespaces that are known to have a catalog."""
     subscribed = (
         subscription.spec.catalog_namespace
-        for subscription in evidence.seen(kinds.SUBSCRIPTION)
+        for subscription in evidence.partial_list(kinds.SUBSCRIPTION)
         if subscription.spec
     )
-    return {*filter(None, subscribed), *(obj.namespace for obj in evidence.seen(kinds.CATALOG_SOURCE))}
+    return {
+        *filter(None, subscribed),
+        *(obj.namespace for obj in evidence.partial_list(kinds.CATALOG_SOURCE)),
+    }
 
 
 @indexed
@@ -83,10 +86,10 @@ def is_trusted(bundle: Bundle, evidence: Evidence) -> bool:
 
 @indexed
 def _shipped(evidence: Evidence) -> dict[tuple[str, str], list[tuple[Bundle, Manifest]]]:
-    evidence.so_far(kinds.CATALOG_SOURCE)
+    evidence.partial_list_or_raise(kinds.CATALOG_SOURCE)
     return grouped(
         ((manifest.kind, manifest.name), (bundle, manifest))
-        for bundle in evidence.so_far(kinds.BUNDLE)
+        for bundle in evidence.partial_list_or_raise(kinds.BUNDLE)
         for manifest in bundle.manifests
     )
 
@@ -123,7 +126,7 @@ def unaccounted_csvs(evidence: Evidence) -> list[Ref]:
     entries = evidence.cluster.ledger.entries.values()
     known = {installer[:2] for entry in entries for installer in entry.installers}
     known |= {("", shipment.csv) for entry in entries for shipment in entry.shipments if shipment.whole}
-    for bundle in (bundle for bundle in evidence.seen(kinds.BUNDLE) if not bundle.damage):
+    for bundle in (bundle for bundle in evidence.partial_list(kinds.BUNDLE) if not bundle.damage):
         known.add(("" if is_trusted(bundle, evidence) else bundle.namespace, bundle.csv))
     planless = plans.planless_csvs(evidence)
     return sorted(

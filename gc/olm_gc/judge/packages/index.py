@@ -43,15 +43,15 @@ class Packages:
     def _lasting_records(self) -> Iterator[tuple[str, Record]]:
         evidence, ledger = self._evidence, self._evidence.cluster.ledger
         evidence.require_ledger()
-        for subscription in evidence.all(kinds.SUBSCRIPTION):
+        for subscription in evidence.complete_list(kinds.SUBSCRIPTION):
             for name in filter(
                 None, {subscription.starting, *subscription.wanted} if subscription.package else ()
             ):
                 yield name, Record(subscription.package or "", str(subscription.ref))
-        for extension in evidence.all(kinds.EXTENSION):
+        for extension in evidence.complete_list(kinds.EXTENSION):
             if extension.package:
                 yield extension.name, Record(extension.package, str(extension.ref), of_csv=False)
-        labelled: list[Obj] = evidence.all(kinds.CSV, *kinds.REVISIONS)
+        labelled: list[Obj] = evidence.complete_list(kinds.CSV, *kinds.REVISIONS)
         for obj in labelled:
             name = obj.labels.get(marks.EXTENSION_NAME) or obj.name
             yield from (
@@ -59,7 +59,7 @@ class Packages:
                 for label in marks.packages_in_labels(obj)
             )
         yield from self._on_crds()
-        for bundle in evidence.seen(kinds.BUNDLE):
+        for bundle in evidence.partial_list(kinds.BUNDLE):
             if bundle.csv and bundles.is_trusted(bundle, evidence):
                 yield bundle.csv, Record(bundle.package, "its unpacked bundle")
         remembered = (
@@ -86,7 +86,7 @@ class Packages:
 
     def _on_crds(self) -> Iterator[tuple[str, Record]]:
         """A CRD names packages and CSVs apart, so they pair up only where a namespace has one package."""
-        for crd in self._evidence.all(kinds.CRD):
+        for crd in self._evidence.complete_list(kinds.CRD):
             labelled = grouped(marks.installs_in_labels(crd))
             alongside = marks.csvs_alongside(crd)
             for csv in alongside:
@@ -104,7 +104,7 @@ class Packages:
         # OLM labels a CSV's bindings with its package, but not what its bundle ships.
         on_bindings = {
             (owner, Record(package, "OLM's label on its bindings", self._has_live_owner(binding)))
-            for binding in self._evidence.all(kinds.CLUSTER_ROLE_BINDING)
+            for binding in self._evidence.complete_list(kinds.CLUSTER_ROLE_BINDING)
             if (owner := binding.labels.get(marks.OWNER))
             for package in marks.packages_in_labels(binding)
         }
@@ -112,11 +112,13 @@ class Packages:
 
     def _has_live_owner(self, binding: Obj) -> bool:
         owner = marks.full_owner(binding)
-        return owner is not None and any(map(owner.is_named_by, self._evidence.named(kinds.CSV, owner.name)))
+        return owner is not None and any(
+            map(owner.is_named_by, self._evidence.partial_by_name(kinds.CSV, owner.name))
+        )
 
     def _by_owned_crds(self, csv: Csv) -> list[str]:
         """For a CSV with no record: the packages that labelled its CRDs for its namespace."""
-        owned = (crd for name in csv.owned_crds for crd in self._evidence.named(kinds.CRD, name))
+        owned = (crd for name in csv.owned_crds for crd in self._evidence.partial_by_name(kinds.CRD, name))
         labelled = (install for crd in owned for install in marks.installs_in_labels(crd))
         return (
             [] if self.records(csv.name) else [p for namespace, p in labelled if namespace == csv.namespace]
@@ -157,15 +159,22 @@ class Packages:
     def _installs(self) -> dict[str, list[Obj]]:
         evidence = self._evidence
         found: list[tuple[str | None, Obj]] = [
-            *((p, csv) for csv in evidence.all(kinds.CSV) for p in self.possible(csv.name, lasting=True)),
-            *((p, csv) for csv in evidence.all(kinds.CSV) for p in self._by_owned_crds(csv)),
-            *((extension.package, extension) for extension in evidence.all(kinds.EXTENSION)),
-            *((subscription.package, subscription) for subscription in evidence.all(kinds.SUBSCRIPTION)),
+            *(
+                (p, csv)
+                for csv in evidence.complete_list(kinds.CSV)
+                for p in self.possible(csv.name, lasting=True)
+            ),
+            *((p, csv) for csv in evidence.complete_list(kinds.CSV) for p in self._by_owned_crds(csv)),
+            *((extension.package, extension) for extension in evidence.complete_list(kinds.EXTENSION)),
+            *(
+                (subscription.package, subscription)
+                for subscription in evidence.complete_list(kinds.SUBSCRIPTION)
+            ),
             # An untrusted bundle cannot name a CSV's package for display, but it can keep what it ships.
             *(
                 (b.package, csv)
-                for b in evidence.seen(kinds.BUNDLE)
-                for csv in evidence.named(kinds.CSV, b.csv)
+                for b in evidence.partial_list(kinds.BUNDLE)
+                for csv in evidence.partial_by_name(kinds.CSV, b.csv)
             ),
         ]
         distinct = {(package, obj.ref): obj for package, obj in found if package}
@@ -199,10 +208,16 @@ class Packages:
         evidence = self._evidence
         return {
             *(record.package for records in self._records.values() for record in records),
-            *(self.main(csv.name) for csv in evidence.seen(kinds.CSV)),
-            *filter(None, (subscription.package for subscription in evidence.seen(kinds.SUBSCRIPTION))),
-            *(package for crd in evidence.seen(kinds.CRD) for package in marks.packages_in_labels(crd)),
-            *(marks.split_operator_name(obj.name)[0] for obj in evidence.seen(kinds.OPERATOR)),
+            *(self.main(csv.name) for csv in evidence.partial_list(kinds.CSV)),
+            *filter(
+                None, (subscription.package for subscription in evidence.partial_list(kinds.SUBSCRIPTION))
+            ),
+            *(
+                package
+                for crd in evidence.partial_list(kinds.CRD)
+                for package in marks.packages_in_labels(crd)
+            ),
+            *(marks.split_operator_name(obj.name)[0] for obj in evidence.partial_list(kinds.OPERATOR)),
         }
 
 
@@ -213,18 +228,20 @@ def packages(evidence: Evidence) -> Packages:
 @indexed
 def by_namespace(evidence: Evidence) -> dict[str, list[str]]:
     """By namespace, the packages that are or were installed there."""
-    found = {install for crd in evidence.seen(kinds.CRD) for install in marks.installs_in_labels(crd)}
-    named = (marks.split_operator_name(obj.name) for obj in evidence.seen(kinds.OPERATOR))
+    found = {install for crd in evidence.partial_list(kinds.CRD) for install in marks.installs_in_labels(crd)}
+    named = (marks.split_operator_name(obj.name) for obj in evidence.partial_list(kinds.OPERATOR))
     found.update((namespace, package) for package, namespace in named)
-    found.update((csv.namespace, packages(evidence).main(csv.name)) for csv in evidence.seen(kinds.CSV))
+    found.update(
+        (csv.namespace, packages(evidence).main(csv.name)) for csv in evidence.partial_list(kinds.CSV)
+    )
     found.update(
         (subscription.namespace, subscription.package)
-        for subscription in evidence.seen(kinds.SUBSCRIPTION)
+        for subscription in evidence.partial_list(kinds.SUBSCRIPTION)
         if subscription.package
     )
     found.update(
         (extension.spec.namespace or "", extension.package)
-        for extension in evidence.seen(kinds.EXTENSION)
+        for extension in evidence.partial_list(kinds.EXTENSION)
         if extension.spec and extension.package
     )
     return grouped(sorted(pair for pair in found if pair[0]))

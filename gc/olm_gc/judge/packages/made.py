@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from olm_gc.judge import marks, writers
-from olm_gc.judge.guards import protection
+from olm_gc.judge.managers import Who, manager_of
 from olm_gc.judge.packages import bundles, programs, resources
 from olm_gc.judge.packages.index import packages
 from olm_gc.judge.reads.candidate import Candidate, Reads, when
@@ -38,13 +38,15 @@ def _has_own_lead(obj: Obj, evidence: Evidence) -> bool:
     if _is_olms(obj):
         return False
     owned = (obj.references or obj.annotations) and resources.may_be_owned(obj, evidence)
-    return bool(owned or _telling_names(obj)) and not protection.is_claimed(obj, evidence)
+    return bool(owned or _telling_names(obj)) and not manager_of(obj, evidence)
 
 
 @indexed
 def _leading_bindings(evidence: Evidence) -> dict[Ref, list[Binding]]:
     """By each role and account that only bindings with a lead name."""
-    leading = [binding for binding in evidence.all(*kinds.BINDINGS) if _has_own_lead(binding, evidence)]
+    leading = [
+        binding for binding in evidence.complete_list(*kinds.BINDINGS) if _has_own_lead(binding, evidence)
+    ]
     refs = {binding.ref for binding in leading}
     named = {ref for binding in leading for ref in (binding.role, *binding.all_accounts)}
     naming = {ref: evidence.bindings[ref] for ref in named}
@@ -54,18 +56,18 @@ def _leading_bindings(evidence: Evidence) -> dict[Ref, list[Binding]]:
 def _bindings_of(obj: Obj, evidence: Evidence) -> list[Binding]:
     leading = _leading_bindings(evidence) if obj.kind in _BOUND else {}
     found = leading.get(obj.ref, []) if leading else []
-    return (
-        found
-        if found and not (obj.references or _is_olms(obj) or protection.is_claimed(obj, evidence))
-        else []
-    )
+    return found if found and not (obj.references or _is_olms(obj) or manager_of(obj, evidence)) else []
 
 
 def has_lead(obj: Obj, evidence: Evidence) -> bool:
     """Whether anything suggests that an operator made it. The worker does not look."""
     if evidence.request.by_worker:
         return False
-    return _has_own_lead(obj, evidence) or bool(_bindings_of(obj, evidence))
+    return (
+        bool(_by_uninstall(obj, evidence))
+        or _has_own_lead(obj, evidence)
+        or bool(_bindings_of(obj, evidence))
+    )
 
 
 def lookups(candidate: Candidate) -> Iterator[Lookup]:
@@ -82,7 +84,9 @@ READS = (
     ),
     # A Pod may run a program of the same name.
     Reads(
-        kinds.NUMEROUS, when(lambda candidate: candidate.made and not candidate.made.proven), recheck=False
+        kinds.CHILD_WORKLOADS,
+        when(lambda candidate: candidate.made and not candidate.made.proven),
+        recheck=False,
     ),
     Reads((*kinds.INSTALLS, *kinds.BINDINGS)),
 )
@@ -94,10 +98,16 @@ def _was_adopted(obj: Obj, crd: Obj) -> bool:
     return bool(created and defined and created < defined) or writers.has_second_author(obj, by_hand=True)
 
 
+def _by_uninstall(obj: Obj, evidence: Evidence) -> Attribution | None:
+    """While the operator was installed there was more evidence, and its uninstall noted what that proved."""
+    noted = evidence.cluster.ledger.entry(obj).made_by
+    return Attribution(noted[0], True, noted[1]) if noted else None
+
+
 def _by_owner(obj: Obj, evidence: Evidence) -> Attribution | None:
     found: dict[str, tuple[bool, str]] = {}
     for owner in resources.owning(obj, evidence):
-        if protection.is_managed_elsewhere(owner.crd, evidence) or _was_adopted(obj, owner.crd):
+        if manager_of(owner.crd, evidence, Who.PLATFORM, Who.TOOL) or _was_adopted(obj, owner.crd):
             continue
         named = resources.packages_of(owner.crd, evidence)
         if not named and (of_crd := made_by(owner.crd, evidence)):
@@ -168,7 +178,10 @@ def made_by(obj: Obj, evidence: Evidence) -> Attribution | None:
         # Owners can form a loop, which ends here.
         answers[obj.ref] = None
         try:
-            found = (rule(obj, evidence) for rule in (_by_owner, _by_writer, _by_label, _by_bindings))
+            found = (
+                rule(obj, evidence)
+                for rule in (_by_uninstall, _by_owner, _by_writer, _by_label, _by_bindings)
+            )
             made = next(filter(None, found), None)
         finally:
             del answers[obj.ref]

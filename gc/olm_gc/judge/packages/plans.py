@@ -63,7 +63,7 @@ def steps(evidence: Evidence) -> dict[Ref, list[Listed]]:
             ),
             Listed(plan, step),
         )
-        for plan in evidence.all(kinds.INSTALL_PLAN)
+        for plan in evidence.complete_list(kinds.INSTALL_PLAN)
         for step in plan.approved_steps
         if (resource := step.resource) and resource.name and resource.kind in kinds.WAVE
     )
@@ -107,11 +107,11 @@ def why_not_its_work(obj: Obj, evidence: Evidence) -> str | None:
 @indexed
 def planless_csvs(evidence: Evidence) -> list[Obj]:
     """The running CSVs that no InstallPlan lists the objects of."""
-    plans = evidence.seen(kinds.INSTALL_PLAN)
+    plans = evidence.partial_list(kinds.INSTALL_PLAN)
     planned = {(plan.namespace, step.resolving) for plan in plans for step in plan.approved_steps}
     return [
         csv
-        for csv in evidence.seen(kinds.CSV)
+        for csv in evidence.partial_list(kinds.CSV)
         if (csv.namespace, csv.name) not in planned and csv.name != _PACKAGE_SERVER
     ]
 

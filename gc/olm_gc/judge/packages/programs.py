@@ -18,14 +18,16 @@ def _declared(evidence: Evidence) -> Iterator[tuple[str, tuple[str, ...]]]:
     index = packages(evidence)
     for package, program in evidence.cluster.ledger.programs.items():
         yield package, program.names
-    for csv in evidence.seen(kinds.CSV):
+    for csv in evidence.partial_list(kinds.CSV):
         yield index.main(csv.name), tuple(csv.programs)
-    for bundle in evidence.seen(kinds.BUNDLE):
+    for bundle in evidence.partial_list(kinds.BUNDLE):
         if bundles.is_trusted(bundle, evidence):
             yield bundle.package, bundle.programs
     # OLM v1 keeps no CSV, but labels the Deployment that it made from one.
-    for deployment in evidence.seen(kinds.DEPLOYMENT):
-        for extension in evidence.named(kinds.EXTENSION, deployment.labels.get(marks.EXTENSION_NAME) or ""):
+    for deployment in evidence.partial_list(kinds.DEPLOYMENT):
+        for extension in evidence.partial_by_name(
+            kinds.EXTENSION, deployment.labels.get(marks.EXTENSION_NAME) or ""
+        ):
             if extension.package and deployment.spec:
                 yield extension.package, deployment.spec.pod_programs
 
@@ -38,13 +40,13 @@ def _packages_running(evidence: Evidence) -> dict[str, list[str]]:
 
 def _traces(evidence: Evidence) -> Iterator[tuple[str, Obj]]:
     index = packages(evidence)
-    for crd in evidence.seen(kinds.CRD):
+    for crd in evidence.partial_list(kinds.CRD):
         # OLM also labels a CRD that it finds in place, which may be far older.
         if writers.is_olms_work(crd):
             yield from ((package, crd) for package in marks.packages_in_labels(crd))
-    for operator in evidence.seen(kinds.OPERATOR):
+    for operator in evidence.partial_list(kinds.OPERATOR):
         yield marks.split_operator_name(operator.name)[0], operator
-    for bundle in evidence.seen(kinds.BUNDLE):
+    for bundle in evidence.partial_list(kinds.BUNDLE):
         if bundles.is_trusted(bundle, evidence):
             yield bundle.package, bundle
     yield from ((package, install) for package in index.known for install in index.installs(package))
@@ -79,7 +81,7 @@ def is_older(obj: Obj, package: str, evidence: Evidence) -> bool:
 def _running(evidence: Evidence) -> dict[str, list[Workload]]:
     """By program. Pods are read only when something rests on the answer, so they count where they were."""
     evidence.require(*kinds.TOP_LEVEL)
-    workloads = evidence.so_far(*kinds.WORKLOADS)
+    workloads = evidence.partial_list_or_raise(*kinds.WORKLOADS)
     return grouped((name, found) for found in workloads if found.spec for name in found.spec.pod_aliases)
 
 
@@ -118,8 +120,8 @@ def _images(evidence: Evidence) -> dict[str, list[str]]:
     """By package, those of its images that are named after it. Others may be sidecars that many run."""
     index = packages(evidence)
     declared = (
-        *((index.main(csv.name), csv.aliases) for csv in evidence.seen(kinds.CSV)),
-        *((bundle.package, bundle.aliases) for bundle in evidence.seen(kinds.BUNDLE)),
+        *((index.main(csv.name), csv.aliases) for csv in evidence.partial_list(kinds.CSV)),
+        *((bundle.package, bundle.aliases) for bundle in evidence.partial_list(kinds.BUNDLE)),
     )
     return grouped(
         (package, name) for package, names in declared for name in names if is_named_after(name, package)
@@ -129,7 +131,9 @@ def _images(evidence: Evidence) -> dict[str, list[str]]:
 @indexed
 def _bundles_running(evidence: Evidence) -> dict[str, list[Bundle]]:
     """By program. A bundle that is not trusted names no program, but can show that a name is shared."""
-    return grouped((name, bundle) for bundle in evidence.so_far(kinds.BUNDLE) for name in bundle.programs)
+    return grouped(
+        (name, bundle) for bundle in evidence.partial_list_or_raise(kinds.BUNDLE) for name in bundle.programs
+    )
 
 
 def to_remember(evidence: Evidence) -> Programs:

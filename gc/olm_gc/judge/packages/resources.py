@@ -56,7 +56,7 @@ def link_kind(reference: OwnerReference) -> AnyKind | None:
 
 def linked_owner(reference: OwnerReference, evidence: Evidence) -> Obj | None:
     kind = link_kind(reference)
-    named = evidence.named(kind, reference.name or "") if kind else ()
+    named = evidence.partial_by_name(kind, reference.name or "") if kind else ()
     return next((owner for owner in named if owner.uid == reference.uid), None)
 
 
@@ -113,7 +113,7 @@ def owning(obj: Obj, evidence: Evidence) -> list[Owning]:
 
 @indexed
 def _owning_csvs(evidence: Evidence) -> dict[str, list[str]]:
-    return grouped((name, csv.name) for csv in evidence.all(kinds.CSV) for name in csv.owned_crds)
+    return grouped((name, csv.name) for csv in evidence.complete_list(kinds.CSV) for name in csv.owned_crds)
 
 
 def packages_of(crd: Obj, evidence: Evidence) -> dict[str, bool]:
@@ -161,7 +161,7 @@ def _operands(evidence: Evidence) -> dict[str, list[Operand]]:
     evidence.require(*kinds.TOP_LEVEL)
     return grouped(
         (owner.group, Operand(users.shown_as(workload), owner))
-        for workload in evidence.so_far(*kinds.WORKLOADS)
+        for workload in evidence.partial_list_or_raise(*kinds.WORKLOADS)
         if _runs(workload)
         for owner in _all_owners(workload, evidence)
     )

@@ -68,7 +68,7 @@ class Evidence:
         self.indexes: dict[object, Any] = {}
         # By declaration: whether its kinds were all read cluster-wide, so that no candidate needs a check.
         self.read_whole: dict[object, bool] = {}
-        self._seen: dict[AnyKind, Sequence[Any]] = {}
+        self._partial: dict[AnyKind, Sequence[Any]] = {}
         self._names: dict[AnyKind, dict[str, list[Any]]] = {}
         self._objects: dict[AnyKind, dict[Ref, Any]] = {}
 
@@ -85,38 +85,38 @@ class Evidence:
             if possible and not listing.covers(scope):
                 raise NotReadError(not_read(kind))
 
-    def seen(self, kind: Kind[T_co]) -> Sequence[T_co]:
+    def partial_list(self, kind: Kind[T_co]) -> Sequence[T_co]:
         """What was read, perhaps not all there is, without copied CSVs and what is as good as deleted."""
-        if kind not in self._seen:
+        if kind not in self._partial:
             items: Sequence[Obj] = self.cluster.items(kind)
             if kind == kinds.CSV:
                 items = [obj for obj in items if not is_copy(obj)]
             elif kind.name in kinds.WAVE and kind not in kinds.REVISIONS:
                 items = [obj for obj in items if not obj.deleted]
-            self._seen[kind] = items
-        return self._seen[kind]
+            self._partial[kind] = items
+        return self._partial[kind]
 
-    def all(self, *among: Kind[T_co]) -> list[T_co]:
+    def complete_list(self, *among: Kind[T_co]) -> list[T_co]:
         """Every object of these kinds. A kind that is not served has none."""
         self.require(*among)
-        return [obj for kind in among for obj in self.seen(kind)]
+        return [obj for kind in among for obj in self.partial_list(kind)]
 
-    def so_far(self, *among: Kind[T_co]) -> list[T_co]:
-        """As `seen`, but it raises for a failed read. To conclude that there are no more, call `require`."""
+    def partial_list_or_raise(self, *among: Kind[T_co]) -> list[T_co]:
+        """Raises for a failed read. To conclude that there are no more, call `require`."""
         for kind in among:
             if problem := self.cluster.listing(kind).problem:
                 raise UncheckedError(problem)
-        return [obj for kind in among for obj in self.seen(kind)]
+        return [obj for kind in among for obj in self.partial_list(kind)]
 
-    def named(self, kind: Kind[T_co], name: str) -> Sequence[T_co]:
-        """The objects seen with this name, in any namespace."""
+    def partial_by_name(self, kind: Kind[T_co], name: str) -> Sequence[T_co]:
+        """The objects with this name, in any namespace, among those that were read."""
         if kind not in self._names:
-            self._names[kind] = grouped((obj.name, obj) for obj in self.seen(kind))
+            self._names[kind] = grouped((obj.name, obj) for obj in self.partial_list(kind))
         return self._names[kind].get(name, ())
 
     def get(self, kind: Kind[T_co], ref: Ref) -> T_co | None:
         if kind not in self._objects:
-            self._objects[kind] = {obj.ref: obj for obj in self.so_far(kind)}
+            self._objects[kind] = {obj.ref: obj for obj in self.partial_list_or_raise(kind)}
         if (found := self._objects[kind].get(ref)) is None:
             self.require(kind, scope=Scope(ref.namespace, ref.name))
         return found
@@ -173,11 +173,11 @@ class Evidence:
 def _bindings(evidence: Evidence) -> dict[Ref, list[Binding]]:
     return grouped(
         (named, binding)
-        for binding in evidence.all(*kinds.BINDINGS)
+        for binding in evidence.complete_list(*kinds.BINDINGS)
         for named in {binding.role, *binding.all_accounts, *binding.people}
     )
 
 
 @indexed
 def _crds(evidence: Evidence) -> dict[str, list[Crd]]:
-    return grouped((crd.group, crd) for crd in evidence.all(kinds.CRD))
+    return grouped((crd.group, crd) for crd in evidence.complete_list(kinds.CRD))

@@ -5,9 +5,9 @@ from itertools import islice
 from typing import TypeVar
 
 from olm_gc.judge import marks, writers
-from olm_gc.model.adoption import Adoption, matches
 from olm_gc.model.backends import Service
 from olm_gc.model.collectables import COLLECTABLES
+from olm_gc.model.manager_marks import ManagerMark, matches
 from olm_gc.model.objects import LAST_APPLIED, Obj, ServiceAccount, Struct
 from olm_gc.model.olm import COPIED_FROM, OPERATOR_NAMESPACE
 from olm_gc.model.policy import Policy
@@ -34,7 +34,7 @@ _OWN_KEYS = (
 def mark_keys(policy: Policy) -> list[str]:
     """Every label and annotation that a rule or guard reads. One that ends in `*` is a prefix."""
     configured = (key for rule in policy.marks for key in (rule.name_key, rule.namespace_key))
-    protecting = (adoption.key for adoption in policy.adoptions)
+    protecting = (mark.key for mark in policy.manager_marks)
     return [key for key in (*_OWN_KEYS, *configured, *protecting) if key]
 
 
@@ -52,7 +52,7 @@ def _shortened(references: tuple[_Reference, ...]) -> tuple[_Reference, ...]:
     return kept
 
 
-def trim(obj: Obj, policy: Policy, protect: Sequence[Adoption] = ()) -> None:
+def trim(obj: Obj, policy: Policy, protect: Sequence[ManagerMark] = ()) -> None:
     """Bound the memory that an object takes, since any tenant can write 35,000 annotations on one.
 
     What is dropped can only make the judge keep more. `protect` is what the worker's settings add.
@@ -64,8 +64,8 @@ def trim(obj: Obj, policy: Policy, protect: Sequence[Adoption] = ()) -> None:
         if entries is None or len(entries) <= _MOST_ENTRIES:
             return entries
         kept: dict[str, str | None] = {TRIMMED: ""}
-        adoptions = (*(adoption for adoption in policy.adoptions if adoption.value), *protect)
-        valued = ((adoption.key, adoption.value.lower()) for adoption in adoptions if adoption.key)
+        manager_marks = (*(mark for mark in policy.manager_marks if mark.value), *protect)
+        valued = ((mark.key, mark.value.lower()) for mark in manager_marks if mark.key)
         for pattern, value in (*((key, "") for key in (*mark_keys(policy), LAST_APPLIED)), *valued):
             prefix = pattern.removesuffix("*")
             named = (

@@ -121,8 +121,12 @@ class ReadPlan:
     def _is_costly(self, kind: AnyKind, scope: Scope) -> bool:
         """Whether to read it only for objects that nothing else keeps."""
         if self._request.by_worker:
-            return kind in kinds.NUMEROUS or kind.view_of == kinds.SECRET
-        return kind in kinds.NUMEROUS and scope == EVERYWHERE and self._request.pods is PodReads.IN_NAMESPACES
+            return kind in kinds.CHILD_WORKLOADS or kind.view_of == kinds.SECRET
+        return (
+            kind in kinds.CHILD_WORKLOADS
+            and scope == EVERYWHERE
+            and self._request.pods is PodReads.IN_NAMESPACES
+        )
 
     def _for_the_whole_report(self, evidence: Evidence) -> Iterator[tuple[AnyKind, Scope]]:
         request, by_worker = self._request, self._request.by_worker

@@ -59,7 +59,7 @@ def _names_leaving_csv(
     if not (obj.namespace and any(map(reference.names, _NAMED_AFTER_CSV))):
         return False
     name = reference.name or ""
-    namesakes = evidence.named(kinds.CSV, name)
+    namesakes = evidence.partial_by_name(kinds.CSV, name)
     deleting = [csv for csv in namesakes if any(csv in install.csvs for install in leaving)]
     if not namesakes:
         return any(install.package in packages(evidence).recorded(name) for install in leaving)
@@ -142,4 +142,6 @@ def removed_by(
 def removed_with(package: str, evidence: Evidence) -> list[Finding]:
     """For all of a package's installs. Raises unless all of `FOLLOWED` was read."""
     leaving = [install for install in installs(evidence) if install.package == package]
-    return [entry.finding(package) for entry in removed_by(leaving, evidence.all(*FOLLOWED), evidence)]
+    return [
+        entry.finding(package) for entry in removed_by(leaving, evidence.complete_list(*FOLLOWED), evidence)
+    ]

@@ -36,7 +36,7 @@ def _package_of(csv: Csv, evidence: Evidence) -> str:
     """Two packages can ship a CSV of one name, so what is said of this very CSV comes first."""
     subscribed = (
         subscription.package
-        for subscription in evidence.all(kinds.SUBSCRIPTION)
+        for subscription in evidence.complete_list(kinds.SUBSCRIPTION)
         if subscription.namespace == csv.namespace and csv.name in subscription.wanted
     )
     named = sorted(filter(None, subscribed)) or sorted(marks.packages_in_labels(csv))
@@ -44,11 +44,11 @@ def _package_of(csv: Csv, evidence: Evidence) -> str:
 
 
 def _placed(evidence: Evidence) -> Iterator[tuple[tuple[str, str], Obj]]:
-    for subscription in evidence.all(kinds.SUBSCRIPTION):
+    for subscription in evidence.complete_list(kinds.SUBSCRIPTION):
         yield (subscription.package or "", subscription.namespace), subscription
-    for csv in evidence.all(kinds.CSV):
+    for csv in evidence.complete_list(kinds.CSV):
         yield (_package_of(csv, evidence), csv.namespace), csv
-    for extension in evidence.all(kinds.EXTENSION):
+    for extension in evidence.complete_list(kinds.EXTENSION):
         yield (extension.package or "", (extension.spec and extension.spec.namespace) or ""), extension
 
 
@@ -56,7 +56,7 @@ def _placed(evidence: Evidence) -> Iterator[tuple[tuple[str, str], Obj]]:
 def _crds_by_label(evidence: Evidence) -> dict[tuple[str, str], list[Crd]]:
     return grouped(
         (label, crd)
-        for crd in evidence.all(kinds.CRD)
+        for crd in evidence.complete_list(kinds.CRD)
         for label in (
             *((key, "") for key in crd.labels if key.startswith(marks.PACKAGE_PREFIX)),
             (marks.EXTENSION_NAME, crd.labels.get(marks.EXTENSION_NAME) or ""),
@@ -74,7 +74,7 @@ def _install(package: str, namespace: str, objects: list[Obj], evidence: Evidenc
     labelled = {crd.name for label in labels for crd in _crds_by_label(evidence).get(label, ())}
     required = {name for csv in csvs for name in csv.required_crds}
     names = (labelled - required).union(*(csv.owned_crds for csv in csvs))
-    crds = tuple(crd for name in sorted(names) for crd in evidence.named(kinds.CRD, name))
+    crds = tuple(crd for name in sorted(names) for crd in evidence.partial_by_name(kinds.CRD, name))
     subscriptions = tuple(obj for obj in objects if isinstance(obj, Subscription))
     return Install(package, namespace, subscriptions, csvs, extensions, crds)
 
@@ -88,5 +88,5 @@ def installs(evidence: Evidence) -> list[Install]:
 
 def former_install(package: str, namespace: str, evidence: Evidence) -> Install:
     """What is left of an install whose Subscription and CSV, or ClusterExtension, are gone."""
-    crds = (crd for crd in evidence.all(kinds.CRD) if package in marks.packages_in_labels(crd))
+    crds = (crd for crd in evidence.complete_list(kinds.CRD) if package in marks.packages_in_labels(crd))
     return Install(package, namespace, crds=tuple(crds))

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 from olm_gc.judge import marks, writers
 from olm_gc.judge.guards import protection
+from olm_gc.judge.managers import Who, manager_of
 from olm_gc.judge.packages import resources
 from olm_gc.judge.reads.candidate import Candidate
 from olm_gc.judge.reads.evidence import Evidence, grouped, indexed
 from olm_gc.judge.removal.installs import Install, installs
 from olm_gc.model import kinds
-from olm_gc.model.adoption import HELM_RELEASE
 from olm_gc.model.backends import Crd
+from olm_gc.model.manager_marks import HELM_RELEASE
 from olm_gc.model.objects import Obj
 from olm_gc.model.olm import Csv
 
@@ -49,7 +50,8 @@ def why_kept_along(obj: Obj, evidence: Evidence) -> str:
     """Why it may not go along with a custom resource."""
     if obj.namespace and not resources.named_owners(obj):
         # With no owner it has inherited no mark. The platform's do not count, as it fills every namespace.
-        return protection.why_kept(obj, evidence) or ""
+        manager = manager_of(obj, evidence, Who.ADMIN, Who.TOOL)
+        return manager.why if manager else ""
     if obj.kind != kinds.CRD.name and helm_keeps(obj):
         return f"it is annotated {_HELM_POLICY}=keep"
     if obj.kind != kinds.CRD.name and "Delete=false" in (obj.annotations.get(_ARGO_OPTIONS) or ""):
@@ -59,7 +61,7 @@ def why_kept_along(obj: Obj, evidence: Evidence) -> str:
 
 def is_someone_elses(obj: Obj, evidence: Evidence) -> bool:
     """Whether a person or a deployment tool wrote it, so that no finalizer of the operator removes it."""
-    return bool(writers.person(obj)) or protection.is_claimed(obj, evidence)
+    return bool(writers.person(obj)) or bool(manager_of(obj, evidence))
 
 
 def crds_it_may_have_made(install: Install, evidence: Evidence) -> list[Crd]:
@@ -68,7 +70,7 @@ def crds_it_may_have_made(install: Install, evidence: Evidence) -> list[Crd]:
     groups = {crd.group for crd in install.crds}
     return [
         crd
-        for crd in evidence.all(kinds.CRD)
+        for crd in evidence.complete_list(kinds.CRD)
         if crd.name not in _owning_installs(evidence)
         and any(
             crd.group in groups or not writers.is_generic(name)

@@ -25,7 +25,7 @@ _HOLDING_DATA = {
     *(kind.name for kind in kinds.TOP_LEVEL),
 }
 _WORKLOADS = {kind.name for kind in kinds.WORKLOADS}
-_NUMEROUS = {kind.name for kind in kinds.NUMEROUS}
+_NUMEROUS = {kind.name for kind in kinds.CHILD_WORKLOADS}
 
 
 def can_hold_data(obj: Obj) -> bool:
@@ -136,7 +136,10 @@ class Removal:
 
 def crds_owned_by_resources(crds: Sequence[Crd], evidence: Evidence) -> list[Crd]:
     """Further CRDs that the operator made. They go with their owners, and their own resources with them."""
-    resources, defined = [obj for crd in crds for obj in instances(crd, evidence)], evidence.all(kinds.CRD)
+    resources, defined = (
+        [obj for crd in crds for obj in instances(crd, evidence)],
+        evidence.complete_list(kinds.CRD),
+    )
     uids = {obj.uid for obj in resources}
     finalized = {crd.uid for _, crd in followers.of_finalizers(resources, defined)}
     owned = (crd for crd in defined if crd.uid in finalized or any(o.uid in uids for o in crd.references))

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from olm_gc.judge import marks
 from olm_gc.judge.guards import api_users
 from olm_gc.judge.guards.definitions import instance_kind
-from olm_gc.judge.guards.protection import is_marked_to_keep
+from olm_gc.judge.marks import is_marked_to_keep
 from olm_gc.judge.packages import programs
 from olm_gc.judge.reads.evidence import Evidence, grouped
 from olm_gc.judge.removal import collateral, dependencies, owners, survivors
@@ -92,7 +92,7 @@ def _of_deleting(removal: Removal, evidence: Evidence, down: str) -> Iterator[st
     install, deleted = removal.install, [operand.obj for operand in removal.deleted_operands]
     keep = "" if install.extensions else ", or pass --operands keep"
     deleting = {obj.uid for obj in (*removal.objects, *removal.crds)}
-    refused = evidence.cluster.listing(kinds.OTHERS).refused if deleted else ()
+    refused = evidence.cluster.listing(kinds.ALL_OTHER_KINDS).refused if deleted else ()
     for kind in (kind for kind in (kinds.CLAIM, kinds.NAMESPACE) if kind.resource in refused):
         yield f"the data at stake cannot be named without the right to list {kind.resource}; get that right"
     defined = filter(None, (instance_kind(crd, evidence) for crd in removal.crds))

@@ -43,7 +43,7 @@ def lookups(removal: Removal, evidence: Evidence) -> dict[AnyKind, set[Scope]]:
     accounts = (account for binding in _role_users(removal, evidence) for account in binding.all_accounts)
     scopes = {Scope(obj.namespace) for obj in removal.at_risk if obj.kind in _USED_BY_PODS}
     scopes.update(in_namespaces(account.namespace for account in accounts))
-    wanted: dict[AnyKind, set[Scope]] = {kind: set(scopes) for kind in kinds.NUMEROUS}
+    wanted: dict[AnyKind, set[Scope]] = {kind: set(scopes) for kind in kinds.CHILD_WORKLOADS}
     wanted[ingress.KIND] = {Scope(ref.namespace) for ref in _usable_by_ingresses(removal)}
     if any(obj.kind in (_CLASS, _DRIVER, _VOLUME, kinds.SECRET.name) for obj in removal.at_risk):
         wanted[storage.CLAIM] = wanted[storage.VOLUME] = {EVERYWHERE}
@@ -53,7 +53,10 @@ def lookups(removal: Removal, evidence: Evidence) -> dict[AnyKind, set[Scope]]:
 def _staying(removal: Removal, evidence: Evidence) -> Iterator[Workload]:
     """With their Pods, which may use what the template no longer does, or what was added to it."""
     gone = {obj.uid for obj in removal.at_risk}
-    for found in (*evidence.all(*kinds.TOP_LEVEL), *evidence.so_far(*kinds.NUMEROUS)):
+    for found in (
+        *evidence.complete_list(*kinds.TOP_LEVEL),
+        *evidence.partial_list_or_raise(*kinds.CHILD_WORKLOADS),
+    ):
         makers = [owner.uid for owner in found.references if (owner.group, owner.kind) in _WORKLOADS]
         idle = found.finished or found.terminating or (makers and found.scaled_to_zero)
         # A Pod may be newer than the list of what goes.
@@ -99,8 +102,8 @@ def workloads(removal: Removal, evidence: Evidence) -> list[Workload]:
 
 
 def _storage_uses(gone: set[Ref], evidence: Evidence) -> Iterator[tuple[Ref, Ref]]:
-    volumes = {volume.name: volume for volume in evidence.all(storage.VOLUME)}
-    for claim in (claim for claim in evidence.all(storage.CLAIM) if claim.ref not in gone):
+    volumes = {volume.name: volume for volume in evidence.complete_list(storage.VOLUME)}
+    for claim in (claim for claim in evidence.complete_list(storage.CLAIM) if claim.ref not in gone):
         yield from ((claim.ref, Ref(_CLASS, "", name)) for name in claim.classes() if name)
         if volume := volumes.get(claim.bound_to):
             drivers = (Ref(_DRIVER, "", name) for name in volume.drivers() if name)
@@ -111,7 +114,7 @@ def _storage_uses(gone: set[Ref], evidence: Evidence) -> Iterator[tuple[Ref, Ref
 
 def _ingress_uses(removal: Removal, gone: set[Ref], evidence: Evidence) -> Iterator[tuple[Ref, Ref]]:
     usable = _usable_by_ingresses(removal)
-    for found in (found for found in evidence.so_far(ingress.KIND) if found.ref not in gone):
+    for found in (found for found in evidence.partial_list_or_raise(ingress.KIND) if found.ref not in gone):
         yield from ((found.ref, used) for used in found.uses() if used in usable)
 
 
@@ -128,7 +131,7 @@ def _uses_by_admins(removal: Removal, gone: set[Ref], evidence: Evidence) -> Ite
     The operator's own webhooks and bindings name them too, and go with its finalizer or the purge.
     """
     owned = {obj.ref: obj for operand in removal.deleted_operands for obj in operand.owns}
-    proxies: list[Obj] = evidence.all(*kinds.WEBHOOKS, kinds.API_SERVICE)
+    proxies: list[Obj] = evidence.complete_list(*kinds.WEBHOOKS, kinds.API_SERVICE)
     uses = (
         *((user, used) for user in proxies for used in services.backends(user, evidence)),
         *((binding, binding.role) for binding in _role_users(removal, evidence)),

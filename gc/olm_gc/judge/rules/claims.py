@@ -56,16 +56,17 @@ OWNER_READS = (
 def revisions(evidence: Evidence) -> dict[str | None, list[Obj]]:
     """By their ClusterExtension's name."""
     return grouped(
-        (revision.labels.get(marks.EXTENSION_NAME), revision) for revision in evidence.all(*kinds.REVISIONS)
+        (revision.labels.get(marks.EXTENSION_NAME), revision)
+        for revision in evidence.complete_list(*kinds.REVISIONS)
     )
 
 
 def _find_owner(owner: Owner, evidence: Evidence) -> Ref | None:
     """The owner, or what stands in for it. Raises unless None means that it is gone."""
     if owner.uid:
-        found = any(csv.uid == owner.uid for csv in evidence.seen(kinds.CSV))
+        found = any(csv.uid == owner.uid for csv in evidence.partial_list(kinds.CSV))
     else:
-        found = any(map(owner.is_named_by, evidence.named(owner.kind, owner.name)))
+        found = any(map(owner.is_named_by, evidence.partial_by_name(owner.kind, owner.name)))
     if found:
         return owner.ref
     if owner.kind == kinds.EXTENSION and (left := revisions(evidence).get(owner.name)):
@@ -143,7 +144,7 @@ def _auth_reader_scopes(candidate: Candidate) -> Iterable[Scope]:
 
 @indexed
 def _declared_services(evidence: Evidence) -> dict[Ref, Ref]:
-    return {service: csv.ref for csv in evidence.all(kinds.CSV) for service in csv.services}
+    return {service: csv.ref for csv in evidence.complete_list(kinds.CSV) for service in csv.services}
 
 
 def _find_service(owner: Owner, evidence: Evidence) -> Ref | None:

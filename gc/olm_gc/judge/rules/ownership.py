@@ -86,6 +86,8 @@ def why_unlisted(candidate: Candidate) -> str | None:
     for claim in candidate.claims:
         if claim.presence is Presence.PRESENT:
             return claim.why_present
+    if noted := candidate.evidence.cluster.ledger.entry(obj).made_by:
+        return f"an uninstall noted it as package {noted[0]}'s, so it is listed under remains"
     if (
         candidate.claims
         or marks.is_managed(obj)
@@ -97,7 +99,7 @@ def why_unlisted(candidate: Candidate) -> str | None:
 
 @indexed
 def _labels_of_csvs(evidence: Evidence) -> set[tuple[str | None, ...]]:
-    return {(csv.kind, csv.namespace, csv.name) for csv in evidence.seen(kinds.CSV)}
+    return {(csv.kind, csv.namespace, csv.name) for csv in evidence.partial_list(kinds.CSV)}
 
 
 def leftover(obj: Obj, evidence: Evidence) -> Candidate | None:
@@ -117,7 +119,9 @@ def selectable(evidence: Evidence) -> Iterator[Obj]:
     """The objects that the request's kinds and UIDs select."""
     request = evidence.request
     for kind in (kind for kind in kinds.COLLECTED if kind in request.kinds):
-        yield from (obj for obj in evidence.seen(kind) if request.only is None or obj.uid in request.only)
+        yield from (
+            obj for obj in evidence.partial_list(kind) if request.only is None or obj.uid in request.only
+        )
 
 
 def leftovers(objects: Iterable[Obj], evidence: Evidence) -> list[Candidate]:

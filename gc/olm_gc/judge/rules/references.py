@@ -12,7 +12,7 @@ _CLUSTER_SCOPED = {"": ("Namespace", "Node", "PersistentVolume", "ComponentStatu
 @indexed
 def _defined(evidence: Evidence) -> dict[tuple[str, str], bool]:
     """A dump has no discovery, but its CRDs say which kinds are namespaced."""
-    return {(crd.group, crd.defined_kind.lower()): crd.namespaced for crd in evidence.seen(kinds.CRD)}
+    return {(crd.group, crd.defined_kind.lower()): crd.namespaced for crd in evidence.partial_list(kinds.CRD)}
 
 
 def why_unfollowed(obj: Obj, reference: OwnerReference, evidence: Evidence) -> str | None:
@@ -43,7 +43,7 @@ def names_csv_by_uid(obj: Obj, reference: OwnerReference) -> bool:
 
 @indexed
 def _crd_uids(evidence: Evidence) -> set[str]:
-    return {crd.uid for crd in evidence.seen(kinds.CRD)} - {""}
+    return {crd.uid for crd in evidence.partial_list(kinds.CRD)} - {""}
 
 
 def is_collected_by_kubernetes(obj: Obj, evidence: Evidence) -> bool:

@@ -33,7 +33,7 @@ def _account_scopes(candidate: Candidate) -> list[Scope]:
     named = (
         binding
         for kind in kinds.BINDINGS
-        for binding in candidate.evidence.seen(kind)
+        for binding in candidate.evidence.partial_list(kind)
         if binding.role == candidate.obj.ref
     )
     bindings = [candidate.obj] if isinstance(candidate.obj, Binding) else named
@@ -50,7 +50,7 @@ READS = (
 
 @indexed
 def _csvs_by_namespace(evidence: Evidence) -> dict[str, list[Csv]]:
-    return grouped((csv.namespace, csv) for csv in evidence.all(kinds.CSV))
+    return grouped((csv.namespace, csv) for csv in evidence.complete_list(kinds.CSV))
 
 
 def _successors(obj: Obj, evidence: Evidence) -> list[Ref]:

@@ -12,10 +12,10 @@ from olm_gc.judge.packages.bundles import catalog_scopes
 from olm_gc.judge.reads.evidence import Evidence, UncheckedError
 from olm_gc.judge.reads.keys import TRIMMED, mark_keys
 from olm_gc.model import kinds
-from olm_gc.model.adoption import Adoption, matches
 from olm_gc.model.cluster import Cluster, Problem, Resources, StoredState
 from olm_gc.model.errors import InputError
 from olm_gc.model.ledger import Entries, Programs
+from olm_gc.model.manager_marks import ManagerMark, matches
 from olm_gc.model.objects import LAST_APPLIED, Obj, Struct
 from olm_gc.model.olm import is_copy
 from olm_gc.model.patterns import parse_pattern
@@ -41,7 +41,7 @@ class Header(Struct):
     ledger_problem: Problem | None = None
     ledger_lost_at: float | None = None
     excludes: list[str] = []
-    protect: list[Adoption] = []
+    protect: list[ManagerMark] = []
     resources: dict[str, dict[str, bool] | None] | None = None
 
 
@@ -59,7 +59,7 @@ def stored_state(headers: Sequence[Header]) -> StoredState:
         next((header.ledger_problem for header in headers if header.ledger_problem), None),
         lost_at=max((header.ledger_lost_at for header in headers if header.ledger_lost_at), default=None),
         excludes=[pattern for header in headers for pattern in header.excludes],
-        protect=[adoption for header in headers for adoption in header.protect],
+        protect=[mark for header in headers for mark in header.protect],
     )
 
 
@@ -105,9 +105,9 @@ def item(obj: Obj, keys: Sequence[str]) -> Any:
     return {"apiVersion": obj.api_version, "kind": obj.kind} | plain
 
 
-def annotation_keys(policy: Policy, protect: Sequence[Adoption] = ()) -> list[str]:
+def annotation_keys(policy: Policy, protect: Sequence[ManagerMark] = ()) -> list[str]:
     """Those that the judge reads. `protect` is what the worker's settings add."""
-    return [*mark_keys(policy), *(adoption.key for adoption in protect), LAST_APPLIED, TRIMMED]
+    return [*mark_keys(policy), *(mark.key for mark in protect), LAST_APPLIED, TRIMMED]
 
 
 async def read(source: Source, policy: Policy, timing: Timing) -> Cluster:
@@ -153,7 +153,7 @@ def render(cluster: Cluster, policy: Policy) -> dict[str, Any]:
         item(obj if kind in kinds.JUDGED else Obj(obj.metadata, obj.api_version, obj.kind), keys)
         for kind, listing in listings
         # The search of other kinds keeps only some objects of each, which would pass for all of them.
-        for obj in (listing.items if kind != kinds.OTHERS else ())
+        for obj in (listing.items if kind != kinds.ALL_OTHER_KINDS else ())
         if not is_copy(obj)
     ]
     # As in kubectl's output, `kind` comes last, so that a YAML file which is cut off cannot pass for whole.

@@ -143,7 +143,10 @@ class DumpSource:
 
     async def read(self, kind: AnyKind, scopes: Scopes | None) -> Listing[Any]:
         others = (other for other in self._objects if not (other in SEARCHED or other.view_of))
-        items, covered = list(self._all(*(others if kind == kinds.OTHERS else [kind]))), self._covers(kind)
+        items, covered = (
+            list(self._all(*(others if kind == kinds.ALL_OTHER_KINDS else [kind]))),
+            self._covers(kind),
+        )
         if problem := self._failed(kind):
             return Listing(items, problem=problem)
         key = snapshot.key_of(kind)

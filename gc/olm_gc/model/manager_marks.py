@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 
-class Adoption(NamedTuple):
+class ManagerMark(NamedTuple):
     """A label or annotation, or a field manager. A key or manager that ends in `*` is a prefix."""
 
     tool: str
@@ -18,11 +18,11 @@ KUBERNETES, OPENSHIFT = "Kubernetes", "OpenShift"
 HELM_RELEASE = "meta.helm.sh/release-name"
 
 
-def _keys(tool: str, *keys: str, often_copied: bool = False) -> list[Adoption]:
-    return [Adoption(tool, *key.partition("=")[::2], often_copied=often_copied) for key in keys]
+def _keys(tool: str, *keys: str, often_copied: bool = False) -> list[ManagerMark]:
+    return [ManagerMark(tool, *key.partition("=")[::2], often_copied=often_copied) for key in keys]
 
 
-ADOPTIONS: tuple[Adoption, ...] = (
+MANAGER_MARKS: tuple[ManagerMark, ...] = (
     *_keys(
         KUBERNETES,
         "kubernetes.io/bootstrapping",
@@ -38,28 +38,29 @@ ADOPTIONS: tuple[Adoption, ...] = (
         "capability.openshift.io/name",
         often_copied=True,
     ),
-    Adoption(OPENSHIFT, field_manager="cluster-version-operator"),
+    ManagerMark(OPENSHIFT, field_manager="cluster-version-operator"),
     *_keys("Helm", HELM_RELEASE, "helm.sh/resource-policy=keep"),
-    Adoption("Helm", field_manager="helm"),
+    ManagerMark("Helm", field_manager="helm"),
     *_keys("Argo CD", "argocd.argoproj.io/tracking-id", "argocd.argoproj.io/instance"),
     *_keys("Argo CD", "argocd.argoproj.io/*", often_copied=True),
-    Adoption("Argo CD", field_manager="argocd*"),
+    ManagerMark("Argo CD", field_manager="argocd*"),
     *_keys(
         "Flux", "kustomize.toolkit.fluxcd.io/*", "helm.toolkit.fluxcd.io/*", "helm.fluxcd.io/*", "fluxcd.io/*"
     ),
     *_keys(
         "Config Sync", "configmanagement.gke.io/*", "configsync.gke.io/*", "config.k8s.io/owning-inventory"
     ),
-    Adoption("Flux", field_manager="kustomize-controller"),
-    Adoption("Flux", field_manager="helm-controller"),
-    Adoption("Config Sync", field_manager="configsync.gke.io*"),
-    Adoption("kapp", field_manager="kapp"),
-    Adoption("Fleet", field_manager="fleetagent"),
+    ManagerMark("Flux", field_manager="kustomize-controller"),
+    ManagerMark("Flux", field_manager="helm-controller"),
+    ManagerMark("Config Sync", field_manager="configsync.gke.io*"),
+    ManagerMark("kapp", field_manager="kapp"),
+    ManagerMark("Fleet", field_manager="fleetagent"),
     *_keys("kapp", "kapp.k14s.io/app", "kapp.k14s.io/identity"),
     *_keys("Fleet", "objectset.rio.cattle.io/*"),
     *_keys("ACM", "apps.open-cluster-management.io/*", "policy.open-cluster-management.io/*"),
-    Adoption("ACM", field_manager="config-policy-controller"),
-    Adoption("ACM", field_manager="work-agent*"),
+    *_keys("ACM", "operatorpolicy.policy.open-cluster-management.io/*"),
+    ManagerMark("ACM", field_manager="config-policy-controller"),
+    ManagerMark("ACM", field_manager="work-agent*"),
     *_keys("Hive", "hive.openshift.io/managed"),
     *_keys("an ApplySet", "applyset.kubernetes.io/part-of"),
 )

@@ -1,0 +1,65 @@
+"""The `uninstall` field of a report: the plan, and afterwards what a second listing of the cluster showed."""
+
+from typing import Literal
+
+import msgspec
+
+from olm_gc.model.objects import Ref
+
+
+class _Object(msgspec.Struct, rename="camel", gc=False, kw_only=True):
+    api_version: str = ""
+    kind: str
+    namespace: str | None = None
+    name: str
+    uid: str = ""
+    message: str = ""
+
+    @property
+    def ref(self) -> Ref:
+        return Ref(self.kind, self.namespace or "", self.name)
+
+
+class Mentioned(_Object, kw_only=True):
+    pass
+
+
+class Going(_Object, kw_only=True):
+    """An object that goes, or may go."""
+
+    step: str
+    # For resources: those of one round have gone before the next begins.
+    round: int = 0
+    deleted_by: str
+    certain: bool = True
+    saved: Literal["backup", "secret", "volume"] | None = None
+    # Of a claim or a volume.
+    size: str | None = None
+    # Someone other than OLM and the operator put it there.
+    theirs: bool = False
+
+
+class Objection(_Object, kw_only=True):
+    reason: str
+    # What it names as the cause, such as the workload that uses the object.
+    by: str = ""
+    fix: str = ""
+    # The value of --accept that overrules it, if any does.
+    accept: str | None = None
+
+
+class Uninstall(msgspec.Struct, rename="camel", gc=False, kw_only=True):
+    packages: list[str]
+    data: Literal["keep", "delete"] = "keep"
+    objects: list[Going] = []
+    objections: list[Objection] = []
+    # What to know before going ahead. None of it stops the uninstall.
+    notices: list[str] = []
+    # What the options keep.
+    kept: list[Mentioned] = []
+    # What a deployment tool manages, in the order in which to remove it there.
+    remove_from_git: list[Mentioned] = []
+    # These are None until the cluster has been listed again.
+    gone: int | None = None
+    left: list[Mentioned] | None = None
+    unplanned: list[Mentioned] | None = None
