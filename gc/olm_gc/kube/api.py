@@ -55,6 +55,13 @@ class Query:
     page: int = PAGE
     # Replaces each object as its page arrives, or drops it by returning None.
     convert: Callable[[Any], Obj | None] | None = None
+    # A list calls it with each object and its JSON, before trimming. A list that restarts calls it again.
+    inspect: Callable[[Any, bytes], None] | None = None
+    # Fetch whole objects, even of a kind whose metadata is all that is decoded.
+    whole: bool = False
+
+    def metadata_only(self, kind: kinds.AnyKind) -> bool:
+        return kind.metadata_only and not (self.whole or self.keep)
 
     def parameters(self, kind: kinds.AnyKind) -> dict[str, str | int]:
         name = self.name.replace("\\", "\\\\").replace(",", "\\,").replace("=", "\\=")
@@ -109,7 +116,7 @@ class Api:
 
     async def _pages(self, endpoint: Endpoint, query: Query) -> Listed:
         kind, listed, token = endpoint.kind, Listed(), ""
-        accept = _METADATA.format("List") if kind.metadata_only and not query.keep else "application/json"
+        accept = _METADATA.format("List") if query.metadata_only(kind) else "application/json"
 
         size = largest = query.first or query.page
 
@@ -120,6 +127,8 @@ class Api:
                 obj = wire.item(raw, endpoint)
                 if obj.uid in query.keep:
                     listed.bodies[obj.uid] = bytes(raw)
+                if query.inspect:
+                    query.inspect(obj, bytes(raw))
                 items.append((query.convert or self._kept)(obj))
             listed.items += filter(None, items)
             return page.metadata, len(body)
@@ -153,10 +162,13 @@ class Api:
         version: str,
         tell: Callable[[str, Any, str], None],
         keep: Callable[[Any, bytes], None] | None = None,
+        *,
+        inspect: Callable[[Any, bytes], None] | None = None,
     ) -> None:
         """Call `tell(type, object, version)` for each event, with OPENED first, until the server ends it.
 
-        With `keep`, whole objects are fetched, and it is given each with its JSON.
+        With `keep`, whole objects are fetched, and it is given each with its JSON. `inspect` is given the
+        same before trimming, but does not change what is fetched.
         """
         kind, timeout = endpoint.kind, self._transport.timeout
         life = max(1, round(timeout * _WATCH_LIFE))
@@ -166,7 +178,7 @@ class Api:
             kind.resource,
             endpoint.path(query.namespace),
             query.parameters(kind) | options | {"timeoutSeconds": life},
-            _METADATA.format("") if kind.metadata_only and not keep else "application/json",
+            _METADATA.format("") if query.metadata_only(kind) and not keep else "application/json",
         )
         async with self._transport.open(request, life + timeout, life + timeout) as response:
             if response.content_type != "application/json":
@@ -175,6 +187,8 @@ class Api:
 
             def read(line: bytes) -> None:
                 event, obj, seen = wire.event(line, endpoint, request)
+                if obj and inspect:
+                    inspect(obj, wire.event_body(line))
                 if obj:
                     self.trim(obj, self.protect)
                 if obj and keep:
@@ -220,18 +234,28 @@ class Api:
         request = Request("patch", endpoint.kind.resource, endpoint.path(namespace, name), body=changes)
         return await self._transport.send(request, wire.document)
 
-    async def delete(self, endpoint: Endpoint, obj: Obj, propagation: str = "Background") -> Sequence[str]:
+    async def patch_status(self, endpoint: Endpoint, namespace: str, name: str, status: object) -> Document:
+        path = f"{endpoint.path(namespace, name)}/status"
+        request = Request("patch", f"{endpoint.kind.resource}/status", path, body={"status": status})
+        return await self._transport.send(request, wire.document)
+
+    async def delete(
+        self, endpoint: Endpoint, obj: Obj, propagation: str = "Background", *, dry_run: bool = False
+    ) -> Sequence[str]:
         """Delete exactly this version of this object. Returns the finalizers that still keep it."""
         resource = endpoint.kind.resource
         # The server ignores a precondition that is null, and deletes regardless.
         if not (obj.uid and obj.version) or bool(obj.namespace) != endpoint.kind.namespaced:
             raise ApiError("delete", resource, f"{obj.ref} lacks a UID, version or namespace", 400)
-        options = {
+        options: Document = {
             "apiVersion": "v1",
             "kind": "DeleteOptions",
             "propagationPolicy": propagation,
             "preconditions": {"uid": obj.uid, "resourceVersion": obj.version},
         }
+        if dry_run:
+            # The server ignores query parameters when a DELETE has a body, and would really delete.
+            options["dryRun"] = ["All"]
 
         def decode(body: bytes) -> Sequence[str]:
             answer = msgspec.json.decode(body, type=wire.Deleted)
