@@ -2,12 +2,14 @@
 
 import logging
 import os
+import shlex
 import signal
+import subprocess
 import sys
 import traceback
 from collections.abc import Awaitable, Callable, Iterable, Iterator, MutableMapping, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, TextIO, TypeVar
 
 import anyio
 import click
@@ -17,15 +19,63 @@ from rich.text import Text
 
 from olm_gc.model.errors import UserError
 from olm_gc.model.text import printable
-from olm_gc.reports import formats
+from olm_gc.reports import formats, screen
 from olm_gc.reports.lines import wrapped
 
 T = TypeVar("T")
 
+# A question names the context and the server, which can take three lines.
+_QUESTION_LINES = 3
+_LEAST_ROOM = 12
+
+
+def _is_plain() -> bool:
+    return bool(os.environ.get("NO_COLOR")) or os.environ.get("TERM") == "dumb"
+
 
 def show(lines: Iterable[str], *, err: bool = False) -> None:
-    plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
-    click.echo("\n".join(lines), err=err, color=False if plain else None)
+    click.echo("\n".join(lines), err=err, color=False if _is_plain() else None)
+
+
+def _height(stream: TextIO) -> int:
+    """0 if it is no terminal, or one that does not know its size."""
+    try:
+        return os.get_terminal_size(stream.fileno()).lines
+    except (AttributeError, OSError, ValueError):
+        return 0
+
+
+def _room(height: int) -> int:
+    return min(max(height - _QUESTION_LINES, _LEAST_ROOM), screen.LINES) if height else screen.LINES
+
+
+def room() -> int:
+    """How many lines a plan may take, so that all of it is visible at the question that follows."""
+    return _room(_height(sys.stderr))
+
+
+def page(lines: Iterable[str], *, err: bool = False) -> None:
+    """In $PAGER or less, if they do not fit on the terminal. Anywhere else they are printed."""
+    text, stream = "\n".join(lines), sys.stderr if err else sys.stdout
+    too_long = 0 < _height(stream) <= text.count("\n") + _QUESTION_LINES
+    if not (too_long and os.environ.get("TERM") != "dumb" and _run_pager(text, stream)):
+        show([text], err=err)
+
+
+def _run_pager(text: str, stream: TextIO) -> bool:
+    """Returns whether the pager worked. It gets no colours, since not every pager shows them."""
+    # Ctrl-C reaches us as well as the pager, which would be left running on the terminal.
+    previous = signal.signal(signal.SIGINT, lambda *_: None)
+    try:
+        command = shlex.split(os.environ.get("PAGER", "less"))
+        data = f"{click.unstyle(text)}\n".encode(stream.encoding, "backslashreplace")
+        return (
+            bool(command) and subprocess.run(command, input=data, stdout=stream, check=False).returncode <= 0
+        )
+    except (OSError, ValueError):
+        return False
+    finally:
+        signal.signal(signal.SIGINT, previous)
 
 
 def note(text: str) -> None:
@@ -89,7 +139,7 @@ def confirm(question: str, full_list: Sequence[str] = ()) -> None:
     """`full_list` is shown on request, where only a summary came before the question."""
     question += " (l lists every object) [y/N]" if full_list else " [y/N]"
     while (reply := ask(question)) in ("l", "list") and full_list:
-        show(full_list, err=True)
+        page(full_list, err=True)
     if reply not in ("y", "yes"):
         raise UserError("not confirmed; nothing was changed")
 
