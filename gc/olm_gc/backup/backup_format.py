@@ -9,18 +9,22 @@ import msgspec
 
 from olm_gc.backup import notes
 from olm_gc.files import documents, manifests
+from olm_gc.judge.kept_data import ACCOUNT_KEYS, is_olm_certificate
 from olm_gc.kube.wire import Document
 from olm_gc.model import kinds
 from olm_gc.model.errors import InputError
 from olm_gc.model.findings import Finding
 from olm_gc.model.kinds import AnyKind
 from olm_gc.model.objects import Obj, PolicyRule, Ref
+from olm_gc.model.text import counted
 
 FORMAT_VERSION = 1
 _HEADER = re.compile(r"# olm-gc backup, format (\d{1,9})(?:, cluster (\S+))?")
 _CHECKED = "# Each object has a checksum. Restore one that you edit with --allow-changed."
 _END = "# end of backup"
+_LAST_LINE = re.compile(rf"^{_END}(?:, (\d{{1,9}}) objects?)?", re.MULTILINE)
 _SERVER_SET = ("resourceVersion", "managedFields", "generation", "selfLink")
+_STUB_METADATA = ("name", "namespace", "uid", "creationTimestamp", "labels", "ownerReferences")
 _INSTALLS = (kinds.CSV, kinds.SUBSCRIPTION, kinds.EXTENSION)
 
 
@@ -49,6 +53,8 @@ class Restorable(NamedTuple):
     saved_at: datetime | None
     # It no longer fits its checksum.
     changed: bool
+    # How many whole objects its backup has lost, if that states a count.
+    missing: int = 0
 
     @property
     def kind(self) -> AnyKind:
@@ -63,24 +69,51 @@ class Restorable(NamedTuple):
         return notes.annotations_of(self.document).get(key)
 
 
+def kind_of(document: Document) -> AnyKind:
+    return kinds.kind_of(document["kind"], document["apiVersion"].rpartition("/")[0])
+
+
 def creatable(document: Document, *also: str) -> Document:
     metadata = {key: value for key, value in document["metadata"].items() if key not in (*_SERVER_SET, *also)}
-    # Where a CRD has no status subresource, `status` is data like the rest. Elsewhere the server ignores it.
-    kind = kinds.kind_of(document["kind"], document["apiVersion"].rpartition("/")[0])
-    dropped = "status" if kind in kinds.JUDGED else ""
+    kind = kind_of(document)
+    # Kubernetes and OLM work the status of these out again, and it is large.
+    dropped = "status" if kind in kinds.OLM or kinds.is_leftover_kind(kind) else ""
     return {key: value for key, value in document.items() if key != dropped} | {"metadata": metadata}
 
 
 def document_of(saved: Saved) -> Document:
     obj = saved.finding.obj
-    live = {"apiVersion": obj.api_version, "kind": obj.kind} | msgspec.json.decode(saved.body)
-    # An object that kubectl made from a backup still has that backup's notes.
-    document = notes.without_notes(creatable(live))
+    live = msgspec.json.decode(saved.body)
+    # The items of a list name no kind, or PartialObjectMetadata.
+    if live.get("kind") in (None, "PartialObjectMetadata"):
+        live = {"apiVersion": "", "kind": ""} | live | {"apiVersion": obj.api_version, "kind": obj.kind}
+    if kinds.SECRET in (kinds.of(obj).served_as, kind_of(live)):
+        document = _stub(live, obj)
+    else:
+        # An object that kubectl made from a backup still has that backup's notes.
+        document = notes.without_notes(creatable(live))
     noted = notes.annotations_of(document) | notes.of_live(saved.finding, live, saved.role_rules)
+    noted |= {
+        key: value
+        for key, value in ((notes.UNINSTALL, saved.uninstall), (notes.REMADE_BY, saved.remade_by))
+        if value
+    }
     if saved.aggregators is not None:
         noted[notes.AGGREGATORS] = " ".join(sorted(map(notes.name_fingerprint, saved.aggregators)))
     checksum = notes.checksum(notes.with_annotations(document, noted))
     return notes.with_annotations(document, noted | {notes.CHECKSUM: checksum})
+
+
+def _stub(secret: Document, obj: Obj) -> Document:
+    """What finds a Secret's saved copy. Any annotation may repeat the data, so nearly all are left out."""
+    metadata = {key: value for key, value in secret["metadata"].items() if key in _STUB_METADATA}
+    # The server refuses to create this, so `kubectl create -f` makes no empty Secret in the real one's place.
+    metadata["resourceVersion"] = "1"
+    annotations = {key: value for key, value in notes.annotations_of(secret).items() if key in ACCOUNT_KEYS}
+    if is_olm_certificate(obj):
+        annotations[notes.REMADE_BY] = "OLM"
+    stub = {"apiVersion": "v1", "kind": kinds.SECRET.name, "metadata": metadata}
+    return notes.with_annotations(stub | ({"type": secret["type"]} if "type" in secret else {}), annotations)
 
 
 def creation_order(document: Document) -> tuple[int, int]:
@@ -88,7 +121,7 @@ def creation_order(document: Document) -> tuple[int, int]:
 
     Webhooks come last, since they would refuse the custom resources until their operator runs.
     """
-    kind = kinds.kind_of(document["kind"], document["apiVersion"].rpartition("/")[0])
+    kind = kind_of(document)
     if kind == kinds.CRD:
         return 0, 0
     if kind in (*kinds.WEBHOOKS, kinds.API_SERVICE):
@@ -105,7 +138,13 @@ def render(objects: Iterable[Document], cluster: str = "") -> str:
     header = [f"# olm-gc backup, format {FORMAT_VERSION}{cluster and f', cluster {cluster}'}"]
     if any(map(_has_checksum, ordered)):
         header.append(_CHECKED)
-    return "\n".join([*header, f"{documents.to_yaml(ordered)}{_END}", ""])
+    return "\n".join(
+        [
+            *header,
+            f"{documents.to_yaml(ordered)}{_END}, {counted(len(ordered), 'object')}",
+            "",
+        ]
+    )
 
 
 def _has_checksum(document: Document) -> bool:
@@ -116,7 +155,8 @@ def parse(text: str, name: str, saved_at: datetime | None = None) -> list[Restor
     if (header := _HEADER.search(text)) and int(header[1]) > FORMAT_VERSION:
         raise InputError(f"{name}: was written by a later olm-gc (format {header[1]}); upgrade this one")
     # A role that is cut before its resourceNames is still valid, and grants more.
-    if (header or _CHECKED in text) and _END not in text:
+    counts = _LAST_LINE.findall(text)
+    if (header or _CHECKED in text) and not counts:
         raise InputError(f"{name}: is cut off, as it lacks the line {_END!r}; find a whole copy")
     found = [
         (manifests.shaped(document, Obj, name), document)
@@ -126,11 +166,13 @@ def parse(text: str, name: str, saved_at: datetime | None = None) -> list[Restor
         raise InputError(f"{name}: holds no objects; check that it is a backup")
     # Either sign is enough, so that losing one line never turns the check off.
     checked = _CHECKED in text or any(_has_checksum(document) for _, document in found)
-    items = []
+    items, missing = [], max(0, sum(int(count or 0) for count in counts) - len(found))
     for obj, document in found:
         _check_kind(obj, document, name, checked=checked)
         changed = checked and notes.annotations_of(document).get(notes.CHECKSUM) != notes.checksum(document)
-        items.append(Restorable(obj, document, header[2] if header else None, name, saved_at, changed))
+        items.append(
+            Restorable(obj, document, header[2] if header else None, name, saved_at, changed, missing)
+        )
     return items
 
 
@@ -140,6 +182,6 @@ def _check_kind(obj: Obj, document: Document, name: str, *, checked: bool) -> No
         if kind.namespaced != bool(obj.namespace):
             raise InputError(f"{name}: {obj.ref} {'needs a' if kind.namespaced else 'can have no'} namespace")
         manifests.shaped(document, kind.shape, name)
-    # Any other is a custom resource, whose group has a dot. Every backup that holds one has checksums.
-    elif "." not in kind.group or not checked:
-        raise InputError(f"{name}: holds {obj.ref}, which olm-gc never deletes; check that it is a backup")
+    # Only an uninstall saves any other kind, and its backups have always had checksums.
+    elif not checked:
+        raise InputError(f"{name}: holds {obj.ref}, but no checksums; check that it is a backup")

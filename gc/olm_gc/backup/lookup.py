@@ -1,5 +1,6 @@
 """Finding in the cluster, whatever their kind, the objects that a backup names."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import msgspec
@@ -84,6 +85,20 @@ class Lookup:
             if is_or_restores(owner, reference.uid) and not owner.terminating:
                 return owner.uid
         return reference.uid if unfollowed else None
+
+    async def is_going(self, obj: Obj, seen: frozenset[str] = frozenset()) -> bool:
+        """Whether it is terminating, or the garbage collector may be about to delete it with its owners."""
+        if obj.terminating or obj.uid in seen:
+            return obj.terminating
+        for reference in obj.references:
+            kind = kinds.kind_of(reference.kind or "", reference.group)
+            with suppress(UserError):
+                endpoint = await self.served(kind)
+                namespace = obj.namespace if endpoint and endpoint.kind.namespaced else ""
+                for owner in await self.listed(kind, namespace, reference.name or ""):
+                    if owner.uid == reference.uid and not await self.is_going(owner, seen | {obj.uid}):
+                        return False
+        return bool(obj.references)
 
     async def is_closed(self, namespace: str) -> bool:
         """Whether nothing can be created in it. If it may not be read, creating the object will tell."""

@@ -26,6 +26,9 @@ ROLE_RULES = f"{PREFIX}role-rules"
 AGGREGATORS = f"{PREFIX}aggregators"
 # Who wrote the object, where that was one program. The judge attributes objects by it.
 FIELD_MANAGER = f"{PREFIX}field-manager"
+# See the fields of `Saved` that have these names.
+UNINSTALL = f"{PREFIX}uninstall"
+REMADE_BY = f"{PREFIX}remade-by"
 
 _KUBERNETES = ("kube-controller-manager", "kube-apiserver", "clusterrole-aggregation-controller")
 
