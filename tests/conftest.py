@@ -1,16 +1,15 @@
 import os
 import sys
+from contextlib import closing
 
 import pytest
 
 from olm_gc.demo import programs
 from tests.deploy.tools import Tools
-from tests.support.cluster import audited_cluster
+from tests.support.cluster import Shared, audited_cluster
 from tests.support.operators.site import Operators
 from tests.support.process import Cli
 from tests.support.proxy import Proxy
-
-_UNTHROTTLED = ("--kube-api-qps=500", "--kube-api-burst=500")
 
 
 def pytest_configure():
@@ -30,25 +29,26 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session")
-def shared_cluster(tmp_path_factory):
-    with audited_cluster(tmp_path_factory.mktemp("control-plane")) as cluster:
-        yield cluster
+def _shared(tmp_path_factory):
+    with closing(Shared(lambda: tmp_path_factory.mktemp("control-plane"))) as shared:
+        yield shared
 
 
 @pytest.fixture
-def cluster(request, tmp_path_factory):
+def cluster(request, _shared):
     """A real API server, empty but for any CRDs, which `load` sets right.
 
-    A test marked `controllers` gets a new one, where it can call `start_controllers`.
+    A test marked `controllers` gets it without CRDs too, and can call `start_controllers`.
     """
-    if request.node.get_closest_marker("controllers"):
-        with audited_cluster(tmp_path_factory.mktemp("control-plane"), None, _UNTHROTTLED) as own:
-            yield own
-        return
-    shared_cluster = request.getfixturevalue("shared_cluster")
-    shared_cluster.client.close()
-    shared_cluster.wipe()
-    yield shared_cluster
+    with _shared.turn(crds=bool(request.node.get_closest_marker("controllers"))) as wiped:
+        yield wiped
+
+
+@pytest.fixture
+def shared_cluster(tmp_path_factory):
+    """A second API server, for a test that needs two."""
+    with audited_cluster(tmp_path_factory.mktemp("control-plane")) as second:
+        yield second
 
 
 @pytest.fixture
@@ -95,9 +95,4 @@ def operators(cluster):
 def tools(tmp_path, kubectl, request):
     """helm and kubectl, aimed at the test's cluster if it has one."""
     cluster = request.getfixturevalue("cluster") if "cluster" in request.fixturenames else None
-    runner = Tools(tmp_path, kubectl, cluster and cluster.kubeconfig)
-    yield runner
-    if cluster:
-        # The kinds that the shared cluster does not wipe. Helm keeps its releases in Secrets.
-        runner.kubectl("delete", "validatingadmissionpolicybindings,validatingadmissionpolicies", "--all")
-        runner.kubectl("delete", "poddisruptionbudgets,networkpolicies,secrets", "--all", "--all-namespaces")
+    return Tools(tmp_path, kubectl, cluster and cluster.kubeconfig)

@@ -2,15 +2,14 @@
 
 import json
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 from olm_gc.demo import loader, programs
 from olm_gc.demo.client import Client, RequestError
 from olm_gc.demo.control_plane import ControlPlane
 from olm_gc.judge.reads import permissions
-from olm_gc.model import kinds, storage
-from olm_gc.model.collectables import csi_driver, storage_class
-from tests.support import build, cases
+from olm_gc.model import kinds
+from tests.support import build, cases, store
 
 STATE = "olm-gc"
 AUDIT_POLICY = {
@@ -19,19 +18,18 @@ AUDIT_POLICY = {
     "omitStages": ["RequestReceived"],
     "rules": [{"level": "None", "users": ["system:apiserver"]}, {"level": "Metadata"}],
 }
-_CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+_UNTHROTTLED = ("--kube-api-qps=500", "--kube-api-burst=500")
 _COLLECTED = [kind for kind in kinds.COLLECTED if kind.built_in]
-_OTHERS = (*kinds.WORKLOADS, kinds.SERVICE, kinds.CONFIG_MAP, kinds.SECRET, kinds.LEASE, kinds.EVENT)
-_STORAGE = (storage.CLAIM, storage.VOLUME, storage_class.KIND, csi_driver.KIND)
-_WIPED = [*_COLLECTED, *_STORAGE, *(kind for kind in _OTHERS if kind.name != "DeploymentConfig")]
 
 
 def wait_for(condition, seconds=60, message=None):
     """Poll until `condition()` is true, and return it. The limit only keeps a failure from hanging."""
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.01
     while not (result := condition()):
         assert time.monotonic() < deadline, message() if message else "the condition never held"
-        time.sleep(0.05)
+        time.sleep(pause)
+        # What comes at once is seen at once, and a long wait costs little.
+        pause = min(pause * 1.5, 0.2)
     return result
 
 
@@ -54,6 +52,32 @@ def audited_cluster(folder, version=None, controller_flags=()):
     with ControlPlane(folder, programs.find(packages), flags) as plane:
         plane.start()
         yield Cluster(plane, controller_flags)
+
+
+class Shared:
+    """A cluster for one test after another. It is replaced once a test has stopped any of its programs."""
+
+    def __init__(self, new_folder):
+        self._new_folder = new_folder
+        self._stack = ExitStack()
+        self._cluster = self._programs = None
+
+    def _running(self):
+        return [process for process in self._cluster.plane.processes.values() if process.poll() is None]
+
+    @contextmanager
+    def turn(self, *, crds):
+        if self._cluster and self._running() == self._programs:
+            self._cluster.wipe(crds=crds)
+        else:
+            self.close()
+            self._cluster = self._stack.enter_context(audited_cluster(self._new_folder(), None, _UNTHROTTLED))
+            self._programs = self._running()
+        yield self._cluster
+        self._cluster.stop_controllers()
+
+    def close(self):
+        self._stack.close()
 
 
 class _Client(Client):
@@ -90,7 +114,7 @@ class Cluster:
         self.kubeconfig = plane.kubeconfig
         self.client = _Client(plane.port, plane.authority, plane.token)
         self.uids = {}
-        self._own = {obj["metadata"]["uid"] for obj in (*self._all(_WIPED), *self.list(kinds.NAMESPACE))}
+        self._store = store.Store(plane)
 
     def list(self, kind, namespace=None):
         version = f"{kind.group}/v1".lstrip("/")
@@ -152,13 +176,18 @@ class Cluster:
         version = f"{spec['group']}/{spec['versions'][0]['name']}"
         return self._items(f"/apis/{version}/{spec['names']['plural']}", version, spec["names"]["kind"])
 
-    def wipe(self):
+    def wipe(self, *, crds=False):
+        """Make it as new, but for the CRDs, which are slow to make."""
+        self.client.close()
         self.uids.clear()
-        custom = [instance for crd in self.list(kinds.CRD) for instance in self._instances(crd)]
-        everything = (*self._all(_WIPED), *custom, *self.list(kinds.NAMESPACE))
-        self.remove(
-            *(o for o in everything if o["metadata"]["uid"] not in self._own and not _is_automatic(o))
-        )
+        self._store.reset(keep=store.CRDS)
+        found = self.list(kinds.CRD)
+        # The server is still at work on these, and would hold up a later CRD of the same name.
+        self.remove(*(crd for crd in found if crd["metadata"].get("deletionTimestamp")))
+        if crds and found:
+            self._store.reset()
+            wait_for(lambda: not any(self._discovered(crd["spec"]) for crd in found))
+        self.client._resources.clear()
 
     def change(self, case):
         """Take a loaded `before.json` to its `after.json`: what is new comes first, then what goes."""
@@ -193,6 +222,11 @@ class Cluster:
         self.plane.start_controller_manager(*self._controller_flags, *flags)
         self.client.controllers = True
         self.plane.wait_for_collector()
+
+    def stop_controllers(self):
+        if "kube-controller-manager" in self.plane.processes:
+            self.plane.kill("kube-controller-manager")
+        self.client.controllers = False
 
     def token(self, account, namespace=STATE):
         path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token"

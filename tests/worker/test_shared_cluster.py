@@ -137,7 +137,7 @@ def etcdctl(plane, *args):
     program = programs.find(programs.CONTROL_PLANE) / "etcdctl"
     environment = {"ETCDCTL_API": "3", "PATH": os.environ["PATH"]}
     subprocess.run(
-        [program, f"--endpoints={plane._etcd}", *args], env=environment, check=True, capture_output=True
+        [program, f"--endpoints={plane.etcd}", *args], env=environment, check=True, capture_output=True
     )
 
 

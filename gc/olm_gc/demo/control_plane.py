@@ -37,8 +37,8 @@ class ControlPlane:
         self.signing_key = folder / "server.key"
         self._programs = programs
         self._flags = flags
-        self._etcd = f"http://127.0.0.1:{free_port()}"
-        self._processes: dict[str, subprocess.Popen[bytes]] = {}
+        self.etcd = f"http://127.0.0.1:{free_port()}"
+        self.processes: dict[str, subprocess.Popen[bytes]] = {}
         issuer = trustme.CA()
         certificate = issuer.issue_cert("127.0.0.1", "localhost")
         issuer.cert_pem.write_to_path(self.authority)
@@ -69,13 +69,13 @@ class ControlPlane:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for name in reversed(list(self._processes)):
+        for name in reversed(list(self.processes)):
             self.kill(name)
 
     def spawn(self, name: str, *flags: str) -> None:
         with (self.folder / f"{name}.log").open("ab") as log:
             # Its own session keeps Ctrl-C from it, so that it is stopped in order.
-            self._processes[name] = subprocess.Popen(
+            self.processes[name] = subprocess.Popen(
                 [self._programs / name, *flags],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -84,7 +84,7 @@ class ControlPlane:
             )
 
     def kill(self, name: str) -> None:
-        process = self._processes.pop(name)
+        process = self.processes.pop(name)
         process.kill()
         process.wait()
 
@@ -93,8 +93,8 @@ class ControlPlane:
         self.spawn(
             "etcd",
             f"--data-dir={self.folder / 'etcd'}",
-            f"--listen-client-urls={self._etcd}",
-            f"--advertise-client-urls={self._etcd}",
+            f"--listen-client-urls={self.etcd}",
+            f"--advertise-client-urls={self.etcd}",
             f"--listen-peer-urls={peer}",
             f"--initial-advertise-peer-urls={peer}",
             f"--initial-cluster=default={peer}",
@@ -134,7 +134,7 @@ class ControlPlane:
     def start_api_server(self) -> None:
         self.spawn(
             "kube-apiserver",
-            f"--etcd-servers={self._etcd}",
+            f"--etcd-servers={self.etcd}",
             f"--secure-port={self.port}",
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
@@ -154,7 +154,7 @@ class ControlPlane:
         )
         deadline, client = time.monotonic() + _START_TIMEOUT, self.client()
         while time.monotonic() < deadline and all(
-            process.poll() is None for process in self._processes.values()
+            process.poll() is None for process in self.processes.values()
         ):
             with suppress(OSError, RequestError):
                 for path in ("/readyz", "/api/v1/namespaces/kube-system", "/api/v1/namespaces/default"):
@@ -163,7 +163,7 @@ class ControlPlane:
                 return
             time.sleep(0.1)
         name = next(
-            (name for name, process in self._processes.items() if process.poll() is not None),
+            (name for name, process in self.processes.items() if process.poll() is not None),
             "kube-apiserver",
         )
         raise self._did_not_start(name)
