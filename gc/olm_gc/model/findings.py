@@ -53,14 +53,22 @@ class Reason(StrEnum):
     SERVICE_LEFT = "service-left"
     INSTALLER_LEFT = "installer-left"
     OPERATOR_MADE = "operator-made"
+    OPERAND_LEFT = "operand-left"
+    RESOURCE_LEFT = "resource-left"
+    NODE_MARKED = "node-marked"
+    MIGRATION_LEFT = "migration-left"
+    KEPT_FOR_UNDO = "kept-for-undo"
     # Why something is broken.
     BACKEND_GONE = "backend-gone"
     ACCOUNT_GONE = "account-gone"
     STUCK_ON_FINALIZER = "stuck-on-finalizer"
+    UNPACK_FAILED = "unpack-failed"
     # Why a preview expects something to be removed.
     UNINSTALLED = "uninstalled"
     DELETED_BY_OLM = "deleted-by-olm"
     DELETED_BY_KUBERNETES = "deleted-by-kubernetes"
+    DELETED_BY_FINALIZER = "deleted-by-finalizer"
+    UNPLANNED = "unplanned"
 
 
 DOUBTS = (
@@ -97,12 +105,18 @@ INVENTORY_REASONS = {
         Reason.SERVICE_LEFT,
         Reason.INSTALLER_LEFT,
         Reason.OPERATOR_MADE,
+        Reason.OPERAND_LEFT,
+        Reason.RESOURCE_LEFT,
+        Reason.NODE_MARKED,
+        Reason.MIGRATION_LEFT,
+        Reason.KEPT_FOR_UNDO,
     ),
     Verdict.BROKEN: (
         Reason.BACKEND_GONE,
         Reason.ACCOUNT_GONE,
         Reason.UNFOLLOWED_REFERENCE,
         Reason.STUCK_ON_FINALIZER,
+        Reason.UNPACK_FAILED,
     ),
 }
 

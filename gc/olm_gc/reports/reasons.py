@@ -38,6 +38,12 @@ _WHY: dict[str, str] = {
     Reason.ACCOUNT_GONE: "Rights for an account that does not exist.",
     Reason.STUCK_ON_FINALIZER: "Stuck on a finalizer that no operator will remove.",
     Reason.OPERATOR_MADE: "A purge deletes the proven ones, and the others with --include-likely.",
+    Reason.OPERAND_LEFT: "Made by the operator. A plain purge does not delete such objects.",
+    Reason.RESOURCE_LEFT: "Custom resources that may hold data. A plain purge does not delete them.",
+    Reason.NODE_MARKED: "Labelled or tainted by the operator. olm-gc never changes a Node.",
+    Reason.MIGRATION_LEFT: "Left by the move to OLM v1.",
+    Reason.KEPT_FOR_UNDO: "Saved by an uninstall, so that olm-gc restore can bring the data back.",
+    Reason.UNPACK_FAILED: f"OLM failed to unpack a bundle, and cannot install it again. {_PURGED}",
 }
 _OCCUPIED, _UNCOUNTED, _ORPHAN = "occupied", "uncounted", "orphan"
 

@@ -16,6 +16,9 @@ from olm_gc.model.cluster import EVERYWHERE, Problem
 from olm_gc.model.findings import Finding, Lookup, Verdict
 from olm_gc.model.objects import Obj, Ref
 
+# OLM installs this CSV of its own without a Subscription.
+_PACKAGE_SERVER = "packageserver"
+
 
 class Operator(NamedTuple):
     package: str
@@ -27,6 +30,8 @@ class Operator(NamedTuple):
     unused: list[Ref]
     # Those of the namespaces whose deletion is not advised, since something in them may be needed.
     doubtful: set[Ref]
+    # A CSV runs, but no Subscription or ClusterExtension installs the package, so nothing upgrades it.
+    abandoned: bool = False
 
 
 def lookups(evidence: Evidence) -> Iterator[Lookup]:
@@ -72,6 +77,16 @@ def operators(evidence: Evidence, findings: Sequence[Finding]) -> tuple[list[Ope
     return [operator for operator in listed if operator.package not in left_out], list(doubts)
 
 
+def _is_abandoned(package: str, evidence: Evidence) -> bool:
+    index, subscriptions = packages(evidence), evidence.cluster.listing(kinds.SUBSCRIPTION)
+    csvs = [obj for obj in index.installs(package) if obj.kind == kinds.CSV.name and not obj.terminating]
+    # A dump may have left the Subscriptions out.
+    if not csvs or package == _PACKAGE_SERVER or not subscriptions.served:
+        return False
+    names = {package}.union(*(index.possible(csv.name) for csv in csvs))
+    return all(install.kind == kinds.CSV.name for name in names for install in index.installs(name))
+
+
 def _every_operator(evidence: Evidence, findings: Sequence[Finding]) -> list[Operator]:
     index, unused = packages(evidence), vacancies.unused(evidence)
     by_package = grouped((finding.package, finding) for finding in findings if finding.package)
@@ -105,6 +120,7 @@ def _every_operator(evidence: Evidence, findings: Sequence[Finding]) -> list[Ope
                 Counter(finding.verdict for finding in own),
                 idle,
                 doubtful.intersection(idle),
+                _is_abandoned(package, evidence),
             )
         )
     return sorted(listed, key=lambda operator: (operator.installed, operator.package))
