@@ -17,7 +17,7 @@ from olm_gc.model.objects import Meta, Obj
 
 
 def orphan(kind, name):
-    obj = Obj(Meta(name, uid=name, resource_version="1"), "v1", kind)
+    obj = Obj(Meta(name, uid=name, resource_version="1"), f"{kinds.BY_NAME[kind].group}/v1", kind)
     return Finding(obj, Verdict.ORPHAN, Reason.OWNER_GONE, "", (), (), (), Risk(Level.LOW, ""), True, False)
 
 
@@ -49,8 +49,10 @@ class Script:
             recheck=self.passes,
             recheck_error="it was refused",
             wave=lambda finding: kinds.WAVE[finding.obj.kind],
-            prepare=lambda _: anyio.lowlevel.checkpoint(),
-            delete=self.delete,
+            route=lambda _: (None, "Orphan"),
+            before_delete=lambda _: anyio.lowlevel.checkpoint(),
+            after_delete=self.after_delete,
+            after_error=lambda *_: None,
         )
 
     async def passes(self, *_):
@@ -58,7 +60,10 @@ class Script:
         await anyio.sleep(self.delays.pop(0) if self.delays else 0)
         return self.rechecks.pop(0) if self.rechecks else True
 
-    async def delete(self, obj):
+    async def after_delete(self, obj, finalizers):
+        return finalizers
+
+    async def delete(self, endpoint, obj, propagation):
         self.log.append(obj.name)
         answer = self.answers.pop(0) if self.answers else ()
         if isinstance(answer, Exception):
@@ -82,7 +87,7 @@ class Script:
         pass
 
     async def run(self, nominees=GRANT):
-        deleter = Deleter(self, self, qps=0)
+        deleter = Deleter(self, self, self, qps=0)
         await deleter.delete(nominees)
         return {uid: str(outcome.action) for uid, outcome in deleter.outcomes.items()}
 

@@ -106,7 +106,7 @@ class Deletion:
         async def load_state() -> StoredState:
             return remembered(await self._journal.load_state())
 
-        pull_secrets = PullSecrets(self._api, self._journal.warn)
+        pull_secrets = PullSecrets(self._api, self._journal, self._journal.warn)
         verifier = Verifier(
             self._api,
             report.settings.policy,
@@ -117,7 +117,7 @@ class Deletion:
             crds=self._crds,
             pull_secrets=pull_secrets,
         )
-        deleter = Deleter(verifier, self._journal, self._settings.qps)
+        deleter = Deleter(self._api, verifier, self._journal, self._settings.qps)
         for warning in await left_by.note(self._api, report, approvals or {}):
             self._journal.warn(warning)
         try:
@@ -159,7 +159,7 @@ class Deletion:
         outcomes = {} if outcomes is None else outcomes
         await self._journal.load_state()
         reader = Requested(self._api, targets, objection, before_batch)
-        deleter = Deleter(reader, self._journal, self._settings.qps)
+        deleter = Deleter(self._api, reader, self._journal, self._settings.qps)
         try:
             await deleter.delete([target.finding for target in targets])
         finally:

@@ -21,8 +21,10 @@ from olm_gc.model import kinds
 from olm_gc.model.findings import Finding
 from olm_gc.model.objects import CRD_FINALIZER, Obj
 
-# How many seconds the server gets to remove an empty CRD.
-_REMOVAL = 10
+# How many seconds the server gets to remove an empty CRD. A busy one works off a queue of them.
+_REMOVAL = 120
+# How many it gets where another finalizer, or that of a late resource, may keep the CRD for good.
+_FINALIZING = 20
 # The server ends a watch a second after its CRD is gone. This is how long we wait for that.
 _DRAIN = 3
 _RECONNECTS = 3
@@ -102,34 +104,33 @@ class CrdWatches:
             raise watch.error or ApiError("delete", kinds.CRD.resource, gained, 409)
 
     def expect_deletion(self, crd: Obj) -> None:
-        """For a watched CRD that goes along with another object."""
+        """Call it before the DELETE of a watched CRD, or of an object that takes it along."""
         self._watches[crd.uid].sent = True
 
-    async def delete(self, crd: Obj) -> Sequence[str]:
-        """Returns the finalizers that keep it. Its roles go with it, so this deletion cascades."""
-        watch, endpoint = self._watches[crd.uid], Endpoint.of(kinds.CRD)
-        watch.sent = True
-        try:
-            finalizers = await self._api.delete(endpoint, crd, "Background")
-        except ApiError as error:
-            if not error.may_have_landed:
-                watch.sent = False
-                watch.scope.cancel()
-            raise
+    def cancel(self, crd: Obj) -> None:
+        """Its DELETE surely had no effect."""
+        self._watches[crd.uid].sent = False
+        self._watches[crd.uid].scope.cancel()
+
+    async def wait_until_gone(self, crd: Obj, finalizers: Sequence[str]) -> Sequence[str]:
+        """The server has accepted its DELETE. Returns the finalizers that keep it."""
+        watch, began = self._watches[crd.uid], anyio.current_time()
         watch.accepted = True
-        return [] if CRD_FINALIZER in finalizers and await self._disappears(endpoint, crd) else finalizers
+        if CRD_FINALIZER not in finalizers:
+            return finalizers
+        with suppress(ApiError):
+            while (await self._api.list(Endpoint.of(kinds.CRD), Query(name=crd.name))).items:
+                waited = anyio.current_time() - began
+                may_be_stuck = watch.resources or len(finalizers) > 1
+                if waited > (_FINALIZING if may_be_stuck else _REMOVAL):
+                    return finalizers
+                await anyio.sleep(min(1, max(0.05, waited / 10)))
+            return ()
+        return finalizers
 
     def wind_down(self) -> None:
         for watch in self._watches.values():
             watch.scope.deadline = anyio.current_time() + (_DRAIN if watch.sent else 0)
-
-    async def _disappears(self, endpoint: Endpoint, crd: Obj) -> bool:
-        """The API server removes a CRD a moment later, once it holds no resource."""
-        with anyio.move_on_after(_REMOVAL), suppress(ApiError):
-            while (await self._api.list(endpoint, Query(name=crd.name))).items:  # noqa: ASYNC110
-                await anyio.sleep(0.05)
-            return True
-        return False
 
     async def _follow(self, watch: _Watch) -> None:
         try:

@@ -9,6 +9,7 @@ import anyio
 
 from olm_gc.delete.hooks import DeleteHooks
 from olm_gc.delete.reading import GONE, Dropped, Reader, Reading, is_evidence
+from olm_gc.kube.api import Api
 from olm_gc.kube.errors import ApiError, SilenceError
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Problem
@@ -33,7 +34,8 @@ _STOPPED = Dropped("deleting stopped before its turn")
 class Deleter:
     """Works in rounds. A round ends when its reading is old, a recheck fails, or something stays."""
 
-    def __init__(self, reader: Reader, hooks: DeleteHooks, qps: float) -> None:
+    def __init__(self, api: Api, reader: Reader, hooks: DeleteHooks, qps: float) -> None:
+        self._api = api
         self._reader = reader
         self._hooks = hooks
         self._qps = qps
@@ -115,7 +117,7 @@ class Deleter:
         """Returns whether all of it is gone. If not, what stays may hold something in a later wave."""
         uids = [finding.obj.uid for finding in waiting]
         # Deleting a CRD deletes its resources, so each is sent straight after its own recheck.
-        size = 1 if waiting[0].obj.kind == kinds.CRD.name else self._size
+        size = 1 if kinds.of(waiting[0].obj) == kinds.CRD else self._size
         while waiting:
             await anyio.sleep_until(self._next_turn)
             batch = await self._clear(waiting[:size], reading)
@@ -175,11 +177,14 @@ class Deleter:
         self._attempts[obj.uid] += 1
         sent = False
         try:
-            await reading.prepare(finding)
+            await reading.before_delete(obj)
             sent = True
             self._in_doubt[obj.uid] = "stopped while waiting for the answer; it may have been deleted"
-            finalizers = await reading.delete(obj)
+            endpoint, propagation = reading.route(obj)
+            finalizers = await self._api.delete(endpoint, obj, propagation)
         except ApiError as error:
+            if sent:
+                reading.after_error(obj, error)
             # A proxy can answer with an error of its own after it has passed the request on.
             unclear = error.may_have_landed or (_may_pass(error) and not error.is_absent(obj.name))
             if earlier_doubt or (sent and unclear):
@@ -189,10 +194,12 @@ class Deleter:
                 self._hooks.refused(finding)
             if error.is_absent(obj.name):
                 self._drop(obj.uid, GONE)
+            elif error.denied_by:
+                self._close(finding, Action.FAILED, str(error), Failure.FORBIDDEN)
             elif self._attempts[obj.uid] >= _ATTEMPTS or not (error.code == 409 or _may_pass(error)):
                 self._close(finding, Action.FAILED, str(error), _FAILURES.get(error.code, Failure.ERROR))
             return error
-        if finalizers:
+        if finalizers := await reading.after_delete(obj, finalizers):
             note = f"it is terminating, kept by {series(finalizers)}"
             self._close(finding, Action.FAILED, note, Failure.FINALIZER)
         else:
@@ -226,7 +233,7 @@ class Deleter:
 
 
 def _may_pass(error: ApiError) -> bool:
-    return error.code in (0, 401, 404, 410, 429) or error.code >= 500
+    return not error.denied_by and (error.code in (0, 401, 404, 410, 429) or error.code >= 500)
 
 
 def _version(finding: Finding) -> tuple[str, str]:

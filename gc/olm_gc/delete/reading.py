@@ -2,9 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from olm_gc.backup.backup_format import Saved
+from olm_gc.kube.discovery import Endpoint
+from olm_gc.kube.errors import ApiError
 from olm_gc.model.cluster import Problem
 from olm_gc.model.findings import Finding, Reason
 from olm_gc.model.objects import Obj
@@ -24,13 +26,20 @@ GONE = Dropped("it is already gone", gone=True)
 CHANGED = Dropped("it has changed since it was reviewed")
 
 
+class Route(NamedTuple):
+    """Where a DELETE is sent, and whether the object's dependents go with it."""
+
+    endpoint: Endpoint
+    propagation: Literal["Orphan", "Background"]
+
+
 def is_evidence(finding: Finding) -> bool:
     """Whether it shows whose a package's other leftovers are."""
     return finding.reason in (Reason.CRD_LEFT, Reason.OPERATOR_LEFT)
 
 
 class Reading(ABC):
-    """One reading's verdicts on the nominees, and the requests that act on them."""
+    """One reading's verdicts on the nominees. Only the deleter sends their DELETEs."""
 
     def __init__(self, good_until: float) -> None:
         self.good_until = good_until
@@ -52,12 +61,18 @@ class Reading(ABC):
     ) -> bool:
         """Whether all of the `pending` UIDs may still be deleted. If not, the cluster is read again."""
 
-    async def prepare(self, finding: Finding) -> None:  # noqa: B027
+    @abstractmethod
+    def route(self, obj: Obj) -> Route: ...
+
+    async def before_delete(self, obj: Obj) -> None:  # noqa: B027
         """Runs straight before its DELETE, which an `ApiError` prevents."""
 
-    @abstractmethod
-    async def delete(self, obj: Obj) -> Sequence[str]:
-        """Returns the finalizers that keep it against our wishes."""
+    async def after_delete(self, obj: Obj, finalizers: Sequence[str]) -> Sequence[str]:
+        """The server has accepted the DELETE. Returns those of its finalizers that make that a failure."""
+        return ()
+
+    def after_error(self, obj: Obj, error: ApiError) -> None:  # noqa: B027
+        """Its DELETE was sent, and failed."""
 
 
 class Reader(Protocol):

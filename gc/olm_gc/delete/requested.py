@@ -7,7 +7,7 @@ from typing import NamedTuple
 import anyio
 
 from olm_gc.backup.backup_format import Saved
-from olm_gc.delete.reading import GONE, Dropped, Reading
+from olm_gc.delete.reading import GONE, Dropped, Reading, Route
 from olm_gc.judge.reads.evidence import grouped
 from olm_gc.kube.api import Api, Listed, Query
 from olm_gc.kube.discovery import Endpoint
@@ -91,7 +91,6 @@ class _RequestedReading(Reading):
             await self._requested.before_batch()
         return True
 
-    async def delete(self, obj: Obj) -> Sequence[str]:
+    def route(self, obj: Obj) -> Route:
         """What it owns is meant to go with it, and its finalizers are meant to run."""
-        await self._requested.api.delete(self._requested.endpoints[obj.uid], obj, "Background")
-        return ()
+        return Route(self._requested.endpoints[obj.uid], "Background")

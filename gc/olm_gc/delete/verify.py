@@ -8,8 +8,8 @@ import anyio
 
 from olm_gc.backup.backup_format import Saved
 from olm_gc.delete.crd_watch import CrdWatches
-from olm_gc.delete.pull_secrets import PullSecrets
-from olm_gc.delete.reading import CHANGED, GONE, Dropped, Reading, is_evidence
+from olm_gc.delete.pull_secrets import PullSecrets, saved_pull_secret
+from olm_gc.delete.reading import CHANGED, GONE, Dropped, Reading, Route, is_evidence
 from olm_gc.delete.recheck import Cached, Recheck
 from olm_gc.judge import rbac
 from olm_gc.judge.reads.evidence import Evidence, UncheckedError, grouped
@@ -17,6 +17,7 @@ from olm_gc.judge.rules import ownership
 from olm_gc.judge.verdicts import judge
 from olm_gc.kube.api import Api
 from olm_gc.kube.discovery import Endpoint
+from olm_gc.kube.errors import ApiError
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster, Problem, Scope, StoredState
 from olm_gc.model.findings import INVENTORY, Finding, problems_of
@@ -39,6 +40,8 @@ class _Judged(Reading):
         self._recheck = recheck
         self._crds = verifier.crds
         self._pull_secrets = verifier.pull_secrets
+        # By the UID of its account.
+        self.pull_secret_of: dict[str, Saved] = {}
 
     def wave(self, finding: Finding) -> int:
         """A CRD that the operator made is known as its own only through OLM's CRDs, so it goes first."""
@@ -51,28 +54,35 @@ class _Judged(Reading):
         self.recheck_error = self._recheck.error
         return passed
 
-    async def prepare(self, finding: Finding) -> None:
-        if finding.obj.kind == kinds.CRD.name:
-            await self._crd_watches.count_and_watch(self.saved[finding.obj.uid][0])
-        elif finding.obj.kind == kinds.SERVICE_ACCOUNT.name and self._pull_secrets:
-            await self._pull_secrets.note(finding.obj)
+    def route(self, obj: Obj) -> Route:
+        """A CRD's roles go with it. Orphan propagation deletes nothing else, whatever refers to an object."""
+        kind = kinds.of(obj)
+        endpoint = self._source.discovery.find(kind)
+        assert isinstance(endpoint, Endpoint), "it was just listed from there"
+        return Route(endpoint, "Background" if kind in kinds.CASCADING else "Orphan")
+
+    async def before_delete(self, obj: Obj) -> None:
+        if kinds.of(obj) == kinds.CRD:
+            await self._crd_watches.count_and_watch(self.saved[obj.uid][0])
+            self._crd_watches.expect_deletion(obj)
+        elif self._pull_secrets and obj.uid in self.pull_secret_of:
+            self._pull_secrets.expect(obj, self.pull_secret_of[obj.uid])
+
+    async def after_delete(self, obj: Obj, finalizers: Sequence[str]) -> Sequence[str]:
+        if kinds.of(obj) == kinds.CRD:
+            return await self._crd_watches.wait_until_gone(obj, finalizers)
+        if self._pull_secrets:
+            await self._pull_secrets.follow(obj.uid)
+        return [finalizer for finalizer in finalizers if finalizer != ORPHAN_FINALIZER]
+
+    def after_error(self, obj: Obj, error: ApiError) -> None:
+        if kinds.of(obj) == kinds.CRD and not error.may_have_landed:
+            self._crd_watches.cancel(obj)
 
     @property
     def _crd_watches(self) -> CrdWatches:
         assert self._crds, "only a command that watches their resources may delete CRDs"
         return self._crds
-
-    async def delete(self, obj: Obj) -> Sequence[str]:
-        kind = kinds.BY_NAME[obj.kind]
-        if kind == kinds.CRD:
-            return await self._crd_watches.delete(obj)
-        endpoint = self._source.discovery.find(kind)
-        assert isinstance(endpoint, Endpoint), "it was just listed from there"
-        # Orphan propagation deletes nothing else, whatever refers to the object.
-        finalizers = await self._source.api.delete(endpoint, obj, "Orphan")
-        if self._pull_secrets:
-            await self._pull_secrets.follow(obj.uid)
-        return [finalizer for finalizer in finalizers if finalizer != ORPHAN_FINALIZER]
 
 
 def why_not_found(uid: str, kind: kinds.AnyKind, cluster: Cluster, request: Request) -> Dropped:
@@ -142,6 +152,9 @@ class Verifier:
             elif findings[uid].deletable:
                 reading.confirmed.append(findings[uid])
                 reading.saved[uid] = _saved(findings[uid], evidence)
+                if self.pull_secrets and (secret := saved_pull_secret(findings[uid], evidence)):
+                    reading.saved[uid].append(secret)
+                    reading.pull_secret_of[uid] = secret
             else:
                 reading.dropped[uid] = Dropped(_why_it_stays(findings[uid]), rejudged=findings[uid])
                 unchecked += findings[uid].problems

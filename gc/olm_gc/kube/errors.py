@@ -44,7 +44,15 @@ class ApiError(UserError):
     """A request that gave no usable answer. The text never quotes a credential."""
 
     def __init__(
-        self, verb: str, resource: str, cause: str, code: int = 0, *, about: str = "", retry_after: float = 0
+        self,
+        verb: str,
+        resource: str,
+        cause: str,
+        code: int = 0,
+        *,
+        about: str = "",
+        retry_after: float = 0,
+        denied_by: str = "",
     ) -> None:
         super().__init__(f"cannot {verb} {resource}: {cause}")
         self.cause = cause
@@ -55,6 +63,8 @@ class ApiError(UserError):
         # The object that the server's own Status names. Without it, a 404 proves nothing.
         self.about = about
         self.retry_after = retry_after
+        # The webhook or admission policy that refused the request. It can choose any status.
+        self.denied_by = denied_by
 
     @property
     def problem(self) -> Problem:
@@ -63,7 +73,7 @@ class ApiError(UserError):
     @property
     def may_have_landed(self) -> bool:
         """Whether the server may have carried the request out all the same."""
-        return self.code == 0 or self.code >= 500
+        return not self.denied_by and (self.code == 0 or self.code >= 500)
 
     def is_absent(self, name: str) -> bool:
         return self.code == 404 and self.about == name

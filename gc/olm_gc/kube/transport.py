@@ -1,5 +1,6 @@
 """One request at a time, with the timeouts, retries and status checks that the library lacks."""
 
+import re
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
@@ -39,6 +40,11 @@ _FIXES = {
     429: "the server is busy; try again later",
 }
 _WITHHELD = "no credentials are sent over http://, so change the kubeconfig's server to https://"
+# How the API server words a denial. What follows is the denier's own text, which can quote the object.
+_DENIAL = re.compile(
+    r'^admission webhook "(?P<webhook>[^"]+)" denied the request'
+    r"|ValidatingAdmissionPolicy '(?P<policy>[^']+)' (?:with binding '[^']+' )?denied request"
+)
 
 # Told the verb, the resource and the status of each request; the status is 0 where none came.
 Observer = Callable[[str, str, int], None]
@@ -165,6 +171,12 @@ class Transport:
 
 def refusal(request: Request, code: int, status: Status, retry_after: float = 0, fix: str = "") -> ApiError:
     ours = status.kind == "Status"
+    denial = _DENIAL.search(status.message) if ours else None
+    if denial and (request.verb == "delete" or request.resource == "secrets"):
+        denier = "webhook" if denial["webhook"] else "ValidatingAdmissionPolicy"
+        denied_by = f"the {denier} {printable(denial['webhook'] or denial['policy'])[:253]}"
+        cause = f"{denied_by} denied it; to see why, try it with kubectl and --dry-run=server"
+        return ApiError(request.verb, request.resource, cause, code, denied_by=denied_by)
     # Any other body is not quoted: a proxy may echo the request's headers.
     said = without_tokens(printable(status.message))[:300] if ours and code != 401 else ""
     fix = fix or _FIXES.get(code, "check the API server and try again")

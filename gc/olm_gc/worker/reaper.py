@@ -86,7 +86,8 @@ class Reaper:
             parts.ledger.live_state,
             cached=parts.informer.cached,
         )
-        deleter, self._due = Deleter(verifier, self, parts.settings.qps), parts.grace.due()
+        deleter = Deleter(parts.configmaps.api, verifier, self, parts.settings.qps)
+        self._due = parts.grace.due()
         try:
             await deleter.delete(orphans)
         except TrippedError:

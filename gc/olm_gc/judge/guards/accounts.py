@@ -2,7 +2,10 @@
 
 from collections.abc import Iterator
 
+import msgspec
+
 from olm_gc.judge import marks, users
+from olm_gc.judge.managers import Who, manager_of
 from olm_gc.judge.marks import is_marked_to_keep
 from olm_gc.judge.reads.candidate import Candidate, Causes, Holder, Reads, guard, in_namespaces, own_scope
 from olm_gc.judge.reads.evidence import Evidence, grouped, indexed
@@ -84,6 +87,18 @@ def _pull_secret_uses(owner: Ref, evidence: Evidence) -> Iterator[tuple[Ref, str
     for name, other in _pulling_accounts(evidence).get(owner.namespace, ()):
         if name.startswith(pull_secrets):
             yield other, f"{other} is linked to Secret {name}, the pull Secret of {owner}"
+
+
+def pull_secret_to_delete(owner: Obj, evidence: Evidence) -> Obj | None:
+    """The account's generated pull Secret, if only the account owns it and nobody protects it."""
+    name = owner.annotations.get(marks.PULL_SECRET)
+    if not name or kinds.of(owner) != kinds.SERVICE_ACCOUNT:
+        return None
+    for listed in evidence.partial_by_name(kinds.PULL_SECRET, name):
+        secret = msgspec.structs.replace(listed, api_version="v1", kind=kinds.SECRET.name)
+        if secret.namespace == owner.namespace and {ref.uid for ref in secret.references} == {owner.uid}:
+            return None if manager_of(secret, evidence, Who.ADMIN, Who.TOOL) else secret
+    return None
 
 
 def _secret_uses(owner: Ref, evidence: Evidence) -> Iterator[tuple[Ref, str]]:
