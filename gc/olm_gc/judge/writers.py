@@ -17,11 +17,21 @@ _BY_HAND = (
     *("kubectl", "kubectl-create", "kubectl-client-side-apply", "kubectl-replace", "kubectl-last-applied"),
     *("oc", "Mozilla", "Terraform", "HashiCorp", "terraform-provider-*", "pulumi*", "eksctl"),
 )
+# What the scaffolding of operators calls their programs.
+SCAFFOLDED = (
+    "manager",
+    "main",
+    "operator",
+    "controller",
+    "controller-manager",
+    "helm-operator",
+    "ansible-operator",
+)
 # Names that many programs have, and those that client libraries give to a program that sets none.
 _GENERIC = (
     *(*_OLM, *_PLATFORM, *_BY_HAND, "kubectl-*", "helm", "olm-gc", "before-first-apply", "unknown"),
-    *("manager", "main", "operator", "controller", "controller-manager", "app", "server", "run", "start"),
-    *("helm-operator", "ansible-operator", "kube-rbac-proxy", "entrypoint*", "sh", "bash", "env", "tini"),
+    *(*SCAFFOLDED, "app", "server", "run", "start"),
+    *("kube-rbac-proxy", "entrypoint*", "sh", "bash", "env", "tini"),
     *("java", "node", "python*", "Python*", "aiohttp", "kopf", "pykube*", "kubernetes", "curl", "okhttp"),
     *(
         "OpenAPI-Generator",
@@ -70,10 +80,14 @@ def person(obj: Obj) -> str | None:
     return next((name for name in sorted(writers(obj)) if _is_among(name, _BY_HAND)), None)
 
 
+def authors(obj: Obj) -> list[str]:
+    """Its writers, apart from kubectl's mere edits."""
+    return [name for name in writers(obj) if name in _BY_HAND or not name.startswith("kubectl-")]
+
+
 def has_second_author(obj: Obj, *, by_hand: bool = False) -> bool:
-    """Whether two tools wrote it, kubectl's mere edits apart. With `by_hand`, one must be a person's."""
-    authors = [name for name in writers(obj) if name in _BY_HAND or not name.startswith("kubectl-")]
-    return len(authors) > 1 and (not by_hand or person(obj) is not None)
+    """Whether two tools wrote it. With `by_hand`, one must be a person's."""
+    return len(authors(obj)) > 1 and (not by_hand or person(obj) is not None)
 
 
 def is_written_by_catalog(obj: Obj) -> bool:

@@ -137,9 +137,10 @@ def _by_writer(obj: Obj, evidence: Evidence) -> Attribution | None:
 def _by_label(obj: Obj, evidence: Evidence) -> Attribution | None:
     name = obj.labels.get(marks.MANAGED_BY)
     package = programs.package_named(name, evidence, or_itself=True) if name else None
-    if not package or writers.person(obj) or writers.has_second_author(obj):
+    if not package or writers.has_second_author(obj) or programs.is_older(obj, package, evidence):
         return None
-    if programs.is_older(obj, package, evidence):
+    # Whoever copies an object copies its labels too.
+    if not all(programs.may_write_as(package, author, evidence) for author in writers.authors(obj)):
         return None
     return Attribution(package, False, f"it is labelled {marks.MANAGED_BY}={name}")
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from olm_gc.judge import marks, writers
+from olm_gc.judge.managers import Who, manager_of
 from olm_gc.judge.packages import bundles
 from olm_gc.judge.packages.index import packages
 from olm_gc.judge.reads.evidence import Evidence, grouped, indexed
@@ -99,16 +100,38 @@ def package_named(name: str, evidence: Evidence, *, or_itself: bool = False) -> 
     package = found.pop()
     if any(bundle.package != package for bundle in _bundles_running(evidence).get(name, ())):
         return None
-    own = {marks.install_namespace(install) for install in index.installs(package)}
-    # Another copy of the operator may run the same image with no command.
+    return None if _runs_elsewhere(name, package, evidence) else package
+
+
+def _runs_elsewhere(program: str, package: str, evidence: Evidence) -> bool:
+    """Whether a workload that is not the install's has this program, even one that is scaled to zero."""
+    running = _running(evidence)
+    # Another copy of the operator has the same image, and either no command or the same one.
     copies = (
-        found
+        workload
         for image in _images(evidence).get(package, ())
-        for found in _running(evidence).get(image, ())
-        if found.spec and image in found.spec.pod_programs
+        for workload in running.get(image, ())
+        if workload.spec and not {image, program}.isdisjoint(workload.spec.pod_programs)
     )
-    rivals = (*_running(evidence).get(name, ()), *copies)
-    return package if all(workload.namespace in own for workload in rivals) else None
+    namesakes = () if writers.is_generic(program) else running.get(program, ())
+    own = {marks.install_namespace(install) for install in packages(evidence).installs(package)}
+    return any(
+        workload.namespace not in own or _is_deployed_by_tool(workload, evidence)
+        for workload in (*namesakes, *copies)
+    )
+
+
+def _is_deployed_by_tool(workload: Workload, evidence: Evidence) -> bool:
+    if workload.references or marks.is_managed(workload) or marks.EXTENSION_NAME in workload.labels:
+        return False
+    return manager_of(workload, evidence, Who.TOOL) is not None
+
+
+def may_write_as(package: str, field_manager: str, evidence: Evidence) -> bool:
+    """Whether that can be the package's operator, and neither another client nor another copy of it."""
+    if field_manager in writers.SCAFFOLDED:
+        return not _runs_elsewhere(field_manager, package, evidence)
+    return package_named(field_manager, evidence, or_itself=True) == package
 
 
 def is_named_after(image: str, package: str) -> bool:
