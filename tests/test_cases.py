@@ -2,7 +2,10 @@
 
 import pytest
 
-from tests.support import cases
+from tests.support import build, cases
+from tests.support.cluster import STATE
+
+LEASE = build.obj("coordination.k8s.io/v1", "Lease", "olm-gc", STATE)
 
 
 def verdicts(report):
@@ -52,10 +55,12 @@ def test_the_worker_reaps_exactly_what_it_tracked(cluster, cli, case, killed):
     wanted, either = set(answers["orphansWhenTracked"]), set(answers.get("either", ()))
     cluster.load_case(case, "before")
     # Grace bridges the states that the change passes through.
-    options = ("--grace=0s" if killed else "--grace=3s", "--resync=2s")
+    options = ("--grace=0s", "--resync=500ms") if killed else ("--grace=3s", "--resync=1s")
     worker = cli.worker(*options).leading()
     if killed:
         worker.kill()
+        # Its successor waits out the Lease, which is not the point here.
+        cluster.client.patch(LEASE, {"spec": {"leaseDurationSeconds": 1}})
     cluster.change(case)
     if killed:
         worker = cli.worker(*options).leading()
