@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 DEMO := .venv-demo
+# Tests spend much of their time waiting, so three for each of two cores keep both busy.
+JOBS ?= 6
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
 .PHONY: help demo test quick lint bench soak docs lock
@@ -14,7 +16,7 @@ demo: $(DEMO)/ready  ## Clean up after uninstalled operators on a throw-away API
 	$(DEMO)/bin/olm-gc demo $(ARGS)
 
 test: lint  ## Lint, and run all the tests but the soak
-	$(BIN)/pytest -n 3 $(ARGS)
+	$(BIN)/pytest -n $(JOBS) $(ARGS)
 
 quick: lint  ## Lint, and the quick tests, which need no server
 	FEWER_EXAMPLES=1 $(BIN)/pytest -n 2 -m "not (server or slow or soak)" $(ARGS)
