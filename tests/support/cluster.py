@@ -55,7 +55,7 @@ def audited_cluster(folder, version=None, controller_flags=()):
 
 
 class Shared:
-    """A cluster for one test after another. It is replaced once a test has stopped any of its programs."""
+    """A cluster for one test after another. It is replaced if a test leaves a program stopped or changed."""
 
     def __init__(self, new_folder):
         self._new_folder = new_folder
@@ -63,7 +63,7 @@ class Shared:
         self._cluster = self._programs = None
 
     def _running(self):
-        return [process for process in self._cluster.plane.processes.values() if process.poll() is None]
+        return [process.args for process in self._cluster.plane.processes.values() if process.poll() is None]
 
     @contextmanager
     def turn(self, *, crds):

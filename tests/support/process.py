@@ -177,18 +177,15 @@ class Worker:
         assert self.process.poll() is None, self.log
         return http_get(f"http://127.0.0.1:{self.port}{path}")
 
-    def samples(self):
-        return [
-            sample
-            for family in text_string_to_metric_families(self.get("/metrics")[1])
-            for sample in family.samples
-        ]
+    def samples(self, prefix=""):
+        text = "".join(line for line in self.get("/metrics")[1].splitlines(True) if line.startswith(prefix))
+        return [sample for family in text_string_to_metric_families(text) for sample in family.samples]
 
     def metric(self, name, **labels):
         """The sum of olm_gc_<name> over the series with these labels."""
         return sum(
             s.value
-            for s in self.samples()
+            for s in self.samples(f"olm_gc_{name}")
             if s.name == f"olm_gc_{name}" and labels.items() <= s.labels.items()
         )
 

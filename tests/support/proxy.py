@@ -1,12 +1,13 @@
 """A proxy in front of the real API server, through which tests inject faults and act between requests."""
 
 import json
+import select
 import socket
 import ssl
 import struct
 import threading
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from http.client import HTTPException, HTTPSConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -69,20 +70,30 @@ class Exchange(BaseHTTPRequestHandler):
 
     def upstream(self):
         """Send the request to the real server, and return its response unread."""
-        plane = self.server.proxy.plane
-        connection = HTTPSConnection("127.0.0.1", plane.port, context=self.server.proxy.tls)
+        return self._send(self.server.proxy.connect(), "close")
+
+    def _send(self, connection, afterwards):
         connection.putrequest(self.command, self.path, skip_accept_encoding=True)
         for key, value in self.headers.items():
             if key.lower() not in ("host", "accept-encoding"):
                 connection.putheader(key, value)
-        connection.putheader("Connection", "close")
+        connection.putheader("Connection", afterwards)
         connection.endheaders(self.call.body)
         return connection.getresponse()
 
     def forward(self):
+        if self.call.verb == "watch":
+            self._forward_watch()
+            return
+        with self.server.proxy.kept_connection() as connection:
+            response = self._send(connection, "keep-alive")
+            body = response.read()
+        self.answer(response.status, body, response.getheader("Content-Type", ""))
+
+    def _forward_watch(self):
         with self.upstream() as response:
             content_type = response.getheader("Content-Type", "")
-            if self.call.verb != "watch" or response.status != 200:
+            if response.status != 200:
                 self.answer(response.status, response.read(), content_type)
                 return
             self.server.proxy.watches.append(self)
@@ -165,12 +176,31 @@ class Proxy:
         # While set, open watches lose their events.
         self.muted = False
         self.lost = b""
+        self._idle = []
         self._server = _Server(plane)
         self._server.proxy = self
         port = self._server.server_port
         self.url = f"https://127.0.0.1:{port}"
         self.kubeconfig = plane.write_kubeconfig(folder / f"proxy-{port}", {"token": plane.token}, self.url)
         threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
+
+    def connect(self):
+        return HTTPSConnection("127.0.0.1", self.plane.port, context=self.tls)
+
+    @contextmanager
+    def kept_connection(self):
+        """One to the real server that is used again, since a handshake costs more than most requests."""
+        try:
+            connection = self._idle.pop()
+        except IndexError:
+            connection = self.connect()
+        if connection.sock:
+            closed_by_server = select.poll()
+            closed_by_server.register(connection.sock, select.POLLIN)
+            if closed_by_server.poll(0):
+                connection.close()
+        yield connection
+        self._idle.append(connection)
 
     def on(self, act, verb=None, resource=None, times=None, when=lambda request: True):
         """Call `act(exchange)` before matching requests, at most `times`. Returns the list of those hit."""
@@ -210,3 +240,5 @@ class Proxy:
         self.end_watches()
         self._server.shutdown()
         self._server.server_close()
+        for connection in self._idle:
+            connection.close()
