@@ -119,9 +119,17 @@ def _by_marks(obj: Obj, evidence: Evidence, who: Who) -> Iterator[Manager]:
             yield Manager(who, key, f"{mark.tool} claims it with {key}", mark.tool)
 
 
+def is_released(obj: Obj) -> bool:
+    """Whether it is marked olm-gc/keep=false."""
+    return (marks.KEEP in obj.labels or marks.KEEP in obj.annotations) and not marks.is_marked_to_keep(obj)
+
+
 def _by_admin(obj: Obj, evidence: Evidence, owners: Sequence[Owner]) -> Iterator[Manager]:
     if marks.is_marked_to_keep(obj):
         yield Manager(Who.ADMIN, marks.KEEP, f"it is marked {marks.KEEP}")
+    elif evidence.cluster.ledger.entry(obj).keep is not None and not is_released(obj):
+        why = f"it was marked {marks.KEEP}, which OLM may have erased"
+        yield Manager(Who.ADMIN, marks.KEEP, f"{why}; to release it, label it {marks.KEEP}=false")
     for pattern in _excludes(evidence):
         if pattern.matches(obj.ref) or any(map(pattern.matches_owner, owners)):
             whose = "the settings" if pattern in evidence.policy.excludes else "the worker's settings"
@@ -133,7 +141,7 @@ def managers(obj: Obj, evidence: Evidence, *among: Who, owners: Sequence[Owner] 
     among = among or tuple(Who)
     if Who.RESERVED in among and _has_reserved_name(obj):
         yield Manager(Who.RESERVED, "name", "its name is reserved for Kubernetes' own objects")
-    if Who.RESERVED in among and obj.kind == kinds.SERVICE_ACCOUNT.name and obj.name == "default":
+    if Who.RESERVED in among and obj.name == "default" and kinds.of(obj) == kinds.SERVICE_ACCOUNT:
         yield Manager(Who.RESERVED, "name", "it is its namespace's default account")
     if Who.PLATFORM in among:
         yield from _by_marks(obj, evidence, Who.PLATFORM)

@@ -61,6 +61,9 @@ class Entry(Struct):
     installations: tuple[InstalledExtension, ...] = ()
     # The package whose uninstall proved that its operator made the object, and how. Only its note has this.
     made_by: tuple[str, str] | None = None
+    # Set once it was seen marked olm-gc/keep, which OLM erases when it writes the object again.
+    # It is a digest of what such a write changes too, or empty if that can no longer tell. See `keep_marks`.
+    keep: str | None = None
 
     @property
     def remembers(self) -> bool:
@@ -81,6 +84,7 @@ class Entry(Struct):
             self.created or later.created,
             tuple(sorted({*self.installations, *later.installations})),
             later.made_by or self.made_by,
+            self.keep if later.keep is None else later.keep,
         )
 
 

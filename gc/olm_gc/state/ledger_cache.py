@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from olm_gc.judge.packages.programs import to_remember
 from olm_gc.judge.reads.evidence import Evidence, UncheckedError
-from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster, Problem, StoredState
 from olm_gc.model.errors import UserError
 from olm_gc.model.ledger import Entries, Programs
-from olm_gc.state import ledger
+from olm_gc.model.request import Request
+from olm_gc.state import keep_marks, ledger
 from olm_gc.state.configmaps import ConfigMaps
 from olm_gc.state.learning import learn, merged_programs
 from olm_gc.state.ledger import LedgerStore
@@ -88,7 +88,7 @@ class Ledger:
             if _deleted(merged, cache.view(self.state)):
                 await cache.resync()
             self.entries.update(self._merged(stored.entries))
-            self.prune(cache.view(self.state))
+            self.follow(cache.view(self.state))
         if self.saved is None:
             self._lost_at = stored.lost_at
         self._programs = merged_programs(stored.programs, self._programs)
@@ -106,13 +106,16 @@ class Ledger:
         with suppress(UncheckedError):
             self._programs = merged_programs(self._programs, to_remember(evidence))
 
-    def prune(self, cluster: Cluster) -> None:
+    def follow(self, cluster: Cluster) -> None:
+        """Forget deleted objects, and note changes to olm-gc/keep. Pass only the cache's newest view."""
+        self.entries.update(keep_marks.learn(self.entries, Evidence(cluster, Request())))
         for uid in _deleted(self.entries, cluster):
             del self.entries[uid]
 
 
 def _deleted(entries: Entries, cluster: Cluster) -> list[str]:
     """The entries whose objects no longer exist, among the kinds that could be read."""
-    read = {kind.name: each.items for kind in kinds.COLLECTED if not (each := cluster.listing(kind)).problem}
+    listings = {kind.name: cluster.listing(kind) for kind in keep_marks.KINDS}
+    read = {name: listing.items for name, listing in listings.items() if not listing.problem}
     alive = {obj.uid for objects in read.values() for obj in objects if not obj.deleted}
     return [uid for uid, entry in entries.items() if entry.kind in read and uid not in alive]

@@ -167,7 +167,7 @@ class Worker:
     def _observe(self) -> None:
         parts = self.parts
         cluster = parts.informer.view(parts.ledger.state)
-        parts.ledger.prune(cluster)
+        parts.ledger.follow(cluster)
         parts.ledger.learn(Evidence(cluster, parts.request()))
         parts.breaker.rules.see(cluster)
 
