@@ -251,3 +251,42 @@ def test_what_a_running_workload_may_act_as_or_bind_by_name_is_in_use(verb, grou
 
     assert held(build.deployment("ci", "ci", "far")) == build.names(kept)
     assert held() == set()
+
+
+def mounting(secret, namespace="ops", **fields):
+    workload = build.deployment("app", "other", namespace, **fields)
+    workload["spec"]["template"]["spec"]["volumes"] = [{"name": "v", "secret": {"secretName": secret}}]
+    return workload
+
+
+def reaped_without_secrets(*others):
+    timing = Timing(unseen_token_grace_ends=lambda _: None)
+    findings = with_refusal(kinds.TOKEN, ROLE, BINDING, *others, timing=timing)
+    return {kind for kind, found in findings.items() if found.deletable}
+
+
+def test_a_secret_that_an_admin_mounts_could_be_the_token_until_secrets_are_listed():
+    app = mounting("credential")
+    assert not reaped_without_secrets(ACCOUNT, app)
+    held = with_refusal(kinds.TOKEN, ROLE, BINDING, ACCOUNT, app)["ClusterRoleBinding"]
+    assert (held.reason, "Deployment ops/app uses Secret ops/credential" in held.message) == (
+        "not-seen",
+        True,
+    )
+    assert verdict(BINDING, ROLE, ACCOUNT, app, build.token("other-token", "other")) == ORPHAN
+
+
+def test_secrets_that_cannot_be_an_admins_use_of_the_token_hold_nothing():
+    crd, thing = build.package_crd("Thing", "other"), build.obj("other.example.com/v1", "Thing", "t", "ops")
+    operand = mounting("credential", ownerReferences=[build.reference(thing)])
+    spec = operand["spec"]["template"]["spec"]
+    owners = [build.reference(operand, controller=True)]
+    pod = build.obj("v1", "Pod", "p", "ops", spec=spec, ownerReferences=owners)
+    for others in (
+        [ACCOUNT, crd, operand, pod],
+        [ACCOUNT, mounting("credential", "far")],
+        [ACCOUNT, account("other"), mounting("other-token-x7k2p")],
+        [mounting("credential")],
+    ):
+        assert "ClusterRoleBinding" in reaped_without_secrets(*others)
+    assert not reaped_without_secrets(ACCOUNT, operand, pod), "OLM did not install its owner's API"

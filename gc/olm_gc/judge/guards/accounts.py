@@ -8,10 +8,10 @@ from olm_gc.judge import marks, users
 from olm_gc.judge.managers import Who, manager_of
 from olm_gc.judge.marks import is_marked_to_keep
 from olm_gc.judge.reads.candidate import Candidate, Causes, Holder, Reads, guard, in_namespaces, own_scope
-from olm_gc.judge.reads.evidence import Evidence, grouped, indexed
+from olm_gc.judge.reads.evidence import Evidence, RefusedError, grouped, indexed
 from olm_gc.judge.rules import succession
 from olm_gc.model import kinds, openshift
-from olm_gc.model.cluster import Scope
+from olm_gc.model.cluster import Problem, Scope
 from olm_gc.model.findings import Reason
 from olm_gc.model.objects import Binding, Obj, Ref, account
 from olm_gc.model.stock import is_stock
@@ -126,12 +126,75 @@ def _secret_uses(owner: Ref, evidence: Evidence) -> Iterator[tuple[Ref, str]]:
 _TOKENS = Reads((kinds.TOKEN, kinds.SERVICE_ACCOUNT, *users.CONSUMERS), account_scopes)
 
 
-@guard(Reason.IN_USE, _TOKENS, Reads((kinds.PULL_SECRET,), _pull_secret_scopes), *succession.READS)
+def _made_by_operator(workload: Obj, evidence: Evidence) -> bool:
+    """Whether OLM made it, or it belongs to a resource of an API that OLM installed."""
+    if marks.OWNER in workload.labels or marks.EXTENSION_NAME in workload.labels:
+        return True
+    return any(
+        owner.group == kinds.OLM_V0 or any(map(marks.is_olms_crd, evidence.crds_in(owner.group)))
+        for owner in workload.references
+        if "." in owner.group
+    )
+
+
+@indexed
+def _admins_secrets(evidence: Evidence) -> dict[str, list[tuple[Ref, Ref]]]:
+    """By namespace, each (Secret, workload that uses it) of the workloads that no operator made."""
+    workloads = {workload.ref: workload for workload in evidence.partial_list_or_raise(*kinds.WORKLOADS)}
+
+    def with_controllers(workload: Obj) -> Iterator[Obj]:
+        # The longest chains are those of a Pod: ReplicaSet and Deployment, or Job and CronJob.
+        for _ in range(3):
+            yield workload
+            workload = workloads.get(users.shown_as(workload), workload)
+
+    return grouped(
+        (workload.namespace, (used, users.shown_as(workload)))
+        for workload in workloads.values()
+        for used in workload.uses()
+        if used.kind == kinds.SECRET.name
+        and not any(_made_by_operator(obj, evidence) for obj in with_controllers(workload))
+    )
+
+
+def _require_tokens_if_mounted(owner: Ref, evidence: Evidence) -> None:
+    """A token can have any name. If tokens may not be listed, any Secret that an admin mounts may be one."""
+    refused = evidence.cluster.listing(kinds.TOKEN).refuses(Scope(owner.namespace))
+    if not (refused and evidence.exists(owner)):
+        return
+    for secret, user in sorted(_admins_secrets(evidence).get(owner.namespace, ())):
+        if not _is_generated_for_an_account(secret, evidence):
+            message = (
+                f"{user} uses {secret}, which could be a token of {owner}, "
+                f"and there is no right to list secrets in {owner.namespace}"
+            )
+            raise RefusedError(Problem(kinds.TOKEN.plural, message))
+
+
+def _is_generated_for_an_account(secret: Ref, evidence: Evidence) -> bool:
+    """The name of such a Secret says whose it is."""
+    return any(
+        other.namespace == secret.namespace and openshift.is_generated_for(other.name, secret.name)
+        for other in evidence.partial_list(kinds.SERVICE_ACCOUNT)
+    )
+
+
+@guard(
+    Reason.IN_USE,
+    _TOKENS,
+    Reads((kinds.PULL_SECRET,), _pull_secret_scopes),
+    Reads((kinds.CRD,), recheck=False),
+    *succession.READS,
+)
 def secrets_used(candidate: Candidate) -> Causes:
     """An account's tokens and pull Secret go with it, and are worth nothing without its bindings."""
     heir = succession.succession(candidate)
-    for owner in () if heir and not heir.lost else accounts_or_itself(candidate):
+    if heir and not heir.lost:
+        return
+    for owner in accounts_or_itself(candidate):
         yield from _secret_uses(owner, candidate.evidence)
+    for owner in accounts_or_itself(candidate):
+        _require_tokens_if_mounted(owner, candidate.evidence)
 
 
 @guard(Reason.IN_USE, Reads((kinds.TOKEN,), own_scope))
