@@ -147,7 +147,10 @@ def test_the_cron_job_sweeps_and_deletes_only_when_reaping(cluster, cli, tools, 
     assert admit(cluster, job)["kind"] == "Pod"
     args, options = as_pod(cluster, job)
 
-    swept = cli(*args, f"--backup-dir={tmp_path / 'claim'}", **options)
+    args = [*args, f"--backup-dir={tmp_path / 'claim'}", "--grace=1ms"]
+    assert cli(*args, **options).returncode == 0
+    assert cluster.names() == before, "grace starts with the first run"
+    swept = cli(*args, **options)
 
     assert swept.returncode == 0, swept.text
     assert cases.orphans(swept.json) == ORPHANS

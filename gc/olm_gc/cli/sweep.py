@@ -16,13 +16,23 @@ from olm_gc.cli.options import (
 )
 from olm_gc.cli.review import review
 from olm_gc.commands import fleet, plan, scan
+from olm_gc.commands.first_seen import FirstSeen
 from olm_gc.kube.api import connect
 from olm_gc.model.errors import Exit, InputError
 from olm_gc.model.request import Request
 from olm_gc.model.settings import Settings
 from olm_gc.reports.report import fleet_document
 
-_OPTIONS = (*DELETING, "from_file", "interactive", "operator", "owner", "all_contexts", "fail_on_orphans")
+_OPTIONS = (
+    *DELETING,
+    "from_file",
+    "interactive",
+    "operator",
+    "owner",
+    "all_contexts",
+    "fail_on_orphans",
+    "grace_from",
+)
 
 
 @click.command(
@@ -55,6 +65,9 @@ def command(**_: object) -> Exit:
 
 async def sweep(settings: Settings, *, words: Sequence[str] = ("sweep",), of_installed: bool = False) -> Exit:
     request = replace(settings.request, of_installed=of_installed)
+    from_first_seen = settings.grace_from == "first-seen"
+    if from_first_seen and (settings.from_file or fleet.is_fleet(settings)):
+        raise InputError("--grace-from first-seen works on one live cluster; drop it")
     if settings.from_file:
         if not settings.dry_run and (settings.yes or settings.interactive):
             raise InputError("a dump is only ever reported on; add --dry-run, or drop --from-file")
@@ -66,8 +79,12 @@ async def sweep(settings: Settings, *, words: Sequence[str] = ("sweep",), of_ins
     if settings.interactive and not settings.dry_run:
         terminal.require_terminal("review", "use olm-gc plan and olm-gc apply")
     async with connect(settings) as api:
+        first_seen = FirstSeen(settings, api.server) if from_first_seen else None
+        request = first_seen.applied_to(request) if first_seen else request
         with terminal.progress("Reading the cluster"):
             report, cluster = await scan.scan(api, settings, request)
+        if first_seen and not settings.dry_run:
+            first_seen.save(report.findings)
         approvals = None
         if settings.interactive and not settings.dry_run:
             approvals = await review(api, report, cluster)

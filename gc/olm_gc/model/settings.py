@@ -295,6 +295,9 @@ class Settings(Target, Judging, Worker):
     interactive: Annotated[bool, Flag(short="-i")] = Field(
         False, description="Review operator by operator, held and suspect objects too."
     )
+    grace_from: Literal["creation", "first-seen"] = Field(
+        "creation", description="With first-seen, grace starts when a sweep first finds the orphan."
+    )
     max_deletes: int = Field(200, ge=0, description="Refuse to start when more would be deleted.")
     backup_dir: Annotated[Path | None, Flag("DIR")] = Field(
         None, description="Folder for backups, instead of your state folder."

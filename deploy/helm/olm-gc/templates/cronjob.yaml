@@ -38,6 +38,7 @@ spec:
                 {{- if $reap }}
                 - --yes
                 - --backup-dir=/backups
+                - --grace-from=first-seen
                 {{- else }}
                 - --dry-run
                 {{- end }}
