@@ -237,6 +237,6 @@ def _role_rules(obj: Obj, evidence: Evidence) -> Sequence[PolicyRule] | None:
 
 def _aggregators(obj: Obj, evidence: Evidence) -> list[str] | None:
     with suppress(UncheckedError):
-        if obj.kind == kinds.CLUSTER_ROLE.name:
+        if kinds.of(obj) == kinds.CLUSTER_ROLE:
             return [role.name for role in rbac.all_aggregators(obj, evidence)]
     return None

@@ -29,16 +29,19 @@ def advise(case: Case, objections: Sequence[Objection], listed: Collection[Ref])
         given = entry.advise(candidate)
     except (advice.WithheldError, UncheckedError) as why:
         given = Advice(f"Keep it for now: {why}.")
-    against = [
-        found for found in objections if found.reason is not Reason.GRACE and found not in case.answered
-    ]
+    # For these the advice is to purge, and a purge overrules no guard.
+    for_purge = entry.verdict is Verdict.BROKEN and bool(candidate.made) and not given.commands
+    answered = set() if for_purge else case.answered
+    against = [found for found in objections if found.reason is not Reason.GRACE and found not in answered]
     if given.destructive:
         gaps = [*candidate.problems, *case.unchecked.values()]
         clauses = [
             *(found.message for found in against),
             *(gap.message for gap in gaps if gap not in case.answered),
         ]
-    elif entry.verdict is Verdict.REMAINS and not (given.commands and entry.reason is Reason.OPERATOR_LEFT):
+    elif for_purge or (
+        entry.verdict is Verdict.REMAINS and not (given.commands and entry.reason is Reason.OPERATOR_LEFT)
+    ):
         # A purge takes a package's leftovers together, so until one is tried they do not keep each other.
         together = {found for ref, found in case.holders.items() if ref in listed and not in_purge}
         clauses = [found.message for found in against if found not in together]
@@ -47,6 +50,8 @@ def advise(case: Case, objections: Sequence[Objection], listed: Collection[Ref])
     if not clauses:
         return given
     step = f"Kept because {clauses[0]}."
-    if entry.reason in _PURGED and not any(found.reason is Reason.PROTECTED for found in against):
+    if (for_purge or entry.reason in _PURGED) and not any(
+        found.reason is Reason.PROTECTED for found in against
+    ):
         step += f" Once that has changed, run {advice.purge_command(candidate)}."
     return Advice(step, instances=given.instances)

@@ -71,6 +71,16 @@ _EVERYONE = {
 _TELLING = {"*"}.union(right.resource for rights in _POWERS.values() for right in rights)
 
 
+def _resources_of(rule: PolicyRule) -> str:
+    resources, groups = rule.resources or (), rule.api_groups or ()
+    if "*" not in resources:
+        return series(resources, 2)
+    if "*" in groups:
+        return "every resource"
+    names = series([group or "core" for group in groups], 2)
+    return f"the resources of the API group{'s' if len(groups) > 1 else ''} {names}"
+
+
 def _powers(rules: Sequence[PolicyRule]) -> list[str]:
     if grants(rules, Right("*", "*", "*")):
         return ["do anything"]
@@ -82,9 +92,7 @@ def _powers(rules: Sequence[PolicyRule]) -> list[str]:
     for rule in rules:
         words = {*(rule.verbs or ()), *(rule.resources or ()), *(rule.api_groups or ())}
         if "*" in words and rule.resources:
-            powers.append(
-                f"use wildcard rights on {series(rule.resources, 2).replace('*', 'every resource')}"
-            )
+            powers.append(f"use wildcard rights on {_resources_of(rule)}")
         if not powers:
             powers += (power for word, power in _NAMED_POWERS.items() if word in words)
     return list(dict.fromkeys(powers))
@@ -167,9 +175,9 @@ def _of_backends(obj: Obj, evidence: Evidence) -> Risk | None:
                     Level.HIGH, f"it fails closed and {dead[hook.target]}, so what it matches is refused"
                 )
         return Risk(Level.MEDIUM, f"whoever can create {next(iter(dead))} sees the requests that it matches")
-    if obj.kind == kinds.API_SERVICE.name:
+    if kinds.of(obj) == kinds.API_SERVICE:
         return Risk(Level.HIGH, f"{why}, which breaks discovery and blocks namespace deletion")
-    if obj.kind == kinds.CRD.name:
+    if kinds.of(obj) == kinds.CRD:
         return Risk(
             Level.HIGH, f"{why}, so converting its resources fails, which can stall garbage collection"
         )

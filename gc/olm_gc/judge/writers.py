@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 
+from olm_gc.model import kinds
 from olm_gc.model.manager_marks import matches
 from olm_gc.model.objects import LAST_APPLIED, FieldManager, Obj
 
@@ -96,7 +97,7 @@ def is_written_by_catalog(obj: Obj) -> bool:
 
 def why_an_admins(obj: Obj) -> str | None:
     """The sign that an admin made it, if there is one. OLM adopts an account that it finds in place."""
-    tool, is_account = person(obj), obj.kind == "ServiceAccount"
+    tool, is_account = person(obj), kinds.of(obj) == kinds.SERVICE_ACCOUNT
     if is_account and (key := next((key for key in CLOUD_IDENTITIES if key in obj.annotations), None)):
         return f"it has a cloud identity ({key})"
     if tool and (is_account or writers(obj).isdisjoint(_OLM)):

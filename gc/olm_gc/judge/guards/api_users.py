@@ -13,6 +13,7 @@ from olm_gc.model.backends import Crd
 from olm_gc.model.cluster import EVERYWHERE
 from olm_gc.model.findings import Lookup
 from olm_gc.model.objects import Binding, Ref, Role
+from olm_gc.model.stock import BUILT_IN_RESOURCES
 
 _NAMESPACE_GROUP = "system:serviceaccounts:"
 _ALL_ACCOUNTS = ("system:serviceaccounts", "system:authenticated")
@@ -44,7 +45,10 @@ def _is_for_all_apis(role: Role, evidence: Evidence) -> bool:
 
 def bindings_for(crd: Crd, evidence: Evidence) -> Iterator[Binding]:
     named = _roles_naming(evidence)
-    keys = ((crd.group, crd.plural), (crd.group, "*"), ("*", crd.plural))
+    keys = [(crd.group, crd.plural), (crd.group, "*")]
+    # A rule for `leases` in every group means Kubernetes' own, not a CRD that has the same plural.
+    if crd.plural not in BUILT_IN_RESOURCES:
+        keys.append(("*", crd.plural))
     naming = [role for key in keys for role in named.get(key, ())]
     reached = {role.ref: role for role in naming}
     # The roles that have the right for some other cause than OLM's roles for the CRD.
