@@ -109,3 +109,19 @@ def test_a_fleets_backups_are_listed_and_exported_and_outlast_the_workers_namesp
     assert not build.names(left) & cluster.names()
     assert "3 restored" in cli("restore", "saved", "--yes").text
     assert build.names(left) <= cluster.names()
+
+
+def test_two_contexts_of_one_cluster_count_once(cluster, cli):
+    cluster.load([*build.base(), *build.grant("gone")])
+    cli.sweep()
+    config = yaml.safe_load(cluster.kubeconfig.read_text())
+    config["contexts"].append(config["contexts"][0] | {"name": "twin"})
+    (cli.home / "fleet").write_text(json.dumps(config))
+
+    def history(output):
+        return cli("history", "--all-contexts", "-o", output, kubeconfig=cli.home / "fleet")
+
+    assert "<h1>3 deleted</h1>" in history("html").stdout
+    assert history("markdown").stdout.count("ClusterRole gone |") == 1
+    assert history("table").text.endswith("In all clusters: 3 deleted.")
+    assert history("json").json["totals"]["deleted"] == 3

@@ -139,3 +139,19 @@ def test_protections_add_up_and_reach_the_suggested_command(cli):
     again = cli.report(DUMP, *report["suggestions"][0]["arguments"][3:])
     assert again["settings"]["protect"] == report["settings"]["protect"]
     assert len(again["settings"]["protect"]) == 2
+
+
+def test_the_everyday_commands_come_first():
+    shown = CliRunner().invoke(main.cli, ["--help"]).stdout
+    order = ["Everyday commands:", "\n  uninstall ", "\n  plan ", "Run the worker:", "\n  backups "]
+    assert sorted(order, key=shown.index) == order
+
+
+def test_without_its_extra_the_demo_has_help_and_says_what_to_install():
+    script = "import sys; sys.modules['rattler'] = None; from olm_gc.cli.main import main; main()"
+    helped, run = (
+        subprocess.run([sys.executable, "-c", script, *words], capture_output=True, text=True, check=False)
+        for words in (["demo", "--help"], ["demo"])
+    )
+    assert (helped.returncode, run.returncode) == (0, 1)
+    assert "pip install '.[demo]'" in run.stderr

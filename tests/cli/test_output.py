@@ -79,7 +79,7 @@ def test_explain_shows_marks_owners_guards_users_and_what_would_change(cluster, 
         "in-use: objects",
         "Deployment ops/adopter uses it",
         "Verdict: held (in-use)",
-        "It stays until",
+        "Kept because Deployment ops/adopter uses it",
     ):
         assert part in tree
 

@@ -103,7 +103,7 @@ def test_a_review_and_explain_show_enough_to_decide(cluster, cli):
         "namespace/ops": ("Still in it", "1 ConfigMap: notes"),
     }
     terminal = cli.on_terminal("sweep", "--interactive")
-    for reply in "nq":
+    for reply in "dndq":
         terminal.answer("end review", reply)
     assert terminal.finish() == 0
     for target, parts in expected.items():
@@ -116,3 +116,23 @@ def test_a_review_and_explain_show_enough_to_decide(cluster, cli):
 
 def test_that_answer_is_not_offered_for_an_installed_operator(answering):
     assert answering(report(suspect("a"), installed=["widget"]), "l", "n") == {}
+
+
+def test_a_question_shows_its_subject_on_a_small_screen_and_only_what_it_offers(
+    answering, monkeypatch, capsys
+):
+    monkeypatch.setattr(terminal, "room", lambda: 21)
+    data = report(
+        *(entry(f"role-{number}") for number in range(40)),
+        entry("worst", "held", objections=["in-use"], risk="high", riskMessage="it can do anything"),
+        entry("things.example.com", "remains", kind="CustomResourceDefinition"),
+    )
+    answering(data, "n")
+    screen = capsys.readouterr().err.strip().rpartition("\n\n")[2]
+    assert len(screen.splitlines()) <= 21
+    assert screen.startswith("widget (uninstalled): 40 orphans, 1 held\n  held     high    ClusterRole worst")
+    assert "things.example.com" not in screen
+    assert screen.endswith("Not offered, and kept: 1 CRD.")
+
+    answering(data, "d", "n")
+    assert "things.example.com" in capsys.readouterr().err

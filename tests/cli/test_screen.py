@@ -1,5 +1,9 @@
 """The default table fits on one screen, and the wide one keeps everything."""
 
+import os
+import termios
+from contextlib import suppress
+
 import click
 import pytest
 
@@ -158,3 +162,45 @@ def test_the_question_follows_a_summary_and_can_show_the_full_list(cluster, cli)
     terminal.answer("[y/N]", "n")
     assert terminal.finish() == 1
     assert "ServiceAccount/ops/op7" in cluster.names()
+
+
+@pytest.mark.parametrize("room", [15, 21, 39, 40])
+def test_a_small_screen_names_the_worst_and_what_was_not_read(monkeypatch, room):
+    monkeypatch.setenv("COLUMNS", "80")
+    for packages in (1, 3, 6, 300):
+        gaps = [f"gap {number}" for number in range(packages)]
+        skipped = [{"kind": "Role", "name": gap, "note": gap} for gap in gaps]
+        chosen = [f"uid-op-{number}-admin" for number in range(packages)]
+        plan = aged(packages, command="apply", dryRun=False, toDelete=chosen, skipped=skipped, problems=gaps)
+        clusters = fleet(*(aged(3, context=f"c{n}") for n in range(packages)), unreached("down"))
+        for shown in (table.screen(decode(plan), room, asking=True), table.fleet(decode(clusters), room)):
+            text = click.unstyle("\n".join(shown))
+            assert len(shown) <= room
+            assert "open-door" in text
+            assert "problem" in text.lower()
+        text = click.unstyle("\n".join(table.screen(decode(plan), room)))
+        assert packages > 6 or all(f"op-{number}-admin" in text for number in range(packages))
+
+
+def test_on_24_lines_the_plan_is_visible_at_the_question_and_the_list_is_paged(cluster, cli):
+    worst = build.binding("worst", "cluster-admin", "gone/nobody", labels=build.owned())
+    left = (obj for number in range(25) for obj in build.grant(f"op{number}"))
+    cluster.load([*build.base(), *left, worst])
+    master, slave = os.openpty()
+    termios.tcsetwinsize(slave, (24, 80))
+    os.write(master, b"l\nn\n")
+    streams = {"stdin": slave, "stdout": slave, "stderr": slave}
+    sweep = cli.start("sweep", env={"PAGER": "sh -c 'cat > paged'"}, **streams)
+    os.close(slave)
+    screen = b""
+    with suppress(OSError), os.fdopen(master, "rb", buffering=0) as terminal:
+        while data := terminal.read(65536):
+            screen += data
+
+    assert sweep.wait() == 1
+    # The spinner erases its own line.
+    shown = screen.decode().partition("[y/N]")[0].rpartition("\x1b[2K")[2]
+    assert len(shown.splitlines()) <= 24
+    assert all(part in shown for part in ("Context", "ClusterRoleBinding worst", "Delete 76 objects"))
+    assert b"ops/op7" not in screen
+    assert "ServiceAccount ops/op7" in (cli.home / "paged").read_text()

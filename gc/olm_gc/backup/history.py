@@ -19,6 +19,9 @@ from olm_gc.model.text import sentence
 _LONGEST_TEXT = 500
 # For more objects of a kind than this, one list of the kind is cheaper than a request for each.
 _FEW = 8
+_DIGEST = "@sha256:"
+# The reason of an object that went during an uninstall, although the plan did not say so. It has no backup.
+UNPLANNED = "unplanned"
 
 
 class Outcome(StrEnum):
@@ -50,6 +53,11 @@ class Record(msgspec.Struct, rename="camel", kw_only=True, frozen=True, omit_def
     # automatic, yes, prompt, review or plan.
     approval: str | None = None
     plan: str | None = None
+    # The SHA-256 of the plan's values as it was applied, with the reviewer's edits.
+    plan_digest: str | None = None
+    # A plan vetoed it, and `apply` labelled it olm-gc/keep. `comment` is the reviewer's.
+    vetoed: bool = False
+    comment: str | None = None
     # The objections that a reviewer overruled.
     overruled: tuple[str, ...] = ()
     verdict: str | None = None
@@ -95,6 +103,10 @@ class Record(msgspec.Struct, rename="camel", kw_only=True, frozen=True, omit_def
         return self.confirmed or self.outcome is Outcome.UNCONFIRMED
 
     @property
+    def unplanned(self) -> bool:
+        return self.is_deletion and self.reason == UNPLANNED
+
+    @property
     def went_along(self) -> bool:
         """A stored record of a CRD's role may lack `deleted_with`, but it always has the CRD's reason."""
         return bool(self.deleted_with) or (self.reason == Reason.CRD_LEFT and self.kind != kinds.CRD.name)
@@ -122,7 +134,15 @@ def new_run() -> str:
     return secrets.token_hex(4)
 
 
+def plan_reference(path: str, digest: str) -> str:
+    """For the `plan` of `of_object`, which stores the path and the digest as two fields."""
+    return f"{path}{_DIGEST}{digest}"
+
+
 def of_object(obj: Obj, outcome: Outcome, **fields: str | None) -> Record:
+    path, has_digest, digest = (fields.get("plan") or "").rpartition(_DIGEST)
+    if has_digest:
+        fields |= {"plan": path, "plan_digest": digest}
     bare = Record(
         at=datetime.now(UTC),
         outcome=outcome,
@@ -191,7 +211,8 @@ def parse(text: str, backup: str) -> tuple[list[Record], int]:
         except (msgspec.DecodeError, RecursionError):
             damaged += 1
             continue
-        placed = msgspec.structs.replace(record, backup=backup) if record.is_deletion else record
+        is_saved = record.is_deletion and not record.unplanned
+        placed = msgspec.structs.replace(record, backup=backup) if is_saved else record
         found[record.uid, record.ref] = placed
     return list(found.values()), damaged
 

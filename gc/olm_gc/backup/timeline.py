@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 
-from olm_gc.backup import catalog, history
+from olm_gc.backup import catalog
 from olm_gc.backup.catalog import Backup
-from olm_gc.backup.history import Outcome, Record
+from olm_gc.backup.history import Outcome, Record, namesakes
+from olm_gc.backup.period import Period
 from olm_gc.kube.api import Api
 from olm_gc.kube.errors import ApiError, SilenceError, UnreachableError
 from olm_gc.model.cluster import Problem
@@ -23,6 +23,7 @@ class History:
 
     settings: Settings
     pattern: Pattern | None
+    period: Period
     # These three are empty if the cluster could not be asked.
     context: str = ""
     server: str = ""
@@ -34,78 +35,93 @@ class History:
     warnings: list[str] = field(default_factory=list)
     # How many records of other clusters were left out.
     foreign: int = 0
+    # By UID: every deletion on this cluster, whatever narrows the lists above.
+    all_deletions: dict[str, Record] = field(default_factory=dict)
 
 
 async def read_history(
-    api: Api, settings: Settings, pattern: Pattern | None, files: Sequence[Backup]
+    api: Api, settings: Settings, pattern: Pattern | None, period: Period, files: Sequence[Backup]
 ) -> History:
     """`files` may be of any cluster: one folder serves all that are swept from a machine."""
-    found, backups = History(settings, pattern, api.context, api.server), list(files)
+    history, backups = History(settings, pattern, period, api.context, api.server), list(files)
     try:
-        found.cluster = await api.cluster_uid()
+        history.cluster = await api.cluster_uid()
     except ApiError as error:
         if error.code == 401 or isinstance(error, SilenceError | UnreachableError):
             raise
         if any(backup.records for backup in files):
-            found.warnings.append(f"records of other clusters may be listed too: {error}")
+            history.warnings.append(f"records of other clusters may be listed too: {error}")
     try:
         backups += await catalog.of_worker(ConfigMaps(api, settings.state_namespace))
     except ApiError as error:
         if error.code != 403:
             raise
-        found.problems.append(Problem("configmaps", f"the worker's history is missing: {error}"))
-    _fill(found, backups)
-    found.deletions = await catalog.really_deleted(api, found.deletions)
+        history.problems.append(Problem("configmaps", f"the worker's history is missing: {error}"))
+    _fill(history, backups)
+    history.deletions = await catalog.really_deleted(api, history.deletions)
     try:
-        present = {
-            (obj.ref, uid) for obj in await history.namesakes(api, found.stayed) for uid in (obj.uid, "")
+        present = {(obj.ref, uid) for obj in await namesakes(api, history.stayed) for uid in (obj.uid, "")}
+        # One that was deleted after the period was still there at its end.
+        present |= {
+            (record.ref, uid)
+            for uid, record in history.all_deletions.items()
+            if period.has_ended_by(record.at)
         }
-        found.stayed = [record for record in found.stayed if (record.ref, record.uid) in present]
+        history.stayed = [record for record in history.stayed if (record.ref, record.uid) in present]
     except UserError as error:
-        found.warnings.append(f"what stayed may have been removed since: {error}")
-    return found
+        history.warnings.append(f"what stayed may have been removed since: {error}")
+    return history
 
 
 def without_cluster(
-    settings: Settings, pattern: Pattern | None, files: Sequence[Backup], error: UserError
+    settings: Settings, pattern: Pattern | None, period: Period, files: Sequence[Backup], error: UserError
 ) -> History:
-    found = History(settings, pattern)
-    _fill(found, files)
-    found.problems.append(Problem("cluster", f"the cluster could not be read: {error}"))
-    return found
+    history = History(settings, pattern, period)
+    _fill(history, files)
+    history.problems.append(Problem("cluster", f"the cluster could not be read: {error}"))
+    return history
 
 
-def _fill(found: History, backups: Sequence[Backup]) -> None:
-    found.problems += (Problem("backups", backup.damage) for backup in backups if backup.damage)
+def _fill(history: History, backups: Sequence[Backup]) -> None:
+    history.problems += (Problem("backups", backup.damage) for backup in backups if backup.damage)
     if bare := [backup.name for backup in backups if backup.records is None]:
-        found.warnings.append(
+        history.warnings.append(
             f"there is no history of {series(bare, 3)}; olm-gc restore BACKUP --dry-run lists what one holds"
         )
     records = [record for backup in backups for record in backup.records or ()]
-    own = [record for record in records if not found.cluster or record.cluster in (None, found.cluster)]
-    found.foreign = sum(record.is_deletion for record in records) - sum(record.is_deletion for record in own)
-    found.warnings += _unknown_packages(own, found.settings.operator)
+    own = [record for record in records if not history.cluster or record.cluster in (None, history.cluster)]
+    history.foreign = sum(record.is_deletion for record in records) - sum(
+        record.is_deletion for record in own
+    )
+    history.warnings += _unknown_packages(own, history.settings.operator)
     deletions = catalog.latest([record for record in own if record.is_deletion])
-    gone = {record.uid for record in deletions if record.confirmed}
-    by_time = sorted(own, key=lambda record: record.at)
-    stayed = {
-        (record.cluster, record.api_version, record.ref): record
-        for record in by_time
-        if record.outcome is Outcome.STAYED and record.uid not in gone
+    history.all_deletions = {record.uid: record for record in deletions}
+    gone = {
+        record.uid for record in deletions if record.confirmed and not history.period.has_ended_by(record.at)
     }
-    found.deletions = _chosen(found, deletions)
-    found.restores = _chosen(found, (record for record in by_time if record.outcome is Outcome.RESTORED))
-    found.stayed = _chosen(found, stayed.values())
+    by_time = _chosen(history, sorted(own, key=lambda record: record.at))
+    stayed: dict[object, Record] = {}
+    for record in by_time:
+        if record.outcome is Outcome.STAYED and record.uid not in gone:
+            key = record.cluster, record.api_version, record.ref
+            earlier = stayed.get(key, record)
+            # A later command sees only the keep label. The veto's record says who set it, and why.
+            stayed[key] = (
+                earlier if earlier.vetoed and not record.vetoed and earlier.uid == record.uid else record
+            )
+    history.deletions = _chosen(history, deletions)
+    history.restores = [record for record in by_time if record.outcome is Outcome.RESTORED]
+    history.stayed = sorted(stayed.values(), key=lambda record: record.at)
 
 
-def _chosen(found: History, records: Iterable[Record]) -> list[Record]:
-    settings, now = found.settings, datetime.now(UTC)
+def _chosen(history: History, records: Iterable[Record]) -> list[Record]:
+    packages = history.settings.operator
     return [
         record
         for record in records
-        if (not found.pattern or found.pattern.matches(record.ref))
-        and (not settings.operator or record.package in settings.operator)
-        and (not settings.since or (now - record.at).total_seconds() <= settings.since)
+        if (not history.pattern or history.pattern.matches(record.ref))
+        and (not packages or record.package in packages)
+        and history.period.includes(record.at)
     ]
 
 
@@ -114,5 +130,10 @@ def _unknown_packages(records: Sequence[Record], wanted: Sequence[str]) -> Itera
     for package in (package for package in wanted if package not in known):
         yield f"no record is of package {package}" + (f"; {suggest(package, known)}" if known else "")
     # A record that has no risk was stored without a package too, whether or not it had one.
-    if wanted and (older := sum(record.is_deletion and not record.risk for record in records)):
+    if wanted and (
+        older := sum(
+            record.is_deletion and not (record.risk or record.package or record.unplanned)
+            for record in records
+        )
+    ):
         yield f"left out {counted(older, 'deletion')} whose package was not recorded; drop --operator"

@@ -18,7 +18,8 @@ from olm_gc.model.cluster import Problem
 from olm_gc.model.errors import Exit, UserError
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import counted
-from olm_gc.reports import formats
+from olm_gc.reports import lines
+from olm_gc.reports.formats import table, wide
 from olm_gc.reports.report import Origin, Report, fleet_document
 from olm_gc.reports.schema import Fleet
 
@@ -29,7 +30,8 @@ from olm_gc.reports.schema import Fleet
         "olm-gc plan plan.json",
         "olm-gc apply plan.json",
         "olm-gc apply fleet.json --context prod",
-        then='In the plan, add "approved": false to an entry to keep it, or "approved": true to delete one '
+        then='In the plan, add "approved": false to an entry to keep it: apply labels it olm-gc/keep, and '
+        'stores a "comment" beside the veto as the reason. Add "approved": true to delete one '
         'that the plan would keep. An approval covers the entry\'s "reason" only; list any further ones from '
         'its "objections" under "approvedReasons". None covers protected, or a CRD that is in use. A plan '
         "with any other key is refused.",
@@ -48,13 +50,13 @@ def command(path: str, **_: object) -> Exit:
     refuse_dump(settings)
     if reviewed.is_fleet:
         return terminal.run(lambda: _FleetApply(settings, reviewed, path).run())
-    return terminal.run(lambda: apply_part(one_cluster(settings), reviewed.parts[0], path))
+    return terminal.run(lambda: apply_to_cluster(one_cluster(settings), reviewed, path))
 
 
-async def apply_part(settings: Settings, part: Part, path: str) -> Exit:
+async def apply_to_cluster(settings: Settings, reviewed: Plan, path: str) -> Exit:
     async with connect(settings) as api:
         with terminal.progress("Reading the cluster"):
-            report, approvals = await plan.prepare(api, settings, part)
+            report, approvals = await plan.prepare(api, settings, reviewed.parts[0], reviewed.digest)
         return await deleting.carry_out(api, report, approvals, words=("apply", path))
 
 
@@ -77,13 +79,17 @@ class _FleetApply:
         with terminal.progress("Reading the clusters"):
             visits = await fleet.visit(settings, self._prepare, contexts)
         self._reports = {v.context: report for v, report in zip(visits, reports_of(visits), strict=True)}
-        ready = [name for name, report in self._reports.items() if report.deletable and not report.error]
+        ready = {
+            context: report
+            for context, report in self._reports.items()
+            if (report.deletable or report.to_label) and not report.error
+        }
         if ready and not settings.dry_run:
-            count = sum(len(self._reports[context].deletable) for context in ready)
+            count = sum(len(report.deletable) for report in ready.values())
             if not settings.yes:
-                self._confirm(f"Delete {counted(count, 'object')} from {counted(len(ready), 'cluster')}?")
+                self._confirm(list(ready.values()))
             with deleting.progress(settings, count) as (tell, _), on_interrupt(self._interrupt):
-                for visit in await fleet.visit(settings, partial(self._delete, tell), ready):
+                for visit in await fleet.visit(settings, partial(self._delete, tell), list(ready)):
                     self._reports[visit.context].error = self._reports[visit.context].error or visit.error
         terminal.show_data(self._document(), settings.output)
         for context, report in self._reports.items():
@@ -94,16 +100,19 @@ class _FleetApply:
     def _document(self) -> Fleet:
         return fleet_document(list(self._reports.values()), self._words)
 
-    def _confirm(self, question: str) -> None:
+    def _confirm(self, ready: list[Report]) -> None:
         terminal.require_terminal("delete")
-        shown, full = (formats.render(name, self._document()).splitlines() for name in formats.TERMINAL)
-        terminal.show(full if self._settings.output == "wide" else shown, err=True)
+        notices = deleting.veto_notice(ready)
         for context, report in self._reports.items():
-            if report.error or report.halt:
-                terminal.note(
-                    f"{'Left out' if report.error else 'Warning'}: {context}: {report.error or report.halt}"
-                )
-        terminal.confirm(question, full if shown != full else ())
+            if cause := report.error or report.halt:
+                notices += lines.wrapped(f"{'Left out' if report.error else 'Warning'}: {context}: {cause}")
+        document = self._document()
+        full_list = list(wide.fleet(document))
+        room = terminal.room() - len(notices)
+        shown = full_list if self._settings.output == "wide" else table.fleet(document, room, asking=True)
+        terminal.show([*shown, *notices], err=True)
+        question = deleting.question(ready, counted(len(ready), "cluster"))
+        terminal.confirm(question, full_list if shown != full_list else ())
 
     def _interrupt(self) -> None:
         self._interrupted = True
@@ -116,9 +125,9 @@ class _FleetApply:
         except UserError as error:
             origin = Origin(api.context, api.server, uid)
             return Report(settings, origin, problems=[Problem("cluster", str(error))], error=str(error))
-        report, self._approvals[api.context] = await plan.prepare(api, settings, part)
+        report, self._approvals[api.context] = await plan.prepare(api, settings, part, self._plan.digest)
         try:
-            if not settings.dry_run:
+            if report.deletable and not settings.dry_run:
                 await deletion.check_allowed(api, report)
         except UserError as error:
             report.error = str(error)
@@ -131,5 +140,4 @@ class _FleetApply:
         await plan.check_cluster(api, self._parts[api.context])
         if self._interrupted:
             raise UserError(deletion.INTERRUPTED)
-        async with deletion.begin(api, report, tell, command="apply", plan=self._words[1]) as run:
-            await run.delete_leftovers(report, self._approvals[api.context])
+        await deleting.label_and_delete(api, report, self._approvals[api.context], tell, self._words)

@@ -4,8 +4,9 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
+from olm_gc.backup import history
 from olm_gc.cli import terminal
-from olm_gc.commands import deletion, left_by
+from olm_gc.commands import deletion, left_by, vetoes
 from olm_gc.commands.journal import Tell
 from olm_gc.delete.hooks import audit
 from olm_gc.judge import marks
@@ -14,8 +15,8 @@ from olm_gc.model.errors import Exit, UserError
 from olm_gc.model.findings import Finding
 from olm_gc.model.policy import Approval
 from olm_gc.model.settings import Settings
-from olm_gc.model.text import counted
-from olm_gc.reports import formats
+from olm_gc.model.text import counted, series
+from olm_gc.reports import formats, lines
 from olm_gc.reports.formats import table, wide
 from olm_gc.reports.report import Report
 from olm_gc.reports.schema import Document
@@ -43,12 +44,13 @@ def _has_reader(settings: Settings) -> bool:
     return settings.output in formats.TERMINAL or sys.stderr.isatty() or not settings.yes
 
 
-def show_plan(document: Document, settings: Settings) -> Sequence[str]:
-    """Returns the full list if only a summary was shown."""
+def show_plan(document: Document, settings: Settings, notices: Sequence[str] = ()) -> Sequence[str]:
+    """Returns the full list if only a summary was shown. `notices` are lines to show below it."""
     full_list, for_people = list(wide.body(document)), settings.output in formats.TERMINAL
-    shown = full_list if settings.output == "wide" else table.screen(document)
+    room = terminal.room() - len(notices)
+    shown = full_list if settings.output == "wide" else table.screen(document, room, asking=True)
     if _has_reader(settings):
-        terminal.show(shown, err=not for_people)
+        terminal.show([*shown, *notices], err=not for_people)
     return full_list if shown != full_list else ()
 
 
@@ -58,33 +60,59 @@ def show_warnings(warnings: Sequence[str], settings: Settings) -> None:
         terminal.note(f"Warning: {warning}")
 
 
+def veto_notice(reports: Sequence[Report]) -> list[str]:
+    if not (names := [str(veto.ref) for report in reports for veto in report.to_label]):
+        return []
+    return lines.wrapped(
+        f"Adds the label {marks.KEEP} to {counted(len(names), 'vetoed object')}, so that no later plan or "
+        f"worker deletes {'them' if names[1:] else 'it'}: {series(names, 2)}."
+    )
+
+
+def question(reports: Sequence[Report], place: str) -> str:
+    if count := sum(len(report.deletable) for report in reports):
+        return f"Delete {counted(count, 'object')} from {place}?"
+    return f"Label {counted(sum(len(report.to_label) for report in reports), 'object')} in {place}?"
+
+
+async def label_and_delete(
+    api: Api, report: Report, approvals: Mapping[str, Approval] | None, tell: Tell, words: Sequence[str]
+) -> None:
+    """Vetoes come first, since a worker may be running. One that fails stops no approved deletion."""
+    plan = history.plan_reference(words[1], report.plan_digest) if words[0] == "apply" else ""
+    unlabelled = await vetoes.label(api, report, plan)
+    if report.deletable:
+        async with deletion.begin(api, report, tell, command=words[0], plan=plan) as run:
+            await run.delete_leftovers(report, approvals)
+    report.error = "; ".join(filter(None, (report.error, unlabelled)))
+
+
 async def carry_out(
     api: Api, report: Report, approvals: Mapping[str, Approval] | None, *, words: Sequence[str] = ("sweep",)
 ) -> Exit:
     settings, count = report.settings, len(report.deletable)
-    if settings.dry_run or not count:
+    if settings.dry_run or not (count or report.to_label):
         return finish(report, words=words)
 
     document = report.document(words)
     if settings.interactive:
         document = document.only({finding.obj.uid for finding in report.deletable})
-    full_list = show_plan(document, settings)
-    if (unused := left_by.to_note(report, approvals or {})) and _has_reader(settings):
-        terminal.note(f"To stay listed as unused, {kinds_of(unused)} will be annotated {marks.LEFT_BY}.")
+    notices = veto_notice([report])
+    if unused := left_by.to_note(report, approvals or {}):
+        notices += lines.wrapped(f"Adds the annotation {marks.LEFT_BY} to {kinds_of(unused)}.")
+    full_list = show_plan(document, settings, notices)
     try:
-        await deletion.check_allowed(api, report)
+        if count:
+            await deletion.check_allowed(api, report)
         if not settings.yes:
-            terminal.require_terminal("delete")
-            question = f"Delete {counted(count, 'object')} from {api.context} ({api.server})?"
-            terminal.confirm(question, full_list)
+            terminal.require_terminal("delete" if count else "label the vetoed objects")
+            terminal.confirm(question([report], f"{api.context} ({api.server})"), full_list)
     except UserError as error:
         report.error = str(error)
         return finish(report, words=words, plan_shown=True)
     warned = len(report.warnings)
     with progress(settings, count) as (tell, _):
-        plan = words[1] if words[0] == "apply" else ""
-        async with deletion.begin(api, report, tell, command=words[0], plan=plan) as run:
-            await run.delete_leftovers(report, approvals)
+        await label_and_delete(api, report, approvals, tell, words)
     show_warnings(report.warnings[warned:], settings)
     return finish(report, words=words, plan_shown=True)
 

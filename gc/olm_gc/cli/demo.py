@@ -15,10 +15,8 @@ import structlog
 from olm_gc.cli import apply, operators, plan, sweep, terminal, uninstall
 from olm_gc.cli.options import CONNECTION, JUDGING, examples, load, options
 from olm_gc.commands import plan_file
-from olm_gc.demo import cluster, loader, programs
-from olm_gc.demo.control_plane import ControlPlane
 from olm_gc.judge.removal.plan import Choices, Operands
-from olm_gc.model.errors import Exit
+from olm_gc.model.errors import Exit, UserError
 from olm_gc.model.settings import Settings
 from olm_gc.reports import lines
 
@@ -42,7 +40,7 @@ def _act(title: str, step: Callable[[Settings], Awaitable[Exit]], settings: Sett
 
 def _story(dry: Settings, real: Settings, file: Path) -> Iterator[Exit]:
     def apply_plan(settings: Settings) -> Awaitable[Exit]:
-        return apply.apply_part(settings, plan_file.read_plan(str(file)).parts[0], str(file))
+        return apply.apply_to_cluster(settings, plan_file.read_plan(str(file)), str(file))
 
     turbine = Choices("turbine", operands=Operands.DELETE)
     yield _act("1. The operators, and what each left: olm-gc operators", operators.show, dry)
@@ -57,6 +55,15 @@ def _story(dry: Settings, real: Settings, file: Path) -> Iterator[Exit]:
 
 
 def _demo(*, keep: bool) -> Exit:
+    if sys.platform == "win32":
+        raise UserError("the demo starts an API server, which needs Linux or macOS; use WSL")
+    # These need the demo's extra, and --help must work without it.
+    try:
+        from olm_gc.demo import cluster, control_plane, loader, programs  # noqa: PLC0415
+    except ModuleNotFoundError as error:
+        raise UserError(
+            f"the demo needs {error.name}; in olm-gc's checkout, run pip install '.[demo]'"
+        ) from None
     _clean_up_on_signals()
     # In a pipe, the audit log would come between the tables that say the same.
     structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
@@ -64,7 +71,7 @@ def _demo(*, keep: bool) -> Exit:
         folder = programs.find(programs.CONTROL_PLANE)
     with (
         tempfile.TemporaryDirectory(prefix="olm-gc-demo-") as scratch,
-        ControlPlane(Path(scratch), folder) as plane,
+        control_plane.ControlPlane(Path(scratch), folder) as plane,
     ):
         with terminal.progress("Starting a throw-away cluster"):
             plane.start()

@@ -32,6 +32,13 @@ async def answer(settings: Settings, work: Work[Answer], *, on_error: Exit = Exi
         return only.status
     with terminal.progress("Asking the clusters"):
         visits = await visit(settings, work)
+    return show(settings, visits, on_error)
+
+
+def show(
+    settings: Settings, visits: Sequence[Visit[Answer]], on_error: Exit, whole: Answer | None = None
+) -> Exit:
+    """`whole` is what there is to say of the fleet as a whole."""
     clusters = [
         {
             "context": cluster.context,
@@ -41,7 +48,9 @@ async def answer(settings: Settings, work: Work[Answer], *, on_error: Exit = Exi
         for cluster in visits
     ]
     failed = [cluster.context for cluster in visits if cluster.error]
-    terminal.answer(settings.output, {"complete": not failed, "clusters": clusters}, _sections(visits))
+    whole = whole or Answer({}, [])
+    data = {"complete": not failed, **whole.data, "clusters": clusters}
+    terminal.answer(settings.output, data, [*_sections(visits), *whole.table])
     if failed:
         terminal.note(f"Failed on {len(failed)} of {counted(len(visits), 'cluster')}: {series(failed)}.")
     return worst(cluster.result.status if cluster.result else on_error for cluster in visits)

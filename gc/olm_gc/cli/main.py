@@ -15,30 +15,41 @@ from olm_gc.model.text import printable
 
 # Each is the `command` in the file of its name. That file is imported only when it is run, which keeps
 # --help quick, and keeps the worker's libraries out of a sweep.
-COMMANDS = {
-    "apply": "Delete exactly what a reviewed plan names.",
-    "backups": "List the worker's backups, or export them.",
-    "completion": "Print the completion script for bash, zsh or fish.",
-    "demo": "Clean up after invented operators, on a throw-away cluster.",
-    "diff": "Compare two saved reports of a cluster or a fleet.",
-    "doctor": "Check OLM's APIs, olm-gc's permissions and stuck operators.",
-    "explain": "Show why one object is deleted or kept.",
-    "history": "Show what olm-gc deleted and restored, when, why and as whom.",
-    "operators": "List the operators, installed or not, and what each left.",
-    "pause": "Stop the worker and unattended sweeps until resume.",
-    "plan": "Show all that can be cleaned up, and save it as a plan.",
-    "preview": "Show what uninstalling an operator would leave.",
-    "purge": "Delete what uninstalled operators left, empty CRDs too.",
-    "report": "Show a saved report, in any format.",
-    "restore": "Create again what a backup holds.",
-    "resume": "Say why the breaker tripped, and let deletions continue.",
-    "run": "Watch the cluster, and delete leftovers as they appear.",
-    "snapshot": "Write a dump to stdout, fit for a bug report.",
-    "status": "Show what the worker is doing.",
-    "sweep": "Find leftovers once, and delete the orphans.",
-    "uninstall": "Remove an installed operator, in the order that leaves the least.",
-    "verify": "Exit 4 while any object of a saved preview exists.",
+_BY_TASK = {
+    "Everyday commands": {
+        "operators": "List the operators, installed or not, and what each left.",
+        "uninstall": "Remove an installed operator, and all that it would leave.",
+        "plan": "Show all that can be cleaned up, and save it as a plan.",
+        "apply": "Delete exactly what a reviewed plan names.",
+        "history": "Show what olm-gc deleted and restored, when, why and as whom.",
+        "restore": "Create again what a backup holds.",
+    },
+    "Look closer": {
+        "explain": "Show why one object is deleted or kept.",
+        "preview": "Show what uninstalling an operator would leave.",
+        "doctor": "Check OLM's APIs, olm-gc's permissions and stuck operators.",
+        "report": "Show a saved report, in any format.",
+        "diff": "Compare two saved reports of a cluster or a fleet.",
+        "snapshot": "Write a dump to stdout, fit for a bug report.",
+    },
+    "Clean up in one step, or check in CI": {
+        "sweep": "Find leftovers once, and delete the orphans.",
+        "purge": "Delete what uninstalled operators left, empty CRDs too.",
+        "verify": "Exit 4 while any object of a saved preview exists.",
+    },
+    "Run the worker": {
+        "run": "Watch the cluster, and delete leftovers as they appear.",
+        "status": "Show what the worker is doing.",
+        "pause": "Stop the worker and unattended sweeps until resume.",
+        "resume": "Say why the breaker tripped, and let deletions continue.",
+        "backups": "List the worker's backups, or export them.",
+    },
+    "Get started": {
+        "demo": "Clean up after invented operators, on a throw-away cluster.",
+        "completion": "Print the completion script for bash, zsh or fish.",
+    },
 }
+COMMANDS = dict(sorted(command for task in _BY_TASK.values() for command in task.items()))
 
 _EPILOG = """\b
 Examples:
@@ -57,16 +68,7 @@ Exit status: 0 complete; 1 failed or refused; 2 wrong usage or unreadable input;
 
 
 def _import(name: str) -> click.Command:
-    try:
-        command: click.Command = importlib.import_module(f"olm_gc.cli.{name}").command
-    except ModuleNotFoundError as error:
-        if name != "demo":
-            raise
-        if sys.platform == "win32":
-            raise UserError("the demo starts an API server, which needs Linux or macOS; use WSL") from None
-        raise UserError(
-            f"the demo needs {error.name}; in olm-gc's checkout, run pip install '.[demo]'"
-        ) from None
+    command: click.Command = importlib.import_module(f"olm_gc.cli.{name}").command
     return command
 
 
@@ -91,8 +93,10 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl(list(COMMANDS.items()))
+        width = max(map(len, COMMANDS))
+        for task, commands in _BY_TASK.items():
+            with formatter.section(task):
+                formatter.write_dl([(name.ljust(width), text) for name, text in commands.items()])
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
         names = [

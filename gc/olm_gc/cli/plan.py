@@ -1,17 +1,74 @@
 """`plan`: look at all that can be cleaned up, and save that for `apply`."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import click
+from msgspec import UNSET, structs
 
 from olm_gc.cli import terminal
 from olm_gc.cli.options import REPORT_FORMATS, examples, load, options
-from olm_gc.commands import fleet, plan_file, purge, scan
+from olm_gc.commands import fleet, plan, plan_file, purge, scan
 from olm_gc.kube.api import connect
-from olm_gc.model.errors import Exit, InputError
+from olm_gc.model.cluster import Cluster
+from olm_gc.model.errors import Exit, InputError, nearest
+from olm_gc.model.patterns import parse_pattern_among
+from olm_gc.model.request import Request
 from olm_gc.model.settings import Settings
 from olm_gc.reports import formats, lines
-from olm_gc.reports.report import fleet_document
+from olm_gc.reports.report import Report, fleet_document
+from olm_gc.reports.schema import Entry
+
+
+@dataclass(frozen=True)
+class _Keep:
+    """The vetoes of --keep."""
+
+    targets: Sequence[str] = ()
+    comment: str | None = None
+
+    def check_spelling(self) -> None:
+        for target in self.targets:
+            if "/" not in target:
+                raise InputError(
+                    f"--keep {target}: write KIND/NAME or KIND/NAMESPACE/NAME, as in sa/ops/builder"
+                )
+        if self.comment and not self.targets:
+            raise InputError("--comment gives the reason for a veto; add --keep KIND/[NAMESPACE/]NAME")
+
+    def matching(self, entries: Sequence[Entry]) -> list[list[Entry]]:
+        """The entries that each target names."""
+        patterns = [parse_pattern_among(target, (entry.obj for entry in entries)) for target in self.targets]
+        return [[entry for entry in entries if pattern.matches(entry.ref)] for pattern in patterns]
+
+    def choose(self, report: Report, cluster: Cluster, request: Request) -> None:
+        approvals = purge.choose_for_plan(report, cluster, request)
+        if not self.targets:
+            return
+        matches = self.matching(list(map(Entry.of, report.entries)))
+        vetoed = {entry.uid: entry for entries in matches for entry in entries}.values()
+        commented = [
+            structs.replace(entry, approved=False, comment=self.comment or UNSET) for entry in vetoed
+        ]
+        plan.veto(report, cluster, request, approvals, commented)
+
+    def check_found(self, reports: Sequence[Report]) -> None:
+        """A mistyped veto must not pass for one that holds."""
+        vetoes = [veto for report in reports for veto in report.vetoes]
+        for target, entries in zip(self.targets, self.matching(vetoes), strict=True):
+            if not entries:
+                refs = {entry.obj.ref.path: entry.obj.ref for report in reports for entry in report.entries}
+                near = nearest(target.partition("/")[2], refs)
+                fix = (
+                    f"did you mean {lines.pattern_for(refs[near])}?"
+                    if near
+                    else "olm-gc --dry-run -o wide lists them"
+                )
+                raise InputError(f"--keep {target} names no leftover, so no plan was saved; {fix}")
+
+
+_NO_VETOES = _Keep()
 
 
 @click.command(
@@ -19,17 +76,26 @@ from olm_gc.reports.report import fleet_document
     epilog=examples(
         "olm-gc plan plan.json",
         "olm-gc apply plan.json",
+        "olm-gc plan plan.json --keep sa/ci/deployer --comment 'Jenkins signs in as it'",
         "olm-gc history -o html > receipt.html",
         "olm-gc plan plan.yaml --include-likely --all-contexts",
-        then='To keep an object, add "approved": false to its entry in FILE. A file with such edits is never '
-        "overwritten.",
+        then='To keep an object, pass --keep, or add "approved": false to its entry in FILE. apply then '
+        "labels it olm-gc/keep. A file that you have edited is never overwritten.",
     ),
 )
 @click.argument("file", type=click.Path(dir_okay=False, readable=False, path_type=Path))
+@click.option(
+    "--keep",
+    "targets",
+    metavar="KIND/[NAMESPACE/]NAME",
+    multiple=True,
+    help="Veto this object. Takes *. Repeatable.",
+)
+@click.option("--comment", metavar="TEXT", help="Why the objects of --keep are kept.")
 @options(
     *("include_likely", "operator", "owner", "all_contexts", "output", "max_deletes"), formats=REPORT_FORMATS
 )
-def command(file: Path, **_: object) -> Exit:
+def command(file: Path, targets: Sequence[str], comment: str | None, **_: object) -> Exit:
     """Show all that can be cleaned up, and save it as a plan.
 
     The plan covers a sweep and a purge of every uninstalled package. Nothing is deleted until you apply it.
@@ -39,31 +105,34 @@ def command(file: Path, **_: object) -> Exit:
         raise InputError("a plan is made on a live cluster, and a dump is only reported on; drop --from-file")
     if str(file) == "-":
         raise InputError("name a file for the plan; -o json writes it to standard output as well")
-    plan_file.check_replaceable(file)
-    return terminal.run(lambda: (_fleet if fleet.is_fleet(settings) else for_cluster)(settings, file))
+    keep = _Keep(targets, comment)
+    keep.check_spelling()
+    plan_file.check_replaceable(file, lambda veto: any(keep.matching([veto])))
+    return terminal.run(lambda: (_fleet if fleet.is_fleet(settings) else for_cluster)(settings, file, keep))
 
 
-async def for_cluster(settings: Settings, file: Path) -> Exit:
+async def for_cluster(settings: Settings, file: Path, keep: _Keep = _NO_VETOES) -> Exit:
     request = purge.request_for(settings)
     async with connect(settings) as api:
         with terminal.progress("Reading the cluster"):
             report, cluster = await scan.scan(api, settings, request)
-            purge.choose_for_plan(report, cluster, request)
+            keep.choose(report, cluster, request)
+    keep.check_found([report])
     document = report.document(("plan", str(file)))
     plan_file.save_plan(file, document)
     terminal.show_data(document, settings.output)
     return report.status
 
 
-async def _fleet(settings: Settings, file: Path) -> Exit:
+async def _fleet(settings: Settings, file: Path, keep: _Keep) -> Exit:
     with terminal.progress("Reading the clusters"):
-        reports = await scan.scan_fleet(settings, purge.request_for(settings), purge.choose_for_plan)
+        reports = await scan.scan_fleet(settings, purge.request_for(settings), keep.choose)
+    keep.check_found(reports)
     document = fleet_document(reports, ("plan", str(file)))
     plan_file.save_plan(file, document)
     terminal.show_data(document, settings.output)
-    if settings.output in formats.TERMINAL and (most := max(len(report.deletable) for report in reports)):
+    most = max(len(report.deletable) for report in reports)
+    if settings.output in formats.TERMINAL and (most or keep.targets):
         limit = [f"--max-deletes={most}"] if most > settings.max_deletes else []
-        terminal.show(
-            ["To delete them in every cluster:", lines.command(settings, "apply", str(file), *limit)]
-        )
+        terminal.show(["To apply it to every cluster:", lines.command(settings, "apply", str(file), *limit)])
     return fleet.worst(report.status for report in reports)

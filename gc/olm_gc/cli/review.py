@@ -1,9 +1,10 @@
 """The questions of `sweep --interactive`: one operator at a time, the worst first."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from enum import Enum
+from functools import partial
 
 from olm_gc.cli import terminal
 from olm_gc.commands.explain import read_details
@@ -12,14 +13,15 @@ from olm_gc.kube.api import Api
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster
 from olm_gc.model.collectable import UNKNOWABLE
-from olm_gc.model.findings import DOUBTS, Reason, Verdict
+from olm_gc.model.findings import DOUBTS, Level, Reason, Verdict
 from olm_gc.model.objects import Ref
 from olm_gc.model.policy import Approval
-from olm_gc.model.text import counted
+from olm_gc.model.text import counted, series
 from olm_gc.reports import lines, particulars, sentences, summary
 from olm_gc.reports.formats import wide
 from olm_gc.reports.report import Report
 from olm_gc.reports.schema import Document, Entry, Unused
+from olm_gc.reports.screen import LINES, Section, fit
 from olm_gc.reports.summary import Group
 from olm_gc.sources.reachable import ReachableSource
 
@@ -27,10 +29,13 @@ from olm_gc.sources.reachable import ReachableSource
 Approvals = dict[str, Approval]
 
 _MOST_LINES = 12
+# The least that is shown of a question's subject, above the help.
+_LEAST_LINES = 5
 _HELP = {
     "y": "Delete this operator's orphans, or the one object that is asked about.",
     "l": "Delete its orphans, and the suspects that are likely its own, unless they are in use.",
     "e": "Decide about each object. A yes overrules the objections that are shown.",
+    "d": "Show every detail, in the pager. For an operator, also what the review does not offer.",
     "n": "Keep. Enter does the same.",
     "a": "All the rest: delete every orphan from here on, keep all else, and end the review.",
     "q": "Keep all the rest, and end the review. Your answers so far still count.",
@@ -103,20 +108,14 @@ class Review:
         yield from (*lines.tagged("unused  ", None, str(left.ref)), *self._particulars(left.ref))
 
     def _not_asked(self, groups: Sequence[Group]) -> list[str]:
-        """The data of operators about which there is no question."""
-        shown = []
-        for group in groups:
-            for crd in (entry for entry in group.entries if entry.instances):
-                shown += [*wide.row(crd), *self._particulars(crd.ref)]
-            shown += (line for left in _namespaces(group) for line in self._unused(left))
-        return (
-            [*lines.heading("Left by operators that the review does not ask about:"), *shown, ""]
-            if shown
-            else []
+        names = [group.title for group in groups if group.operator and (group.entries or _namespaces(group))]
+        text = (
+            f"The review offers nothing of {series(names, 5)}; olm-gc operators PACKAGE shows what is left."
         )
+        return lines.wrapped(text) if names else []
 
-    def _show_operator(self, group: Group) -> None:
-        listed = {entry.ref for entry in group.entries}
+    def _operator_in_full(self, group: Group, entries: Sequence[Entry]) -> list[str]:
+        listed = {entry.ref for entry in entries}
 
         def more(entry: Entry) -> Iterator[str]:
             """A binding does not repeat the rules of a role that is listed beside it."""
@@ -124,9 +123,38 @@ class Review:
             repeats = any(grant.binding == entry.ref and grant.role in listed for grant in grants)
             return self._particulars(entry.ref, rules=not repeats)
 
-        *objects, blank = wide.group(self._document, group, full=True, more=more)
+        return list(wide.group(self._document, replace(group, entries=list(entries)), full=True, more=more))
+
+    def _operator_details(self, group: Group) -> list[str]:
         unused = (line for left in _namespaces(group) for line in self._unused(left))
-        terminal.show([*objects, *unused, blank], err=True)
+        return [*self._operator_in_full(group, group.entries), *unused]
+
+    def _operator_screen(self, group: Group, room: int) -> list[str]:
+        """The objects that are offered, worst first, in as much detail as fits."""
+        entries = sorted(_open(group), key=summary.severity)
+        offered = {entry.uid for entry in entries}
+        others = [entry for entry in group.entries if entry.uid not in offered]
+        foot = lines.wrapped(f"Not offered, and kept: {summary.tally(others)}." if others else "")
+        room -= len(foot)
+        if len(entries) < room and len(whole := self._operator_in_full(group, entries)[:-1]) <= room:
+            return [*whole, *foot]
+
+        def block(entry: Entry, *, with_reason: bool) -> list[str]:
+            reason = [entry.message] if with_reason and entry.verdict is not Verdict.ORPHAN else []
+            harm = [f"{entry.risk_message}."] if entry.risk is Level.HIGH and entry.risk_message else []
+            return list(wide.row(entry, [*harm, *reason]))
+
+        def rest(start: int) -> str:
+            return f"and {len(entries) - start} more: {summary.tally(entries[start:])}; d lists them"
+
+        title = wide.group_title(self._document, replace(group, entries=entries))
+        for with_reason in (True, False):
+            blocks = [block(entry, with_reason=with_reason) for entry in entries[:LINES]]
+            section = Section(title, blocks, rest, share=room, brief=title)
+            shown = fit([section], [section], room)
+            if section.shown == len(entries):
+                break
+        return [*shown, *foot]
 
     def _ask_about_operator(self, group: Group, position: str) -> tuple[Move, Approvals]:
         entries = _open(group)
@@ -137,6 +165,7 @@ class Review:
             offers["l"] = f"{'those and' if orphans else 'delete'} {counted(len(likely), 'likely suspect')}"
         offers |= {
             "e": "decide each",
+            "d": "details",
             "n": "keep all",
             "a": "all the rest (orphans only)",
             "b": "back",
@@ -145,8 +174,12 @@ class Review:
         }
         question = ", ".join(f"{key}: {text}" for key, text in offers.items())
         while True:
-            self._show_operator(group)
-            answer = _ask(f"{position} {question} [n]", offers)
+            answer = _ask(
+                f"{position} {question} [n]",
+                offers,
+                partial(self._operator_screen, group),
+                partial(self._operator_details, group),
+            )
             if answer == "y":
                 return Move.NEXT, _approve(orphans)
             if answer == "l":
@@ -162,10 +195,10 @@ class Review:
         entries, answers = sorted(entries, key=summary.severity), list[Approvals]()
         while (position := len(answers)) < len(entries):
             entry = entries[position]
-            shown = wide.row(entry, list(sentences.details(entry)))
-            terminal.show(["", *shown, *self._particulars(entry.ref)], err=True)
+            shown = [*wide.row(entry, list(sentences.details(entry))), *self._particulars(entry.ref)]
             reasons = ", ".join(dict.fromkeys([entry.reason, *(cause.reason for cause in entry.objections)]))
-            answer = _ask(f"Delete {entry.ref} ({entry.verdict}, {reasons})? (?: help) [y/N]", "ynabq?")
+            question = f"Delete {entry.ref} ({entry.verdict}, {reasons})? (?: help) [y/N]"
+            answer = _ask(question, "yndabq?", partial(_cut, shown), shown.copy)
             if answer in "yn":
                 answers.append(_approve([entry] if answer == "y" else []))
             elif answer == "b" and answers:
@@ -176,16 +209,28 @@ class Review:
         return Move.NEXT, _merged(answers)
 
 
-def _ask(question: str, offered: Iterable[str]) -> str:
-    """One of the offered keys. Any other answer shows the help."""
-    keys = list(offered)
+def _cut(shown: list[str], room: int) -> list[str]:
+    if len(shown) <= room:
+        return shown
+    return [*shown[: room - 1], f"  and {len(shown) - room + 1} more lines; d shows them"]
+
+
+def _ask(
+    question: str,
+    offered: Iterable[str],
+    subject: Callable[[int], list[str]],
+    details: Callable[[], list[str]],
+) -> str:
+    """One of the offered keys. Any other answer shows the help. `subject` takes a number of lines."""
+    keys, help_lines = list(offered), list[str]()
     while True:
-        reply = terminal.ask(question)
+        room = max(terminal.room() - len(help_lines), _LEAST_LINES)
+        terminal.show(["", *subject(room), *help_lines], err=True)
+        while (reply := terminal.ask(question)) in ("d", "details"):
+            terminal.page(details(), err=True)
         if (key := _SPELT_OUT.get(reply, reply)) in keys and key != "?":
             return key
-        terminal.show(
-            (line for key in keys for line in lines.wrapped(_HELP[key], f"  {key}  ", " " * 5)), err=True
-        )
+        help_lines = [line for key in keys for line in lines.wrapped(_HELP[key], f"  {key}  ", " " * 5)]
 
 
 def _merged(answers: Iterable[Approvals]) -> Approvals:

@@ -20,7 +20,9 @@ from rich.text import Text
 from olm_gc.model.errors import UserError
 from olm_gc.model.text import printable
 from olm_gc.reports import formats, screen
+from olm_gc.reports.formats import table
 from olm_gc.reports.lines import wrapped
+from olm_gc.reports.schema import Document, Fleet
 
 T = TypeVar("T")
 
@@ -84,7 +86,10 @@ def note(text: str) -> None:
 
 def show_data(data: object, output: str) -> None:
     """Write a report in any format, or other data as JSON or YAML."""
-    text = formats.render(output, data)
+    if output == "table" and isinstance(data, Document | Fleet):
+        text = table.render(data, _room(_height(sys.stdout)))
+    else:
+        text = formats.render(output, data)
     if output in formats.TERMINAL:
         show([text.removesuffix("\n")])
     else:
@@ -96,10 +101,10 @@ def write(text: str) -> None:
     click.echo(text.encode(), nl=False)
 
 
-def answer(output: str, data: object, table: Iterable[str]) -> None:
+def answer(output: str, data: object, for_people: Iterable[str]) -> None:
     """The result of a command that has only a table, JSON and YAML."""
     if output in formats.TERMINAL:
-        show(table)
+        show(for_people)
     else:
         show_data(data, output)
 
@@ -124,7 +129,9 @@ def ask(question: str) -> str:
     """The answer, in lower case. The event loop's own handler would leave Ctrl-C waiting for Enter."""
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        click.echo(f"{printable(question)} ", err=True, nl=False)
+        # A terminal would break the line in the middle of a word.
+        shown = wrapped(question) if _height(sys.stderr) else [printable(question)]
+        click.echo("\n".join(shown) + " ", err=True, nl=False)
         if line := sys.stdin.readline():
             return line.strip().lower()
     except KeyboardInterrupt:

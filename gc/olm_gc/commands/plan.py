@@ -1,10 +1,11 @@
 """Applying a plan: exactly what was reviewed, for the reasons that were reviewed, each judged again."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from msgspec import UNSET
 
+from olm_gc.commands import vetoes
 from olm_gc.commands.plan_file import Part
 from olm_gc.commands.scan import read_live
 from olm_gc.delete.reading import CHANGED
@@ -15,6 +16,7 @@ from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster
 from olm_gc.model.errors import UserError
 from olm_gc.model.findings import INVENTORY, Finding, Reason, Verdict
+from olm_gc.model.objects import Ref
 from olm_gc.model.policy import Approval
 from olm_gc.model.request import PodReads, Request
 from olm_gc.model.settings import Settings
@@ -69,19 +71,41 @@ async def check_cluster(api: Api, part: Part) -> None:
         )
 
 
-async def prepare(api: Api, settings: Settings, part: Part) -> tuple[Report, Approvals]:
+def _excluding(settings: Settings, kept: Iterable[Ref]) -> Settings:
+    """What a reviewer keeps needs its namespace, and an account is of no use without its bindings."""
+    patterns = (lines.pattern_for(ref) for ref in kept if ref.namespace and ref.kind in kinds.WAVE)
+    return settings.model_copy(update={"exclude": (*settings.exclude, *patterns)})
+
+
+def veto(
+    report: Report, cluster: Cluster, request: Request, approvals: Approvals, vetoed: list[Entry]
+) -> None:
+    """Take these out of a new plan, and with them what `apply` would keep for their sake."""
+    report.vetoes, uids = vetoed, {entry.uid for entry in vetoed}
+    policy = _excluding(report.settings, (entry.ref for entry in vetoed)).policy
+    rest = {uid: approval for uid, approval in approvals.items() if uid not in uids}
+    before = report.entries
+    judge_together(report, cluster, replace(request, policy=policy), rest)
+    # The exclude only stands in for the label. Each entry still says why it was listed.
+    report.entries = [
+        new if new.deletable else replace(old, deletable=False)
+        for old, new in zip(before, report.entries, strict=True)
+    ]
+
+
+async def prepare(api: Api, settings: Settings, part: Part, digest: str) -> tuple[Report, Approvals]:
     """The plan as it stands against the cluster now, and the approvals that still apply."""
     await check_cluster(api, part)
-    # What a reviewer keeps needs its namespace, and an account is of no use without its bindings.
-    kept = (lines.pattern_for(ref) for ref in part.vetoed if ref.namespace and ref.kind in kinds.WAVE)
-    settings = settings.model_copy(update={"exclude": (*settings.exclude, *kept)})
+    settings = _excluding(settings, part.kept)
     remains = any(wanted.entry.verdict is Verdict.REMAINS for wanted in part.wanted.values())
     request = replace(settings.request, pods=PodReads.CLUSTER_WIDE, search_all_kinds=remains)
     # As after a purge, the report on a purge's plan also says what is left of each package.
     whole = part.document.to_delete is not UNSET
-    read = request if whole else request.narrowed(dict.fromkeys(part.wanted, Approval()))
+    read = request if whole else request.narrowed(dict.fromkeys((*part.wanted, *part.vetoes), Approval()))
     report, cluster = await read_live(api, settings, read)
-    report.skipped += ((ref, "the plan's reviewer keeps it") for ref in part.vetoed)
+    report.skipped += ((ref, "the plan's reviewer keeps it") for ref in part.kept)
+    report.vetoes, report.plan_digest = list(part.vetoes.values()), digest
+    await vetoes.find_unlabelled(api, report)
     current = {_key(finding): finding for finding in report.entries}
     by_uid = {finding.obj.uid: finding for finding in report.entries}
     approvals = {}
@@ -91,7 +115,7 @@ async def prepare(api: Api, settings: Settings, part: Part) -> tuple[Report, App
             report.skipped.append((entry.ref, why))
         else:
             approvals[uid] = approval
-    shown = {entry.uid for entry in part.document.entries} if whole else approvals.keys()
+    shown = {entry.uid for entry in part.document.entries} if whole else {*approvals, *part.vetoes}
     report.entries = [finding for finding in report.entries if finding.obj.uid in shown]
     packages = {operator.package for operator in part.document.operators}
     report.operators = [operator for operator in report.operators if operator.package in packages]

@@ -1,14 +1,14 @@
 """A saved report as a plan. Whatever in it we do not understand may be a veto, so it is refused."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+import shlex
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from msgspec import UNSET, inspect, json, structs
+from msgspec import UNSET, inspect, json, to_builtins
 
 from olm_gc.files import documents
 from olm_gc.model import kinds
@@ -17,7 +17,7 @@ from olm_gc.model.errors import InputError, UserError, nearest
 from olm_gc.model.findings import Action, Reason, Verdict
 from olm_gc.model.objects import Ref
 from olm_gc.model.policy import Approval
-from olm_gc.reports import formats, schema
+from olm_gc.reports import formats, lines, schema
 from olm_gc.reports.schema import Document, Entry, Fleet
 
 # These belong to an extension or an OperatorGroup that still exists.
@@ -41,8 +41,10 @@ class Part:
     document: Document
     # By UID.
     wanted: dict[str, Wanted] = field(default_factory=dict)
-    # What a reviewer keeps.
-    vetoed: list[Ref] = field(default_factory=list)
+    # What a reviewer keeps, in any way.
+    kept: list[Ref] = field(default_factory=list)
+    # By UID: those of them with `"approved": false`, which `apply` labels.
+    vetoes: dict[str, Entry] = field(default_factory=dict)
 
     @property
     def cluster_uid(self) -> str | None:
@@ -52,6 +54,8 @@ class Part:
 class Plan(NamedTuple):
     parts: list[Part]
     is_fleet: bool
+    # Of the plan as it was read, with every edit.
+    digest: str
 
     @property
     def contexts(self) -> list[str]:
@@ -83,7 +87,11 @@ def _shared_settings(scope: schema.Scope) -> dict[str, object]:
 
 
 def read_plan(path: str) -> Plan:
-    name, report = documents.display_name(path), _read_report(path)
+    return parse_plan(documents.read_text(path), documents.display_name(path))
+
+
+def parse_plan(text: str, name: str) -> Plan:
+    report, digest = _parse_report(text, name)
     parts = [_part(document, name) for document in schema.clusters_of(report)]
     if not any(part.cluster_uid for part in parts):
         raise UserError(
@@ -93,11 +101,11 @@ def read_plan(path: str) -> Plan:
     if any(own != settings[0] for own in settings):
         raise InputError(f"{name}: its clusters differ in their settings; make a plan for each --context")
     _share_vetoes(parts)
-    return Plan(parts, isinstance(report, Fleet))
+    return Plan(parts, isinstance(report, Fleet), digest)
 
 
-def _read_report(path: str) -> Document | Fleet:
-    name, text = documents.display_name(path), documents.read_text(path)
+def _parse_report(text: str, name: str) -> tuple[Document | Fleet, str]:
+    """The report, and its digest."""
     try:
         parsed = documents.parse(text, name, _noting_repeats)
     except InputError as error:
@@ -111,7 +119,7 @@ def _read_report(path: str) -> Document | Fleet:
     report = schema.parse(data and {"complete": False} | data, name, "plan", f"{_MAKE_ONE}; {_VETO}")
     if unknown := next(_not_understood(data, inspect.type_info(type(report)), "$"), None):
         raise InputError(f"{name}: {unknown}; {_VETO}")
-    return report
+    return report, _digest(data)
 
 
 def _noting_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -170,11 +178,15 @@ def _part(document: Document, name: str) -> Part:
         proposed = _is_proposed(entry, chosen)
         if entry.approved is None:
             raise InputError(f'{name}: "approved" of {entry.ref} must be true or false; {_VETO}')
+        if entry.comment is not UNSET and entry.approved is UNSET:
+            raise InputError(f'{name}: {entry.ref} has a "comment", which decides nothing; {_VETO}')
+        if entry.vetoed and (entry.comment or entry.uid not in part.vetoes):
+            part.vetoes[entry.uid] = entry
         # A veto on what would stay anyway still counts, since what is kept keeps what it needs.
         if entry.uid in part.wanted or not (proposed or entry.approved is not UNSET):
             continue
         if entry.uid in declined or (entry.ref in skipped and not entry.approved):
-            part.vetoed += [] if entry.ref in part.vetoed else [entry.ref]
+            part.kept += [] if entry.ref in part.kept else [entry.ref]
             continue
         _check_deletable(entry, name, proposed=proposed)
         # We write neither on what a dry run would delete.
@@ -235,33 +247,44 @@ def _share_vetoes(parts: Sequence[Part]) -> None:
     for part in parts:
         twins = [other for other in parts if other.cluster_uid == part.cluster_uid]
         for uid in [uid for uid in part.wanted if not all(uid in twin.wanted for twin in twins)]:
-            part.vetoed.append(part.wanted.pop(uid).entry.ref)
+            part.kept.append(part.wanted.pop(uid).entry.ref)
+        part.vetoes = {uid: veto for twin in twins for uid, veto in twin.vetoes.items()} | part.vetoes
 
 
-def check_replaceable(path: Path) -> None:
-    """A new plan replaces only a plan in which no reviewer has decided anything."""
+def check_replaceable(path: Path, vetoed_again: Callable[[Entry], bool] = lambda _: False) -> None:
+    """A new plan must not erase a reviewer's decision. It may repeat those that `plan --keep` wrote."""
     if not path.is_file() or not path.stat().st_size:
         return
-    with suppress(UserError):
-        report = _read_report(str(path))
-        edited = report.digest not in (UNSET, _digest(report))
-        if not (edited or any(map(_is_reviewed, schema.clusters_of(report)))):
-            return
-    raise InputError(f"{path}: is no plan, or holds a reviewer's decisions; remove it, or name another file")
+    refusal = f"{path}: is no plan, or holds a reviewer's decisions; remove it, or name another file"
+    try:
+        report, digest = _parse_report(documents.read_text(path), str(path))
+    except UserError:
+        raise InputError(refusal) from None
+    clusters = schema.clusters_of(report)
+    edited = report.digest != digest if report.digest else any(map(_is_edited, clusters))
+    if edited:
+        raise InputError(refusal)
+    for entry in (entry for document in clusters for entry in document.entries):
+        if entry.vetoed and not vetoed_again(entry):
+            keep = shlex.quote(lines.pattern_for(entry.ref))
+            raise InputError(f"{path}: holds a veto; repeat it with --keep {keep}, or name another file")
 
 
-def _is_reviewed(document: Document) -> bool:
+def _is_edited(document: Document) -> bool:
+    """For a plan that has no digest."""
     struck = set(document.to_delete or ()) - {entry.uid for entry in document.entries}
-    return bool(struck) or any(entry.approved is not UNSET for entry in document.entries)
+    return bool(struck) or document.is_reviewed
 
 
-def _digest(report: Document | Fleet) -> str:
-    """Of its values, so that it holds however the file is laid out."""
-    return hashlib.sha256(json.encode(structs.replace(report, digest=UNSET), order="sorted")).hexdigest()
+def _digest(data: dict[str, Any]) -> str:
+    """Of the file's values, so that it depends neither on its layout nor on the version that reads it."""
+    values = {key: value for key, value in data.items() if key != "digest"}
+    return hashlib.sha256(json.encode(values, order="sorted")).hexdigest()
 
 
 def save_plan(path: Path, report: Document | Fleet) -> None:
-    report = structs.replace(report, digest=_digest(report))
+    """Also gives the report its digest."""
+    report.digest = _digest(to_builtins(report))
     text = formats.render("yaml" if path.suffix.lower() in (".yaml", ".yml") else "json", report)
     try:
         path.write_text(text, encoding="utf-8")

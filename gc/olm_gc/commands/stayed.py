@@ -7,36 +7,42 @@ from olm_gc.backup.history import Outcome, Record
 from olm_gc.model import kinds
 from olm_gc.model.findings import Action, Level
 from olm_gc.model.objects import Meta, Obj, Ref
-from olm_gc.reports.schema import Document
+from olm_gc.reports.schema import Document, Entry
 
 _UNUSED_VERSIONS = {kinds.NAMESPACE.name: "v1", kinds.OPERATOR_GROUP.name: f"{kinds.OLM_V0}/v1"}
 
 
-def records_of(document: Document, **who: str | None) -> Iterator[Record]:
-    def stayed(ref: Ref, api_version: str, uid: str, **fields: str | None) -> Record:
-        obj = Obj(Meta(ref.name, ref.namespace, uid), api_version, ref.kind)
-        return history.of_object(obj, Outcome.STAYED, **fields, **who)
+def _stayed(ref: Ref, api_version: str, uid: str, **fields: str | None) -> Record:
+    obj = Obj(Meta(ref.name, ref.namespace, uid), api_version, ref.kind)
+    return history.of_object(obj, Outcome.STAYED, **fields)
 
+
+def record_of(entry: Entry, note: str | None, **who: str | None) -> Record:
+    return _stayed(
+        entry.ref,
+        entry.api_version,
+        entry.uid,
+        verdict=entry.verdict,
+        reason=entry.reason,
+        rule=entry.rule,
+        message=entry.message,
+        note=note,
+        package=entry.package,
+        attribution=entry.attribution,
+        package_evidence=entry.package_evidence,
+        risk=entry.risk,
+        risk_message=entry.risk_message,
+        **who,
+    )
+
+
+def records_of(document: Document, **who: str | None) -> Iterator[Record]:
     skipped = {skip.ref: skip.note for skip in document.skipped}
     for entry in (entry for entry in document.entries if entry.action is not Action.DELETED):
-        yield stayed(
-            entry.ref,
-            entry.api_version,
-            entry.uid,
-            verdict=entry.verdict,
-            reason=entry.reason,
-            rule=entry.rule,
-            message=entry.message,
-            note=entry.note or skipped.get(entry.ref) or entry.next_step or None,
-            package=entry.package,
-            attribution=entry.attribution,
-            package_evidence=entry.package_evidence,
-            risk=entry.risk,
-            risk_message=entry.risk_message,
-        )
+        yield record_of(entry, entry.note or skipped.get(entry.ref) or entry.next_step or None, **who)
     package = document.preview.package if document.preview else None
     for operand in (operand for operand in document.operands or () if operand.action is not Action.DELETED):
-        yield stayed(
+        yield _stayed(
             operand.ref,
             operand.api_version,
             operand.uid,
@@ -45,10 +51,11 @@ def records_of(document: Document, **who: str | None) -> Iterator[Record]:
             note=operand.note or None,
             package=package,
             risk=Level.LOW,
+            **who,
         )
     for operator in document.operators:
         for unused in operator.unused:
-            yield stayed(
+            yield _stayed(
                 unused.ref,
                 _UNUSED_VERSIONS[unused.kind],
                 "",
@@ -56,4 +63,5 @@ def records_of(document: Document, **who: str | None) -> Iterator[Record]:
                 message="No operator runs in it any more. It is the admin's own, so olm-gc never deletes it.",
                 package=operator.package,
                 risk=Level.LOW,
+                **who,
             )

@@ -17,21 +17,22 @@ from olm_gc.model.objects import Obj
 from olm_gc.model.policy import Policy
 from olm_gc.model.request import PodReads, Request, Selection, Timing
 
+# The annotation in which `apply` stores the comment of a veto.
+KEEP_REASON = "olm-gc/keep-reason"
+
+_BECAUSE = "Kept because {message}."
 _REMEDIES = {
-    Reason.INSTALL_PENDING: "{by} is deleted or finishes",
-    Reason.PACKAGE_INSTALLED: "{by} is uninstalled",
-    Reason.WORKLOAD_RUNNING: "{by} is deleted",
-    Reason.IN_USE: "this ends: {message}",
-    Reason.AGGREGATED: "{by} no longer selects it",
-    Reason.GRACE: "its grace has ended",
-    Reason.NOT_SEEN: "olm-gc has that right: {message}",
-    Reason.OTHER_MAKER: "an admin deletes it: {message}",
-    Reason.PROTECTED: "this no longer holds: {message}",
-    Reason.NO_OWNER: "a rule names its owner, which takes its bundle, or a worker that saw the install",
-    Reason.DAMAGED_MARKS: "its owner marks are fixed",
-    Reason.LEDGER_LOST: "{by} is upgraded or uninstalled",
-    Reason.UNFOLLOWED_REFERENCE: "its ownerReference to {by} is removed",
-    Reason.REPORT_ONLY: "the mark {by} is configured with delete: true",
+    Reason.INSTALL_PENDING: "Kept until {by} is deleted or finishes.",
+    Reason.PACKAGE_INSTALLED: "Kept until {by} is uninstalled.",
+    Reason.WORKLOAD_RUNNING: "Kept until {by} is deleted.",
+    Reason.AGGREGATED: "Kept until {by} no longer selects it.",
+    Reason.GRACE: "Kept until it is older than --grace.",
+    Reason.NOT_SEEN: f"{_BECAUSE} Run it again with that right.",
+    Reason.NO_OWNER: "Kept because nothing proves its owner: no bundle or worker's ledger names it.",
+    Reason.DAMAGED_MARKS: "Kept until its owner labels are fixed.",
+    Reason.LEDGER_LOST: "Kept until {by} is upgraded or uninstalled.",
+    Reason.UNFOLLOWED_REFERENCE: "Kept until its ownerReference to {by} is removed.",
+    Reason.REPORT_ONLY: "Kept until the rule {by} of --marks has delete: true.",
 }
 
 
@@ -82,6 +83,7 @@ def explain(obj: Obj, cluster: Cluster, request: Request) -> Explanation:
     )
     if finding:
         message, changes, objections = finding.message, _changes(finding), list(finding.objections)
+        changes += _about_keep_label(obj)
     elif candidate.kind not in kinds.COLLECTED:
         who = "A sweep" if obj.kind in kinds.WAVE else "olm-gc"
         message, changes = f"{who} never deletes a {obj.kind}.", []
@@ -127,9 +129,10 @@ def _once_gone(candidate: Candidate) -> list[str]:
 
 
 def _marks(obj: Obj, policy: Policy) -> list[str]:
+    shown = [key for key in obj.annotations if key == KEEP_REASON or keys.is_mark(key, policy)]
     return [
         *(f"label {key}={value or ''}" for key, value in obj.labels.items() if keys.is_mark(key, policy)),
-        *(f"annotation {k}={value or ''}" for k, value in obj.annotations.items() if keys.is_mark(k, policy)),
+        *(f"annotation {key}={obj.annotations[key] or ''}" for key in shown),
         *(f"ownerReference {reference.kind} {reference.name}" for reference in obj.references),
     ]
 
@@ -144,9 +147,19 @@ def _changes(finding: Finding) -> list[str]:
     if finding.problems:
         return [f"It can be judged once this is fixed: {problem.message}." for problem in finding.problems]
     changes = [
-        f"It stays until {_REMEDIES[objection.reason].format(**objection._asdict())}."
+        _REMEDIES.get(objection.reason, _BECAUSE).format(**objection._asdict())
         for objection in finding.objections
     ]
     if finding.reason != Reason.PROTECTED:
-        changes.append("A reviewer can overrule that, with sweep --interactive or a plan for apply.")
+        changes.append("To delete it anyway, approve it in a plan, or run olm-gc sweep --interactive.")
     return changes
+
+
+def _about_keep_label(obj: Obj) -> list[str]:
+    if not marks.is_marked_to_keep(obj):
+        return []
+    reason = obj.annotations.get(KEEP_REASON)
+    return [
+        *([f"The reason for {marks.KEEP}: {reason}"] if reason else []),
+        f"To let olm-gc delete it, remove {marks.KEEP} from it.",
+    ]

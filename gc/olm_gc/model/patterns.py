@@ -1,4 +1,4 @@
-"""The patterns of `--exclude` and `--owner`."""
+"""Patterns that name objects, as in `--exclude`, `--owner` and `history`."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -6,11 +6,13 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from olm_gc.model import kinds
-from olm_gc.model.errors import InputError, nearest, suggest
+from olm_gc.model.errors import InputError, nearest
 from olm_gc.model.findings import Owner
+from olm_gc.model.kind_names import BUILT_IN, usual_plural
 from olm_gc.model.objects import Obj, Ref
 
 _KINDS = kinds.spellings((*(kind for wave in kinds.WAVES for kind in wave), *kinds.OWNERS, kinds.NAMESPACE))
+_SPELLINGS = [*_KINDS.items(), *(pair for kind in BUILT_IN for pair in kinds.spellings([kind]).items())]
 # A word close to one of these is taken for a typo. Many namespaces are named like "operators".
 _TYPO_PRONE = [word for word, kind in _KINDS.items() if kind != kinds.OPERATOR]
 
@@ -47,18 +49,21 @@ def parse_pattern(text: str, other_kinds: Iterable[kinds.AnyKind] = ()) -> Patte
         raise ValueError(f"{text!r} is not a pattern; write [KIND/][NAMESPACE/]NAME, with * for any text")
     first, namespace = [*front, "*", "*"][:2]
     readings = [_Reading("*", first, name)] if len(front) < 2 and first == first.lower() else []
-    known = kinds.spellings(other_kinds) | _KINDS
-    kind = known.get(first.lower())
-    if kind and not kind.namespaced and namespace != "*":
-        raise ValueError(f"a {kind.name} has no namespace; write {kind.name}/{name}")
-    if kind == kinds.NAMESPACE:
+    known = [*_SPELLINGS, *(pair for kind in other_kinds for pair in kinds.spellings([kind]).items())]
+    # Kinds of two API groups can share a spelling.
+    named = [kind for word, kind in known if word == first.lower()]
+    if named and namespace != "*" and not any(kind.namespaced for kind in named):
+        raise ValueError(f"a {named[0].name} has no namespace; write {named[0].name}/{name}")
+    if kinds.NAMESPACE in named:
         readings.append(_Reading("*", name, "*"))
-    elif kind or first == "*":
-        readings.append(_Reading(kind.name if kind else "*", namespace, name))
+    if named or first == "*":
+        names = dict.fromkeys(kind.name for kind in named) or ["*"]
+        readings += (_Reading(kind, namespace, name) for kind in names)
     # A mistyped kind must not pass for a namespace.
     elif len(front) > 1 or first != first.lower() or nearest(first, _TYPO_PRONE, cutoff=0.85):
-        names = dict.fromkeys(kind.name.lower() for kind in known.values())
-        raise ValueError(f"{first!r} in {text!r} is not a kind; {suggest(first.lower(), names)}")
+        near = nearest(first.lower(), dict.fromkeys(kind.name.lower() for _, kind in known))
+        fix = f"did you mean {near!r}?" if near else "write it as kubectl does, as in sa/ops/builder"
+        raise ValueError(f"{first!r} in {text!r} is not a kind that olm-gc knows; {fix}")
     return Pattern(text, tuple(readings))
 
 
@@ -68,7 +73,7 @@ def parse_pattern_among(text: str, objects: Iterable[Obj]) -> Pattern:
     others = [
         replace(kind, namespaced=namespaced, plural=plural)
         for kind, namespaced in found.items()
-        for plural in (kind.plural, f"{kind.name.lower()}s")
+        for plural in {kind.plural, f"{kind.name.lower()}s", usual_plural(kind.name)}
     ]
     try:
         return parse_pattern(text, others)

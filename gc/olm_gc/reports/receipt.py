@@ -13,11 +13,13 @@ import msgspec
 from olm_gc import __version__
 from olm_gc.backup.configmap_parts import PREFIX
 from olm_gc.backup.history import Outcome, Record
+from olm_gc.backup.period import Period
 from olm_gc.backup.timeline import History
+from olm_gc.judge.marks import KEEP
 from olm_gc.judge.reads.evidence import grouped
 from olm_gc.model.findings import Level
 from olm_gc.model.patterns import Pattern
-from olm_gc.model.settings import Settings, format_duration
+from olm_gc.model.settings import Settings
 from olm_gc.model.text import counted, sentence, series
 from olm_gc.reports import lines, words
 from olm_gc.reports.schema import SCHEMA
@@ -47,13 +49,15 @@ class Totals(msgspec.Struct, rename="camel"):
     stayed: int = 0
     # Namespaces and OperatorGroups, which are no leftovers.
     unused: int = 0
+    # What went during an uninstall, although its plan did not say so.
+    unplanned: int = 0
 
     @classmethod
     def of(cls, records: Sequence[Record]) -> "Totals":
         return cls(**Counter(map(_counted_as, filter(_counts, records))))
 
     def __str__(self) -> str:
-        others = ("terminating", "unconfirmed", "restored", "stayed", "unused")
+        others = ("unplanned", "terminating", "unconfirmed", "restored", "stayed", "unused")
         parts = [f"{number} {word}" for word in others if (number := getattr(self, word))]
         if self.deleted or self.went_along or not parts:
             parts.insert(0, words.deleted(self.deleted, self.went_along))
@@ -68,7 +72,13 @@ def _counts(record: Record) -> bool:
 def _counted_as(record: Record) -> str:
     if record.outcome is Outcome.STAYED and record.reason == "unused":
         return "unused"
+    if record.unplanned:
+        return "unplanned"
     return "went_along" if record.is_deletion and record.went_along else record.outcome.value
+
+
+def _plan_of(record: Record) -> str:
+    return f"plan {record.plan}" + (f", digest sha256:{record.plan_digest}" if record.plan_digest else "")
 
 
 class Run(NamedTuple):
@@ -92,7 +102,7 @@ class Run(NamedTuple):
     @property
     def approval(self) -> str:
         first = self.first
-        return f"plan {first.plan}" if first.plan else _APPROVALS.get(first.approval or "", "not recorded")
+        return _plan_of(first) if first.plan else _APPROVALS.get(first.approval or "", "not recorded")
 
     @property
     def totals(self) -> Totals:
@@ -109,14 +119,24 @@ class Row(NamedTuple):
     def state(self) -> str:
         record = self.record
         if record.outcome is Outcome.STAYED:
-            return record.verdict or record.reason or record.outcome
+            return "vetoed" if record.vetoed else record.verdict or record.reason or record.outcome
+        if record.unplanned:
+            return "unplanned"
         return "went along" if record.outcome is Outcome.DELETED and record.went_along else record.outcome
 
     def details(self) -> Iterator[tuple[str, str]]:
         """Each sentence, with its label."""
         record = self.record
-        if owner := record.deleted_with:
-            yield "", f"Kubernetes deletes it with {owner.kind} {owner.name}."
+        if record.vetoed:
+            yield "Vetoed", f"in {_plan_of(record)}, and labelled {KEEP}."
+            yield from [("Comment", record.comment)] if record.comment else ()
+        if record.unplanned:
+            yield "", "It went during the uninstall, although the plan did not say so. It has no backup."
+            yield from [("", record.message)] if record.message else ()
+        elif owner := record.deleted_with:
+            verb = "went" if record.outcome is Outcome.DELETED else "goes"
+            yield "", f"It {verb} with {owner.kind} {owner.name}."
+            yield from [("Note", record.note)] if record.note else ()
         elif record.is_deletion and record.went_along:
             yield "", "Kubernetes deletes it with its CRD."
         else:
@@ -161,10 +181,10 @@ def _by_package(rows: Sequence[Row]) -> list[Group]:
     ]
 
 
-def subject_of(settings: Settings, pattern: Pattern | None) -> str:
+def subject_of(settings: Settings, pattern: Pattern | None, period: Period) -> str:
     scope = [pattern.text] if pattern else []
     scope += [f"package {series(settings.operator)}"] if settings.operator else []
-    scope += [f"the last {format_duration(settings.since)}"] if settings.since else []
+    scope += (f"{word} {stamp(at)}" for word, at in (("since", period.start), ("until", period.end)) if at)
     return ", ".join(scope) or "everything on record"
 
 
@@ -190,8 +210,26 @@ class Receipt:
         return list(dict.fromkeys(group.package for group in (*self.went, *self.stayed)))
 
     @property
-    def still_high_risk(self) -> list[Record]:
-        return [record for record in self.history.stayed if record.risk == Level.HIGH]
+    def flags(self) -> list[tuple[str, str]]:
+        """What a reader must not miss, each with its label."""
+        history = self.history
+        deleted_again = {record.uid for record in history.deletions if record.confirmed}
+        # A restore may not have judged the risk, which the deletion did.
+        restored = (
+            _first_high(record, history.all_deletions.get(record.restored_from or ""))
+            for record in history.restores
+            if record.uid not in deleted_again
+        )
+        high = {"it stayed": map(_first_high, history.stayed), "it was restored": restored}
+        unplanned = [str(record.ref) for record in history.deletions if record.unplanned]
+        return [
+            *([("Went unplanned, with no backup", f"{series(unplanned, 10)}.")] if unplanned else []),
+            *(
+                (f"High risk, and {fate}", f"{record.ref}: {record.risk_message}.")
+                for fate, records in high.items()
+                for record in filter(None, records)
+            ),
+        ]
 
     @property
     def about_stayed(self) -> str:
@@ -222,12 +260,13 @@ class Receipt:
 
     def rows(self, records: Sequence[Record]) -> list[Row]:
         """What went along is folded into its owner's row, if that is among them."""
-        uids = {record.uid for record in records}
-        along = grouped((record.target.uid, record) for record in records if record.deleted_with)
+        by_uid = {record.uid: record for record in records}
+        owned = [(_last_owner(record, by_uid), record) for record in records]
+        along = grouped((owner.uid, record) for owner, record in owned if owner is not record)
         return [
             Row(record, along.get(record.uid, ()), self._restored.get(record.uid))
-            for record in records
-            if not (record.deleted_with and record.target.uid in uids)
+            for owner, record in owned
+            if owner is record
         ]
 
     @cached_property
@@ -245,8 +284,15 @@ class Receipt:
     @cached_property
     def _backups(self) -> dict[str, bool]:
         """Those of what is not restored yet, oldest first, and whether each still exists."""
-        names = (r.backup or "" for r in self.history.deletions if r.uid not in self._restored)
+        names = (r.backup for r in self.history.deletions if r.backup and r.uid not in self._restored)
         return {name: name.startswith(PREFIX) or Path(name).exists() for name in dict.fromkeys(names)}
+
+    @property
+    def last_restorable(self) -> Row | None:
+        rows = reversed(self.rows(self.history.deletions))
+        return next(
+            (row for row in rows if self._backups.get(row.record.backup or "") and not row.restored), None
+        )
 
     @property
     def lost_backups(self) -> str:
@@ -277,13 +323,50 @@ class Receipt:
             "schema": SCHEMA,
             "complete": not history.problems,
             "totals": msgspec.to_builtins(self.totals),
-            "deletions": list(map(_as_data, history.deletions)),
-            "restores": list(map(_as_data, history.restores)),
-            "stayed": list(map(_as_data, history.stayed)),
+            "deletions": list(map(as_data, history.deletions)),
+            "restores": list(map(as_data, history.restores)),
+            "stayed": list(map(as_data, history.stayed)),
             "undo": self.undo or None,
             "problems": [{"resource": gap.resource, "message": gap.message} for gap in history.problems],
             "warnings": history.warnings,
         }
+
+
+def distinct(receipts: Sequence[Receipt]) -> list[Receipt]:
+    """The fullest receipt of each cluster. `oc project` adds a context for each namespace."""
+    by_cluster = grouped(
+        ((receipt.history.server, receipt.history.cluster) if receipt.history.cluster else number, receipt)
+        for number, receipt in enumerate(receipts)
+    )
+    return [
+        max(same, key=lambda receipt: (not receipt.history.problems, len(receipt.records)))
+        for same in by_cluster.values()
+    ]
+
+
+def distinct_records(receipts: Sequence[Receipt]) -> list[tuple[Record, Receipt]]:
+    """Each once, also where one cluster is reached through two addresses."""
+    pairs = ((record, receipt) for receipt in reversed(receipts) for record in receipt.records)
+    return list({(r.uid, r.ref, r.outcome, r.at): (r, receipt) for r, receipt in pairs}.values())
+
+
+def fleet_totals(receipts: Sequence[Receipt]) -> Totals:
+    return Totals.of([record for record, _ in distinct_records(receipts)])
+
+
+def _first_high(*records: Record | None) -> Record | None:
+    return next((record for record in records if record and record.risk == Level.HIGH), None)
+
+
+def _last_owner(record: Record, by_uid: dict[str, Record]) -> Record:
+    """The end of its chain of owners among these records. One in a cycle of owners is its own."""
+    owner, chain = record, {record.uid}
+    while not owner.unplanned and owner.deleted_with and owner.deleted_with.uid in by_uid:
+        owner = by_uid[owner.deleted_with.uid or ""]
+        if owner.uid in chain:
+            return record
+        chain.add(owner.uid)
+    return owner
 
 
 def _run_of(record: Record) -> tuple[str | None, ...]:
@@ -291,7 +374,7 @@ def _run_of(record: Record) -> tuple[str | None, ...]:
     return record.command, record.user, None if record.command == "worker" else record.run or record.backup
 
 
-def _as_data(record: Record) -> dict[str, Any]:
+def as_data(record: Record) -> dict[str, Any]:
     """Every field, also those that are not stored because they are empty."""
     fields = {field.encode_name: getattr(record, field.name) for field in msgspec.structs.fields(record)}
     del fields["size"]

@@ -6,14 +6,17 @@ from pathlib import Path
 from olm_gc.model.text import counted, printable
 from olm_gc.reports import lines
 from olm_gc.reports.formats import html, markdown
-from olm_gc.reports.receipt import Receipt, Row, Totals
+from olm_gc.reports.receipt import Receipt, Row, distinct, fleet_totals
 from olm_gc.reports.words import stamp
 
 PAGES = {"html": ("receipt.html.j2", html.page), "markdown": ("receipt.md.j2", markdown.page)}
+_MOST_FLAGS = 5
 _LEGEND = {
     "deleted": "olm-gc backed it up, and its own DELETE removed it.",
-    "went along": "Kubernetes removed it with a deleted object, as it does a CRD's roles. It has a backup.",
-    "stayed": "A command listed it and left it, and it still exists.",
+    "went along": "It went with a deleted object, as a CRD's roles or a custom resource's workloads do.",
+    "unplanned": "It went during an uninstall whose plan did not say so. It has no backup.",
+    "vetoed": "A plan's reviewer kept it, and olm-gc labelled it olm-gc/keep.",
+    "stayed": "A command listed it and left it, and it still exists or was deleted after this period.",
     "risk": "The harm that the object could do while it stayed, and not the risk of deleting it.",
 }
 
@@ -23,9 +26,9 @@ def page(output: str, receipts: Sequence[Receipt], subject: str, failed: Mapping
     template, fill = PAGES[output]
     return fill(
         template,
-        receipts=receipts,
+        receipts=distinct(receipts),
         subject=subject,
-        totals=Totals.of([record for receipt in receipts for record in receipt.records]),
+        totals=fleet_totals(receipts),
         failed=failed,
         fleet=len(receipts) + len(failed) > 1,
         legend=_LEGEND,
@@ -35,6 +38,7 @@ def page(output: str, receipts: Sequence[Receipt], subject: str, failed: Mapping
 def _row(row: Row) -> Iterator[str]:
     record = row.record
     colour = "green" if record.confirmed else "yellow" if record.is_deletion else "cyan"
+    colour = "red" if record.unplanned else colour
     yield from lines.tagged(row.state, colour, f"{stamp(record.at)} {record.ref}")
     for label, text in row.details():
         yield from lines.wrapped(f"{label}: {text}" if label else text, " " * 6)
@@ -50,7 +54,7 @@ def table(receipt: Receipt, folder: Path) -> Iterator[str]:
         yield from lines.wrapped(f"Approval: {run.approval}", "  ")
         backup = None
         for row in receipt.rows(run.records):
-            if row.record.backup != backup:
+            if row.record.backup not in (backup, None):
                 backup = row.record.backup
                 # Not wrapped, so that it can be copied.
                 yield f"  Backup: {printable(backup or '')}"
@@ -62,6 +66,11 @@ def table(receipt: Receipt, folder: Path) -> Iterator[str]:
         yield from lines.heading("What stayed")
         yield from (line for group in receipt.stayed for row in group.rows for line in _row(row))
         yield ""
+    flags = receipt.flags
+    for label, text in flags[:_MOST_FLAGS]:
+        yield from lines.tagged(f"{label}:", "red", text, "")
+    if len(flags) > _MOST_FLAGS:
+        yield f"and {len(flags) - _MOST_FLAGS} more of high risk; -o html lists them"
     yield from lines.gaps(history.problems, history.warnings)
     yield from lines.heading(f"On record: {receipt.totals}.")
     yield from lines.wrapped(
@@ -73,8 +82,7 @@ def table(receipt: Receipt, folder: Path) -> Iterator[str]:
     yield from lines.wrapped(receipt.lost_backups)
     if receipt.undo and (settings.operator or history.pattern):
         yield from ("To undo it:", lines.shell_line(receipt.undo))
-    elif receipt.undo:
-        last = receipt.rows(history.deletions)[-1]
+    elif last := receipt.last_restorable:
         only = [f"--only={lines.pattern_for(record.ref)}" for record in (last.record, *last.along)]
         yield "To restore the last one:"
         yield lines.command(settings, "restore", last.record.backup or "", *only, judging=False)

@@ -63,6 +63,12 @@ class Report:
     backups: list[str] = field(default_factory=list)
     # Findings of a plan that are no longer leftovers, with why.
     skipped: list[tuple[Ref, str]] = field(default_factory=list)
+    # A plan's vetoed entries. Those that lack the keep label, and those that `apply` has given it.
+    vetoes: list[Entry] = field(default_factory=list)
+    to_label: list[Entry] = field(default_factory=list)
+    labelled: list[Entry] = field(default_factory=list)
+    # The digest of the plan that is being applied.
+    plan_digest: str = ""
     # What stood against deleting unattended when the cluster was read.
     halt: str = ""
     # Why deleting stopped early.
@@ -107,6 +113,10 @@ class Report:
     def document(self, words: Sequence[str] = ("sweep",)) -> Document:
         """`words` are the command and its arguments."""
         origin, entries = self.origin, list(map(Entry.of, self.entries))
+        comments = {veto.uid: veto.comment for veto in self.vetoes}
+        for entry in entries:
+            if entry.uid in comments:
+                entry.approved, entry.comment = False, comments[entry.uid]
         document = Document(
             generated_at=stamp(self.generated_at),
             version=__version__,
@@ -131,6 +141,7 @@ class Report:
             problems=[schema.Problem(problem.resource, problem.message) for problem in self.problems],
             warnings=self.warnings,
             skipped=[schema.Skipped.at(ref, note=note) for ref, note in self.skipped],
+            labelled=[schema.Named.at(veto.ref) for veto in self.labelled] or UNSET,
             backups=self.backups,
             error=self.error or None,
             to_delete=[entry.obj.uid for entry in self.deletable] if words[0] in _CHOOSING else UNSET,

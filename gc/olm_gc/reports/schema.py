@@ -16,7 +16,7 @@ from olm_gc.judge.reads.evidence import grouped
 from olm_gc.model import kinds
 from olm_gc.model.errors import InputError
 from olm_gc.model.findings import INVENTORY, Action, Finding, Level, Reason, Verdict
-from olm_gc.model.objects import Ref
+from olm_gc.model.objects import Meta, Obj, Ref
 from olm_gc.model.text import sentence
 from olm_gc.reports.uninstall_schema import Uninstall
 
@@ -87,6 +87,7 @@ class Entry(Named, kw_only=True):
     # What a reviewer writes in a plan.
     approved: bool | UnsetType | None = UNSET
     approved_reasons: list[Reason] | UnsetType = UNSET
+    comment: str | UnsetType = UNSET
 
     @classmethod
     def of(cls, finding: Finding) -> Self:
@@ -123,9 +124,17 @@ class Entry(Named, kw_only=True):
         return self.api_version.rpartition("/")[0]
 
     @property
+    def obj(self) -> Obj:
+        return Obj(Meta(self.name, self.namespace, self.uid), self.api_version, self.kind)
+
+    @property
     def state(self) -> str:
         """What became of it, or else its verdict."""
         return self.verdict if self.action is Action.NONE else self.action
+
+    @property
+    def vetoed(self) -> bool:
+        return self.approved is False
 
     @property
     def is_inventory(self) -> bool:
@@ -258,6 +267,8 @@ class Document(Struct, kw_only=True):
     problems: list[Problem] = []
     warnings: list[str] = []
     skipped: list[Skipped] = []
+    # Under `apply`: the vetoed objects that it labelled olm-gc/keep.
+    labelled: list[Named] | UnsetType = UNSET
     backups: list[str] = []
     error: str | None = None
     to_delete: list[str] | UnsetType = UNSET
@@ -335,6 +346,11 @@ class Document(Struct, kw_only=True):
     def chooses(self) -> bool:
         """Whether its command deletes a chosen set of objects, and not just the orphans."""
         return self.to_delete is not UNSET
+
+    @property
+    def is_reviewed(self) -> bool:
+        """Whether an entry has a veto or an approval."""
+        return any(entry.approved is not UNSET for entry in self.entries)
 
     @property
     def saw_all(self) -> bool:

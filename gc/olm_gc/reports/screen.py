@@ -21,13 +21,18 @@ class Section:
     share: int
     # How many it may take even where there is room.
     most: int = LINES
+    # On a small screen: stands for the whole section while no block fits. No empty line then ends it.
+    brief: Sequence[str] | None = None
     shown: int = field(default=0, init=False)
 
     def lines(self) -> list[str]:
         if not self.blocks:
             return []
+        if self.brief is not None and not self.shown:
+            return list(self.brief)
+        gap = [""] if self.brief is None else []
         cut = wrapped(self.rest(self.shown), "  ", "    ") if self.shown < len(self.blocks) else []
-        return [*self.title, *(line for block in self.blocks[: self.shown] for line in block), *cut, ""]
+        return [*self.title, *(line for block in self.blocks[: self.shown] for line in block), *cut, *gap]
 
     def grow(self, most: int) -> None:
         """Show as many blocks as fit in so many lines."""

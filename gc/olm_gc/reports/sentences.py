@@ -4,6 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from msgspec import UNSET
+
+from olm_gc.judge.marks import KEEP
 from olm_gc.model.findings import Action, Level, Reason, Verdict
 from olm_gc.model.objects import Ref
 from olm_gc.model.text import counted, sentence, series
@@ -56,14 +59,16 @@ def details(entry: Entry, *, full: bool = True) -> Iterator[Detail]:
         yield Detail("Roles", f"deleting it also deletes the {counted(entry.roles, 'role')} made for it.")
     if entry.note:
         yield Detail("Skipped" if entry.action is Action.NONE else "Failed", f"{entry.note}.")
-    if entry.next_step:
+    if entry.approved is not UNSET:
+        yield Detail("Vetoed" if entry.vetoed else "Approved", entry.comment or "by the plan's reviewer.")
+    if entry.next_step and not entry.vetoed:
         yield Detail("Next", entry.next_step)
 
 
 def action(document: Document, entry: Entry) -> str:
     """What was done to it. In a dry run of `apply` or `purge`, what would be."""
     planned = document.dry_run and entry.uid in (document.to_delete or ())
-    return "to delete" if planned else entry.action
+    return "to delete" if planned else "vetoed" if entry.vetoed else entry.action
 
 
 def subject(document: Document) -> str:
@@ -80,6 +85,7 @@ def facts(document: Document) -> dict[str, str]:
         "User": document.user,
         "Version": document.version,
         "Command": document.command + (", read only" if document.dry_run else ""),
+        "Plan digest": document.digest and f"sha256:{document.digest}",
         "Grace": scope.grace,
         "Only kinds": ", ".join(scope.kinds),
         "Only owners": ", ".join(scope.owner),
@@ -146,10 +152,14 @@ def totals(document: Document) -> str:
             text = f"{words.deleted(counts.deleted, counts.went_along)}. {text}"
         elif _is_ahead(document) and (chosen := selected(document)):
             along = sum(entry.roles or 0 for entry in chosen)
-            text += f" {len(chosen)} to delete" + (f", and {along} would go along." if along else ".")
+            text += f" {len(chosen)} to delete."
+            text += f" Kubernetes then deletes their {counted(along, 'dependent')}." if along else ""
+        text += _decisions(document)
         text += f" {counts.skipped} skipped." if counts.skipped else ""
         if counts.deleted and (high := sum(entry.risk == "high" for entry in left)):
             text += f" {high} of high risk {'stays' if high == 1 else 'stay'}."
+    if document.labelled:
+        text += f" Added the label {KEEP} to {counted(len(document.labelled), 'vetoed object')}."
     if not document.complete:
         text += " The report is incomplete."
     # A failed deletion may have left its object terminating.
@@ -161,6 +171,16 @@ def totals(document: Document) -> str:
     ):
         text += " Nothing was deleted."
     return text
+
+
+def _decisions(document: Document) -> str:
+    """A saved plan does not say which role a binding needs, so its count is an upper limit after a veto."""
+    vetoed = len({entry.uid for entry in document.entries if entry.vetoed})
+    approved = len({entry.uid for entry in selected(document) if entry.approved})
+    parts = [f"{number} {word}" for number, word in ((vetoed, "vetoed"), (approved, "approved")) if number]
+    if not (parts and document.dry_run):
+        return ""
+    return f" {', '.join(parts)}." + (" apply also keeps what a vetoed object needs." if vetoed else "")
 
 
 def cluster_state(document: Document) -> tuple[str, str]:

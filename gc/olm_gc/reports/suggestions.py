@@ -39,7 +39,7 @@ def _uninstalling(document: Document, settings: Settings, words: Sequence[str]) 
 
 def _deleting(document: Document, settings: Settings, words: Sequence[str]) -> Suggestion | None:
     count = len(summary.selected(document))
-    if not (count and document.dry_run) or document.lists_operators:
+    if not ((count or document.is_reviewed) and document.dry_run) or document.lists_operators:
         return None
     if not document.cluster:
         check = lines.arguments(settings, *(words if document.chooses else ["sweep"]), "--dry-run")
@@ -48,7 +48,10 @@ def _deleting(document: Document, settings: Settings, words: Sequence[str]) -> S
     if not document.chooses:
         return Suggestion("To delete the orphans", lines.arguments(settings, "sweep", *limit))
     command = ("apply", *words[1:]) if document.command == "plan" else words
-    return Suggestion("To delete them", lines.arguments(settings, *command, *limit))
+    return Suggestion(
+        "To delete them" if count else "To label the vetoed objects",
+        lines.arguments(settings, *command, *limit),
+    )
 
 
 def _looking(document: Document, settings: Settings) -> Suggestion | None:

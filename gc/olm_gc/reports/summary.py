@@ -65,6 +65,26 @@ def selected(document: Document) -> list[Entry]:
     return [entry for entry in document.entries if entry.uid in chosen]
 
 
+def fates(documents: Sequence[Document]) -> dict[str, tuple[int, int]]:
+    """For a plan: how many objects of each operator go and how many stay, by the title of its group."""
+    totals: dict[str, tuple[int, int]] = {}
+    for document in documents:
+        chosen = set(document.to_delete or ())
+        for group in groups(document) if document.chooses and document.dry_run else ():
+            go, stay = totals.get(group.title, (0, 0))
+            going = sum(entry.uid in chosen for entry in group.entries)
+            totals[group.title] = go + going, stay + len(group.entries) - going
+    return totals
+
+
+def decided(documents: Sequence[Document]) -> list[tuple[Entry, Document]]:
+    """The entries that a reviewer vetoed, then those that one approved."""
+    pairs = ((entry, document) for document in documents for entry in document.entries)
+    return sorted(
+        (pair for pair in pairs if pair[0].approved is not UNSET), key=lambda pair: not pair[0].vetoed
+    )
+
+
 def by_risk(entries: Sequence[Entry]) -> dict[Level, list[Entry]]:
     return {level: [entry for entry in entries if entry.risk is level] for level in Level}
 

@@ -59,10 +59,12 @@ def age(created: datetime | None, now: datetime) -> str:
     return next((f"{seconds // size}{unit}" for unit, size in units if seconds >= 2 * size), f"{seconds}s")
 
 
-def kinds_of(refs: Iterable[Ref]) -> str:
-    """As in `2 StatefulSets and 1 Secret`."""
-    counts = Counter(ref.kind for ref in refs)
-    return series(of_kind(number, kind) for kind, number in counts.most_common())
+def kinds_of(refs: Iterable[Ref], most: int | None = None) -> str:
+    """As in `2 StatefulSets and 1 Secret`. Only the `most` commonest kinds are named."""
+    counts = Counter(ref.kind for ref in refs).most_common()
+    named = [of_kind(number, kind) for kind, number in counts[:most]]
+    others = sum(number for _, number in counts[len(named) :])
+    return series([*named, *([counted(others, "other")] if others else [])])
 
 
 def stamp(moment: datetime) -> str:

@@ -4,7 +4,7 @@ import csv
 import io
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec import UNSET
 
@@ -15,7 +15,7 @@ from olm_gc.reports.schema import Document, Entry, Fleet, clusters_of
 _OBJECT_COLUMNS = (
     *("context", "package", "attribution", "verdict", "risk", "kind", "namespace", "name", "reason"),
     *("message", "riskMessage", "packageEvidence", "owners", "objections", "instances", "nextStep"),
-    *("action", "note", "apiVersion", "uid", "generatedAt"),
+    *("action", "note", "apiVersion", "uid", "generatedAt", "comment"),
 )
 _OPERATOR_COLUMNS = (
     "context",
@@ -33,28 +33,32 @@ _OPERATOR_COLUMNS = (
 def render(report: Document | Fleet) -> str:
     documents = clusters_of(report)
     by_operator = documents[0].lists_operators
+    rows = (
+        {"context": document.context, "generatedAt": document.generated_at, **row}
+        for document in documents
+        for row in (
+            *(_operators(document) if by_operator else _objects(document)),
+            *_gaps(document, "state" if by_operator else "verdict"),
+        )
+    )
+    return sheet(_OPERATOR_COLUMNS if by_operator else _OBJECT_COLUMNS, rows)
+
+
+def _gaps(document: Document, column: str) -> Iterator[dict[str, object]]:
+    """Without these rows, a cluster that could not be read would look clean."""
+    for problem in document.problems:
+        yield {column: "problem", "message": problem.message}
+    for kind in document.not_seen:
+        if kind.right:
+            yield {column: "not seen", "message": kind.cause}
+
+
+def sheet(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> str:
     out = io.StringIO()
     # Quoted throughout, so that a spreadsheet that splits at semicolons cannot start a cell inside a name.
-    writer = csv.DictWriter(out, _OPERATOR_COLUMNS if by_operator else _OBJECT_COLUMNS, quoting=csv.QUOTE_ALL)
+    writer = csv.DictWriter(out, columns, quoting=csv.QUOTE_ALL)
     writer.writeheader()
-    for document in documents:
-        # Without these rows, a cluster that could not be read would look clean.
-        problems: list[dict[str, object]] = [
-            {"state" if by_operator else "verdict": "problem", "message": p.message}
-            for p in document.problems
-        ]
-        problems += [
-            {
-                "state" if by_operator else "verdict": "not seen",
-                "message": kind.cause,
-            }
-            for kind in document.not_seen
-            if kind.right
-        ]
-        rows = _operators(document) if by_operator else _objects(document)
-        for row in [*rows, *problems]:
-            whole = {"context": document.context, "generatedAt": document.generated_at, **row}
-            writer.writerow({column: _cell(value) for column, value in whole.items()})
+    writer.writerows({column: _cell(value) for column, value in row.items()} for row in rows)
     return out.getvalue()
 
 
@@ -114,6 +118,7 @@ def _object(entry: Entry) -> dict[str, object]:
         "instances",
         "action",
         "note",
+        "comment",
         "uid",
     )
     return {

@@ -1,11 +1,12 @@
 """A report on one screen, however large the cluster. A small one is shown whole."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 
 from olm_gc.model import kinds
 from olm_gc.model.findings import Action, Reason
-from olm_gc.model.text import counted
+from olm_gc.model.text import counted, series
 from olm_gc.reports import lines, reasons, sentences, summary, words
 from olm_gc.reports.formats import wide
 from olm_gc.reports.schema import Document, Entry, Fleet, Problem
@@ -15,32 +16,36 @@ from olm_gc.reports.summary import Group
 # These are asked about one package or one preview, or are a list already.
 _NEVER_CUT = ("operators", "preview", "verify")
 _WIDE = "This is a summary. -o wide lists every object."
+# With less room than this there are no empty lines, and the high-risk findings get all that they need first.
+_SMALL = 40
 
 
-def render(report: Document | Fleet) -> str:
+def render(report: Document | Fleet, room: int = LINES) -> str:
     if isinstance(report, Fleet):
-        return "\n".join(_fleet(report)) + "\n"
+        return "\n".join(fleet(report, room)) + "\n"
     ending = list(wide.ending(report))
-    return "\n".join([*screen(report, LINES - len(ending)), *ending]) + "\n"
+    return "\n".join([*screen(report, room - len(ending)), *ending]) + "\n"
 
 
-def screen(document: Document, room: int = LINES) -> list[str]:
-    """All but the last lines, which say what was done."""
+def screen(document: Document, room: int = LINES, *, asking: bool = False) -> list[str]:
+    """All but the last lines, which say what was done. With `asking`, the question to delete follows."""
     if document.command in _NEVER_CUT:
         return list(wide.body(document))
     if len(document.entries) < room and len(whole := list(wide.body(document))) <= room:
         return whole
+    if room < _SMALL:
+        return _small_screen(document, room, asking=asking)
     top, hint = list(wide.top(document)), lines.wrapped(_WIDE)
     room -= len(top) + len(hint)
     # An uninstall deletes users' data, so each resource is named, however many lines that takes.
     top += wide.operands(document)
     high, gaps = _high_risk([document]), _gaps([document])
-    removed, skipped = _removed(document), _skipped(document)
+    removed, skipped, decided = _removed(document), _skipped(document), _decided([document])
     kept, unused = _kept(document), _unused(document)
 
     def around(operators: Section) -> list[str]:
-        shown = [high, removed, operators, kept, skipped, unused, gaps]
-        return fit(shown, [high, removed, gaps, kept, operators, skipped, unused], room)
+        shown = [high, decided, removed, operators, kept, skipped, unused, gaps]
+        return fit(shown, [high, decided, removed, gaps, kept, operators, skipped, unused], room)
 
     groups = summary.groups(document)
     # Where there is room, the objects' names say more than a row for their operator.
@@ -50,11 +55,69 @@ def screen(document: Document, room: int = LINES) -> list[str]:
     return [*top, *around(_operators(document, groups)), *hint]
 
 
-def _high_risk(documents: Sequence[Document]) -> Section:
+def _small_screen(document: Document, room: int, *, asking: bool) -> list[str]:
+    top = [*lines.heading(sentences.subject(document)), *lines.heading(sentences.headline([document]))]
+    top += (*_to_delete([document] if asking else []), *wide.operands(document))
+    operators = replace(_operators(document, summary.groups(document)), brief=[])
+    others = [_brief(_decided([document])), _brief(_removed(document)), _brief_gaps([document]), operators]
+    return _squeeze(top, [document], [*others, _brief(_skipped(document)), _brief(_kept(document))], room)
+
+
+def _squeeze(
+    top: Sequence[str], documents: Sequence[Document], others: Sequence[Section], room: int
+) -> list[str]:
+    """The room goes to the names of the high-risk findings, then to what each can do, then to `others`."""
+    hint = lines.wrapped(_WIDE)
+    for with_harm in (True, False):
+        high = replace(_brief(_high_risk(documents, with_harm=with_harm)), share=room, most=room)
+        sections = [high, *others]
+        middle = fit(sections, sections, room - len(top) - len(hint))
+        if high.shown == len(high.blocks):
+            break
+    return [*top, *middle, *hint]
+
+
+def _brief(section: Section) -> Section:
+    return replace(section, brief=section.title, share=4)
+
+
+def _brief_gaps(documents: Sequence[Document]) -> Section:
+    counts = {
+        "problem": sum(len(_problems(d)) for d in documents),
+        "warning": sum(len(d.warnings) for d in documents),
+    }
+    text = series(counted(number, noun) for noun, number in counts.items() if number)
+    return replace(_gaps(documents), brief=lines.tagged("Not shown:", "red", f"{text}.", ""), share=4)
+
+
+def _to_delete(documents: Sequence[Document]) -> list[str]:
+    refs = [entry.ref for document in documents if not document.error for entry in summary.selected(document)]
+    return lines.wrapped(f"To delete: {words.kinds_of(refs, 4)}." if refs else "", "", "  ")
+
+
+def _decided(documents: Sequence[Document]) -> Section:
+    def block(entry: Entry) -> list[str]:
+        comment = f": {entry.comment}" if entry.comment else ""
+        return lines.tagged("vetoed  " if entry.vetoed else "approved", "cyan", f"{entry.ref}{comment}")
+
+    decided = [entry for entry, _ in summary.decided(documents)]
+    title = lines.heading(f"Vetoes and approvals: {len(decided)}")
+    return Section(
+        title, list(map(block, decided[:LINES])), lambda start: _more(len(decided) - start, "object"), 8
+    )
+
+
+def _high_risk(documents: Sequence[Document], *, with_harm: bool = True) -> Section:
     def block(entry: Entry, document: Document) -> list[str]:
         where = f"{document.context}: " if documents[1:] else ""
+        fate = (
+            ("delete " if entry.uid in (document.to_delete or ()) else "keep   ") if document.chooses else ""
+        )
         harm = f"{entry.risk_message}." if entry.risk_message else entry.message
-        return [*wide.named(entry, f"{where}{entry.ref}"), *lines.wrapped(harm, " " * 6)]
+        return [
+            *wide.named(entry, f"{fate}{where}{entry.ref}"),
+            *lines.wrapped(harm if with_harm else "", " " * 6),
+        ]
 
     high = summary.high_risk(documents)
     return Section(
@@ -159,16 +222,16 @@ def _gaps(documents: Sequence[Document]) -> Section:
     return Section([], blocks, rest, share=10)
 
 
-def _fleet(fleet: Fleet) -> list[str]:
-    whole = list(islice(wide.fleet(fleet), None if fleet.clusters[0].command in _NEVER_CUT else LINES + 1))
-    if len(whole) <= LINES or fleet.clusters[0].command in _NEVER_CUT:
+def fleet(report: Fleet, room: int = LINES, *, asking: bool = False) -> list[str]:
+    whole = list(islice(wide.fleet(report), None if report.clusters[0].command in _NEVER_CUT else room + 1))
+    if len(whole) <= room or report.clusters[0].command in _NEVER_CUT:
         return whole
-    groups = summary.rollup(fleet)
+    groups = summary.rollup(report)
     title, *blocks = lines.rows(wide.ROLLUP, list(map(wide.rollup_row, groups[:LINES])))
     operators = Section(title, blocks, lambda start: _more(len(groups) - start, "operator"), share=14)
     # A cluster that was not read is always named.
-    whole_ones = [document for document in fleet.clusters if document.complete]
-    others = [line for d in fleet.clusters if not d.complete for line in wide.cluster_row(d)]
+    whole_ones = [document for document in report.clusters if document.complete]
+    others = [line for d in report.clusters if not d.complete for line in wide.cluster_row(d)]
     whole_ones.sort(key=lambda document: -len(document.entries))
     clusters = Section(
         others,
@@ -176,11 +239,27 @@ def _fleet(fleet: Fleet) -> list[str]:
         lambda start: _more(len(whole_ones) - start, "cluster"),
         share=14,
     )
-    top = [*lines.heading(sentences.fleet_totals(fleet)), "", *wide.by_risk(fleet.distinct)]
+    top = [*lines.heading(sentences.fleet_totals(report)), "", *wide.by_risk(report.distinct)]
     hint = lines.wrapped(f"{_WIDE} --context NAME shows one cluster.")
-    undo = (line for document in fleet.clusters if document.backups for line in wide.ending(document))
-    sections = [_high_risk(fleet.distinct), operators, clusters, _gaps(fleet.clusters)]
-    return [*top, *fit(sections, sections, LINES - len(top) - len(hint)), *hint, *undo]
+    undo = (line for document in report.clusters if document.backups for line in wide.ending(document))
+    if room < _SMALL:
+        unread = [document.context for document in report.clusters if not document.complete]
+        head = [
+            *lines.heading(sentences.fleet_totals(report)),
+            *_to_delete(report.distinct if asking else []),
+        ]
+        head += lines.wrapped(f"Not read in full: {series(unread)}." if unread else "")
+        others_first = [_brief(_decided(report.distinct)), _brief_gaps(report.clusters)]
+        details = [*others_first, replace(operators, brief=[]), replace(clusters, title=[], brief=[])]
+        return [*_squeeze(head, report.distinct, details, room), *undo]
+    sections = [
+        _high_risk(report.distinct),
+        _decided(report.distinct),
+        operators,
+        clusters,
+        _gaps(report.clusters),
+    ]
+    return [*top, *fit(sections, sections, room - len(top) - len(hint)), *hint, *undo]
 
 
 def outcome(document: Document) -> Iterator[str]:

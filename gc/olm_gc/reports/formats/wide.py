@@ -123,10 +123,14 @@ def listing(document: Document, entries: Sequence[Entry], *, full: bool = False)
         yield from group(document, own, full=full)
 
 
+def group_title(document: Document, own: Group) -> list[str]:
+    name = f"{own.title} ({own.state})" if own.state else own.title
+    return heading(f"{name}: {summary.tally(own.entries) or own.left(document)}")
+
+
 def group(document: Document, own: Group, *, full: bool = False, more: More = lambda _: ()) -> Iterator[str]:
     """One operator. What objects with the same verdict, reason and owner share is said once, below them."""
-    title = f"{own.title} ({own.state})" if own.state else own.title
-    yield from heading(f"{title}: {summary.tally(own.entries) or own.left(document)}")
+    yield from group_title(document, own)
     for note in own.notes if full else ():
         yield from wrapped(note, "  ", "    ")
     alike = grouped(
