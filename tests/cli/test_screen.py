@@ -204,3 +204,13 @@ def test_on_24_lines_the_plan_is_visible_at_the_question_and_the_list_is_paged(c
     assert all(part in shown for part in ("Context", "ClusterRoleBinding worst", "Delete 76 objects"))
     assert b"ops/op7" not in screen
     assert "ServiceAccount ops/op7" in (cli.home / "paged").read_text()
+
+
+@pytest.mark.parametrize("output", ["table", "html", "markdown", "csv"])
+@pytest.mark.parametrize("only", [[], ["a"]])
+def test_an_operator_whose_csv_is_abandoned_is_not_called_clean(output, only):
+    operators = [{"package": "a", "state": "installed", "abandoned": True}]
+    text = flat(report(command="operators", operators=operators, settings={"operator": only}), output)
+    assert "no leftovers" not in text.lower()
+    # A spreadsheet of one package has a row for each leftover, and so none here.
+    assert (output == "csv" and only) or "olm-gc uninstall a finishes the job" in text

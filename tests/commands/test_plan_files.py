@@ -1,5 +1,6 @@
 """Reading a plan: a veto is never ignored."""
 
+import hashlib
 import json
 from pathlib import Path
 
@@ -163,3 +164,11 @@ def test_any_edit_keeps_a_saved_plan_from_being_replaced(plan, tmp_path, name):
         path.write_text(json.dumps(saved | edit))
         with pytest.raises(InputError, match="reviewer's decisions"):
             check_replaceable(path)
+
+
+def test_the_digest_holds_for_a_plan_that_lacks_newer_fields(plan, tmp_path):
+    values = json.dumps(plan, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+    digest, path = hashlib.sha256(values.encode()).hexdigest(), tmp_path / "plan.json"
+    path.write_text(json.dumps(plan | {"digest": digest}))
+    check_replaceable(path)
+    assert read_plan(str(path)).digest == digest

@@ -180,6 +180,7 @@ def _operator(operator: Operator, unrequired: Collection[str]) -> schema.Operato
             for ref in operator.unused
         ],
         unrequired=operator.package in unrequired,
+        abandoned=operator.abandoned,
     )
 
 

@@ -176,6 +176,8 @@ class Operator(Struct):
     unused: list[Unused] = []
     # OLM installed it as a dependency, and nothing requires it any more.
     unrequired: bool = False
+    # Its CSV still runs, but its Subscription is gone.
+    abandoned: bool = False
 
 
 class Origin(Struct):

@@ -109,6 +109,9 @@ def headline(documents: Sequence[Document]) -> str:
             return "Nothing could be proved."
         if any(document.not_seen for document in documents):
             return f"Nothing found in what {'could be seen' if documents[0].cluster else 'the dump holds'}."
+        abandoned = sum(operator.abandoned for document in documents for operator in document.operators)
+        if abandoned and documents[0].command == "operators":
+            return f"{counted(abandoned, 'operator')} with an abandoned CSV."
         return "Nothing to delete." if documents[0].command == "apply" else "No leftovers."
     gone = sum(document.totals.deleted for document in documents)
     listed, entries = len(entries), [entry for document in documents for entry in document.leftovers]

@@ -24,7 +24,10 @@ def suggestions(document: Document, settings: Settings, words: Sequence[str]) ->
     if document.cluster and document.command in ("sweep", "operators"):
         yield from _purging(document, settings)
     for operator in document.operators if document.cluster and document.command == "operators" else ():
-        if operator.unrequired:
+        if operator.abandoned:
+            uninstall = lines.arguments(settings, "uninstall", operator.package)
+            yield Suggestion("To finish removing an operator whose Subscription is gone", uninstall)
+        elif operator.unrequired:
             uninstall = lines.arguments(settings, "uninstall", operator.package)
             yield Suggestion("To remove a dependency that nothing requires", uninstall)
 

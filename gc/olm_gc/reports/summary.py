@@ -1,5 +1,6 @@
 """The ordering, grouping and counting that every format shares."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -111,8 +112,17 @@ class Group:
     def label(self) -> str:
         return f"{self.title} (installed)" if self.state == "installed" else self.title
 
+    @property
+    def abandoned(self) -> str:
+        if not (self.operator and self.operator.abandoned):
+            return ""
+        command = shlex.join(["olm-gc", "uninstall", self.operator.package])
+        return f"its CSV is abandoned: it runs with no Subscription; {command} finishes the job"
+
     def left(self, document: Document) -> str:
         """What it left. It is never called clean where something could not be seen."""
+        if self.abandoned:
+            return "; ".join(filter(None, (tally(self.entries), self.abandoned)))
         nothing = "no leftovers" if document.saw_all else "none seen"
         unused = [left.ref for left in self.operator.unused] if self.operator else []
         left = tally(self.entries) or nothing + (f"; unused: {words.kinds_of(unused)}" if unused else "")
@@ -127,7 +137,9 @@ class Group:
             "Namespaces": operator.namespaces,
             "CSVs": operator.csvs,
         }
-        return [f"{label}: {series(names, 8)}." for label, names in facts.items() if names]
+        notes = [f"{label}: {series(names, 8)}." for label, names in facts.items() if names]
+        # With no entries, `left` takes the place of their tally and says this.
+        return [*notes, sentence(self.abandoned)] if self.abandoned and self.entries else notes
 
 
 def groups(document: Document, entries: Iterable[Entry] | None = None) -> list[Group]:
@@ -159,7 +171,13 @@ def every_operator(document: Document) -> list[Group]:
         for operator in document.operators
         if operator.package not in titles and (not wanted or operator.package in wanted)
     ]
-    rest.sort(key=lambda operator: (operator.state == "installed", not operator.unrequired, operator.package))
+    rest.sort(
+        key=lambda operator: (
+            operator.state == "installed",
+            not (operator.abandoned or operator.unrequired),
+            operator.package,
+        )
+    )
     return [*left, *(Group(operator.package, operator, []) for operator in rest)]
 
 
