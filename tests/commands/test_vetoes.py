@@ -6,6 +6,7 @@ import json
 import re
 
 import pytest
+import yaml
 
 from olm_gc.judge.marks import KEEP
 from tests.support import build, cases
@@ -67,6 +68,20 @@ def test_a_plan_of_vetoes_alone_asks_before_it_labels_and_only_once(loaded, cli)
     assert labelled(loaded) == {"ServiceAccount"}
     assert cli("apply", "p.json").returncode == 0
     assert [record["vetoed"] for record in cli("history", "-o", "json").json["stayed"]] == [True, True]
+
+
+def test_a_veto_in_any_context_of_a_fleets_plan_is_labelled(loaded, cli):
+    config = yaml.safe_load(loaded.kubeconfig.read_text())
+    config["contexts"].append(config["contexts"][0] | {"name": "twin"})
+    cli.kubeconfig = cli.home / "fleet"
+    cli.kubeconfig.write_text(json.dumps(config))
+    plan = cli("plan", "p.json", "--all-contexts", "--keep=crb/b", "-o", "json").json
+    cases.findings(plan["clusters"][1])["ServiceAccount/ops/a"]["approved"] = False
+    (cli.home / "p.json").write_text(json.dumps(plan))
+
+    assert "Vetoes and approvals" in cli("report", "p.json", "-o", "html").stdout
+    assert cli("apply", "p.json", "--yes").returncode == 0
+    assert labelled(loaded) == {"ServiceAccount", "ClusterRoleBinding"}
 
 
 def test_a_veto_survives_a_dry_run_of_apply(loaded, cli):

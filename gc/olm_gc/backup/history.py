@@ -204,7 +204,7 @@ def render(records: Iterable[Record]) -> str:
 
 def parse(text: str, backup: str) -> tuple[list[Record], int]:
     """The last record of each object, and the number of damaged lines."""
-    found, damaged = {}, 0
+    latest, damaged = {}, 0
     for line in filter(str.strip, text.split("\n")):
         try:
             record = msgspec.json.decode(line, type=Record)
@@ -213,19 +213,19 @@ def parse(text: str, backup: str) -> tuple[list[Record], int]:
             continue
         is_saved = record.is_deletion and not record.unplanned
         placed = msgspec.structs.replace(record, backup=backup) if is_saved else record
-        found[record.uid, record.ref] = placed
-    return list(found.values()), damaged
+        latest[record.uid, record.ref] = placed
+    return list(latest.values()), damaged
 
 
 async def namesakes(api: Api, records: Sequence[Record]) -> list[Obj]:
     """At least the objects that have these records' names now, and are not terminating."""
-    lookup, found = Lookup(api), []
+    lookup, live = Lookup(api), []
     for kind, own in grouped((kinds.of(record.obj), record.ref) for record in records).items():
         # By list, because the worker may not get the kinds that it collects.
         places = {(ref.namespace, ref.name) for ref in own}
         for namespace, name in places if len(places) <= _FEW else [("", "")]:
-            found += await lookup.listed(kind, namespace, name)
-    return [obj for obj in found if not obj.terminating]
+            live += await lookup.listed(kind, namespace, name)
+    return [obj for obj in live if not obj.terminating]
 
 
 async def survivors(api: Api, records: Sequence[Record]) -> dict[str, Obj]:

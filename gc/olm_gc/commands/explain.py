@@ -33,14 +33,14 @@ def _parse(target: str) -> tuple[str, str | None, str]:
 
 def _find(cluster: Cluster, kind: kinds.AnyKind, namespace: str | None, name: str) -> Obj:
     listing = cluster.listing(kind)
-    found: list[Obj] = [
+    matches: list[Obj] = [
         obj for obj in listing.items if obj.name == name and namespace in (None, obj.namespace)
     ]
-    if len(found) > 1:
-        places = series(sorted(obj.namespace for obj in found), 5)
+    if len(matches) > 1:
+        places = series(sorted(obj.namespace for obj in matches), 5)
         raise InputError(f"there is a {kind.name} {name} in {places}; write {kind.name}/NAMESPACE/{name}")
-    if found:
-        return found[0]
+    if matches:
+        return matches[0]
     if listing.problem:
         raise UserError(listing.problem.message)
     if listing.denied:
@@ -85,15 +85,15 @@ async def read_details(
     evidence = Evidence(cluster, Request())
     await read_into(cluster, source, [kind for crd in crds if (kind := instance_kind(crd, evidence))])
     evidence = Evidence(cluster, Request())
-    found = {obj.ref: details.details(obj, evidence) for obj in objects}
+    by_ref = {obj.ref: details.details(obj, evidence) for obj in objects}
     if not namespace_names:
-        return found
+        return by_ref
     if isinstance(source, DumpSource):
         refs, unread = source.contents(namespace_names), ["a dump may have left out other kinds"]
     else:
         refs, unread = await namespaces.contents(source.api, source.discovery, namespace_names)
     held = grouped((ref.namespace, ref) for ref in refs)
-    return found | {
+    return by_ref | {
         Ref(kinds.NAMESPACE.name, "", name): Details(contents=held.get(name, []), unread=unread)
         for name in namespace_names
     }

@@ -68,9 +68,9 @@ async def visit(settings: Settings, work: Work[T], contexts: Sequence[str] = ())
 
 def worst(statuses: Iterable[Exit]) -> Exit:
     """A fleet's exit status."""
-    found = set(statuses)
+    present = set(statuses)
     ranked = (Exit.FAILED, Exit.USAGE, Exit.INCOMPLETE, Exit.ORPHANS)
-    return next((status for status in ranked if status in found), Exit.COMPLETE)
+    return next((status for status in ranked if status in present), Exit.COMPLETE)
 
 
 def _allow_more_connections() -> None:

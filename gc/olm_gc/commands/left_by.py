@@ -42,9 +42,9 @@ async def note(api: Api, report: Report, approvals: Approvals) -> list[str]:
 
 async def _annotate(api: Api, ref: Ref, packages: Collection[str]) -> None:
     endpoint = Endpoint.of(kinds.BY_NAME[ref.kind])
-    if not (found := await api.get(endpoint, ref.namespace, ref.name)):
+    if not (live := await api.get(endpoint, ref.namespace, ref.name)):
         return
-    metadata = found["metadata"]
+    metadata = live["metadata"]
     noted = (metadata.get("annotations") or {}).get(marks.LEFT_BY) or ""
     value = ",".join(sorted({*noted.split(","), *packages} - {""}))
     if value != noted:

@@ -66,8 +66,8 @@ class Plan(NamedTuple):
     def part_for(self, context: str, cluster_uid: str) -> Part:
         """By its context, or else by its cluster, which has another name in a colleague's kubeconfig."""
         named = [part for part in self.parts if part.document.context == context]
-        if found := named or [part for part in self.parts if part.cluster_uid == cluster_uid]:
-            return found[0]
+        if matching := named or [part for part in self.parts if part.cluster_uid == cluster_uid]:
+            return matching[0]
         raise UserError("the plan has no part for this cluster; leave out its --context, or make a new plan")
 
     @property

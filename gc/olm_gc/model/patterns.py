@@ -69,10 +69,10 @@ def parse_pattern(text: str, other_kinds: Iterable[kinds.AnyKind] = ()) -> Patte
 
 def parse_pattern_among(text: str, objects: Iterable[Obj]) -> Pattern:
     """For choosing among these objects, which may be of any kind."""
-    found = {kinds.of(obj): bool(obj.namespace) for obj in objects}
+    scopes = {kinds.of(obj): bool(obj.namespace) for obj in objects}
     others = [
         replace(kind, namespaced=namespaced, plural=plural)
-        for kind, namespaced in found.items()
+        for kind, namespaced in scopes.items()
         for plural in {kind.plural, f"{kind.name.lower()}s", usual_plural(kind.name)}
     ]
     try:

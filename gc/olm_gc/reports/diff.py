@@ -159,11 +159,11 @@ def _compare(before: Document, after: Document, diff: Diff) -> None:
 
 
 def _differences(old: Entry, new: Entry) -> dict[str, Any]:
-    found = {name: getattr(old, name) for name in _COMPARED if getattr(old, name) != getattr(new, name)}
+    changed = {name: getattr(old, name) for name in _COMPARED if getattr(old, name) != getattr(new, name)}
     # A count that could not be taken, as in a dump, says nothing about a change.
     if not (isinstance(old.instances, int) and isinstance(new.instances, int)):
-        found.pop("instances", None)
-    return found
+        changed.pop("instances", None)
+    return changed
 
 
 def _left_out(entry: Entry, before: Document, after: Document) -> str:

@@ -234,9 +234,9 @@ class Receipt:
     @property
     def about_stayed(self) -> str:
         """The worker records only its deletions, so an empty list proves nothing."""
-        found = "What the commands listed and left, with the reason at the time."
+        listed = "What the commands listed and left, with the reason at the time."
         now = "olm-gc operators shows what is left now."
-        return f"{found if self.history.stayed else 'Nothing is on record.'} {now}"
+        return f"{listed if self.history.stayed else 'Nothing is on record.'} {now}"
 
     @property
     def facts(self) -> dict[str, str]:

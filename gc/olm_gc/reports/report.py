@@ -107,8 +107,8 @@ class Report:
             return Exit.FAILED
         if not self.complete:
             return Exit.INCOMPLETE
-        found = any(finding.verdict is Verdict.ORPHAN for finding in self.findings)
-        return Exit.ORPHANS if found and self.settings.fail_on_orphans else Exit.COMPLETE
+        has_orphans = any(finding.verdict is Verdict.ORPHAN for finding in self.findings)
+        return Exit.ORPHANS if has_orphans and self.settings.fail_on_orphans else Exit.COMPLETE
 
     def document(self, words: Sequence[str] = ("sweep",)) -> Document:
         """`words` are the command and its arguments."""

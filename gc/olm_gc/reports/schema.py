@@ -380,7 +380,7 @@ class Fleet(Struct, kw_only=True):
         """For totals: the fullest report of each cluster. `oc project` adds a context for each namespace."""
         # Clones of one image share a UID, so the server must be the same too.
         by_cluster = grouped(
-            ((found.server, found.uid) if (found := document.cluster) and found.uid else number, document)
+            ((origin.server, origin.uid) if (origin := document.cluster) and origin.uid else number, document)
             for number, document in enumerate(self.clusters)
         )
         return [

@@ -189,8 +189,8 @@ def _decisions(document: Document) -> str:
 def cluster_state(document: Document) -> tuple[str, str]:
     """For a fleet's list: whether the report is complete, and what it found."""
     none = "failed" if document.error else "no leftovers" if document.saw_all else "none seen"
-    found = tally(document.entries) or none
-    return "complete" if document.complete else "incomplete", found if document.reached else "not reached"
+    left = tally(document.entries) or none
+    return "complete" if document.complete else "incomplete", left if document.reached else "not reached"
 
 
 def fleet_totals(fleet: Fleet) -> str:

@@ -145,16 +145,16 @@ class Group:
 def groups(document: Document, entries: Iterable[Entry] | None = None) -> list[Group]:
     """The operator with the worst object comes first, and among equals the one that left the most."""
     operators = {operator.package: operator for operator in document.operators}
-    found: dict[str, Group] = {}
+    by_title: dict[str, Group] = {}
     chosen = set(document.to_delete or ())
     for entry in sorted(document.entries if entries is None else entries, key=_rank):
         # Advice on how to get rid of an object would confuse where this very command deletes it.
         if entry.action is Action.DELETED or (entry.uid in chosen and entry.action is Action.NONE):
             entry = structs.replace(entry, next_step=UNSET, commands=UNSET)
         title = entry.package or (str(entry.owners[0].ref) if entry.owners else NO_OPERATOR)
-        found.setdefault(title, Group(title, operators.get(title), [])).entries.append(entry)
+        by_title.setdefault(title, Group(title, operators.get(title), [])).entries.append(entry)
 
-    return sorted(found.values(), key=_worst_first)
+    return sorted(by_title.values(), key=_worst_first)
 
 
 def _worst_first(group: Group) -> tuple[object, ...]:
@@ -187,13 +187,13 @@ def overview(document: Document) -> list[Group]:
 
 def rollup(fleet: Fleet) -> list[Group]:
     """Each operator across the clusters, the riskiest and then the most widespread first."""
-    found: dict[str, Group] = {}
+    by_title: dict[str, Group] = {}
     for document in fleet.distinct:
         for group in groups(document):
-            total = found.setdefault(group.title, Group(group.title, None, []))
+            total = by_title.setdefault(group.title, Group(group.title, None, []))
             total.entries += group.entries
             total.contexts = [*total.contexts, document.context]
-    return sorted(found.values(), key=_worst_first)
+    return sorted(by_title.values(), key=_worst_first)
 
 
 def unused(document: Document) -> list[Unused]:

@@ -13,4 +13,4 @@ def render(data: object) -> str:
     compact = json.dumps(msgspec.to_builtins(data), ensure_ascii=False).encode(errors="replace")
     text = msgspec.json.format(compact).decode()
     # As escapes, no character from a cluster can act on a terminal.
-    return _BEYOND_ASCII.sub(lambda found: json.dumps(found[0])[1:-1], text) + "\n"
+    return _BEYOND_ASCII.sub(lambda match: json.dumps(match[0])[1:-1], text) + "\n"

@@ -140,8 +140,8 @@ def _operators(document: Document, groups: Sequence[Group]) -> Section:
 
     def rest(start: int) -> str:
         entries = [entry for group in groups[start:] for entry in group.entries]
-        found = "{} to delete, to keep: {}" if document.chooses else "{}"
-        return f"and {len(groups) - start} more: {found.format(*cells(entries)).removesuffix(', to keep: -')}"
+        text = "{} to delete, to keep: {}" if document.chooses else "{}"
+        return f"and {len(groups) - start} more: {text.format(*cells(entries)).removesuffix(', to keep: -')}"
 
     titles = ("OPERATOR", "RISK", *(("DELETE", "KEEP") if document.chooses else ("LEFTOVERS",)))
     rows = [(group.label, group.risk, *cells(group.entries)) for group in groups[:LINES]]

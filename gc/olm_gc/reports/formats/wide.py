@@ -206,8 +206,8 @@ def rollup_row(own: Group) -> tuple[str, ...]:
 
 
 def cluster_row(document: Document) -> list[str]:
-    state, found = sentences.cluster_state(document)
-    return tagged(f"{state:10}", _COLOURS[state], f"{document.context}: {found}")
+    state, left = sentences.cluster_state(document)
+    return tagged(f"{state:10}", _COLOURS[state], f"{document.context}: {left}")
 
 
 def fleet(report: Fleet) -> Iterator[str]:
