@@ -50,12 +50,12 @@ def served_from_outside():
 
 def used_through_secrets():
     pulling = [{"name": "puller-dockercfg-x7k2p"}]
-    mounted = [{"name": "t", "secret": {"secretName": "mounted-token"}}]
+    mounted = [{"name": "t", "secret": {"secretName": "mounted-token-x7k2p"}}]
     spec = build.deployment_spec("app", imagePullSecrets=pulling, volumes=mounted)
     return [
         *with_account("puller", imagePullSecrets=pulling),
         *grant("mounted"),
-        build.token("mounted-token", "mounted"),
+        build.token("mounted-token-x7k2p", "mounted"),
         account("app"),
         build.obj("apps/v1", "Deployment", "app", "ops", spec=spec),
     ]
