@@ -100,10 +100,13 @@ def check(options, backups):
     install.subscribe(cluster, options)
     csv = cluster.retry(install.succeeded_csv, cluster, package)
     csv_name = csv["metadata"]["name"]
-    cluster.settled()  # Its webhooks come up, and some operators make a resource themselves.
+    idle = cluster.settled()  # Its webhooks come up, and some operators make a resource themselves.
     samples = install.create_samples(cluster, csv, options, say)
     say(f"{csv_name} succeeded. Samples: {', '.join(map(str, samples)) or 'none'}")
     installed = cluster.settled()
+    # An operator that does nothing leaves nothing, which would pass for a clean uninstall.
+    made = [key for key in installed.keys() - idle.keys() - set(samples) if key.kind != "Event"]
+    say(f"Objects that came after the samples: {len(made)}")
     specs = {key: installed[key].get("spec") for key in samples if key in installed}
 
     start = time.monotonic()
