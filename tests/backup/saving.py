@@ -7,7 +7,7 @@ from olm_gc.model.findings import Attribution, Finding, Level, Reason, Risk, Ver
 from olm_gc.model.objects import Obj
 
 
-def saved(live, package="widget"):
+def saved(live, package="widget", **more):
     finding = Finding(
         msgspec.convert(live, Obj),
         Verdict.REMOVED,
@@ -21,4 +21,4 @@ def saved(live, package="widget"):
         waiting=False,
         attribution=Attribution(package, True, "it is part of that package"),
     )
-    return Saved(finding, msgspec.json.encode(live))
+    return Saved(finding, msgspec.json.encode(live), **more)

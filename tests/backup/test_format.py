@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from olm_gc.backup import backup_format, file_store
+from olm_gc.files import documents
 from olm_gc.model.errors import InputError
 from tests.backup.saving import saved
 from tests.support import build
@@ -61,3 +62,9 @@ def test_any_custom_resource_reads_back_as_it_was(spec):
     (item,) = backup_format.parse(backup_format.render([backup_format.document_of(saved(thing))]), "backup")
     assert not item.changed
     assert msgspec.json.encode(item.document["spec"]) == msgspec.json.encode(spec)
+
+
+def test_a_deep_resource_that_an_earlier_release_wrote_as_yaml_opens():
+    thing = build.obj("example.com/v1", "Thing", "one", "ops", spec=json.loads("[" * 300 + "]" * 300))
+    (item,) = backup_format.parse(documents.to_yaml([backup_format.document_of(saved(thing))]), "backup")
+    assert not item.changed

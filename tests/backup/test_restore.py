@@ -110,6 +110,7 @@ def test_only_narrows_it_and_risks_are_shown_before_the_question(cluster, cli):
     assert "matches nothing" in cli("restore", cli.backups, "--only=sa/nobody").refusal(2)
     terminal = cli.on_terminal("restore", cli.backups, "--only=validatingwebhookconfiguration/*,ops/*")
     terminal.expect("fails closed")
+    terminal.answer("that would block requests?", "y")
     terminal.answer("Create 2 objects (1 with a warning)", "y")
     assert terminal.finish() == 0
     assert build.names(left) & cluster.names() == build.names(left[2:])
@@ -134,10 +135,10 @@ async def test_an_object_that_is_still_terminating_is_waited_for_and_never_count
         cluster.client.delete(role)
     monkeypatch.setattr(restore, "WAIT_SECONDS", 1)
     async with connect(Settings.model_validate({"kubeconfig": str(cluster.kubeconfig)})) as api:
-        plan = await plan_restore(api, items)
+        plan = await plan_restore(api, items, "olm-gc")
         assert [restoration.step for restoration in plan] == ["create", "create"]
         asyncio.get_running_loop().call_later(0.3, cluster.remove, roles[0])
-        await restore.restore(api, plan)
+        await restore.Restorer(api, plan, "olm-gc").run(1)
     assert [restoration.step for restoration in plan] == ["restored", "failed"]
     assert "still terminating, kept by example.com/slow" in plan[1].note
 

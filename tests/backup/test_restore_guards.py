@@ -121,3 +121,29 @@ def test_a_role_that_a_newer_role_would_aggregate_is_withheld(cluster, cli):
     status, objects = restore(cli, backup, "--yes")
 
     assert (status, with_action("withheld", objects)) == (1, {"part/ClusterRole"})
+
+
+def test_a_backup_that_lost_a_whole_object_is_restored_only_on_request(cluster, cli):
+    cluster.load([*build.base(), *LEFT])
+    backup = Path(*cli.sweep().json["backups"])
+    assert not build.names(LEFT) & cluster.names()
+    first, _, last = backup.read_text().split("\n---\n")
+    backup.write_text(f"{first}\n---\n{last}")
+    assert "has lost 1 object" in cli("restore", backup, "--yes").refusal(2)
+    assert "2 restored" in cli("restore", backup, "--yes", "--allow-changed").text
+
+
+def test_a_dead_webhook_and_a_binding_whose_account_was_recreated_are_withheld(cluster, cli):
+    hooks = [
+        build.webhook(policy.lower(), policy=policy, labels=build.owned()) for policy in ("Fail", "Ignore")
+    ]
+    cluster.load([*build.base(), *LEFT, *hooks, *build.grant("other")])
+    cli.sweep()
+    assert not build.names(hooks) & cluster.names()
+    cluster.add(build.account("gone", labels={"olm-gc/keep": "true"}))
+    restore(cli, cli.backups, "--yes", "--only=sa/ops/other")
+
+    status, objects = restore(cli, cli.backups, "--yes")
+    withheld = {"gone/ClusterRoleBinding", "fail/ValidatingWebhookConfiguration"}
+    assert (status, with_action("withheld", objects)) == (1, withheld)
+    assert with_action("restored", restore(cli, cli.backups, "--yes", "--allow-wider")[1]) == withheld

@@ -73,7 +73,8 @@ def test_an_operator_comes_back_at_its_version_with_its_resources_and_their_owne
     assert "OLM installs widget.v1.2.0 once you approve its InstallPlan" in second.text
 
     collector_has_run(cluster)
-    assert [obj["kind"] for obj in objects if not cluster.client.get(obj)] == ["ClusterServiceVersion"]
+    assert [obj["kind"] for obj in objects if not cluster.client.get(obj)] == [csv["kind"], hook["kind"]]
+    assert "it fails closed" in second.text
     for dependent, owner in ((policy, fleet), (namesake, policy), (role, policy)):
         assert owner_uids(cluster, dependent) == [uid_of(cluster, owner)]
     restored = cluster.client.get(subscription)
@@ -106,14 +107,14 @@ def test_an_extension_is_pinned_after_its_crds_and_a_refusal_quotes_no_contents(
     cluster.client.patch(crd, {"spec": {"versions": [version]}})
     backup = uninstall(cluster, cli, extension, crd, widget)
 
-    result = cli("restore", backup, "--yes", "-o", "json")
+    result = cli("restore", backup, "--yes", "--timeout=1s", "-o", "json")
     objects = result.json["objects"]
     assert [(entry["kind"], entry["action"]) for entry in objects] == [
         ("CustomResourceDefinition", "restored"),
-        ("ClusterExtension", "restored"),
         ("Widget", "failed"),
+        ("ClusterExtension", "restored"),
     ]
-    assert "HTTP 422" in objects[2]["note"]
+    assert "HTTP 422" in objects[1]["note"]
     assert PASSWORD not in result.text
     assert cluster.client.get(extension)["spec"]["source"]["catalog"]["version"] == "1.2.0"
-    assert '{"version": "1.x"}' in shlex.split(objects[1]["commands"][0])[-1]
+    assert '{"version": "1.x"}' in shlex.split(objects[2]["commands"][0])[-1]

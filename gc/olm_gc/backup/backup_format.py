@@ -3,15 +3,16 @@
 import re
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from enum import IntEnum, auto
 from typing import Literal, NamedTuple
 
 import msgspec
 
 from olm_gc.backup import notes
-from olm_gc.files import documents, manifests
+from olm_gc.files import documents, limits, manifests
 from olm_gc.judge.kept_data import ACCOUNT_KEYS, is_olm_certificate
 from olm_gc.kube.wire import Document
-from olm_gc.model import kinds
+from olm_gc.model import kinds, storage
 from olm_gc.model.errors import InputError
 from olm_gc.model.findings import Finding
 from olm_gc.model.kinds import AnyKind
@@ -25,7 +26,33 @@ _END = "# end of backup"
 _LAST_LINE = re.compile(rf"^{_END}(?:, (\d{{1,9}}) objects?)?", re.MULTILINE)
 _SERVER_SET = ("resourceVersion", "managedFields", "generation", "selfLink")
 _STUB_METADATA = ("name", "namespace", "uid", "creationTimestamp", "labels", "ownerReferences")
-_INSTALLS = (kinds.CSV, kinds.SUBSCRIPTION, kinds.EXTENSION)
+# The kinds that have the API server call a Service.
+INTERCEPTING = (*kinds.WEBHOOKS, kinds.API_SERVICE)
+# A field that is nested more deeply is stored as JSON text, since YAML's indentation grows with the square.
+_DEEPEST_YAML = 100
+# Earlier releases wrote any depth as YAML, up to what Python could.
+_DEEPEST_STORED = 500
+
+
+class Stage(IntEnum):
+    """Data comes before whatever would make it anew, and webhooks after the operator that answers them."""
+
+    DEFINITIONS = auto()
+    LEFTOVERS = auto()
+    DATA = auto()
+    RESOURCES = auto()
+    WORKLOADS = auto()
+    INSTALLS = auto()
+    WEBHOOKS = auto()
+
+
+_STAGES: dict[Stage, tuple[AnyKind, ...]] = {
+    Stage.DEFINITIONS: (kinds.NAMESPACE, kinds.CRD),
+    Stage.DATA: (kinds.SECRET, kinds.CONFIG_MAP, storage.VOLUME, storage.CLAIM),
+    Stage.WORKLOADS: kinds.WORKLOADS,
+    Stage.INSTALLS: kinds.INSTALLS,
+    Stage.WEBHOOKS: INTERCEPTING,
+}
 
 
 class Saved(NamedTuple):
@@ -116,21 +143,15 @@ def _stub(secret: Document, obj: Obj) -> Document:
     return notes.with_annotations(stub | ({"type": secret["type"]} if "type" in secret else {}), annotations)
 
 
-def creation_order(document: Document) -> tuple[int, int]:
-    """CRDs first. Then the reverse of the order of deletion, so that each object finds what it names.
-
-    Webhooks come last, since they would refuse the custom resources until their operator runs.
-    """
+def creation_order(document: Document) -> tuple[Stage, int]:
+    """Leftovers come in the reverse of the order of their deletion, so that each finds what it names."""
     kind = kind_of(document)
-    if kind == kinds.CRD:
-        return 0, 0
-    if kind in (*kinds.WEBHOOKS, kinds.API_SERVICE):
-        return 4, 0
+    for stage, members in _STAGES.items():
+        if kind in members:
+            return stage, members.index(kind)
     if kinds.is_leftover_kind(kind):
-        return 1, -kinds.WAVE[kind.name]
-    if kind in _INSTALLS:
-        return 2, _INSTALLS.index(kind)
-    return 3, "namespace" in document["metadata"]
+        return Stage.LEFTOVERS, -kinds.WAVE[kind.name]
+    return Stage.RESOURCES, "namespace" in document["metadata"]
 
 
 def render(objects: Iterable[Document], cluster: str = "") -> str:
@@ -141,10 +162,33 @@ def render(objects: Iterable[Document], cluster: str = "") -> str:
     return "\n".join(
         [
             *header,
-            f"{documents.to_yaml(ordered)}{_END}, {counted(len(ordered), 'object')}",
+            f"{documents.to_yaml(map(_flattened, ordered))}{_END}, {counted(len(ordered), 'object')}",
             "",
         ]
     )
+
+
+def _flattened(document: Document) -> Document:
+    deep = [key for key, value in document.items() if limits.is_deeper(value, _DEEPEST_YAML)]
+    if not deep:
+        return document
+    texts = {key: msgspec.json.encode(document[key]).decode() for key in deep}
+    noted = notes.annotations_of(document) | {notes.JSON_FIELDS: msgspec.json.encode(deep).decode()}
+    return notes.with_annotations(document | texts, noted)
+
+
+def _unflattened(document: Document, name: str) -> Document:
+    if not (listed := notes.field(document, "metadata", "annotations", notes.JSON_FIELDS)):
+        return document
+    annotations = notes.annotations_of(document)
+    del annotations[notes.JSON_FIELDS]
+    try:
+        values = {
+            key: msgspec.json.decode(document[key]) for key in msgspec.json.decode(listed, type=list[str])
+        }
+    except (msgspec.MsgspecError, KeyError, TypeError, RecursionError):
+        raise InputError(f"{name}: a {document['kind']} holds damaged JSON; find a whole copy") from None
+    return notes.with_annotations(document, annotations) | values
 
 
 def _has_checksum(document: Document) -> bool:
@@ -159,8 +203,8 @@ def parse(text: str, name: str, saved_at: datetime | None = None) -> list[Restor
     if (header or _CHECKED in text) and not counts:
         raise InputError(f"{name}: is cut off, as it lacks the line {_END!r}; find a whole copy")
     found = [
-        (manifests.shaped(document, Obj, name), document)
-        for document in manifests.objects_in(documents.parse(text, name), name)
+        (manifests.shaped(document, Obj, name), _unflattened(document, name))
+        for document in manifests.objects_in(documents.parse(text, name, yaml_depth=_DEEPEST_STORED), name)
     ]
     if not found:
         raise InputError(f"{name}: holds no objects; check that it is a backup")
@@ -184,4 +228,4 @@ def _check_kind(obj: Obj, document: Document, name: str, *, checked: bool) -> No
         manifests.shaped(document, kind.shape, name)
     # Only an uninstall saves any other kind, and its backups have always had checksums.
     elif not checked:
-        raise InputError(f"{name}: holds {obj.ref}, but no checksums; check that it is a backup")
+        raise InputError(f"{name}: holds {obj.ref}, which olm-gc never deletes; check that it is a backup")

@@ -9,7 +9,7 @@ import anyio
 
 from olm_gc.backup import kept_volumes, saved_secrets
 from olm_gc.backup.lookup import Lookup
-from olm_gc.judge.kept_data import is_saved
+from olm_gc.judge.kept_data import account_of, is_saved
 from olm_gc.judge.reads.evidence import grouped
 from olm_gc.judge.reads.permissions import Need, Where
 from olm_gc.kube.api import Api
@@ -77,7 +77,21 @@ async def release_surviving_volumes(api: Api, package: str) -> None:
 async def save_secrets(
     api: Api, state_namespace: str, secrets: Sequence[Obj], package: str, uninstall: str
 ) -> None:
-    if not any(map(is_saved, secrets)):
+    wanted = list(filter(is_saved, secrets))
+
+    async def check_type(secret: Obj) -> None:
+        # Any Secret can have a token's annotation. Only its type shows that it is issued again.
+        try:
+            live = await api.get(saved_secrets.SECRETS, secret.namespace, secret.name)
+        except ApiError as error:
+            if error.code != 403:
+                raise
+        else:
+            if live and live["type"] not in (kinds.TOKEN_TYPE, kinds.PULL_SECRET_TYPE):
+                wanted.append(secret)
+
+    await for_each(filter(account_of, secrets), check_type)
+    if not wanted:
         return
     if await _is_absent(api, state_namespace):
         body = {"apiVersion": "v1", "kind": kinds.NAMESPACE.name, "metadata": {"name": state_namespace}}
@@ -87,7 +101,7 @@ async def save_secrets(
             if error.code != 409:
                 raise
     await for_each(
-        filter(is_saved, secrets),
+        wanted,
         lambda secret: saved_secrets.save(api, state_namespace, secret, package, uninstall),
     )
 

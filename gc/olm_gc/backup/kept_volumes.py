@@ -73,6 +73,18 @@ async def retained_for(api: Api, package: str) -> list[Obj]:
     return (await api.list(VOLUMES, Query(convert=if_retained))).items
 
 
+async def by_claim_uid(api: Api) -> dict[str, str]:
+    """The name of each volume, by the UID of the claim that it is or was bound to."""
+    names: dict[str, str] = {}
+
+    def note(volume: Obj, body: bytes) -> None:
+        names[claim_ref(msgspec.json.decode(body)).get("uid", "")] = volume.name
+
+    await api.list(VOLUMES, Query(inspect=note, convert=lambda _: None))
+    names.pop("", None)
+    return names
+
+
 async def release_if_bound(lookup: Lookup, name: str) -> bool:
     """Put the old policy back if the volume's claim is there to stay. Returns whether none is left to."""
     volume = await lookup.api.get(VOLUMES, "", name)

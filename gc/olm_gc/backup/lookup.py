@@ -20,7 +20,7 @@ from olm_gc.model.objects import Obj, OwnerReference
 
 def is_or_restores(live: Obj, uid: str | None) -> bool:
     """Whether it is the object with this UID, or `restore` made it, as either mark shows."""
-    return uid in (live.uid, live.annotations.get(notes.RESTORED_FROM, live.uid)) or KEEP in live.labels
+    return uid in (live.uid, live.mark(notes.RESTORED_FROM) or live.uid) or KEEP in live.labels
 
 
 class Lookup:

@@ -11,7 +11,7 @@ from olm_gc.model import kinds
 from olm_gc.model.findings import Finding
 from olm_gc.model.objects import Obj, PolicyRule
 
-# On a restored object that gets no keep label: the UID of the one that was deleted.
+# On a restored object: the UID of the one that was deleted. It is a label if the annotations are full.
 RESTORED_FROM = "olm-gc/restored-from"
 
 # A restored object has none of these.
@@ -29,6 +29,8 @@ FIELD_MANAGER = f"{PREFIX}field-manager"
 # See the fields of `Saved` that have these names.
 UNINSTALL = f"{PREFIX}uninstall"
 REMADE_BY = f"{PREFIX}remade-by"
+# Only in the file: the fields that are stored as JSON text.
+JSON_FIELDS = f"{PREFIX}json-fields"
 
 _KUBERNETES = ("kube-controller-manager", "kube-apiserver", "clusterrole-aggregation-controller")
 

@@ -1,15 +1,20 @@
-"""Creating again what a backup holds. It only ever creates, so nothing is overwritten."""
+"""Creating again what a backup holds. The only objects that it changes are its own, and their volumes."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
 import anyio
 
-from olm_gc.backup import notes
+from olm_gc.backup import kept_volumes, notes
+from olm_gc.backup.backup_format import INTERCEPTING, Stage, creation_order
 from olm_gc.backup.lookup import Lookup
 from olm_gc.backup.restoration import Restoration, Step
-from olm_gc.backup.restore_body import body_of, references_of
-from olm_gc.backup.restore_plan import defined_kind
+from olm_gc.backup.restore_body import body_of, status_of
+from olm_gc.backup.restore_data import KeptData, reserve_volume
+from olm_gc.backup.restore_installs import defined_kind
+from olm_gc.backup.restore_owners import Owners, with_references
+from olm_gc.backup.restore_risks import weigh
+from olm_gc.backup.restore_wait import State, wait_for_operators
 from olm_gc.kube.api import Api
 from olm_gc.kube.discovery import Endpoint
 from olm_gc.kube.errors import ApiError
@@ -19,54 +24,140 @@ from olm_gc.model.errors import UserError
 from olm_gc.model.objects import ORPHAN_FINALIZER
 from olm_gc.model.text import series
 
-# How long to wait for a deleted object to be removed, or for a CRD to be served.
+# How long to wait for a deleted object to be removed, a CRD to be served, or claims to be bound.
 WAIT_SECONDS = 15.0
 _COLLECTOR_SECONDS = 5.0
 _POLL_SECONDS = 0.1
+_ATTEMPTS = 5
+_AGAIN = "run this again once the operator is installed"
 
 
-async def restore(
-    api: Api, plan: Sequence[Restoration], tell: Callable[[Restoration], None] = lambda _: None
-) -> None:
-    """Creates what the plan has to create, in its order, and writes the outcomes into it."""
-    restorer = _Restorer(Lookup(api), {restoration.item.obj.uid: restoration for restoration in plan})
-    for restoration in plan:
-        if restoration.step is Step.CREATE:
-            try:
-                await restorer.restore(restoration)
-            except UserError as error:
-                restoration.fail(error)
-            finally:
-                if restoration.new_uid:
-                    tell(restoration)
+class Restorer:
+    """Carries out a plan, and writes the outcomes into it. `tell` hears of each object that it creates."""
 
-
-class _Restorer:
-    def __init__(self, lookup: Lookup, by_old_uid: dict[str, Restoration]) -> None:
-        self._lookup = lookup
-        self._by_old_uid = by_old_uid
-        # What keeps one deleted object, such as a controller that is down, usually keeps them all.
+    def __init__(
+        self,
+        api: Api,
+        plan: Sequence[Restoration],
+        state_namespace: str,
+        tell: Callable[[Restoration], None] = lambda _: None,
+        show: Callable[[str], None] = lambda _: None,
+    ) -> None:
+        self._api = api
+        self._plan = plan
+        self._lookup = Lookup(api)
+        self._owners = Owners(self._lookup, plan)
+        self._data = KeptData(self._lookup, state_namespace)
+        self._tell = tell
+        self._show = show
+        self._total = sum(restoration.step is Step.CREATE for restoration in plan)
+        self._done = 0
+        # What keeps one object waiting, such as a controller that is down, usually keeps them all.
         self._stalled = False
 
-    async def restore(self, restoration: Restoration) -> None:
+    async def run(self, seconds: float, *, allow_wider: bool = False) -> None:
+        """All that can be is in place before an operator starts, or it would make new keys and volumes."""
+        early = [entry for entry in self._plan if entry.step is Step.CREATE and not entry.after_operator]
+        first = [entry for entry in early if creation_order(entry.item.document)[0] < Stage.INSTALLS]
+        await self._create_all(first)
+        await self._finish_all()
+        self._hold_back_installs()
+        await self._create_all(
+            [entry for entry in early if entry.step is Step.CREATE and not entry.after_operator]
+        )
+        await self._finish_all()
+        await self._wait_for_operators(seconds)
+        await self._create_all(await self._ready_now(allow_wider=allow_wider))
+        await self._finish_all()
+
+    def _hold_back_installs(self) -> None:
+        for restoration in self._plan:
+            if restoration.holds_kept_data and restoration.step in (Step.FAILED, Step.WITHHELD):
+                for install in restoration.installs:
+                    if install.step is Step.CREATE:
+                        install.withhold(
+                            f"{restoration.item.obj.ref} was not restored, and the operator might replace "
+                            "it; fix that and run this again, or restore this alone with --only"
+                        )
+
+    async def _wait_for_operators(self, seconds: float) -> None:
+        needed = {id(install) for entry in self._plan if entry.is_waiting for install in entry.installs}
+        installs = [
+            entry
+            for entry in self._plan
+            if entry.is_install and (entry.live_uid or (entry.step is Step.EXISTS and id(entry) in needed))
+        ]
+        arrivals = await wait_for_operators(
+            self._lookup, [entry.item for entry in installs], seconds, self._show
+        )
+        for install, arrival in zip(installs, arrivals, strict=True):
+            install.arrival = arrival
+
+    async def _ready_now(self, *, allow_wider: bool) -> list[Restoration]:
+        """Of the objects that waited for their operator, those that can be created."""
+        waiting = [restoration for restoration in self._plan if restoration.is_waiting]
+        self._stalled = False
+        for restoration in waiting:
+            restoration.note = ""
+        hooks = [restoration for restoration in waiting if restoration.item.kind in INTERCEPTING]
+        if hooks:
+            await weigh(self._api, hooks, (), operators_came=True)
+        for restoration in waiting:
+            if restoration.item.kind in INTERCEPTING:
+                if restoration.wider and not allow_wider:
+                    restoration.skip(f"unless the operator makes it again, {_AGAIN}")
+            elif not _has_operator(restoration):
+                restoration.withhold(_AGAIN)
+        return [restoration for restoration in waiting if restoration.step is Step.CREATE]
+
+    async def _create_all(self, restorations: Sequence[Restoration]) -> None:
+        for restoration in restorations:
+            self._show(f"Restoring: {self._done} of {self._total}")
+            try:
+                await self._restore(restoration)
+            except UserError as error:
+                if _needs_operator(restoration, error) and not restoration.after_operator:
+                    restoration.after_operator = True
+                    continue
+                restoration.fail(error)
+            finally:
+                if restoration.live_uid:
+                    self._tell(restoration)
+            self._done += 1
+
+    async def _restore(self, restoration: Restoration) -> None:
         item = restoration.item
+        if restoration.after_operator:
+            await self._patiently(partial(self._has_place, restoration))
         if not (endpoint := await self._lookup.endpoint(item)):
             raise UserError(f"the cluster does not serve {item.obj.kind}; restore its CRD and run this again")
-        body = body_of(restoration, await self._references(restoration))
-        patience = 0 if self._stalled else _COLLECTOR_SECONDS if restoration.doomed else WAIT_SECONDS
-        if not await _wait(partial(self._create, restoration, endpoint, body), patience):
-            self._stalled = True
+        saved = await self._data.saved_secret(item) if restoration.copies else None
+        if restoration.copies and not saved:
+            raise UserError("its saved copy has just been deleted; run this again to see what is left")
+        body = body_of(restoration, await self._references(restoration), saved and saved.document)
+        seconds = _COLLECTOR_SECONDS if restoration.doomed else WAIT_SECONDS
+        if not await self._patiently(partial(self._create, restoration, endpoint, body), seconds):
             await self._give_up(restoration)
         elif item.kind == kinds.CRD and not await _wait(partial(self._is_served, restoration), WAIT_SECONDS):
             raise UserError("it was created but is not served; check its conditions with kubectl describe")
 
+    async def _patiently(self, done: Callable[[], Awaitable[bool]], seconds: float = 0) -> bool:
+        succeeded = await _wait(done, 0 if self._stalled else seconds or WAIT_SECONDS)
+        self._stalled |= not succeeded
+        return succeeded
+
+    async def _has_place(self, restoration: Restoration) -> bool:
+        """An operator that has just started may not have made its CRDs yet."""
+        if await self._lookup.served(restoration.item.kind):
+            return True
+        self._lookup.forget(restoration.item.kind)
+        return False
+
     async def _give_up(self, restoration: Restoration) -> None:
         current = await self._lookup.current(restoration.item)
         if current and not current.terminating:
-            restoration.step, restoration.note = Step.EXISTS, ""
-            restoration.warnings = [
-                "its owner was deleted, so Kubernetes will delete it too; run this again then"
-            ]
+            restoration.exists()
+            restoration.warn("its owner was deleted, so Kubernetes will delete it too; run this again then")
             return
         kept_by = series(current.metadata.finalizers or ()) if current else ""
         cause = f"the deleted object is still terminating{kept_by and f', kept by {kept_by}'}"
@@ -78,21 +169,48 @@ class _Restorer:
         """Returns False while the deleted object still has the name."""
         item = restoration.item
         try:
-            created = await self._lookup.api.create(
+            if restoration.volume and not await self._lookup.current(item):
+                await reserve_volume(self._api, restoration)
+            elif restoration.volume:
+                return await self._is_taken(restoration)
+            created = await self._api.create(
                 endpoint, item.obj.namespace, body, field_manager=item.note(notes.FIELD_MANAGER)
             )
         except ApiError as error:
             if error.code != 409:
                 raise
-            current = await self._lookup.current(item)
-            if current is None or current.terminating or (restoration.doomed and current.uid == item.obj.uid):
-                return False
-            restoration.step, restoration.note, restoration.warnings = Step.EXISTS, "", []
-        else:
-            restoration.step, restoration.new_uid = Step.RESTORED, created["metadata"]["uid"]
-            if restoration.waits:
-                restoration.note = ""
+            return await self._is_taken(restoration)
+        restoration.step, restoration.live_uid = Step.RESTORED, created["metadata"]["uid"]
+        if restoration.waits:
+            restoration.note = ""
+        await self._put_status(restoration, endpoint, created)
         return True
+
+    async def _is_taken(self, restoration: Restoration) -> bool:
+        """Whether an object that will stay has its name."""
+        current = await self._lookup.current(restoration.item)
+        if (
+            not current
+            or current.terminating
+            or (restoration.doomed and current.uid == restoration.item.obj.uid)
+        ):
+            return False
+        had_data = restoration.copies or restoration.volume
+        restoration.exists()
+        if had_data:
+            await self._data.compare(restoration, current)
+        return True
+
+    async def _put_status(self, restoration: Restoration, endpoint: Endpoint, live: Document) -> None:
+        """Where a kind has a status subresource, the server ignores the status of a new object."""
+        obj, status = restoration.item.obj, status_of(restoration.item)
+        if status and live.get("status") != status:
+            try:
+                await self._api.patch_status(endpoint, obj.namespace, obj.name, status)
+            except ApiError as error:
+                # The kind has no such subresource.
+                if error.code not in (404, 405):
+                    raise
 
     async def _is_served(self, crd: Restoration) -> bool:
         """Discovery lists a CRD's kind only once the CRD is established."""
@@ -102,20 +220,72 @@ class _Restorer:
         return not any(version.get("served") for version in versions) or bool(await self._lookup.served(kind))
 
     async def _references(self, restoration: Restoration) -> list[Document]:
-        """Kubernetes deletes an object at once if no owner has the UID that its references name."""
-        kept = []
-        for reference, document in references_of(restoration.item):
-            owner = self._by_old_uid.get(reference.uid or "")
-            if uid := (owner and owner.new_uid) or await self._lookup.owner_uid(
-                restoration.item.obj, reference
-            ):
-                kept.append(document | {"uid": uid})
-            elif owner and owner.step in (Step.FAILED, Step.WITHHELD):
+        """Those that it can have now. It gets the others once their owners exist."""
+        references = await self._owners.of(restoration.item)
+        for reference in references.gone:
+            restoration.drop_reference(reference)
+        for owner in references.awaited:
+            if owner.step in (Step.FAILED, Step.WITHHELD) and not restoration.holds_kept_data:
                 fix = "fix that and run this again, or restore it without its owner by --only"
                 raise UserError(f"its owner {owner.item.obj.ref} was not restored; {fix}")
+        restoration.unfinished = bool(references.awaited)
+        return references.resolved
+
+    async def _finish_all(self) -> None:
+        for restoration in self._plan:
+            try:
+                if restoration.live_uid and restoration.unfinished:
+                    await self._finish(restoration)
+                if restoration.live_uid and restoration.volume:
+                    await self._release_volume(restoration)
+            except UserError as error:
+                restoration.unfinished, restoration.volume = False, ""
+                restoration.fail(error)
+
+    async def _finish(self, restoration: Restoration) -> None:
+        """Add the references whose owners have come since, and a status that an earlier run left out."""
+        obj, endpoint = restoration.item.obj, await self._lookup.endpoint(restoration.item)
+        references = await self._owners.of(restoration.item)
+        restoration.unfinished = bool(references.awaited)
+        for attempt in range(1, _ATTEMPTS + 1):
+            live = endpoint and await self._api.get(endpoint, obj.namespace, obj.name)
+            if not endpoint or not live or live["metadata"]["uid"] != restoration.live_uid:
+                return
+            try:
+                if merged := with_references(live, references.resolved):
+                    changes = {
+                        "ownerReferences": merged,
+                        "resourceVersion": live["metadata"]["resourceVersion"],
+                    }
+                    await self._api.patch(endpoint, obj.namespace, obj.name, {"metadata": changes})
+            except ApiError as error:
+                if error.code != 409 or attempt == _ATTEMPTS:
+                    raise
             else:
-                restoration.drop_reference(reference)
-        return kept
+                if not live.get("status"):
+                    await self._put_status(restoration, endpoint, live)
+                return
+
+    async def _release_volume(self, claim: Restoration) -> None:
+        name, claim.volume = claim.volume, ""
+        self._show(f"Waiting for {claim.item.obj.ref} to be bound")
+        if not await self._patiently(partial(kept_volumes.release_if_bound, self._lookup, name)):
+            claim.warn(
+                f"it is not bound yet, so PersistentVolume {name} keeps the reclaim policy Retain; "
+                "run this again to put the old one back"
+            )
+
+
+def _has_operator(restoration: Restoration) -> bool:
+    return all(
+        install.arrival and install.arrival.state is State.INSTALLED for install in restoration.installs
+    )
+
+
+def _needs_operator(restoration: Restoration, error: UserError) -> bool:
+    """The server answers 500 when it cannot reach a webhook, which the operator may serve."""
+    unreached = isinstance(error, ApiError) and error.code == 500 and not restoration.live_uid
+    return unreached and bool(restoration.installs) and kinds.is_custom(restoration.item.obj)
 
 
 async def _wait(done: Callable[[], Awaitable[bool]], seconds: float) -> bool:

@@ -36,7 +36,7 @@ class RestoreLog:
         record = history.of_object(
             item.obj,
             Outcome.RESTORED,
-            uid=restoration.new_uid,
+            uid=restoration.live_uid,
             restored_from=item.obj.uid,
             backup=item.backup,
             package=item.note(notes.PACKAGE),

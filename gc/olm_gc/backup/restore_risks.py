@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from olm_gc.backup import notes
-from olm_gc.backup.backup_format import Restorable
+from olm_gc.backup.backup_format import INTERCEPTING, Restorable
 from olm_gc.backup.restoration import Restoration, Step
 from olm_gc.backup.restore_body import body_of
 from olm_gc.files import manifests
@@ -26,14 +26,25 @@ from olm_gc.sources.base import read_all
 from olm_gc.sources.live import LiveSource
 
 
-async def weigh(api: Api, plan: Sequence[Restoration], saved: Sequence[Restorable]) -> None:
+async def weigh(
+    api: Api, plan: Sequence[Restoration], saved: Sequence[Restorable], *, operators_came: bool = False
+) -> None:
     """Writes each risk into the plan. `saved` is all that the backups hold, whatever --only chose."""
     creating = [
         (restoration, _as_restored(restoration))
         for restoration in plan
-        if restoration.step is Step.CREATE and kinds.is_leftover_kind(restoration.item.kind)
+        if restoration.step is Step.CREATE
+        and kinds.is_leftover_kind(restoration.item.kind)
+        and (operators_came or not (restoration.after_operator and restoration.item.kind in INTERCEPTING))
     ]
-    evidence = await _after_restore(api, [obj for _, obj in creating])
+    # A webhook's backend may come back with it.
+    workloads = [
+        _as_restored(entry)
+        for entry in plan
+        if entry.step is Step.CREATE and entry.item.kind in kinds.WORKLOADS
+    ]
+    evidence = await _after_restore(api, [*(obj for _, obj in creating), *workloads])
+    accounts = grouped((item.obj.ref, item) for item in saved if item.kind == kinds.SERVICE_ACCOUNT)
     chosen = {restoration.item.address for restoration, _ in creating}
     copies = grouped(
         (item.obj.ref, item)
@@ -42,7 +53,9 @@ async def weigh(api: Api, plan: Sequence[Restoration], saved: Sequence[Restorabl
     )
     for restoration, obj in creating:
         risk = restoration.risk = assess(obj, evidence)
-        if risk.level is not Level.LOW:
+        if risk.level is Level.HIGH and restoration.item.kind in INTERCEPTING:
+            restoration.wider = f"{risk.level} risk once restored: {risk.message}"
+        elif risk.level is not Level.LOW:
             restoration.warn(f"{risk.level} risk once restored: {risk.message}")
         for backend in _newer_backends(restoration.item, obj, evidence):
             restoration.warn(
@@ -52,6 +65,9 @@ async def weigh(api: Api, plan: Sequence[Restoration], saved: Sequence[Restorabl
         try:
             if isinstance(obj, Binding):
                 restoration.wider = _wider_role(restoration.item, obj, copies.get(obj.role, ()), evidence)
+                restoration.wider = restoration.wider or _newer_accounts(
+                    restoration.item, obj, accounts, evidence
+                )
             elif isinstance(obj, Role):
                 restoration.wider = _newer_bindings(restoration.item, copies, evidence) or _newer_aggregators(
                     restoration.item, obj, evidence
@@ -131,6 +147,25 @@ def _wider_role(item: Restorable, binding: Binding, copies: Sequence[Restorable]
     return ""
 
 
+def _newer_accounts(
+    item: Restorable, binding: Binding, copies: dict[Ref, list[Restorable]], evidence: Evidence
+) -> str:
+    """Whoever has created an account under the old name would get the binding's rights."""
+    newer = []
+    for ref in dict.fromkeys(binding.all_accounts):
+        account = evidence.get(kinds.SERVICE_ACCOUNT, ref)
+        # What this restore is about to create has no creation time.
+        if not account or not (created := account.metadata.creation_timestamp):
+            continue
+        saved = copies.get(ref, [])
+        if any(copy.obj.uid in (account.uid, account.mark(notes.RESTORED_FROM)) for copy in saved):
+            continue
+        since = item.saved_at or item.obj.metadata.creation_timestamp
+        if any(copy.backup == item.backup for copy in saved) or (since and created > since):
+            newer.append(str(ref))
+    return f"it would grant more than was deleted: {series(newer, 3)} has been created since" if newer else ""
+
+
 def _newer_bindings(role: Restorable, copies: dict[Ref, list[Restorable]], evidence: Evidence) -> str:
     """A binding to a role that is gone grants nothing, until the role is back."""
     newer = []
@@ -152,8 +187,9 @@ def _newer_aggregators(item: Restorable, role: Role, evidence: Evidence) -> str:
     noted = item.note(notes.AGGREGATORS)
     for aggregator in () if marks.is_api_role(role) else rbac.all_aggregators(role, evidence):
         newer = _is_newer(aggregator, item)
-        # A restore labels what it creates. What this one is about to create has no creation time.
-        restored = marks.KEEP in aggregator.labels and (newer or not aggregator.metadata.creation_timestamp)
+        # A restore marks what it creates. What this one is about to create has no creation time.
+        marked = marks.KEEP in aggregator.labels or aggregator.mark(notes.RESTORED_FROM)
+        restored = marked and (newer or not aggregator.metadata.creation_timestamp)
         unknown = noted is not None and notes.name_fingerprint(aggregator.name) not in noted.split()
         if (newer or unknown) and not restored:
             return f"it would grant more than was deleted: {aggregator.ref} has come to aggregate it"

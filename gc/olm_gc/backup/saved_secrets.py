@@ -39,10 +39,7 @@ def copy_name(secret: Obj, uninstall: str) -> str:
 
 
 async def save(api: Api, namespace: str, secret: Obj, package: str, uninstall: str) -> None:
-    if (
-        not (live := await api.get(SECRETS, secret.namespace, secret.name))
-        or live["type"] == kinds.TOKEN_TYPE
-    ):
+    if not (live := await api.get(SECRETS, secret.namespace, secret.name)):
         return
     name, data = copy_name(secret, uninstall), live.pop("data", None) or {}
     size, manifest = (

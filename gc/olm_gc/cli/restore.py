@@ -9,26 +9,35 @@ import click
 from msgspec.structs import asdict
 
 from olm_gc.backup import file_store
-from olm_gc.backup.backup_format import Restorable
+from olm_gc.backup.backup_format import INTERCEPTING, Restorable
 from olm_gc.backup.configmap_parts import BackupMaps
 from olm_gc.backup.restoration import Restoration, Step
-from olm_gc.backup.restore import restore
+from olm_gc.backup.restore import Restorer
 from olm_gc.backup.restore_log import RestoreLog
-from olm_gc.backup.restore_plan import from_this_cluster, matching, plan_restore
+from olm_gc.backup.restore_plan import from_this_cluster, matching, plan_restore, refuse_incomplete
 from olm_gc.backup.restore_risks import weigh
+from olm_gc.backup.restore_wait import State
 from olm_gc.cli import terminal
 from olm_gc.cli.options import JUDGING, examples, load, one_cluster, options
+from olm_gc.delete.saved_secrets import delete_copies
 from olm_gc.judge.marks import KEEP
 from olm_gc.kube.api import Api, connect
 from olm_gc.model import kinds
-from olm_gc.model.errors import Exit
-from olm_gc.model.settings import Settings
+from olm_gc.model.errors import Exit, InputError
+from olm_gc.model.findings import Action
+from olm_gc.model.settings import Settings, parse_duration
 from olm_gc.model.text import counted
 from olm_gc.reports import lines
 from olm_gc.reports.schema import SCHEMA, Named
 from olm_gc.state.configmaps import ConfigMaps
 
-_COLOURS = {Step.CREATE: "cyan", Step.RESTORED: "green", Step.WITHHELD: "red", Step.FAILED: "red"}
+_COLOURS = {
+    Step.CREATE: "cyan",
+    Step.RESTORED: "green",
+    Step.WITHHELD: "red",
+    Step.FAILED: "red",
+    Step.LOST: "red",
+}
 
 
 @click.command(
@@ -41,17 +50,23 @@ _COLOURS = {Step.CREATE: "cyan", Step.RESTORED: "green", Step.WITHHELD: "red", S
 )
 @click.argument("backups", metavar="BACKUP...", nargs=-1, required=True)
 # These two are flags only, so that no variable or file turns the checks off for good.
-@click.option("--allow-changed", is_flag=True, help="Also restore copies that no longer fit their checksum.")
-@click.option("--allow-wider", is_flag=True, help="Also restore what would grant more than was deleted.")
+@click.option("--allow-changed", is_flag=True, help="Also restore from a backup that has changed.")
+@click.option("--allow-wider", is_flag=True, help="Also restore what would grant more, or block requests.")
+@click.option(
+    "--timeout", default="5m", show_default=True, metavar="DURATION", help="How long to wait for an operator."
+)
 @options("only", "operator", "dry_run", "yes", "output", "backup_dir", hidden=JUDGING)
-def command(backups: Sequence[str], allow_changed: bool, allow_wider: bool, **_: object) -> Exit:
+def command(
+    backups: Sequence[str], allow_changed: bool, allow_wider: bool, timeout: str, **_: object
+) -> Exit:
     """Create again what a backup holds.
 
     BACKUP is a file, a folder of them, or a name from olm-gc history. Nothing is overwritten. It takes an
-    admin's credentials, since olm-gc's own may not create RBAC. --yes never restores a copy that has
-    changed, or one that would grant more than was deleted.
+    admin's credentials, since olm-gc's own may not create RBAC. Data comes back first, and then the operator,
+    which is waited for. --yes never restores a copy that has changed, one that would grant more than was
+    deleted, or a webhook that fails closed and has no backend.
     """
-    settings = one_cluster(load())
+    settings, seconds = one_cluster(load()), _seconds(timeout)
     files = {backup: file_store.read(Path(backup).absolute()) for backup in backups if not _is_name(backup)}
 
     async def run() -> Exit:
@@ -61,17 +76,30 @@ def command(backups: Sequence[str], allow_changed: bool, allow_wider: bool, **_:
                 items = [item for name in backups for item in files.get(name) or await maps.read(name)]
                 saved = await from_this_cluster(api, items)
                 chosen = matching(saved, settings.only, settings.operator)
-                plan = await plan_restore(api, chosen, allow_changed=allow_changed)
+                if not allow_changed:
+                    refuse_incomplete(chosen)
+                plan = await plan_restore(api, chosen, settings.state_namespace, allow_changed=allow_changed)
                 await weigh(api, plan, saved)
             if len(saved) < len(items):
                 terminal.note(f"Skipping {counted(len(items) - len(saved), 'object')} from other clusters.")
-            await _carry_out(api, settings, plan, saved, allow_wider=allow_wider)
+            await _carry_out(api, settings, plan, saved, seconds, allow_wider=allow_wider)
         if settings.output != "table":
             data = {"schema": SCHEMA, "dryRun": settings.dry_run, "objects": list(map(_as_data, plan))}
             terminal.show_data(data, settings.output)
-        return Exit.FAILED if _at(plan, Step.FAILED) or _at(plan, Step.WITHHELD) else Exit.COMPLETE
+        absent = any(entry.arrival and entry.arrival.state is State.FAILED for entry in plan)
+        return Exit.FAILED if absent or _at(plan, Step.FAILED) or _at(plan, Step.WITHHELD) else Exit.COMPLETE
 
     return terminal.run(run)
+
+
+def _seconds(timeout: str) -> float:
+    try:
+        seconds = parse_duration(timeout)
+    except (ValueError, OverflowError) as error:
+        raise InputError(f"--timeout: {error}") from None
+    if seconds <= 0:
+        raise InputError("--timeout: must be longer than 0s")
+    return seconds
 
 
 def _is_name(backup: str) -> bool:
@@ -96,6 +124,7 @@ async def _carry_out(
     settings: Settings,
     plan: Sequence[Restoration],
     saved: Sequence[Restorable],
+    seconds: float,
     *,
     allow_wider: bool,
 ) -> None:
@@ -104,7 +133,8 @@ async def _carry_out(
         _withhold(_wider(plan))
     terminal.show([*lines.place(api.context, api.server), *_rows(plan)], err=on_stderr)
     creating = [] if settings.dry_run else _at(plan, Step.CREATE)
-    if creating and asks:
+    unfinished = [entry for entry in plan if entry.unfinished and not settings.dry_run]
+    if (creating or unfinished) and asks:
         _ask(api, plan, allow_wider=allow_wider)
         # A role may have changed while the question was open.
         agreed = [restoration.wider for restoration in creating]
@@ -112,27 +142,48 @@ async def _carry_out(
         changed = (now for now, shown in zip(creating, agreed, strict=True) if now.wider != shown)
         _withhold(() if allow_wider else _wider(changed))
     try:
-        if creating:
+        if not settings.dry_run:
             log = await RestoreLog.begin(api, file_store.folder_of(settings), "prompt" if asks else "yes")
-            with terminal.progress("Restoring"):
-                await restore(api, plan, log.record)
+            with terminal.progress("Restoring") as show:
+                restorer = Restorer(api, plan, settings.state_namespace, log.record, show)
+                await restorer.run(seconds, allow_wider=allow_wider)
+                if creating or unfinished:
+                    await _delete_saved_copies(api, settings, plan)
             if log.error:
                 terminal.note(f"Warning: this restore is not in the history: {log.error}")
     finally:
-        outcomes = _rows(creating) if creating else ()
+        outcomes = _rows([*creating, *unfinished]) if creating or unfinished else ()
         terminal.show([*outcomes, *_summary(plan, dry_run=settings.dry_run)], err=on_stderr)
+
+
+async def _delete_saved_copies(api: Api, settings: Settings, plan: Sequence[Restoration]) -> None:
+    """A Secret that never went needs its copy for as long as a finalizer may still delete it."""
+    undone = not _at(plan, Step.FAILED) and any(entry.is_install for entry in _at(plan, Step.RESTORED))
+    back = [entry for entry in plan if entry.live_uid or (undone and entry.step is Step.EXISTS)]
+    outcomes = await delete_copies(api, [copy for entry in back for copy in entry.copies], settings.qps)
+    for restoration in back:
+        for outcome in (outcomes[copy.uid] for copy in restoration.copies):
+            if outcome.action is Action.FAILED:
+                restoration.warn(f"its saved copy, {outcome.obj.ref}, could not be deleted: {outcome.note}")
 
 
 def _ask(api: Api, plan: Sequence[Restoration], *, allow_wider: bool) -> None:
     terminal.require_terminal("create objects")
     if not allow_wider and (wider := _wider(plan)):
-        question = f"Also restore {counted(len(wider), 'object')} that would grant more than was deleted?"
+        harms = (
+            "block requests" if e.item.kind in INTERCEPTING else "grant more than was deleted" for e in wider
+        )
+        question = (
+            f"Also restore {counted(len(wider), 'object')} that would {' or '.join(sorted(set(harms)))}?"
+        )
         if terminal.ask(f"{question} [y/N]") not in ("y", "yes"):
             _withhold(wider)
     if creating := _at(plan, Step.CREATE):
         warned = sum(bool(_warnings(restoration)) for restoration in creating)
         despite = f" ({warned} with a warning)" if warned else ""
         terminal.confirm(f"Create {counted(len(creating), 'object')}{despite} in {api.context}?")
+    elif unfinished := sum(restoration.unfinished for restoration in plan):
+        terminal.confirm(f"Finish restoring {counted(unfinished, 'object')} in {api.context}?")
 
 
 def _warnings(restoration: Restoration) -> list[str]:
@@ -151,7 +202,11 @@ def _rows(plan: Sequence[Restoration]) -> Iterator[str]:
 
 def _summary(plan: Sequence[Restoration], *, dry_run: bool) -> Iterator[str]:
     steps = Counter(restoration.step for restoration in plan)
-    rare = {"withheld": steps[Step.WITHHELD], "left to OLM": steps[Step.SKIPPED]}
+    rare = Counter({"withheld": steps[Step.WITHHELD]})
+    rare.update(
+        f"left to {entry.left_to}" if entry.left_to else "skipped" for entry in _at(plan, Step.SKIPPED)
+    )
+    rare["whose data is lost"] = steps[Step.LOST] + sum(restoration.data_lost for restoration in plan)
     rare["not created"] = 0 if dry_run else steps[Step.CREATE]
     more = "".join(f", {number} {word}" for word, number in rare.items() if number)
     if dry_run:
@@ -164,7 +219,12 @@ def _summary(plan: Sequence[Restoration], *, dry_run: bool) -> Iterator[str]:
         f"{steps[Step.RESTORED]} restored, {steps[Step.EXISTS]} already there and left as they are, "
         f"{steps[Step.FAILED]} failed{more}."
     )
+    for install in plan:
+        if install.arrival:
+            yield from lines.wrapped(f"{install.item.obj.ref}: {install.arrival.message}.")
     restored = _at(plan, Step.RESTORED)
+    if any(restoration.is_install for restoration in restored):
+        yield from lines.wrapped("What the operator deleted in systems outside the cluster is not restored.")
     if kept := sum(restoration.keep for restoration in restored):
         yield from lines.wrapped(
             f"{'Each is' if kept == len(restored) else f'{kept} of them are'} labelled {KEEP}=true, so that "
@@ -185,5 +245,8 @@ def _as_data(restoration: Restoration) -> dict[str, object]:
         "action": str(restoration.step),
         "note": restoration.note or None,
         "warnings": _warnings(restoration),
+        "dataLost": restoration.data_lost or restoration.step is Step.LOST,
+        "operator": restoration.arrival
+        and {"state": str(restoration.arrival.state), "message": restoration.arrival.message},
         "commands": list(restoration.follow_ups.values()),
     }

@@ -17,7 +17,7 @@ import yaml
 
 from olm_gc.files import json_reader, yaml_reader
 from olm_gc.files.json_reader import JsonObject
-from olm_gc.files.limits import MAX_BYTES, TOO_DEEP, MalformedError
+from olm_gc.files.limits import MAX_BYTES, MAX_DEPTH, TOO_DEEP, MalformedError
 from olm_gc.model.errors import InputError
 
 CHUNK_BYTES = 2**18
@@ -105,9 +105,13 @@ def read_text(path: str | Path) -> str:
         return "".join(_only_text(decoded(file, name)))
 
 
-def parse(text: str, name: str, json_object: JsonObject | None = None) -> list[Any]:
+def parse(
+    text: str, name: str, json_object: JsonObject | None = None, yaml_depth: int = MAX_DEPTH
+) -> list[Any]:
     """Every document that is not empty. `json_object` makes each JSON object from its keys and values."""
-    return parse_chunks([text], name, lambda entry: entry, json_object or partial(_with_distinct_keys, name))
+    return parse_chunks(
+        [text], name, lambda entry: entry, json_object or partial(_with_distinct_keys, name), yaml_depth
+    )
 
 
 def _with_distinct_keys(name: str, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -121,7 +125,11 @@ def _with_distinct_keys(name: str, pairs: list[tuple[str, Any]]) -> dict[str, An
 
 
 def parse_chunks(
-    chunks: Iterable[str], name: str, pack: Callable[[Any], Any], json_object: JsonObject | None = None
+    chunks: Iterable[str],
+    name: str,
+    pack: Callable[[Any], Any],
+    json_object: JsonObject | None = None,
+    yaml_depth: int = MAX_DEPTH,
 ) -> list[Any]:
     """As `parse`, for a large file: `pack` replaces each entry of a List or an array as it is read."""
     with _explained(name):
@@ -132,7 +140,9 @@ def parse_chunks(
         text = chain([head], text)
         is_json = _JSON_START.match(head)
         documents = (
-            json_reader.load_all(text, pack, json_object) if is_json else yaml_reader.load_all(text, pack)
+            json_reader.load_all(text, pack, json_object)
+            if is_json
+            else yaml_reader.load_all(text, pack, yaml_depth)
         )
         return [document for document in documents if document is not None]
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from olm_gc.files.limits import MAX_DEPTH, MalformedError
+from olm_gc.files.limits import MAX_DEPTH, MalformedError, is_deeper
 
 JsonObject = Callable[[list[tuple[str, Any]]], dict[str, Any]]
 
@@ -64,8 +64,9 @@ class _Reader:
             if end + _MARGIN < len(self._window) or not self._widen():
                 break
         # Counting brackets is far quicker than walking, and rules most objects out.
-        if sum(self._window.count(bracket, self._at, end) for bracket in "{[") > MAX_DEPTH:
-            _check_depth([value])
+        brackets = sum(self._window.count(bracket, self._at, end) for bracket in "{[")
+        if brackets > MAX_DEPTH and is_deeper(value, MAX_DEPTH):
+            raise RecursionError
         self._at = end
         return value
 
@@ -100,20 +101,6 @@ class _Reader:
 
     def _malformed(self, cause: str, position: int) -> MalformedError:
         return MalformedError(*self._place(position), cause.removesuffix(" at").removesuffix(" starting"))
-
-
-def _check_depth(level: list[Any]) -> None:
-    for _ in range(MAX_DEPTH):
-        level = [
-            child
-            for node in level
-            if isinstance(node, dict | list)
-            for child in (node.values() if isinstance(node, dict) else node)
-            if type(child) in (dict, list)
-        ]
-        if not level:
-            return
-    raise RecursionError
 
 
 def load_all(

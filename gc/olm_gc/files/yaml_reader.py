@@ -38,10 +38,11 @@ def _scalar(text: str, tag: str | None) -> Any:
 
 
 class _Reader:
-    def __init__(self, chunks: Iterator[str], pack: Callable[[Any], Any]) -> None:
+    def __init__(self, chunks: Iterator[str], pack: Callable[[Any], Any], max_depth: int) -> None:
         stream: Any = SimpleNamespace(read=lambda _: next(chunks, ""))
         self._next: Callable[[], Any] = yaml.CSafeLoader(stream).get_event
         self._pack = pack
+        self._max_depth = max_depth
         # Each anchor's value, and the number of values that an alias to it adds.
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._size = self._aliased = 0
@@ -59,7 +60,7 @@ class _Reader:
         self._size += 1
         if type(event) is yaml.ScalarEvent:
             value = self._scalar(event)
-        elif depth >= MAX_DEPTH:
+        elif depth >= self._max_depth:
             raise _refusal(event, TOO_DEEP)
         elif event.tag not in _COLLECTION_TAGS:
             raise _refusal(event, "Kubernetes knows no such tag")
@@ -128,6 +129,6 @@ class _Reader:
         return str(event.value)
 
 
-def load_all(chunks: Iterator[str], pack: Callable[[Any], Any]) -> Iterator[Any]:
+def load_all(chunks: Iterator[str], pack: Callable[[Any], Any], max_depth: int = MAX_DEPTH) -> Iterator[Any]:
     """Every document. `pack` replaces each entry of a top-level array or `items` as soon as it is read."""
-    return _Reader(chunks, pack).documents()
+    return _Reader(chunks, pack, max_depth).documents()
