@@ -82,7 +82,7 @@ def test_a_purge_advises_deleting_the_operators_own_workload_but_no_operand():
 
 def test_a_namespace_is_unused_only_if_it_holds_no_data_and_stays_listed_by_a_purges_note():
     def unused(*objects):
-        listed = report(*objects)["operators"]
+        listed = report(*objects, build.account("default", "far"))["operators"]
         return [
             ref["name"]
             for operator in listed

@@ -296,11 +296,30 @@ def test_a_must_gather_without_rbac_says_so(report):
 
 def test_a_must_gather_names_the_namespaces_that_it_may_have_left_out(report):
     whole = [*build.base("kube-system"), CSV, build.role("cluster-admin")]
+    whole += [build.account("default", name) for name in ("kube-system", "ops")]
     warnings = " ".join(report(must_gather(whole))["warnings"])
     assert "left them out" not in warnings
     assert "restores" not in warnings
     elsewhere = build.role("elsewhere", labels=build.owned(namespace="shop"))
     assert "(shop); if it left them out" in report(must_gather([*whole, elsewhere]))["warnings"][-1]
+
+
+def test_a_namespace_with_nothing_in_it_was_not_collected():
+    left = [build.role("r", labels=build.owned(namespace="far")), build.namespace("far")]
+    assert judging.verdict(*left) == "unknown owner-unknown"
+    assert judging.verdict(*left, build.account("default", "far")) == judging.ORPHAN
+
+
+def test_ranchers_bundle_writes_null_as_a_string(tmp_path):
+    rules = [{"apiGroups": ["null"], "resources": ["secrets"], "verbs": ["get"]}]
+    roles = [build.role("r", rules), build.role("empty", "null", creationTimestamp="null")]
+    grant = build.binding("b", "r", "ops/absent", labels=build.owned())
+    items = [*judging.BASE, *roles, grant]
+    listed = {"apiVersion": "v1", "kind": "List", "metadata": {"continue": "null"}, "items": items}
+    folder = as_folder({"yamls/cluster/v1/all.yaml": yaml.safe_dump(listed)}, tmp_path / "dump")
+    found = judging.report(from_file=str(folder))
+    assert found["complete"]
+    assert cases.findings(found)["ClusterRoleBinding/b"]["risk"] == "high"
 
 
 def test_what_a_default_must_gather_left_out_is_not_called_gone(report):

@@ -70,7 +70,9 @@ class Coverage:
 
     @cached_property
     def _skipped(self) -> set[str]:
-        return self._collection.skipped - self._occupied
+        """The namespaces that exist, but of which it holds nothing. Each has at least its default account."""
+        listed = {namespace.name for namespace in self._all(kinds.NAMESPACE)}
+        return (listed | self._collection.skipped) - self._occupied
 
     @cached_property
     def _named(self) -> set[str]:

@@ -16,6 +16,9 @@ _VELERO = re.compile(
     r"(^|/)resources/(?P<resource>[^/]+)/(v[^/]+/)?(cluster|namespaces/[^/]+)/[^/]+\.json$",
 )
 _MUST_GATHER = re.compile(r"(^|/)cluster-scoped-resources/")
+_RANCHER = re.compile(r"(^|/)(cluster|namespaced/[^/]+)/([^/]+/)?v\d[^/]*/[^/]+\.yaml$")
+# What Rancher's support bundle writes for an empty string, and for null.
+RANCHER_EMPTY = "null"
 _CUSTOM_RESOURCES = "custom-resources"
 _ACCESS_REVIEWS = "auth-cani-list"
 _REAL_KINDS = [kind for kind in kinds.BY_NAME.values() if not kind.view_of]
@@ -55,6 +58,24 @@ def resource_named(path: str) -> str | None:
 def twin_key(path: str) -> str | None:
     """What the JSON and the YAML copy of a bundle's custom resources have in common."""
     return path.rpartition(".")[0] if _BUNDLE_CUSTOM.search(path) else None
+
+
+def is_ranchers(path: str) -> bool:
+    return _RANCHER.search(path) is not None
+
+
+def without_null_strings(value: Any) -> Any:
+    """An object of Rancher's support bundle, as the API server gave it."""
+    if isinstance(value, list):
+        return ["" if item == RANCHER_EMPTY else without_null_strings(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {
+        key: None
+        if item == RANCHER_EMPTY and key not in ("name", "namespace")
+        else without_null_strings(item)
+        for key, item in value.items()
+    }
 
 
 def is_error_log(path: str) -> bool:

@@ -111,11 +111,15 @@ class DumpReader(Generic[T]):
     def _parse(self, member: Member, stream: IO[bytes]) -> File[T] | None:
         name, path = member.name, member.path
         kept: list[T] = []
+        by_rancher = layouts.is_ranchers(path)
+
+        def cut_down(document: dict[str, Any]) -> Iterable[T]:
+            return self._cut_down(layouts.without_null_strings(document) if by_rancher else document, name)
 
         def take(entry: Any) -> Any:
             if not manifests.is_object(entry):
                 return manifests.packed(entry)
-            kept.extend(self._cut_down(entry, name))
+            kept.extend(cut_down(entry))
             return manifests.TAKEN
 
         parsed = documents.parse_chunks(without_logs(documents.decoded(stream, name), name), name, take)
@@ -126,6 +130,10 @@ class DumpReader(Generic[T]):
             if failed := frozenset(layouts.failed_lists(path, next(iter(parsed), None))):
                 self.failures.append(Failure(failed, message))
             return None
+        for document in parsed:
+            match document:
+                case {"metadata": {"continue": layouts.RANCHER_EMPTY}}:
+                    del document["metadata"]["continue"]
         self.collection.note(path, parsed)
         inherited = layouts.type_at(path)
         if path and not (parsed and inherited) and not manifests.has_objects(parsed):
@@ -137,7 +145,7 @@ class DumpReader(Generic[T]):
             self.without_objects.append(name)
             return None
         found = manifests.objects_in(parsed, name, inherited)
-        kept += (obj for document in found for obj in self._cut_down(document, name))
+        kept += (obj for document in found for obj in cut_down(document))
         return File(name, parsed, kept) if parsed else None
 
 
