@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from olm_gc.judge import inventory, marks, risk
 from olm_gc.judge.cases import Case, examine, objections_to
 from olm_gc.judge.guards.dependents import companions
+from olm_gc.judge.inventory import listed as only_listed
 from olm_gc.judge.next_steps import advise
 from olm_gc.judge.packages.attribution import attribute
 from olm_gc.judge.reads import declarations
@@ -96,6 +97,7 @@ def judge(cluster: Cluster, request: Request) -> list[Finding]:
     after_grace = _settle({case.candidate.obj.ref for case in clear}, holds)
     due = {case.candidate.obj.ref for case in clear if case.is_due}
     deleting, listed = _settle(due & after_grace, holds), {case.candidate.obj.ref for case in cases}
+    cases += map(examine, filter(is_selected, only_listed.beside(candidates, evidence)))
     findings = (_conclude(case, deleting, after_grace, listed) for case in cases)
     return sorted(findings, key=lambda finding: finding.rank)
 

@@ -122,6 +122,10 @@ class Crd(HasBackend):
         return next((version.name for version in versions if version.storage and version.served), None)
 
     @property
+    def served_versions(self) -> list[str | None]:
+        return [version.name for version in (self.spec and self.spec.versions) or () if version.served]
+
+    @property
     def namespaced(self) -> bool:
         return self.spec is not None and self.spec.scope == "Namespaced"
 

@@ -119,6 +119,8 @@ INVENTORY_REASONS = {
         Reason.UNPACK_FAILED,
     ),
 }
+# What remains for these reasons is only listed. Neither a plain purge nor an approval deletes it.
+ONLY_LISTED = (Reason.OPERAND_LEFT, Reason.RESOURCE_LEFT, Reason.NODE_MARKED, Reason.MIGRATION_LEFT)
 
 
 class Rule(StrEnum):

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import cast
 
-from olm_gc.model import backends, objects, olm, storage
+from olm_gc.model import backends, nodes, objects, olm, storage
 from olm_gc.model.collectable import Wave
 from olm_gc.model.collectables import COLLECTABLES, scc
 from olm_gc.model.errors import suggest
@@ -106,6 +107,7 @@ WORKLOADS = tuple(
 )
 
 DEPLOYMENT, CRON_JOB = WORKLOADS[0], WORKLOADS[3]
+JOB = cast(Kind[Job], WORKLOADS[-2])
 # Controllers make the numerous ones by the thousand, from the top-level ones.
 TOP_LEVEL, CHILD_WORKLOADS = WORKLOADS[:-4], WORKLOADS[-4:]
 
@@ -132,6 +134,7 @@ ENDPOINT_SLICE = informational(
 )
 SCC = scc.KIND
 CLAIM = storage.CLAIM
+NODE = nodes.NODE
 POLICIES = tuple(
     commands_only(
         Kind(
@@ -184,6 +187,8 @@ COLLECTED: tuple[AnyKind, ...] = (
 )
 # What a purge deletes too, where an operator made it.
 PURGED = (*_in_wave(Wave.PURGED_EARLY), *_in_wave(Wave.PURGED_LATE))
+# Of these, a purge deletes only what a failed unpack left.
+UNPACKING: tuple[AnyKind, ...] = (JOB, CONFIG_MAP)
 # All that olm-gc deletes, in order. Each wave is deleted before the next begins.
 WAVES: tuple[tuple[AnyKind, ...], ...] = (
     (*WEBHOOKS, API_SERVICE),
@@ -191,15 +196,18 @@ WAVES: tuple[tuple[AnyKind, ...], ...] = (
     ROLES,
     _in_wave(Wave.PURGED_EARLY),
     (SERVICE_ACCOUNT, CONSOLE_PLUGIN, *_in_wave(Wave.SWEPT)),
-    (SERVICE, *REVISIONS, *_in_wave(Wave.PURGED_LATE)),
+    (SERVICE, *REVISIONS, *_in_wave(Wave.PURGED_LATE), JOB),
     (CRD,),
-    (OPERATOR,),
+    (CONFIG_MAP, OPERATOR),
 )
 WAVE = {kind.name: number for number, wave in enumerate(WAVES) for kind in wave}
 # A reviewer may approve deleting a broken object of these kinds.
-APPROVABLE: tuple[AnyKind, ...] = (*WEBHOOKS, API_SERVICE, CONSOLE_PLUGIN, *ROLES, *BINDINGS, *PURGED)
-# A CRD takes the roles along that OLM made for it. Every other leftover is deleted without a cascade.
-CASCADING: tuple[AnyKind, ...] = (CRD,)
+APPROVABLE: tuple[AnyKind, ...] = (
+    *(*WEBHOOKS, API_SERVICE, CONSOLE_PLUGIN),
+    *(*ROLES, *BINDINGS, *PURGED, *UNPACKING),
+)
+# These take along the RBAC and Pods that OLM made for them. Other leftovers are deleted without a cascade.
+CASCADING: tuple[AnyKind, ...] = (CRD, *UNPACKING)
 
 # The kinds that the judge knows the shape of. Which of them it reads is declared by its rules and guards.
 JUDGED: tuple[AnyKind, ...] = tuple(
@@ -207,6 +215,7 @@ JUDGED: tuple[AnyKind, ...] = tuple(
         [
             *(*OLM, *COLLECTED, CRD, SERVICE, RESTORE, *WORKLOADS, *PURGED, *POLICIES),
             *(CATALOG_SOURCE, BUNDLE, TOKEN, PULL_SECRET, NAMESPACE, OPERATOR, ENDPOINT_SLICE, CRD_SPEC),
+            NODE,
             *(use.by for entry in COLLECTABLES for use in entry.used_by if isinstance(use.by, Kind)),
         ]
     )
@@ -232,8 +241,8 @@ def is_custom(obj: Obj) -> bool:
 
 
 def is_leftover_kind(kind: AnyKind) -> bool:
-    """Whether a sweep or a purge may delete it. A custom resource of the same name is another kind."""
-    return kind.name in WAVE and kind == BY_NAME[kind.name]
+    """Whether a sweep or a purge may delete an operator's. A custom resource of that name is another kind."""
+    return kind.name in WAVE and kind == BY_NAME[kind.name] and kind not in UNPACKING
 
 
 def spellings(kinds: Iterable[AnyKind]) -> dict[str, AnyKind]:

@@ -217,9 +217,12 @@ class SubscriptionSpec(Struct, rename={"starting": "startingCSV", "catalog_names
     catalog_namespace: str | None = None
 
 
-class SubscriptionStatus(Conditions, rename={"current": "currentCSV", "installed": "installedCSV"}):
+class SubscriptionStatus(
+    Conditions, rename={"current": "currentCSV", "installed": "installedCSV", "plan": "installPlanRef"}
+):
     current: str | None = None
     installed: str | None = None
+    plan: Named | None = None
 
 
 class Subscription(Obj):
@@ -233,6 +236,10 @@ class Subscription(Obj):
     @property
     def starting(self) -> str | None:
         return self.spec.starting if self.spec else None
+
+    @property
+    def plan_name(self) -> str | None:
+        return self.status.plan.name if self.status and self.status.plan else None
 
     @property
     def wanted(self) -> set[str]:
@@ -258,6 +265,7 @@ class PlanSpec(Struct):
 
 class PlanStatus(Conditions):
     phase: str | None = None
+    message: str | None = None
     plan: tuple[Step, ...] | None = None
     attenuated_service_account_ref: Named | None = None
 
@@ -269,6 +277,14 @@ class InstallPlan(Obj):
     @property
     def approved_steps(self) -> Sequence[Step]:
         return (self.spec and self.spec.approved and self.status and self.status.plan) or ()
+
+    @property
+    def failure(self) -> str | None:
+        """OLM's message, or None unless it has failed."""
+        if not (self.status and self.status.phase == "Failed"):
+            return None
+        installed = condition(self.status, "Installed")
+        return (installed and installed.message) or self.status.message or ""
 
     def ran(self, step: Step) -> bool:
         """A plan stops at its first error, so it may list objects that it never touched."""

@@ -72,6 +72,15 @@ class _Container(_Input):
             yield _program(command[2], "")
 
 
+class _InitContainer(_Input):
+    name: str | None = None
+    image: str | None = None
+
+
+def image_name(image: str) -> str:
+    return _program("", image)
+
+
 @lru_cache(maxsize=1024)
 def _program(command: str, image: str) -> str:
     """The file name of the command, or else the last part of the image's name. Never an argument."""
@@ -127,7 +136,7 @@ class PodSpec(Struct):
     # These are decoded, and then replaced by the names below.
     volumes: tuple[_Volume, ...] | None = None
     containers: tuple[_Container, ...] | None = None
-    init_containers: tuple[_Input, ...] | None = None
+    init_containers: tuple[_InitContainer, ...] | None = None
     ephemeral_containers: tuple[_Input, ...] | None = None
     image_pull_secrets: tuple[Named, ...] | None = None
     volume_claim_templates: tuple[_ClaimTemplate, ...] | None = None
@@ -139,6 +148,8 @@ class PodSpec(Struct):
     programs: tuple[str, ...] = ()
     # The names of its images, and of programs that a wrapper such as tini starts, unless in `programs`.
     aliases: tuple[str, ...] = ()
+    # The name of the image of the init container `pull`. In OLM's unpack Job, that is the bundle.
+    pulled: str = ""
 
     def __post_init__(self) -> None:
         if self.volumes or self.volume_claim_templates:
@@ -156,6 +167,9 @@ class PodSpec(Struct):
             )
             aliases = {name for container in self.containers for name in container.aliases()}
             self.aliases = _distinct(aliases.difference(self.programs))
+        for init in self.init_containers or ():
+            if init.name == "pull":
+                self.pulled = image_name(init.image or "")
         self.volumes = self.containers = self.init_containers = self.ephemeral_containers = None
         self.image_pull_secrets = self.volume_claim_templates = None
 
@@ -264,6 +278,16 @@ class Job(Workload):
     """Other workloads leave their conditions undecoded, which saves memory among many Pods."""
 
     status: _JobProgress | None = None
+
+    @property
+    def bundle_image(self) -> str:
+        template = self.spec and self.spec.pod_template
+        return template.spec.pulled if template and template.spec else ""
+
+    @property
+    def failed(self) -> bool:
+        conditions = (self.status and self.status.conditions) or ()
+        return any(state.type == "Failed" and state.status == "True" for state in conditions)
 
     @property
     def finished(self) -> bool:

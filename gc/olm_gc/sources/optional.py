@@ -10,6 +10,8 @@ from olm_gc.files import bundles
 from olm_gc.judge import marks
 from olm_gc.judge.guards.dependents import SEARCHED
 from olm_gc.judge.marks import is_marked_to_keep
+from olm_gc.judge.packages import related
+from olm_gc.judge.reads import keys
 from olm_gc.judge.reads.permissions import Need, Where
 from olm_gc.kube.api import Api, Listed, Query
 from olm_gc.kube.discovery import Discovery, Endpoint
@@ -17,8 +19,9 @@ from olm_gc.kube.errors import ApiError
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Listing
 from olm_gc.model.kinds import AnyKind, Kind
-from olm_gc.model.objects import ConfigMap, Obj
+from olm_gc.model.objects import LAST_APPLIED, ConfigMap, Obj
 from olm_gc.model.olm import Bundle
+from olm_gc.model.policy import Policy
 from olm_gc.model.stock import is_stock
 
 T = TypeVar("T")
@@ -32,6 +35,7 @@ _CONFIG_MAP_METADATA = Endpoint.of(
 )
 # What these own is most of a cluster, and holds no data.
 _MAKING_PODS = {"ReplicaSet", "DaemonSet", "Job", "Node", "Service"}
+_MARKS = tuple(key.removesuffix("*") for key in (*keys.mark_keys(Policy()), LAST_APPLIED))
 _ANY_KIND: AnyKind = Kind("*", "*", "*", Obj)
 
 
@@ -118,16 +122,23 @@ async def _bundles_in(api: Api, namespace: str) -> list[Bundle]:
 
 
 def _is_tied(obj: Obj) -> bool:
-    """Whether it could go along with what olm-gc deletes or advises deleting, or keeps an Operator object."""
-    owned = any(reference.kind not in _MAKING_PODS for reference in obj.references)
-    return owned or any(marks.packages_in_labels(obj)) or is_marked_to_keep(obj)
+    """Whether it could go along with what olm-gc deletes, keeps an Operator object, or is an operator's."""
+    if any(marks.packages_in_labels(obj)) or is_marked_to_keep(obj) or obj.terminating:
+        return True
+    if obj.references:
+        return any(reference.kind not in _MAKING_PODS for reference in obj.references)
+    return bool(related.programs_of(obj)) or not marks.has_no_marks(obj)
+
+
+def _is_mark(key: str) -> bool:
+    return key.startswith(_MARKS)
 
 
 async def search_other_kinds(
     api: Api,
     discovery: Discovery,
     wanted: Callable[[Obj], bool] = _is_tied,
-    annotations: Callable[[str], bool] = lambda key: key == marks.KEEP,
+    annotations: Callable[[str], bool] = _is_mark,
 ) -> Listing[Any]:
     """One list of metadata for each served kind that the judge does not read anyway, where allowed.
 

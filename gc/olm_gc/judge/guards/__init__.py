@@ -65,7 +65,9 @@ GUARDS: Mapping[AnyKind, tuple[Guard, ...]] = {
     ),
     **dict.fromkeys((*kinds.WEBHOOKS, kinds.API_SERVICE, kinds.CONSOLE_PLUGIN), _PROXY),
     kinds.SERVICE: (*_ANY_LEFTOVER, backends.selects_workload, backends.is_backend),
-    **dict.fromkeys(kinds.REVISIONS, (*_ANY_LEFTOVER, definitions.has_finalizer)),
+    **dict.fromkeys(kinds.REVISIONS, (*_ANY_LEFTOVER, definitions.has_finalizer, dependents.owns_secrets)),
+    # A failed unpack's Job and ConfigMap have more, in `inventory/unpacking.py`.
+    **dict.fromkeys(kinds.UNPACKING, (protection.platforms, protection.kept)),
     kinds.CRD: (
         *_ANY_LEFTOVER,
         *_API_IN_USE,

@@ -73,10 +73,14 @@ def _referring_roles(evidence: Evidence) -> dict[str | None, list[Obj]]:
     )
 
 
-def companions(crd: Obj, evidence: Evidence) -> list[Obj]:
-    """The roles that Kubernetes deletes with a CRD. The backup holds them too."""
-    referring = _referring_roles(evidence).get(crd.uid, ())
-    return sorted((role for role in referring if _is_companion(role, crd)), key=lambda role: role.name)
+def companions(owner: Obj, evidence: Evidence) -> list[Obj]:
+    """The RBAC that OLM made for a CRD or for unpacking a bundle. It goes with them, and is backed up too."""
+    if owner.kind == kinds.CONFIG_MAP.name:
+        among: tuple[AnyKind, ...] = (kinds.ROLE_BINDING, kinds.ROLE, kinds.SERVICE_ACCOUNT)
+        named = (obj for kind in among for obj in evidence.partial_by_name(kind, owner.name))
+        return [obj for obj in named if any(reference.uid == owner.uid for reference in obj.references)]
+    referring = _referring_roles(evidence).get(owner.uid, ())
+    return sorted((role for role in referring if _is_companion(role, owner)), key=lambda role: role.name)
 
 
 @guard(
@@ -91,6 +95,15 @@ def has_dependents(candidate: Candidate) -> Causes:
         for further in dependents.get(obj.uid, ()) if _is_companion(obj, crd) else ():
             yield further.ref, f"Kubernetes would delete {obj.ref} with it, and then {further.ref}"
     _require_all_kinds(evidence)
+
+
+@guard(Reason.IN_USE, *SEARCH)
+def owns_secrets(candidate: Candidate) -> Causes:
+    """A revision's manifests are in Secrets that it owns. olm-gc deletes no Secret, so they would stay."""
+    for obj in _dependents(candidate.evidence).get(candidate.obj.uid, ()):
+        if kinds.of(obj) == kinds.SECRET:
+            yield obj.ref, f"it owns {obj.ref}, which a purge would leave with no owner"
+    _require_all_kinds(candidate.evidence)
 
 
 @indexed

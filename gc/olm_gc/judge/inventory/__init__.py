@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from olm_gc.judge.guards.definitions import instances, sharers
-from olm_gc.judge.inventory import broken, remains
-from olm_gc.judge.inventory.finder import Finder
+from olm_gc.judge.inventory import broken, remains, unpacking
+from olm_gc.judge.inventory.finder import Finder, is_narrowed
 from olm_gc.judge.inventory.operator_made import operator_made
 from olm_gc.judge.inventory.scc_grants import stale_entries
 from olm_gc.judge.reads.candidate import Candidate
@@ -25,7 +25,7 @@ FINDERS = (*remains.FINDERS, *broken.FINDERS, stale_entries, operator_made)
 
 def examined_kinds(request: Request) -> list[AnyKind]:
     """--kinds can name only collected kinds, so the others are examined unless it narrows the report."""
-    narrowed = not set(kinds.COLLECTED) <= set(request.kinds)
+    narrowed = is_narrowed(request)
     among = dict.fromkeys(kind for finder in FINDERS for kind in finder.among)
     return [
         kind
@@ -86,7 +86,8 @@ def examine(evidence: Evidence, again: ByKind | None = None) -> list[Candidate]:
         for candidate in examined
         if candidate.entry and candidate.entry.verdict is Verdict.REMAINS and candidate.kind == kinds.CRD
     ]
-    return [*_merged(examined), *(stuck for crd in crds for stuck in _stuck_resources(crd))]
+    stuck = (resource for crd in crds for resource in _stuck_resources(crd))
+    return [*_merged(examined), *stuck, *unpacking.examine(evidence)]
 
 
 def _stuck_resources(crd: Candidate) -> list[Candidate]:

@@ -4,13 +4,15 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from olm_gc.judge.guards import dependents
+from olm_gc.judge.packages.attribution import attribute
 from olm_gc.judge.reads.candidate import Candidate, Entry, Reads
 from olm_gc.judge.reads.evidence import Evidence
 from olm_gc.model import kinds
 from olm_gc.model.cluster import EVERYWHERE
-from olm_gc.model.findings import Advice, Lookup, Presence
+from olm_gc.model.findings import Advice, Attribution, Lookup, Presence, Reason, Risk, Verdict
 from olm_gc.model.kinds import AnyKind
 from olm_gc.model.objects import Obj
+from olm_gc.model.request import Request
 
 Filter = Callable[[Obj, Evidence], object]
 Check = Callable[[Candidate], Entry | None]
@@ -37,6 +39,26 @@ class Finder(NamedTuple):
 
 def finder(among: Sequence[AnyKind], worth_a_look: Filter, *reads: Reads) -> Callable[[Check], Finder]:
     return lambda check: Finder(among, worth_a_look, reads, check)
+
+
+def is_narrowed(request: Request) -> bool:
+    """Whether --kinds leaves out any kind that a sweep collects."""
+    return not set(kinds.COLLECTED) <= set(request.kinds)
+
+
+def listed_only(
+    candidate: Candidate,
+    whose: Attribution,
+    reason: Reason,
+    clause: str,
+    step: str,
+    risk: Risk,
+    verdict: Verdict = Verdict.REMAINS,
+) -> Candidate:
+    """For `listed.py`. Nothing deletes it, so no guard is asked and nothing more is read."""
+    candidate.entry = Entry(verdict, reason, clause, risk, lambda _: Advice(step), guards=())
+    candidate.examined_with, candidate.memo[attribute] = (), whose
+    return candidate
 
 
 def may_have_living_owner(candidate: Candidate) -> bool:

@@ -6,21 +6,27 @@ from olm_gc.judge.guards.definitions import has_instances
 from olm_gc.judge.inventory import remains
 from olm_gc.judge.inventory.advice import uninstall_command
 from olm_gc.judge.inventory.finder import finder
-from olm_gc.judge.packages import made
+from olm_gc.judge.packages import made, related
 from olm_gc.judge.packages.index import packages
 from olm_gc.judge.reads.candidate import Candidate, Entry
+from olm_gc.judge.reads.evidence import Evidence
 from olm_gc.model import kinds
 from olm_gc.model.findings import Advice, Reason, Verdict
+from olm_gc.model.objects import Obj
 
 
 def _while_installed(candidate: Candidate) -> Advice:
     return Advice(f"{uninstall_command(candidate)} removes the operator, and then this unless it is in use.")
 
 
-@finder(made.KINDS, made.has_lead, *made.READS, remains.CRD_READS)
+def _has_lead(obj: Obj, evidence: Evidence) -> bool:
+    return made.has_lead(obj, evidence) or related.has_lead(obj, evidence)
+
+
+@finder(made.KINDS, _has_lead, *made.READS, related.READS, remains.CRD_READS)
 def operator_made(candidate: Candidate) -> Entry | None:
     obj, evidence = candidate.obj, candidate.evidence
-    whose = None if obj.terminating else made.made_by(obj, evidence)
+    whose = None if obj.terminating else related.made_by(obj, evidence)
     if whose is None:
         return None
     installed = not packages(evidence).is_uninstalled(whose.package)

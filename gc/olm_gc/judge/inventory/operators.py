@@ -39,8 +39,7 @@ def lookups(evidence: Evidence) -> Iterator[Lookup]:
     with suppress(UncheckedError):
         for scope in in_namespaces(vacancies.vacated(evidence)):
             yield (*kinds.WORKLOADS, kinds.CLAIM), scope
-    # Advice needs this. It is one list for each kind, so a plain sweep of a live cluster does without.
-    if evidence.request.search_all_kinds or evidence.request.of_installed or evidence.cluster.from_dump:
+    if evidence.searches_all_kinds:
         yield (kinds.ALL_OTHER_KINDS,), EVERYWHERE
     if evidence.request.selection.operators:
         # A package may have no trace but its bundle.

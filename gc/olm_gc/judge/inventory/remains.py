@@ -182,7 +182,12 @@ def _revision(candidate: Candidate) -> Entry | None:
     level = Risk(Level.MEDIUM, "it keeps an operator and its RBAC in place, with nothing to upgrade them")
     clause = f"ClusterExtension {name} is gone, but not this revision"
     return Entry(
-        Verdict.REMAINS, Reason.REVISION_LEFT, clause, level, _revision_advice, despite=[has_finalizer]
+        Verdict.REMAINS,
+        Reason.REVISION_LEFT,
+        clause,
+        level,
+        _revision_advice,
+        despite=[has_finalizer, dependents.owns_secrets],
     )
 
 

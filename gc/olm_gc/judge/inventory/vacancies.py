@@ -9,14 +9,14 @@ from olm_gc.judge.packages.index import by_namespace
 from olm_gc.judge.reads.evidence import Evidence, UncheckedError, grouped, indexed
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Scope
-from olm_gc.model.findings import Finding, Reason
+from olm_gc.model.findings import ONLY_LISTED, Finding, Reason
 from olm_gc.model.objects import Binding, Obj, Ref, is_label_value
 from olm_gc.model.stock import is_stock
 
 _RBAC = (kinds.ROLE.name, kinds.ROLE_BINDING.name)
 # One of these, unless every namespace has it, shows that someone may still use the namespace.
 _SIGNS_OF_USE = (*_RBAC, "ServiceAccount", "Secret", "ConfigMap", "Service", "Ingress", "VolumeSnapshot")
-_NEVER_UNUSED = (
+NEVER_UNUSED = (
     "default",
     "kube-system",
     "kube-public",
@@ -40,7 +40,7 @@ def vacated(evidence: Evidence) -> list[str]:
     """The namespaces that had an operator, and have none now."""
     installs: list[Obj] = evidence.complete_list(*kinds.INSTALLS)
     occupied = set(map(marks.install_namespace, installs))
-    return [name for name in places(evidence) if name not in occupied and name not in _NEVER_UNUSED]
+    return [name for name in places(evidence) if name not in occupied and name not in NEVER_UNUSED]
 
 
 @indexed
@@ -49,7 +49,7 @@ def _holding_something(evidence: Evidence) -> set[str]:
     data = (
         kinds.CLAIM,
         kinds.CATALOG_SOURCE,
-        *(kind for kind in evidence.cluster.listings if kind not in kinds.JUDGED),
+        *(kind for kind in evidence.cluster.listings if kind not in (*kinds.JUDGED, kinds.CONFIG_MAP)),
     )
     kept = (
         obj
@@ -101,6 +101,7 @@ def doubtful(namespaces: Collection[str], findings: Sequence[Finding], evidence:
         evidence.require(kinds.ALL_OTHER_KINDS)
     except UncheckedError:
         return set(namespaces)
+    findings = [finding for finding in findings if finding.reason not in ONLY_LISTED]
     spare = {
         finding.obj.ref
         for finding in findings

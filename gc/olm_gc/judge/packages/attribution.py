@@ -88,7 +88,7 @@ def _loose_stems(evidence: Evidence) -> dict[str, list[str]]:
     return grouped(sorted((stem, package) for stem, package in found if stem.strip("-") not in _COMMON_WORDS))
 
 
-def _own_hints(obj: Obj, evidence: Evidence) -> Iterator[Hint]:
+def own_hints(obj: Obj, evidence: Evidence) -> Iterator[Hint]:
     yield from (
         Hint(package, 4, "its name starts like that package's") for package in _named_like(obj.name, evidence)
     )
@@ -122,7 +122,7 @@ def _own_hints(obj: Obj, evidence: Evidence) -> Iterator[Hint]:
 @remembered
 def hints(candidate: Candidate) -> list[Hint]:
     obj, evidence = candidate.obj, candidate.evidence
-    found = set(_own_hints(obj, evidence))
+    found = set(own_hints(obj, evidence))
     shipped = bundles.shipments(obj, evidence) if bundles.could_prove(obj) else []
     if shipped and (why := why_no_proof(obj, shipped, evidence)):
         known = {shipment.package for shipment in shipped} & packages(evidence).known

@@ -33,6 +33,8 @@ class Entry(NamedTuple):
     advise: "Callable[[Candidate], Advice]"
     # The guards whose objections the advice is the answer to. Any other objection withholds a command.
     despite: "Sequence[Guard]" = ()
+    # In place of the guards of its kind.
+    guards: "tuple[Guard, ...] | None" = None
 
 
 @dataclass(eq=False)

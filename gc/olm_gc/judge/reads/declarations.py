@@ -23,6 +23,8 @@ def guards_of(candidate: Candidate) -> tuple[Guard, ...]:
     """The worker only counts what remains or is broken, so it asks no guard about those."""
     if candidate.entry and candidate.evidence.request.by_worker:
         return ()
+    if candidate.entry and candidate.entry.guards is not None:
+        return candidate.entry.guards
     return RESOURCE_GUARDS if candidate.crd else GUARDS.get(candidate.kind, ())
 
 
@@ -32,6 +34,8 @@ def declared(candidate: Candidate) -> tuple[Reads, ...]:
         return reads_of(candidate.kind)
     if candidate.entry is None:
         return (*claims.READS, *candidate.examined_with)
+    if candidate.entry.guards is not None:
+        return (*(reads for guard in guards_of(candidate) for reads in guard.reads), *candidate.examined_with)
     judging = reads_of(candidate.kind) if guards_of(candidate) else (*claims.READS, *risk.READS)
     return (*judging, *candidate.examined_with)
 

@@ -72,6 +72,13 @@ class Evidence:
         self._names: dict[AnyKind, dict[str, list[Any]]] = {}
         self._objects: dict[AnyKind, dict[Ref, Any]] = {}
 
+    @property
+    def searches_all_kinds(self) -> bool:
+        """That is one list for each kind, so a routine sweep of a live cluster and the worker do without."""
+        request = self.request
+        asked = request.search_all_kinds or request.of_installed or self.cluster.from_dump
+        return asked and not request.by_worker
+
     def require(self, *needed: AnyKind, scope: Scope = EVERYWHERE) -> None:
         """Raise unless every object of these kinds in the scope was read."""
         # A namespace from a label or a subject may be any text, and then nothing is in it.

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from olm_gc.judge import inventory, marks, verdicts
 from olm_gc.judge.guards import GUARDS
-from olm_gc.judge.inventory import operators
+from olm_gc.judge.inventory import listed, operators, unpacking
 from olm_gc.judge.packages import bundles
 from olm_gc.judge.reads import declarations
 from olm_gc.judge.reads.candidate import Reads
@@ -79,6 +79,7 @@ class ReadPlan:
         wanted = {kind: {EVERYWHERE} for kind in whole}
         if self._nominees is not None:
             wanted |= {kind: set(self._nominees.get(kind, ())) for kind in _PLENTIFUL}
+            wanted = {kind: scopes for kind, scopes in wanted.items() if kind not in kinds.UNPACKING}
         return wanted
 
     def next(self, cluster: Cluster) -> Wanted:
@@ -135,6 +136,7 @@ class ReadPlan:
             if request.inventory and not by_worker and request.only is None
             else []
         )
+        lookups += (*listed.lookups(evidence), *unpacking.lookups(evidence))
         if by_worker and any(map(_may_be_in_a_bundle, ownership.selectable(evidence))):
             # The worker records what running operators ship, while their bundles are still there.
             lookups.append(((kinds.CATALOG_SOURCE,), EVERYWHERE))

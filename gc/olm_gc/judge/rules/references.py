@@ -3,6 +3,7 @@
 from olm_gc.judge import marks
 from olm_gc.judge.reads.evidence import Evidence, indexed
 from olm_gc.model import kinds
+from olm_gc.model.backends import Crd
 from olm_gc.model.objects import Obj, OwnerReference
 
 # Every other kind in these groups is namespaced.
@@ -10,9 +11,9 @@ _CLUSTER_SCOPED = {"": ("Namespace", "Node", "PersistentVolume", "ComponentStatu
 
 
 @indexed
-def _defined(evidence: Evidence) -> dict[tuple[str, str], bool]:
-    """A dump has no discovery, but its CRDs say which kinds are namespaced."""
-    return {(crd.group, crd.defined_kind.lower()): crd.namespaced for crd in evidence.partial_list(kinds.CRD)}
+def _defined(evidence: Evidence) -> dict[tuple[str, str], Crd]:
+    """A dump has no discovery, but its CRDs say which kinds are namespaced, and which versions are served."""
+    return {(crd.group, crd.defined_kind.lower()): crd for crd in evidence.partial_list(kinds.CRD)}
 
 
 def why_unfollowed(obj: Obj, reference: OwnerReference, evidence: Evidence) -> str | None:
@@ -24,9 +25,10 @@ def why_unfollowed(obj: Obj, reference: OwnerReference, evidence: Evidence) -> s
     if version and group in _CLUSTER_SCOPED:
         namespaced = not any(map(reference.names, _CLUSTER_SCOPED[group])) if version == "v1" else None
     elif served is None:
-        namespaced = kinds.kind_of(name, group).namespaced or _defined(evidence).get(
-            (group, name.lower()), False
-        )
+        crd = _defined(evidence).get((group, name.lower()))
+        namespaced = kinds.kind_of(name, group).namespaced or bool(crd and crd.namespaced)
+        if crd and version and crd.served_versions and version not in crd.served_versions:
+            namespaced = None
     else:
         namespaced = served.get(f"{version}/{name}".lower())
     if namespaced is None:
