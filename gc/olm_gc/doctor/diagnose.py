@@ -10,8 +10,9 @@ from typing import Any
 
 import anyio
 
-from olm_gc.doctor import admission, checks, olm_v0, olm_v1
+from olm_gc.doctor import admission, checks, failed_installs, olm_v0, olm_v1
 from olm_gc.doctor.checks import Check, Severity
+from olm_gc.judge.packages.bundles import catalog_scopes
 from olm_gc.judge.reads import permissions
 from olm_gc.judge.reads.evidence import Evidence, UncheckedError, grouped
 from olm_gc.judge.reads.permissions import Need
@@ -27,7 +28,7 @@ from olm_gc.model.request import Request
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import sentence, series
 from olm_gc.reports.schema import SCHEMA
-from olm_gc.sources.base import read_into
+from olm_gc.sources.base import read_into, read_more
 from olm_gc.sources.reachable import ReachableSource
 from olm_gc.state import status
 from olm_gc.state.configmaps import ConfigMaps
@@ -170,6 +171,9 @@ def examinations(now: datetime) -> tuple[Callable[[Evidence], Iterator[Check]], 
         partial(checks.terminating_owners, now=now),
         partial(checks.unavailable_api_services, now=now),
         olm_v0.blocked_subscriptions,
+        failed_installs.failed_unpacks,
+        failed_installs.failed_plans,
+        failed_installs.too_many_groups,
         olm_v0.pending_without_account,
         olm_v0.missing_finalizer_rights,
         olm_v1.stuck_extensions,
@@ -185,6 +189,9 @@ async def diagnose(api: Api, settings: Settings) -> Diagnosis:
     )
     result = Diagnosis([*_apis(source.discovery, settings), *_state(cluster.ledger)])
     evidence = Evidence(cluster, Request(policy))
+    with suppress(UncheckedError):
+        if any(failed_installs.unpack_failures(evidence)):
+            await read_more(cluster, source, {kinds.JOB: catalog_scopes(evidence)})
     rights = await _rights(source, evidence, settings)
     await _permissions(api, rights, settings, result)
     result.checks.append(await _admission_policy(api, settings.state_namespace))
