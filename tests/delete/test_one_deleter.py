@@ -50,6 +50,12 @@ def test_a_pull_secret_is_in_the_backup_and_the_history_without_its_data(cluster
     assert secrets[-1] == (secret["metadata"]["name"], "deleted")
     assert not cluster.client.get(excluded[1])["metadata"].get("deletionTimestamp")
 
+    cluster.remove(account, excluded[0], secret)
+    restored = cli("restore", cli.backups, "--yes")
+    assert restored.returncode == 0, restored.text
+    assert cluster.client.get(account)
+    assert not cluster.client.get(secret)
+
 
 def test_a_policys_denial_names_the_policy_and_does_not_quote_the_object(cluster, cli, tools):
     # The fixture `tools` removes the policy afterwards.
