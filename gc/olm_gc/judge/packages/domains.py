@@ -77,4 +77,4 @@ def left_by(key: str, evidence: Evidence) -> Attribution | None:
     named = sorted(claimants(key, evidence))
     if not named or _SOMEONE_ELSE in named or not all(map(packages(evidence).is_uninstalled, named)):
         return None
-    return Attribution(named[0], False, f"{key} is in the domain of that package's CRDs", tuple(named[1:]))
+    return Attribution(named[0], False, f"that package's CRDs have the domain of {key}", tuple(named[1:]))
