@@ -16,9 +16,8 @@ def pytest_configure():
     # Many images forbid bytecode, and then every process compiles all that it imports.
     sys.dont_write_bytecode = False
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    # Go's programs collect garbage less often, and keep no second thread spinning in search of work.
+    # Go's programs collect garbage less often, which trades memory for time.
     os.environ.setdefault("GOGC", "300")
-    os.environ.setdefault("GOMAXPROCS", "1")
 
 
 def pytest_collection_modifyitems(items):

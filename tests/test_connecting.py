@@ -21,7 +21,7 @@ from olm_gc.kube.kubeconfig import Context
 from olm_gc.kube.proxies import proxy_for
 from olm_gc.model.errors import InputError
 from olm_gc.model.settings import Settings
-from tests.support.process import environment, forker
+from tests.support.process import environment
 from tests.support.site import ADDRESS, ESCAPED_PASSWORD, NAME, PASSWORD, Site
 
 PROMPT = "To sign in, open https://login.corp.test/device and enter ABCD-1234\n"
@@ -176,15 +176,12 @@ def attempt(site, command, env, terminal):
     try:
         with site.observed() as seen:
             stream = stdin if terminal else subprocess.DEVNULL
-            start = forker().start if command[0] == sys.executable else subprocess.Popen
-            pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-            with start(command, env=env, cwd=site.plane.folder, stdin=stream, **pipes) as result:
-                words = result.communicate()[1].decode()
+            result = subprocess.run(command, env=env, stdin=stream, capture_output=True, text=True)
     finally:
         os.close(keyboard)
         os.close(stdin)
     # kubectl runs a failing plugin more than once.
-    return seen | {"connected": result.returncode == 0, "plugin": seen["plugin"][:1]}, words
+    return seen | {"connected": result.returncode == 0, "plugin": seen["plugin"][:1]}, result.stderr
 
 
 @pytest.mark.parametrize("row", ROWS.values(), ids=ROWS)

@@ -210,7 +210,7 @@ def test_no_namespace_is_advised_away_for_being_seen_only_in_part_or_despite_a_v
     (cli.home / "plan.json").write_text(json.dumps(plan))
     assert advised(cli("apply", "plan.json", "--yes", "-o", "json").json) == {"bare"}
     (stayed,) = cli("history", "role/vetoed/r", "-o", "json").json["stayed"]
-    assert stayed["vetoed"]
+    assert "reviewer" in stayed["note"]
 
 
 def test_a_veto_on_a_held_account_keeps_its_rights(cluster, cli):

@@ -64,7 +64,7 @@ class _Template:
 
 
 class Forker:
-    """Starts olm-gc or `python -c` as `subprocess.Popen` does, and through it where a fork could differ."""
+    """Starts commands as `subprocess.Popen` does. Where a fork could differ from that, it calls that."""
 
     def __init__(self, environment):
         self._environment = environment
@@ -141,21 +141,6 @@ def _become(request, streams):
     sys.argv = request["args"]
 
 
-def _run(main):
-    """Exit as Python does, but without freeing every module, which would copy all the shared pages."""
-    try:
-        main()
-    except SystemExit as request:
-        threading._shutdown()
-        atexit._run_exitfuncs()
-        for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
-            if not stream.closed:
-                stream.flush()
-        if isinstance(request.code, int):
-            os._exit(request.code)
-        raise
-
-
 if __name__ == "__main__":
     gc.disable()
     entry = importlib.import_module("olm_gc.cli.main")
@@ -169,7 +154,4 @@ if __name__ == "__main__":
     with socket.socket(fileno=int(sys.argv[1])) as requests:
         wanted = _serve(requests)
     _become(*wanted)
-    if sys.argv[1:2] == ["-c"] and sys.argv[0] == sys.executable:
-        exec(sys.argv[2], {"__name__": "__main__"})
-    else:
-        _run(entry.main)
+    entry.main()

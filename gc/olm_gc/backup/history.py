@@ -19,7 +19,6 @@ from olm_gc.model.text import sentence
 _LONGEST_TEXT = 500
 # For more objects of a kind than this, one list of the kind is cheaper than a request for each.
 _FEW = 8
-_DIGEST = "@sha256:"
 # The reason of an object that went during an uninstall, although the plan did not say so. It has no backup.
 UNPLANNED = "unplanned"
 
@@ -134,15 +133,7 @@ def new_run() -> str:
     return secrets.token_hex(4)
 
 
-def plan_reference(path: str, digest: str) -> str:
-    """For the `plan` of `of_object`, which stores the path and the digest as two fields."""
-    return f"{path}{_DIGEST}{digest}"
-
-
 def of_object(obj: Obj, outcome: Outcome, **fields: str | None) -> Record:
-    path, has_digest, digest = (fields.get("plan") or "").rpartition(_DIGEST)
-    if has_digest:
-        fields |= {"plan": path, "plan_digest": digest}
     bare = Record(
         at=datetime.now(UTC),
         outcome=outcome,

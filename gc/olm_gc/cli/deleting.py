@@ -4,7 +4,6 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from olm_gc.backup import history
 from olm_gc.cli import terminal
 from olm_gc.commands import deletion, left_by, vetoes
 from olm_gc.commands.journal import Tell
@@ -79,7 +78,7 @@ async def label_and_delete(
     api: Api, report: Report, approvals: Mapping[str, Approval] | None, tell: Tell, words: Sequence[str]
 ) -> None:
     """Vetoes come first, since a worker may be running. One that fails stops no approved deletion."""
-    plan = history.plan_reference(words[1], report.plan_digest) if words[0] == "apply" else ""
+    plan = words[1] if words[0] == "apply" else ""
     unlabelled = await vetoes.label(api, report, plan)
     if report.deletable:
         async with deletion.begin(api, report, tell, command=words[0], plan=plan) as run:

@@ -15,7 +15,7 @@ import structlog
 from olm_gc.cli import apply, operators, plan, sweep, terminal, uninstall
 from olm_gc.cli.options import CONNECTION, JUDGING, examples, load, options
 from olm_gc.commands import plan_file
-from olm_gc.judge.removal.plan import Choices, Operands
+from olm_gc.judge.removal.choices import Choices, Fate
 from olm_gc.model.errors import Exit, UserError
 from olm_gc.model.settings import Settings
 from olm_gc.reports import lines
@@ -42,7 +42,7 @@ def _story(dry: Settings, real: Settings, file: Path) -> Iterator[Exit]:
     def apply_plan(settings: Settings) -> Awaitable[Exit]:
         return apply.apply_to_cluster(settings, plan_file.read_plan(str(file)), str(file))
 
-    turbine = Choices("turbine", operands=Operands.DELETE)
+    turbine = Choices("turbine", operands=Fate.DELETE)
     yield _act("1. The operators, and what each left: olm-gc operators", operators.show, dry)
     yield _act("2. Plan the clean-up: olm-gc plan plan.json", partial(plan.for_cluster, file=file), dry)
     yield _act("3. Carry it out: olm-gc apply plan.json --yes", apply_plan, real)

@@ -7,12 +7,13 @@ from functools import partial
 import anyio
 
 from olm_gc.backup import history
+from olm_gc.backup.backup_format import Saved
 from olm_gc.commands import left_by
 from olm_gc.commands.journal import Journal, Tell, heed_breaker
 from olm_gc.delete.crd_watch import CrdWatches, crd_watches
 from olm_gc.delete.deleter import Deleter
 from olm_gc.delete.pull_secrets import PullSecrets
-from olm_gc.delete.requested import BeforeBatch, Objection, Requested, Target, read_targets
+from olm_gc.delete.reading import Reader
 from olm_gc.delete.signals import on_interrupt
 from olm_gc.delete.verify import Verifier
 from olm_gc.judge.reads.evidence import grouped
@@ -89,7 +90,7 @@ class Deletion:
     def __init__(self, api: Api, settings: Settings, journal: Journal, crds: CrdWatches) -> None:
         self._api = api
         self._settings = settings
-        self._journal = journal
+        self.journal = journal
         self._crds = crds
 
     async def delete_leftovers(
@@ -104,9 +105,9 @@ class Deletion:
         """
 
         async def load_state() -> StoredState:
-            return remembered(await self._journal.load_state())
+            return remembered(await self.journal.load_state())
 
-        pull_secrets = PullSecrets(self._api, self._journal, self._journal.warn)
+        pull_secrets = PullSecrets(self._api, self.journal, self.journal.warn)
         verifier = Verifier(
             self._api,
             report.settings.policy,
@@ -117,9 +118,9 @@ class Deletion:
             crds=self._crds,
             pull_secrets=pull_secrets,
         )
-        deleter = Deleter(self._api, verifier, self._journal, self._settings.qps)
+        deleter = Deleter(self._api, verifier, self.journal, self._settings.qps)
         for warning in await left_by.note(self._api, report, approvals or {}):
-            self._journal.warn(warning)
+            self.journal.warn(warning)
         try:
             await deleter.delete(report.deletable)
         finally:
@@ -135,36 +136,25 @@ class Deletion:
             ]
             report.problems = list(dict.fromkeys([*report.problems, *deleter.problems]))
 
-    async def back_up(self, targets: Iterable[Target]) -> None:
-        """Save them in one file now. Only those that change before their deletion are saved again."""
-        await self._journal.back_up(list((await read_targets(self._api, targets)).values()))
-
-    async def watch_crds(self, crds: Iterable[Target]) -> None:
+    async def watch_crds(self, crds: Iterable[Saved]) -> None:
         """Before deleting what takes these CRDs along. Raises unless they are empty.
 
         From now until this deletion ends, any new resource of theirs is saved in a backup.
         """
-        for crd in (await read_targets(self._api, crds)).values():
+        for crd in crds:
             await self._crds.count_and_watch(crd)
             self._crds.expect_deletion(crd.finding.obj)
 
     async def delete_requested(
-        self,
-        targets: Sequence[Target],
-        objection: Objection = lambda _: None,
-        before_batch: BeforeBatch | None = None,
-        outcomes: dict[str, Finding] | None = None,
-    ) -> dict[str, Finding]:
-        """Delete these with a cascade. The outcomes are by UID; pass the dict to have them after an error."""
-        outcomes = {} if outcomes is None else outcomes
-        await self._journal.load_state()
-        reader = Requested(self._api, targets, objection, before_batch)
-        deleter = Deleter(self._api, reader, self._journal, self._settings.qps)
+        self, reader: Reader, findings: Sequence[Finding], outcomes: dict[str, Finding]
+    ) -> None:
+        """Their outcomes are added to `outcomes` by UID, also after an error."""
+        await self.journal.load_state()
+        deleter = Deleter(self._api, reader, self.journal, self._settings.qps)
         try:
-            await deleter.delete([target.finding for target in targets])
+            await deleter.delete(findings)
         finally:
             outcomes |= deleter.outcomes
-        return outcomes
 
 
 def _approval(settings: Settings, plan: str) -> str:
@@ -190,6 +180,7 @@ async def begin(
         "run": history.new_run(),
         "approval": _approval(report.settings, plan),
         "plan": plan or None,
+        "plan_digest": report.plan_digest or None,
     }
     journal, scope = Journal(api, report, tell, who), anyio.CancelScope()
     with on_interrupt(scope.cancel):

@@ -1,7 +1,7 @@
 """A command's side of a deletion: backups and history on disk, and the breaker."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from olm_gc.model.cluster import StoredState
 from olm_gc.model.errors import UserError
 from olm_gc.model.failures import Failure
 from olm_gc.model.findings import Finding
-from olm_gc.model.objects import OwnerReference
+from olm_gc.model.objects import Obj, OwnerReference
 from olm_gc.model.text import series
 from olm_gc.reports.report import Report
 from olm_gc.state.stored import current_halt, load_state
@@ -52,6 +52,9 @@ class Journal:
         self._unanswered: dict[str, Finding] = {}
         self._write_error = ""
         self._state = StoredState()
+        # An uninstall adds what it knows to each copy, and notes each file before anything in it is deleted.
+        self.annotate: Callable[[Saved], Saved] = lambda saved: saved
+        self.after_backup: Callable[[], None] = lambda: None
 
     async def load_state(self) -> StoredState:
         settings = self._report.settings
@@ -60,7 +63,8 @@ class Journal:
         return self._state
 
     async def back_up(self, saved: Sequence[Saved]) -> Mapping[str, str]:
-        """A backup holds no status, so an object whose status alone has changed needs no new one."""
+        """An object needs no new backup if its copy would be the same."""
+        saved = list(map(self.annotate, saved))
         digests = {copy.finding.obj.uid: _digest(copy) for copy in saved}
         # These have changed since they were last read, so no DELETE of that version can land any more.
         self._withdraw(list(digests))
@@ -116,6 +120,18 @@ class Journal:
             f"resources with it. To undo that, restore the CRD, and then run olm-gc restore {path}"
         )
 
+    def record_along(self, finding: Finding, root: Obj, outcome: Outcome) -> None:
+        """For a saved object that goes with `root`, and gets no DELETE of ours."""
+        if finding.obj.uid in self._backups:
+            owner = OwnerReference(root.api_version, root.kind, root.name, root.uid)
+            record = history.of_finding(finding, **self._who)
+            self._append(msgspec.structs.replace(record, deleted_with=owner).ended(outcome))
+
+    def record_unsaved(self, findings: Sequence[Finding]) -> None:
+        """For objects that have gone, and are in no backup."""
+        records = (history.of_finding(finding, **self._who).ended(Outcome.DELETED) for finding in findings)
+        self._write_alone(records, "the history will not show what went unplanned")
+
     def warn(self, warning: str) -> None:
         self._report.warnings.append(warning)
 
@@ -123,16 +139,18 @@ class Journal:
         """The deleter records every object that it may have deleted, so the others were not."""
         self._withdraw(list(self._unanswered))
         if self._backups:
-            self._record_what_stayed()
+            records = stayed.records_of(self._report.document(), **self._who)
+            self._write_alone(records, "the receipt will not show what stayed")
         self._report.error = self._report.error or self._write_error
 
-    def _record_what_stayed(self) -> None:
-        if records := history.render(stayed.records_of(self._report.document(), **self._who)):
+    def _write_alone(self, records: Iterable[Record], otherwise: str) -> None:
+        """To a history file with no backup beside it."""
+        if text := history.render(records):
             folder = file_store.folder_of(self._report.settings)
             try:
-                file_store.write_whole(file_store.new_path(folder, file_store.HISTORY_SUFFIX), records)
+                file_store.write_whole(file_store.new_path(folder, file_store.HISTORY_SUFFIX), text)
             except UserError as error:
-                self.warn(f"the receipt will not show what stayed: {error}")
+                self.warn(f"{otherwise}: {error}")
 
     def _write_backup(self, saved: Sequence[Saved]) -> Path:
         path = file_store.write(
@@ -140,6 +158,7 @@ class Journal:
         )
         self._report.backups.append(str(path))
         self._backups |= dict.fromkeys((copy.finding.obj.uid for copy in saved), path)
+        self.after_backup()
         return path
 
     def _withdraw(self, uids: Sequence[str]) -> None:

@@ -1,43 +1,68 @@
-"""`preview`: the cluster as it would be after an uninstall. Nothing here writes."""
+"""`preview`: an uninstall's plan, and the cluster as it would be before any purge. Nothing here writes."""
 
 from dataclasses import replace
 
 from olm_gc.commands import scan
+from olm_gc.commands.uninstall import leftovers
+from olm_gc.commands.uninstall.plan import everything_checked, work_out
 from olm_gc.judge.explanation import explaining
+from olm_gc.judge.guards.definitions import instance_kind
+from olm_gc.judge.impact.scene import Scene
+from olm_gc.judge.impact.walk import Step
 from olm_gc.judge.packages import programs
-from olm_gc.judge.reads.evidence import Evidence, UncheckedError
-from olm_gc.judge.removal import cascade
-from olm_gc.model.errors import UserError
+from olm_gc.judge.reads.evidence import Evidence
+from olm_gc.judge.removal.choices import Choices
+from olm_gc.judge.removal.installs import former_install, installs
+from olm_gc.model import kinds
 from olm_gc.model.findings import Finding
-from olm_gc.model.request import no_grace
+from olm_gc.model.request import Request, no_grace
+from olm_gc.reports import uninstall_fields
 from olm_gc.reports.report import Report
 from olm_gc.sources.base import Source, read_cluster, read_into
+from olm_gc.sources.live import LiveSource
+from olm_gc.sources.mirror import Mirror
 from olm_gc.sources.predicted import PredictedSource
+
+
+async def _scene(source: Source, request: Request) -> Scene:
+    if isinstance(source, LiveSource):
+        mirror = Mirror(source)
+        await mirror.refresh(request)
+        return mirror.scene(request)
+    cluster = await read_cluster(source, replace(request, of_installed=True), every_workload=True)
+    await read_into(cluster, source, (*kinds.JUDGED, kinds.ALL_OTHER_KINDS))
+    evidence = Evidence(cluster, request)
+    await read_into(
+        cluster,
+        source,
+        list(filter(None, (instance_kind(crd, evidence) for crd in cluster.items(kinds.CRD)))),
+    )
+    return Scene(Evidence(cluster, request))
 
 
 async def preview(source: Source, report: Report, package: str) -> None:
     """Fill the report with what would stay of the package, and what would be deleted by itself."""
     # What an uninstall leaves is left however new it is.
-    request = explaining(report.settings.policy, report.settings.timing._replace(grace_ends=no_grace))
-    before = await read_cluster(
-        source,
-        replace(request, selection=request.selection._replace(operators=(package,)), of_installed=True),
-        every_workload=True,
-    )
-    await read_into(before, source, cascade.FOLLOWED)
-    now = Report(report.settings, None)
-    scan.fill(now, before, request)
+    settings = report.settings.model_copy(update={"grace": 0})
+    request = explaining(settings.policy, settings.timing._replace(grace_ends=no_grace))
+    scene = await _scene(source, leftovers.request(settings, [package]))
+    before, now = scene.evidence.cluster, Report(settings, None)
+    scan.fill(now, await read_cluster(PredictedSource(source, before, ()), request), request)
     scan.check_packages([package], now)
-    try:
-        evidence = Evidence(before, request)
-        report.removed = cascade.removed_with(package, evidence)
+    with everything_checked():
+        leaving = [install for install in installs(scene.evidence) if install.package == package]
+        leaving = leaving or [former_install(package, "", scene.evidence)]
+    plan = await work_out(source, scene, leaving, Choices(package), Report(settings, None), None)
+    with everything_checked():
+        uninstall_fields.add_plan(plan.report, plan.removal, plan.left, {}, plan.note.finalizers)
         # Without its CSV, only this still tells which program is the operator's.
-        before.ledger = replace(before.ledger, programs=programs.to_remember(evidence))
-    except UncheckedError as gap:
-        raise UserError(f"the uninstall cannot be previewed: {gap.problem.message}") from None
+        ledger = replace(before.ledger, programs=programs.to_remember(scene.evidence))
+    by_itself = [g for g in plan.removal.walk if g.certain and g.root.step is Step.INSTALL]
+    report.removed = sorted(map(uninstall_fields.finding_of, by_itself), key=lambda entry: entry.obj.ref)
+    report.uninstall = plan.report.uninstall
     if not report.removed:
         report.warnings.append(f"package {package} is not installed, so this is what it has left already")
-    predicted = PredictedSource(source, before, [entry.obj for entry in report.removed])
+    predicted = PredictedSource(source, replace(before, ledger=ledger), [going.obj for going in by_itself])
     scan.fill(report, await read_cluster(predicted, request), request)
 
     def is_its_own(entry: Finding) -> bool:

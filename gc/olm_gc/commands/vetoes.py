@@ -95,6 +95,7 @@ def _records(report: Report, labelled: Sequence[Entry], plan: str) -> Iterator[R
         "server": report.origin.server,
         "command": "apply",
         "approval": "plan",
+        "plan_digest": report.plan_digest or None,
         "plan": plan,
     }
     for veto in labelled:

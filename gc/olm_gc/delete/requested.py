@@ -1,96 +1,77 @@
-"""Deleting objects that are no leftovers, because an admin has asked for just these: see `uninstall`."""
+"""Deleting objects that are no leftovers, together with what they own, because an admin has asked for it."""
 
-from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Collection, Mapping, Sequence
+from typing import Protocol
 
 import anyio
 
 from olm_gc.backup.backup_format import Saved
 from olm_gc.delete.reading import GONE, Dropped, Reading, Route
-from olm_gc.judge.reads.evidence import grouped
-from olm_gc.kube.api import Api, Listed, Query
 from olm_gc.kube.discovery import Endpoint
 from olm_gc.model.findings import Finding
 from olm_gc.model.objects import Obj
 
-# Why a live object must stay after all, or nothing.
-Objection = Callable[[Obj], str | None]
-# Raises `UserError` to stop.
-BeforeBatch = Callable[[], Awaitable[None]]
-
 _TERMINATING = Dropped("it is already being deleted", gone=True)
+_UNWANTED = Dropped("it is no longer part of the plan")
 _READING_LIFE = 60.0
 
 
-class Target(NamedTuple):
-    finding: Finding
-    endpoint: Endpoint
+class Plan(Protocol):
+    """What has been asked for. Each method raises `UserError` to stop all deletion."""
 
+    async def copies(self, nominees: Sequence[Finding], *, live: bool) -> Mapping[str, Saved | Finding]:
+        """By UID, those that still exist, as they are now. Each is `Saved` if it needs a new backup."""
 
-async def read_targets(api: Api, targets: Iterable[Target]) -> dict[str, Saved]:
-    """By UID, each target that still exists, as it is now."""
-    found = {}
-    for endpoint, findings in grouped((target.endpoint, target.finding) for target in targets).items():
-        by_uid = {finding.obj.uid: finding for finding in findings}
-        listed = await _list_around(api, endpoint, [finding.obj for finding in findings])
-        for obj in listed.items:
-            if obj.uid in by_uid:
-                found[obj.uid] = Saved(replace(by_uid[obj.uid], obj=obj), listed.bodies[obj.uid])
-    return found
+    async def judge_again(self) -> None:
+        """If anything has changed."""
 
+    def is_planned(self, obj: Obj) -> bool: ...
 
-async def _list_around(api: Api, endpoint: Endpoint, objects: Sequence[Obj]) -> Listed:
-    """The narrowest single list that holds all of them."""
-    one_namespace = len({obj.namespace for obj in objects}) == 1
-    query = Query(
-        objects[0].namespace if one_namespace else "",
-        name=objects[0].name if len(objects) == 1 else "",
-        keep={obj.uid for obj in objects},
-    )
-    return await api.list(endpoint, query)
+    def endpoint(self, obj: Obj) -> Endpoint: ...
 
 
 class Requested:
-    """A `Reader` for which only the caller's `objection` can keep an object."""
+    """A `Reader` for which the plan decides."""
 
-    def __init__(
-        self, api: Api, targets: Iterable[Target], objection: Objection, before_batch: BeforeBatch | None
-    ) -> None:
-        self.api = api
-        self.endpoints = {target.finding.obj.uid: target.endpoint for target in targets}
-        self.before_batch = before_batch
-        self._objection = objection
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._tried: set[str] = set()
 
     async def verify(self, nominees: Mapping[str, Finding]) -> Reading:
-        targets = (Target(finding, self.endpoints[uid]) for uid, finding in nominees.items())
-        live = await read_targets(self.api, targets)
-        reading = _RequestedReading(self)
+        # A failed DELETE may have landed or met a newer version, so only the server knows what is there.
+        again = [finding for uid, finding in nominees.items() if uid in self._tried]
+        fresh = [finding for uid, finding in nominees.items() if uid not in self._tried]
+        copies = {**await self._plan.copies(again, live=True), **await self._plan.copies(fresh, live=False)}
+        await self._plan.judge_again()
+        reading = _RequestedReading(self._plan, self._tried)
         for uid in nominees:
-            if uid not in live:
+            copy = copies.get(uid)
+            finding = copy.finding if isinstance(copy, Saved) else copy
+            if finding is None:
                 reading.dropped[uid] = GONE
-            elif live[uid].finding.obj.terminating:
+            elif finding.obj.terminating:
                 reading.dropped[uid] = _TERMINATING
-            elif why := self._objection(live[uid].finding.obj):
-                reading.dropped[uid] = Dropped(why)
+            elif not self._plan.is_planned(finding.obj):
+                reading.dropped[uid] = _UNWANTED
             else:
-                reading.confirmed.append(live[uid].finding)
-                reading.saved[uid] = [live[uid]]
+                reading.confirmed.append(finding)
+                reading.saved[uid] = [copy] if isinstance(copy, Saved) else []
         return reading
 
 
 class _RequestedReading(Reading):
-    def __init__(self, requested: Requested) -> None:
+    def __init__(self, plan: Plan, tried: set[str]) -> None:
         super().__init__(anyio.current_time() + _READING_LIFE)
-        self._requested = requested
+        self._plan = plan
+        self._tried = tried
 
     async def recheck(
         self, batch: Sequence[Finding], pending: Collection[str], deleted: Collection[str]
     ) -> bool:
-        if self._requested.before_batch:
-            await self._requested.before_batch()
-        return True
+        await self._plan.judge_again()
+        return all(self._plan.is_planned(finding.obj) for finding in batch)
 
     def route(self, obj: Obj) -> Route:
         """What it owns is meant to go with it, and its finalizers are meant to run."""
-        return Route(self._requested.endpoints[obj.uid], "Background")
+        self._tried.add(obj.uid)
+        return Route(self._plan.endpoint(obj), "Background")

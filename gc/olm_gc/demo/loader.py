@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterable
-from contextlib import suppress
 from itertools import groupby
 
 from olm_gc.demo.client import Client, Document, RequestError
@@ -79,24 +78,24 @@ def load(client: Client, objects: Iterable[Document], uids: dict[str, str] | Non
 def _establish(client: Client, crds: list[Document]) -> None:
     """Wait until they are served, and backdate that: in a CRD's first 5 s, each create is delayed by 2 s."""
     deadline = time.monotonic() + _CRD_TIMEOUT
+    changed = False
     for crd in crds:
         while not _is_served(client, crd["spec"]) and time.monotonic() < deadline:
             time.sleep(0.02)
-        # A CRD may be collected meanwhile.
-        with suppress(RequestError):
-            _backdate(client, client.path(crd))
-    # The server's cache of CRDs lags a moment. If this is too short, it only costs that delay.
-    time.sleep(0.02)
-
-
-def _backdate(client: Client, path: str) -> None:
-    conditions = client.request("GET", path)["status"].get("conditions") or []
-    older = [condition | {"lastTransitionTime": _LONG_AGO} for condition in conditions]
-    if older != conditions:
-        # Under the server's own name, so that the CRD gains no field manager.
-        client.request(
-            "PATCH", f"{path}/status?fieldManager=kube-apiserver", {"status": {"conditions": older}}
-        )
+        stored = client.get(crd)
+        conditions = (stored and stored["status"]["conditions"]) or []
+        if any(condition["lastTransitionTime"] != _LONG_AGO for condition in conditions):
+            status = {
+                "conditions": [condition | {"lastTransitionTime": _LONG_AGO} for condition in conditions]
+            }
+            # Under the server's own name, so that the CRD gains no field manager.
+            client.request(
+                "PATCH", f"{client.path(crd)}/status?fieldManager=kube-apiserver", {"status": status}
+            )
+            changed = True
+    if changed:
+        # The server's cache of CRDs lags a moment. If this is too short, it only costs that delay.
+        time.sleep(0.02)
 
 
 def _is_served(client: Client, spec: Document) -> bool:

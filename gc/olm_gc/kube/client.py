@@ -112,6 +112,7 @@ class Client:
 
     def _session(self, tls: ssl.SSLContext) -> aiohttp.ClientSession:
         proxy = self._proxy
+        # Each watch holds a connection, so with a limit, enough of them would block every request.
         connector = (
             aiohttp_socks.ProxyConnector(
                 proxy.raw_host or "",
@@ -120,9 +121,10 @@ class Client:
                 password=proxy.password,
                 rdns=True,
                 ssl=tls,
+                limit=0,
             )
             if proxy and proxy.scheme in SOCKS
-            else aiohttp.TCPConnector(ssl=tls)
+            else aiohttp.TCPConnector(ssl=tls, limit=0)
         )
         return aiohttp.ClientSession(
             connector=connector,

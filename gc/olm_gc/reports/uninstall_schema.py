@@ -37,6 +37,7 @@ class Going(_Object, kw_only=True):
     size: str | None = None
     # Someone other than OLM and the operator put it there.
     theirs: bool = False
+    holds_data: bool = False
 
 
 class Objection(_Object, kw_only=True):
@@ -53,13 +54,12 @@ class Uninstall(msgspec.Struct, rename="camel", gc=False, kw_only=True):
     data: Literal["keep", "delete"] = "keep"
     objects: list[Going] = []
     objections: list[Objection] = []
-    # What to know before going ahead. None of it stops the uninstall.
-    notices: list[str] = []
     # What the options keep.
     kept: list[Mentioned] = []
     # What a deployment tool manages, in the order in which to remove it there.
     remove_from_git: list[Mentioned] = []
-    # These are None until the cluster has been listed again.
+    # What is tied to the operator and stays all the same. In a plan this is a prediction.
+    left: list[Mentioned] = []
+    # How many of the planned objects are gone. It is None until the cluster has been listed again.
     gone: int | None = None
-    left: list[Mentioned] | None = None
-    unplanned: list[Mentioned] | None = None
+    unplanned: list[Mentioned] = []

@@ -4,10 +4,8 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
-from msgspec import structs
-
-from olm_gc.judge.removal.cascade import identity
-from olm_gc.model.backends import Crd
+from olm_gc.judge.impact.scene import without
+from olm_gc.judge.ties import identity
 from olm_gc.model.cluster import EVERYWHERE, Cluster, Listing, Scopes
 from olm_gc.model.kinds import AnyKind
 from olm_gc.model.objects import Obj
@@ -32,12 +30,4 @@ class PredictedSource:
         covered = all(map(listing.covers, (EVERYWHERE,) if scopes is None else scopes))
         if kind not in self._before.listings or not covered:
             listing = await self._source.read(kind, scopes)
-        return replace(
-            listing, items=[self._after(obj) for obj in listing.items if identity(obj) not in self._gone]
-        )
-
-    def _after(self, obj: Obj) -> Obj:
-        """OLM turns off the conversion webhook of a CRD whose CSV it sees deleted."""
-        if isinstance(obj, Crd) and obj.spec and obj.name in self._crds:
-            return structs.replace(obj, spec=structs.replace(obj.spec, conversion=None))
-        return obj
+        return without(listing, self._gone, self._crds)

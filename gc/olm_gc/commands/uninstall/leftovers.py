@@ -4,13 +4,14 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from olm_gc.backup import uninstall_notes
+from olm_gc.backup.uninstall_notes import Note
 from olm_gc.commands import purge, scan
 from olm_gc.commands.plan import Approvals, judge_together
-from olm_gc.commands.uninstall.note import Note
 from olm_gc.judge.reads.evidence import Evidence
 from olm_gc.judge.removal.installs import Install, installs
 from olm_gc.model.cluster import Cluster, Listing, Scopes
-from olm_gc.model.findings import Verdict
+from olm_gc.model.findings import Finding, Reason, Verdict
 from olm_gc.model.kinds import AnyKind
 from olm_gc.model.policy import Approval
 from olm_gc.model.request import Request, Selection
@@ -22,6 +23,8 @@ from olm_gc.sources.base import Source, read_cluster
 class Look(NamedTuple):
     approvals: Approvals
     installs: Sequence[Install]
+    # What the purge lists and does not delete, apart from what another install needs or an undo.
+    staying: Sequence[Finding]
 
 
 def request(settings: Settings, packages: Sequence[str]) -> Request:
@@ -37,32 +40,39 @@ class _Remembering:
 
     async def begin(self) -> Cluster:
         cluster = await self._source.begin()
-        return replace(cluster, ledger=self._note.added_to(cluster.ledger))
+        return replace(cluster, ledger=uninstall_notes.added_to(cluster.ledger, [self._note]))
 
     async def read(self, kind: AnyKind, scopes: Scopes | None) -> Listing[Any]:
         return await self._source.read(kind, scopes)
 
 
 async def look(
-    source: Source, report: Report, packages: Sequence[str], note: Note, among: Collection[str] | None = None
+    source: Source, report: Report, packages: Sequence[str], note: Note, kept: Collection[str]
 ) -> Look:
-    """Fill the report. Of its entries, only those with the UIDs in `among` become deletable."""
+    """Fill the report. No entry with a UID in `kept` becomes deletable."""
     asked = request(report.settings, packages)
     cluster = await read_cluster(_Remembering(source, note), asked)
     scan.fill(report, cluster, asked)
     left = [install for install in installs(Evidence(cluster, asked)) if install.package in packages]
-    staying = {install.package for install in left}
+    installed = {install.package for install in left}
+    entries, among = report.entries, {entry.obj.uid for entry in report.entries}.difference(kept)
     # A package that is still installed in another namespace is not purged, but this install's orphans go.
     orphans = {
         entry.obj.uid: Approval()
-        for entry in report.entries
-        if entry.package in staying and entry.verdict in (Verdict.ORPHAN, Verdict.HELD)
-        if among is None or entry.obj.uid in among
+        for entry in entries
+        if entry.package in installed and entry.verdict in (Verdict.ORPHAN, Verdict.HELD)
+        if entry.obj.uid in among
     }
-    entries = report.entries
-    gone = set(packages) - staying
+    gone = set(packages) - installed
     approvals = purge.choose(report, cluster, asked, gone, report.settings.include_likely, among)
-    if staying:
+    if installed:
         report.entries, approvals = entries, {**approvals, **orphans}
         judge_together(report, cluster, asked, approvals)
-    return Look(approvals, left)
+    deletable = {entry.obj.uid for entry in report.deletable}
+    staying = [
+        entry
+        for entry in report.entries
+        if entry.obj.uid not in deletable and entry.package not in installed
+        if entry.reason is not Reason.KEPT_FOR_UNDO
+    ]
+    return Look(approvals, left, staying)

@@ -1,63 +1,77 @@
-"""What an uninstall notes beside its backups, so that a second run can go on once the CSV is gone.
+"""Keeping an uninstall's note up to date with what its plan has learned."""
 
-By then the cluster no longer says which dependencies were this package's, or what is on its way out.
-Without the note a second run still removes the operator, and only names its dependencies.
-"""
-
-from dataclasses import replace
+import secrets
 from pathlib import Path
-from urllib.parse import quote
 
-import msgspec
+from msgspec import structs
 
-from olm_gc.backup import file_store
-from olm_gc.model.cluster import StoredState
-from olm_gc.model.errors import UserError
-from olm_gc.model.ledger import Program
-from olm_gc.model.objects import Ref
-from olm_gc.reports.report import Report
-
-
-class Note(msgspec.Struct, rename="camel"):
-    format: int = 1
-    namespace: str = ""
-    # The packages that were to be uninstalled along with it.
-    dependencies: list[str] = []
-    # The UIDs of all that was to be gone before the purge.
-    removed: list[str] = []
-    # The CSVs and ClusterExtensions for which a worker was asked to stand back.
-    owners: list[Ref] = []
-    # The files that earlier runs wrote, until one has finished. Undoing the uninstall takes them all.
-    backups: list[str] = []
-    # By package, the programs that its CSV ran, which tell what the operator made itself.
-    programs: dict[str, Program] = {}
-
-    def added_to(self, ledger: StoredState) -> StoredState:
-        return replace(ledger, programs={**self.programs, **ledger.programs})
+from olm_gc.backup.uninstall_notes import Note
+from olm_gc.judge.impact.walk import foreign_finalizers
+from olm_gc.judge.packages import programs
+from olm_gc.judge.removal.maker import RESTORED_FROM
+from olm_gc.judge.removal.plan import Progress, Removal
+from olm_gc.model import kinds
+from olm_gc.model.ledger import Entries, Entry
+from olm_gc.state import learning
 
 
-def _path(report: Report, package: str) -> Path:
-    name = quote(f"{report.origin.uid if report.origin else ''}-{package}", safe="")
-    return file_store.folder_of(report.settings) / "uninstalls" / f"{name[:200]}.json"
+def progress_of(note: Note) -> Progress:
+    return Progress(set(note.removed), note.makers, set(note.defaults), note.dependencies)
 
 
-def read(report: Report, package: str) -> Note | None:
-    path = _path(report, package)
-    try:
-        return msgspec.json.decode(path.read_bytes(), type=Note)
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    except (OSError, msgspec.DecodeError) as error:
-        raise UserError(f"cannot read {path}, an earlier uninstall's note: {error}; delete it") from None
+def begun(earlier: Note | None, removal: Removal) -> Note:
+    """The earlier note goes on, unless that uninstall was finished or undone."""
+    earlier = earlier or Note()
+    removed = set(earlier.removed)
+    undone = any(going.obj.annotations.get(RESTORED_FROM) in removed for going in removal.walk)
+    backups = [] if undone else [path for path in earlier.backups if Path(path).exists()]
+    resumed = removal.choices.with_dependencies and not removal.install.objects
+    return structs.replace(
+        earlier,
+        id=(backups and earlier.id) or secrets.token_hex(8),
+        namespace=removal.install.namespace,
+        backups=backups,
+        dependencies=earlier.dependencies if resumed else [],
+    )
 
 
-def write(report: Report, package: str, note: Note) -> None:
-    path = _path(report, package)
-    part = path.with_suffix(".part")
-    try:
-        for folder in (path.parent.parent, path.parent):
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        part.write_bytes(msgspec.json.encode(note))
-        part.replace(path)
-    except OSError as error:
-        raise UserError(f"cannot write {path}: {error.strerror}; choose another --backup-dir") from None
+def _evidence(removal: Removal) -> Entries:
+    """The InstallPlans go with the Subscription, and with them the proof of what OLM installed."""
+    csvs = {csv.ref[1:] for install in removal.installs for csv in install.csvs}
+    packages = {install.package for install in removal.installs}
+    entries = {
+        uid: entry
+        for uid, entry in (learning.learn({}, removal.scene.evidence) if csvs else {}).items()
+        if any(one[:2] in csvs or not packages.isdisjoint(one.packages) for one in entry.installers)
+    }
+    for uid, made in removal.made.items():
+        if made.proven and uid not in removal.kept:
+            entries[uid] = Entry(made.obj.kind, made_by=(made.package, made.evidence))
+    return entries
+
+
+def updated(note: Note, removal: Removal) -> Note:
+    leaving = {install.package for install in removal.installs}
+    known = programs.to_remember(removal.scene.evidence)
+    owners = (
+        obj.ref for one in removal.installs for obj in one.objects if kinds.of(obj) in kinds.RUNNING_INSTALLS
+    )
+    finalizers = (name for resource in removal.deleted_resources for name in foreign_finalizers(resource.obj))
+    staying = {*removal.kept, *removal.staying}
+    return structs.replace(
+        note,
+        dependencies=list(
+            dict.fromkeys([*note.dependencies, *(one.package for one in removal.installs[1:])])
+        ),
+        removed=sorted({*note.removed, *(obj.uid for obj in removal.expected_gone)} - staying),
+        owners=sorted({*note.owners, *owners}),
+        programs=note.programs | {name: known[name] for name in leaving & known.keys()},
+        makers=note.makers | removal.makers,
+        entries=note.entries | _evidence(removal),
+        finalizers=sorted({*note.finalizers, *finalizers}),
+    )
+
+
+def finished(note: Note) -> Note:
+    """What a client of the same name creates from now on is not the operator's."""
+    return structs.replace(note, id="", backups=[], makers={}, defaults=[])

@@ -1,183 +1,219 @@
-"""The one plan: the resources, the installs, and what the purge will take. Nothing here writes."""
+"""The one plan: the resources, the installs, and what the purge will take. Nothing here changes anything."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 
-from olm_gc.commands import deletion, scan
+from olm_gc.backup import uninstall_notes
+from olm_gc.backup.uninstall_notes import Note
+from olm_gc.commands import scan
 from olm_gc.commands.uninstall import leftovers, note, rights
-from olm_gc.commands.uninstall.endpoints import endpoints_of, resource_endpoints
-from olm_gc.commands.uninstall.note import Note
-from olm_gc.commands.uninstall.survey import survey
+from olm_gc.delete.trial import try_out
 from olm_gc.judge import marks
-from olm_gc.judge.guards.definitions import instances
-from olm_gc.judge.packages import programs
+from olm_gc.judge.impact.objections import Cause, Objection
+from olm_gc.judge.impact.scene import Scene
+from olm_gc.judge.impact.walk import Step
+from olm_gc.judge.packages.index import packages
 from olm_gc.judge.reads.evidence import Evidence, UncheckedError
-from olm_gc.judge.removal import owners, survivors
-from olm_gc.judge.removal.cascade import STORAGE
-from olm_gc.judge.removal.plan import Choices, Operand, Operands, Removal
-from olm_gc.judge.removal.refusals import uninstall_command
-from olm_gc.kube.api import Api
-from olm_gc.kube.discovery import Endpoint
-from olm_gc.model import kinds, openshift
-from olm_gc.model.errors import UserError
+from olm_gc.judge.removal import outcome
+from olm_gc.judge.removal.choices import Choices, Fate
+from olm_gc.judge.removal.installs import Install, former_install, installs
+from olm_gc.judge.removal.plan import Removal
+from olm_gc.judge.removal.planning import plan_removal
+from olm_gc.judge.ties import identity
+from olm_gc.model import kinds
+from olm_gc.model.errors import InputError, UserError
 from olm_gc.model.objects import Obj
 from olm_gc.model.settings import Settings
-from olm_gc.model.text import counted, series
-from olm_gc.reports import schema
+from olm_gc.model.text import series
+from olm_gc.reports import uninstall_fields
 from olm_gc.reports.report import Report
+from olm_gc.reports.uninstall_words import uninstall_command
+from olm_gc.sources.base import Source
+from olm_gc.sources.mirror import Mirror
 from olm_gc.sources.predicted import PredictedSource
-from olm_gc.sources.reachable import ReachableSource
-
-_OWNERS = {kind.name for kind in kinds.RUNNING_INSTALLS}
 
 
 @dataclass
 class Plan:
-    choices: Choices
     removal: Removal
     # It shows the plan, and later what became of it.
     report: Report
-    evidence: Evidence
-    # By UID, for all that the removal names.
-    endpoints: Mapping[str, Endpoint]
-    # By CRD, where its resources are.
-    resource_endpoints: Mapping[str, Endpoint]
     note: Note
-    # Whether an earlier run had begun.
-    resumed: bool
+    # The identities that the purge is predicted to delete.
+    purged: set[str]
+    # By identity, what is predicted to stay although no option keeps it, and why.
+    left: dict[str, tuple[Obj, str]]
+    # By UID, the webhook or policy that refused a dry run of its deletion.
+    refused: dict[str, str] = field(default_factory=dict)
 
     @property
     def packages(self) -> list[str]:
-        return [self.choices.package, *self.note.dependencies]
+        return [self.removal.choices.package, *self.note.dependencies]
+
+    @property
+    def deletions(self) -> int:
+        """How many objects olm-gc itself deletes."""
+        return sum(not going.underway for going in self.removal.requested()) + len(self.report.deletable)
 
     @property
     def changes_anything(self) -> bool:
-        return bool(self.removal.objects or self.report.deletable)
+        return bool(self.removal.expected_gone or self.report.deletable or self.note.backups)
 
 
-def _shown(operand: Operand) -> schema.Operand:
-    obj = operand.obj
-    return schema.Operand.at(
-        obj.ref,
-        api_version=obj.api_version,
-        uid=obj.uid,
-        created_at=obj.metadata.creation_timestamp,
-        finalizers=list(obj.metadata.finalizers or ()),
-        owns=[schema.Named.at(owned.ref) for owned in operand.at_stake],
-        fate="delete" if operand.deleted else "keep",
-        note=f"{operand.shared_with} also owns its CRD" if operand.shared_with else None,
+@contextmanager
+def everything_checked() -> Iterator[None]:
+    try:
+        yield
+    except UncheckedError as gap:
+        raise UserError(f"cannot tell whether the uninstall is safe: {gap.problem.message}") from None
+
+
+def _check_trace(choices: Choices, found: Sequence[Install], evidence: Evidence) -> None:
+    """With no install to remove, there must be the remains of one."""
+    known = sorted(packages(evidence).known)
+    if choices.package not in known:
+        raise InputError(scan.unknown_package(choices.package, known))
+    named = {marks.split_operator_name(obj.name) for obj in evidence.partial_list(kinds.OPERATOR)}
+    labelled = f"{marks.PACKAGE_PREFIX}{choices.package}.{choices.namespace}"
+    was_there = (choices.package, choices.namespace) in named or any(
+        labelled in crd.labels for crd in evidence.complete_list(kinds.CRD)
     )
-
-
-def _is_generated(token: Obj) -> bool:
-    return openshift.is_generated_for(token.annotations.get(marks.TOKEN_ACCOUNT) or "", token.name)
-
-
-def _may_hold_resources(crd: Obj, evidence: Evidence) -> bool:
-    with suppress(UncheckedError):
-        return bool(instances(crd, evidence))
-    return True
-
-
-def _warnings(removal: Removal, evidence: Evidence) -> Iterator[str]:
-    if removal.objects and (refused := evidence.cluster.listing(kinds.ALL_OTHER_KINDS).refused):
-        yield f"more may go along than is shown: there is no right to list {series(refused, 3)}"
-    if not removal.install.objects:
-        yield f"package {removal.install} is not installed, so only what it left is removed"
-    kept = [operand.obj for operand in removal.operands if not (operand.deleted or operand.shared_with)]
-    if stuck := [obj for obj in kept if obj.metadata.finalizers and removal.install.objects]:
-        yield (
-            f"nothing will act on the finalizers of {counted(len(stuck), 'kept resource')}, such as "
-            f"{stuck[0].ref}, so deleting one later hangs until the operator is installed again"
+    if found and not was_there:
+        namespaces = series((install.namespace for install in found), 5)
+        raise InputError(
+            f"package {choices.package} is installed in {namespaces}, not in {choices.namespace}; correct -n"
         )
-    with_resources = {obj.uid for operand in removal.deleted_operands for obj in operand.owns}
-    with_resources.update(obj.uid for obj in removal.owned)
-    storage = (obj for obj, _, _ in removal.removed if obj.kind in STORAGE)
-    tokens = (obj for obj, _, _ in removal.finalized if not _is_generated(obj))
-    if names := series((str(obj.ref) for obj in (*storage, *tokens) if obj.uid not in with_resources), 5):
-        yield f"Kubernetes deletes {names} with the operator, and no backup holds that data"
-    for own in survivors.own_workloads(removal, evidence):
-        yield f"the operator made {own.ref}, which has no owner; if it is still there afterwards, delete it"
-    for workload, binding in survivors.losing_rights(removal, evidence):
-        yield f"{workload} stays with its resource, but {binding} goes with the operator, and its rights too"
-    for crd in owners.crds_it_may_have_made(removal.install, evidence):
-        if crd not in removal.crds and _may_hold_resources(crd, evidence):
-            yield (
-                f"the operator may have made {crd.ref}, whose resources will stay; "
-                "if it should finalize them, delete them first"
-            )
-    for dependency, why in removal.spared.items():
-        command = uninstall_command(dependency.package, dependency.namespace)
-        stays = f"it stays because {why}" if why else "--with-dependencies would uninstall it too"
-        yield f"nothing else requires the dependency {dependency}; {stays}. To remove it later, run {command}"
 
 
-def _next_note(removal: Removal, choices: Choices, earlier: Note | None, evidence: Evidence) -> Note:
-    earlier = earlier or Note()
-    dependencies = [dependency.package for dependency in removal.dependencies]
-    leaving = {install.package for install in removal.installs}
-    resumed = choices.with_dependencies and not removal.install.objects
-    return Note(
-        namespace=removal.install.namespace,
-        dependencies=list(dict.fromkeys([*(earlier.dependencies if resumed else ()), *dependencies])),
-        removed=sorted({*earlier.removed, *(obj.uid for obj in removal.objects)}),
-        owners=sorted({*earlier.owners, *(obj.ref for obj in removal.requested if obj.kind in _OWNERS)}),
-        backups=[path for path in earlier.backups if Path(path).exists()],
-        programs=earlier.programs
-        | {name: found for name, found in programs.to_remember(evidence).items() if name in leaving},
+def chosen(choices: Choices, evidence: Evidence, earlier: Note | None) -> Install:
+    found = [install for install in installs(evidence) if install.package == choices.package]
+    if len(found) > 1 and not choices.namespace:
+        namespaces = series((install.namespace for install in found), 5)
+        example = uninstall_command(choices.package, found[0].namespace)
+        raise UserError(
+            f"package {choices.package} is installed in {namespaces}; choose one, as in {example}"
+        )
+    for install in found:
+        if choices.namespace in ("", install.namespace):
+            return install
+    if not (earlier and choices.namespace in ("", earlier.namespace)):
+        _check_trace(choices, found, evidence)
+    return former_install(
+        choices.package, choices.namespace or (earlier.namespace if earlier else ""), evidence
     )
 
 
-def _finding_packages(removal: Removal) -> dict[str, str]:
-    return {obj.uid: install.package for install in removal.dependencies for obj in install.objects}
-
-
-async def prepare(api: Api, settings: Settings, choices: Choices) -> Plan:
-    """Raises a refusal, which is also what a dry run then does."""
-    source, report = ReachableSource(api, settings), Report(settings, None)
-    request = leftovers.request(settings, [choices.package])
-    # This says in one line if there is no cluster to talk to.
-    await source.begin()
-    report.origin = await scan.origin_of(api, report)
-    earlier = note.read(report, choices.package)
-    removal, before = await survey(source, request, choices, earlier)
-    evidence = Evidence(before, request)
-    crds = [crd for install in removal.installs for crd in removal.crds_of(install)]
-    by_crd = await resource_endpoints(source, crds, evidence)
-    of_operands = {operand.obj.uid: by_crd[operand.crd.name] for operand in removal.operands}
-    plan = Plan(
-        choices,
-        removal,
-        report,
-        evidence,
-        await endpoints_of(source, [*removal.objects, *crds]) | of_operands,
-        by_crd,
-        _next_note(removal, choices, earlier, evidence),
-        resumed=earlier is not None,
-    )
-    await leftovers.look(PredictedSource(source, before, removal.at_risk), report, plan.packages, plan.note)
-    packages = _finding_packages(removal)
-    report.previewed = choices.package
-    report.removed = [
-        entry.finding(packages.get(entry.obj.uid, choices.package)) for entry in removal.removed
+def _check_addresses(removal: Removal) -> None:
+    """A mistyped --keep would let the very thing go that it was meant to keep."""
+    scene, choices = removal.scene, removal.choices
+    resources = [resource.obj for resource in removal.resources]
+    known = [
+        *resources,
+        *removal.crds,
+        *(going.obj for going in removal.walk),
+        *(m.obj for m in removal.made.values()),
     ]
-    report.operands = list(map(_shown, removal.operands))
-    report.warnings += _warnings(removal, evidence)
-    if report.halt and (not (before.ledger.problem and settings.dry_run)):
-        raise UserError(report.halt)
-    missing = await rights.missing(api, removal, plan.endpoints, report)
-    finalizing = plan.resumed and choices.operands is Operands.DELETE and removal.install.objects
-    if removal.deleted_operands or finalizing:
-        # What cannot be listed may be protected, in use or still being finalized, or own something that is.
-        missing += (f"list {resource}" for resource in before.listing(kinds.ALL_OTHER_KINDS).refused)
-    if missing and not settings.dry_run:
-        raise UserError(f"these credentials may not {series(missing, 5)}; get those rights, or use --as")
-    if missing:
-        report.warnings.append(f"to carry this out, you also need the right to {series(missing, 5)}")
-    if not settings.dry_run:
-        if report.problems:
-            raise UserError(f"cannot tell all that the uninstall would leave: {report.problems[0].message}")
-        await deletion.check_allowed(api, report)
+    for address in choices.keep:
+        crds = (
+            kinds.kind_of(obj.defined_kind, obj.group)
+            for obj in scene.evidence.partial_list(kinds.CRD_SPEC)
+            if obj.name in {crd.name for crd in removal.crds}
+        )
+        if not any(address.matches(obj, scene) for obj in known) and (
+            address.name or not any(address.names_kind(kind, scene) for kind in crds)
+        ):
+            raise InputError(
+                f"--keep {address.text} matches nothing that would go; check it with --dry-run -o wide"
+            )
+    for address in choices.accept:
+        if len(matching := {obj.ref for obj in known if address.matches(obj, scene)}) > 1:
+            raise InputError(
+                f"--accept {address.text} matches {len(matching)} objects; write KIND/NAMESPACE/NAME"
+            )
+
+
+async def work_out(
+    source: Source,
+    scene: Scene,
+    leaving: Sequence[Install],
+    choices: Choices,
+    report: Report,
+    earlier: Note | None,
+) -> Plan:
+    """What stays decides what the purge takes, and the reverse. So both are worked out until they agree."""
+    progress, purged, predicted_for = note.progress_of(earlier or Note()), None, None
+    warnings = list(report.warnings)
+    for _ in range(3):
+        with everything_checked():
+            removal = plan_removal(leaving, choices, scene, progress, purged)
+            if predicted_for == (now := {identity(obj) for obj in removal.expected_gone}):
+                break
+            noted = note.updated(note.begun(earlier, removal), removal)
+        report.warnings, predicted_for = list(warnings), now
+        after = PredictedSource(source, scene.evidence.cluster, removal.expected_gone)
+        names = [choices.package, *noted.dependencies]
+        look = await leftovers.look(after, report, names, noted, {*removal.kept, *removal.staying})
+        purged = {identity(entry.obj) for entry in report.deletable}
+    with everything_checked():
+        left = outcome.left(removal, look.staying, noted.finalizers, predicted=True)
+    return Plan(removal, report, noted, purged or set(), left)
+
+
+async def _of_admission(mirror: Mirror, plan: Plan) -> list[Objection]:
+    """Admission may let a resource go once others have gone, and a default one goes after the operator."""
+    removal = plan.removal
+    tried = [g.obj for g in removal.requested(Step.RESOURCES, Step.FINALIZED, Step.INSTALL) if not g.underway]
+    plan.refused = await try_out(mirror.source.api, [(mirror.endpoint(obj), obj) for obj in tried])
+    resources = {going.obj.uid for going in removal.requested(Step.RESOURCES)}
+    may_change = bool(resources - plan.refused.keys())
+    return [
+        Objection(Cause.ADMISSION, obj, plan.refused[obj.uid])
+        for obj in tried
+        if obj.uid in plan.refused and not removal.is_default(obj)
+        if not (may_change and (obj.uid in resources or obj not in removal.install.objects))
+    ]
+
+
+async def _of_the_run(mirror: Mirror, plan: Plan) -> list[Objection]:
+    """What speaks against carrying the plan out here and now. A dry run only warns of missing rights."""
+    report, removal, settings = plan.report, plan.removal, plan.report.settings
+    objections = []
+    if report.halt and not (mirror.ledger.problem and settings.dry_run):
+        objections.append(Objection(Cause.HALTED, None, clause=report.halt))
+    to_delete = await rights.to_delete(mirror, removal, report)
+    to_save = (
+        await rights.to_save(mirror.source.api, removal, report) if removal.choices.data is Fate.KEEP else []
+    )
+    gaps = dict.fromkeys(
+        [*mirror.failures, *(() if mirror.refused else (*removal.impact.gaps, *report.problems))]
+    )
+    if settings.dry_run:
+        report.problems = list(dict.fromkeys([*report.problems, *gaps]))
+        if missing := [*to_delete, *to_save]:
+            report.warnings.append(f"to carry this out, you also need the right to {series(missing, 5)}")
+    else:
+        objections += (Objection(Cause.UNCHECKED, None, clause=gap.message) for gap in gaps)
+        for cause, lacking in ((Cause.RIGHTS, to_delete), (Cause.CANNOT_SAVE, to_save)):
+            objections += [Objection(cause, None, clause=series(lacking, 5))] if lacking else []
+        if plan.deletions > settings.max_deletes:
+            objections.append(Objection(Cause.LIMIT, None, str(plan.deletions), str(settings.max_deletes)))
+    if not (objections or removal.impact.objections or to_delete):
+        objections += await _of_admission(mirror, plan)
+    return objections
+
+
+async def prepare(mirror: Mirror, settings: Settings, choices: Choices) -> Plan:
+    report, request = Report(settings, None), leftovers.request(settings, [choices.package])
+    await mirror.refresh(request)
+    report.origin = await scan.origin_of(mirror.source.api, report)
+    earlier = uninstall_notes.read(settings, report.origin.uid, choices.package)
+    scene = mirror.scene(request, uninstall_notes.added_to(mirror.ledger, filter(None, [earlier])))
+    with everything_checked():
+        install = chosen(choices, scene.evidence, earlier)
+    plan = await work_out(mirror.source, scene, [install], choices, report, earlier)
+    _check_addresses(plan.removal)
+    plan.removal.impact.objections += await _of_the_run(mirror, plan)
+    with everything_checked():
+        uninstall_fields.add_plan(report, plan.removal, plan.left, plan.refused, plan.note.finalizers)
     return plan

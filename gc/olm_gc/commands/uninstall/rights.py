@@ -1,19 +1,20 @@
 """Every right that an uninstall will need, asked for before it begins."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from functools import partial
-from itertools import chain
 
+from olm_gc.backup import kept_data
 from olm_gc.commands import deletion
+from olm_gc.judge.impact.walk import Deleter
 from olm_gc.judge.reads.permissions import Need
 from olm_gc.judge.removal.plan import Removal
 from olm_gc.kube.api import Api
-from olm_gc.kube.discovery import Endpoint
 from olm_gc.model import kinds
 from olm_gc.model.backends import Crd
-from olm_gc.model.findings import Reason
+from olm_gc.model.kinds import AnyKind
 from olm_gc.model.objects import Obj
 from olm_gc.reports.report import Report
+from olm_gc.sources.mirror import Mirror
 from olm_gc.sources.optional import concurrently
 from olm_gc.state import uninstalls
 
@@ -28,25 +29,33 @@ async def _lacking(api: Api, needs: list[Need], namespace: str = "") -> list[str
     ]
 
 
-async def missing(api: Api, removal: Removal, endpoints: Mapping[str, Endpoint], report: Report) -> list[str]:
-    """As in `delete roles in namespace ops`. The lists that it needs have been made by now."""
-    # OLM releases that have no finalizer on a CSV leave these to the purge.
-    by_olm = [entry.obj for entry in removal.removed if entry.reason is Reason.DELETED_BY_OLM]
-    deleted = [(endpoints[obj.uid].kind, obj) for obj in (*removal.requested, *by_olm)]
-    awaited = {
-        endpoints[obj.uid].kind for obj in chain(removal.requested, removal.owned, *removal.awaited.values())
-    }
+async def to_delete(mirror: Mirror, removal: Removal, report: Report) -> list[str]:
+    """As in `delete roles in namespace ops`."""
+
+    def with_kinds(objects: Iterable[Obj]) -> list[tuple[AnyKind, Obj]]:
+        return [(mirror.endpoint(obj).kind, obj) for obj in objects]
+
+    api, namespace = mirror.source.api, report.settings.state_namespace
+    # OLM releases that have no finalizer on a CSV leave OLM's part to the purge.
+    deleted = (going.obj for going in removal.walk if going.deleter in (Deleter.OLM_GC, Deleter.OLM))
+    watched = {kind for kind, _ in with_kinds(removal.expected_gone)}
     # A CRD's resources are watched while it goes with its ClusterExtension.
-    defined = {
-        kinds.Kind(crd.name, crd.group, crd.plural, Obj) for crd in removal.objects if isinstance(crd, Crd)
-    }
-    watched = sorted(awaited | defined, key=lambda kind: kind.resource)
-    namespace = report.settings.state_namespace
-    found = [
-        *await deletion.missing_rights(api, deleted),
+    crds = (obj for obj in removal.expected_gone if isinstance(obj, Crd))
+    watched.update(kinds.Kind(crd.name, crd.group, crd.plural, Obj) for crd in crds)
+    missing = [
+        *await deletion.missing_rights(api, with_kinds(deleted)),
         *await deletion.missing_for_leftovers(api, report.deletable),
-        *await _lacking(api, [Need(kind, "watch", "") for kind in watched]),
+        *await deletion.missing_rights(api, with_kinds(removal.released), "patch"),
+        *await _lacking(api, [Need(kind, "watch", "") for kind in sorted(watched, key=lambda k: k.resource)]),
+        # What cannot be listed may be protected, or use something that goes.
+        *(f"list {resource}" for resource in mirror.refused),
     ]
     if not report.dry_run:
-        found += await _lacking(api, await uninstalls.needs(api, namespace), namespace)
-    return list(dict.fromkeys(found))
+        missing += await _lacking(api, await uninstalls.needs(api, namespace), namespace)
+    return list(dict.fromkeys(missing))
+
+
+async def to_save(api: Api, removal: Removal, report: Report) -> list[str]:
+    secrets = [going.obj for going in removal.walk if kinds.of(going.obj) == kinds.SECRET]
+    namespace = report.settings.state_namespace
+    return await kept_data.missing_rights(api, namespace, volumes=any(removal.volumes()), secrets=secrets)

@@ -1,206 +1,291 @@
-"""Carrying a plan out: the resources, then the installs, then the purge, then a fresh look."""
+"""Carrying a plan out, step by step, and then comparing the cluster with what it was."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-import anyio
-from msgspec import structs
-
+from olm_gc.backup import kept_data, uninstall_notes
+from olm_gc.backup.history import Outcome
 from olm_gc.commands import deletion
 from olm_gc.commands.journal import Tell
-from olm_gc.commands.uninstall import leftovers, note, outcome, recheck
-from olm_gc.commands.uninstall.plan import Plan
-from olm_gc.commands.uninstall.survey import everything_checked, refuse
+from olm_gc.commands.uninstall import leftovers, note, patches
+from olm_gc.commands.uninstall.plan import Plan, everything_checked
+from olm_gc.commands.uninstall.rechecking import LivePlan
 from olm_gc.commands.uninstall.waiting import Watcher, describe, wait_until_gone
-from olm_gc.delete.requested import BeforeBatch, Target
-from olm_gc.judge.removal import cascade, owners
-from olm_gc.judge.removal.cascade import Removed
-from olm_gc.judge.removal.installs import Install
-from olm_gc.judge.removal.plan import Operands, can_hold_data
-from olm_gc.kube.api import Api
-from olm_gc.kube.discovery import Endpoint
-from olm_gc.model.backends import Crd
+from olm_gc.delete.requested import Requested
+from olm_gc.delete.trial import try_out
+from olm_gc.judge.impact.walk import Deleter, Going, Step
+from olm_gc.judge.removal import order, outcome
+from olm_gc.judge.removal.choices import Fate, address_of
+from olm_gc.judge.ties import Tie
+from olm_gc.model import kinds
 from olm_gc.model.errors import UserError
-from olm_gc.model.findings import Action, Finding, Reason
-from olm_gc.model.objects import Obj
+from olm_gc.model.findings import Action, Finding
 from olm_gc.model.settings import format_duration
-from olm_gc.model.text import series
+from olm_gc.reports import uninstall_fields
 from olm_gc.reports.report import Report
-from olm_gc.sources.reachable import ReachableSource
+from olm_gc.reports.uninstall_fields import finding_of
+from olm_gc.sources.mirror import Mirror
 from olm_gc.state import uninstalls
 
-# While resources are being deleted, new ones are looked for this often, in seconds.
-_NEW_RESOURCES_EVERY = 2.0
 # How many seconds all but the waiting may take, before a worker stops standing back.
 _WORKING_TIME = 600
+# The purge, and the deletion of what the operator made, are repeated so often at most.
+_MOST_PASSES = 5
 _ASK_THE_OPERATOR = "the operator is still installed. Read its log, then run this again"
+_ASK_OLM = "check that OLM runs, with olm-gc doctor, then run this again"
+_ASK_KUBERNETES = "check whose finalizer that is, and Kubernetes' garbage collector, then run this again"
 
 
 class _Steps:
-    def __init__(self, api: Api, plan: Plan, run: deletion.Deletion, watcher: Watcher) -> None:
-        self._api = api
-        self._plan = plan
-        self._run = run
-        self._watcher = watcher
-        self._removal = plan.removal
-        self._at_stake = {operand.obj.uid: operand.at_stake for operand in plan.removal.operands} | {
-            obj.uid: list(filter(can_hold_data, awaited))
-            for install, awaited in plan.removal.awaited.items()
-            for obj in (*install.csvs, *install.extensions)
-        }
+    def __init__(self, mirror: Mirror, plan: Plan, run: deletion.Deletion, watcher: Watcher) -> None:
+        self._mirror, self._plan, self._run, self._watcher = mirror, plan, run, watcher
+        self.live = LivePlan(mirror, plan, run.journal)
+        self._deleted: set[object] = set()
         # By UID.
         self.outcomes: dict[str, Finding] = {}
+        self._recorded: dict[str, Going] = {}
 
-    def _targets(self, objects: Sequence[Obj], package: str, why: str) -> list[Target]:
-        def explained(obj: Obj) -> str:
-            """The history has no record for what goes along, since no backup holds it."""
-            along = series((str(owned.ref) for owned in self._at_stake.get(obj.uid, ())), 8)
-            return f"{why}. Kubernetes deletes {along} with it" if along else why
+    def _pending(self, step: Step) -> list[Going]:
+        return [going for going in self.live.removal.requested(step) if not going.underway]
 
-        findings = (Removed(obj, Reason.UNINSTALLED, explained(obj)).finding(package) for obj in objects)
-        return [
-            Target(replace(found, deletable=True), self._plan.endpoints[found.obj.uid]) for found in findings
+    def _count(self, findings: Sequence[Finding]) -> None:
+        """What the operator makes again counts once."""
+        self._deleted.update((finding.obj.api_version, finding.obj.ref) for finding in findings)
+        if len(self._deleted) > (limit := self._plan.report.settings.max_deletes):
+            raise UserError(f"more has to go than --max-deletes {limit} allows; run this again to go on")
+
+    def _following(self, roots: Sequence[Going]) -> list[Going]:
+        uids = {root.obj.uid for root in roots}
+        return [going for going in self.live.removal.walk if going.root.obj.uid in uids]
+
+    def _record_along(self, following: Sequence[Going]) -> None:
+        """Written first, so that a run that is killed leaves a trace of what may have gone."""
+        for going in following:
+            if going.deleter is not Deleter.OLM_GC and going.obj.uid not in self._recorded:
+                self._recorded[going.obj.uid] = going
+                self._run.journal.record_along(finding_of(going), going.root.obj, Outcome.UNCONFIRMED)
+
+    async def _delete(self, roots: Sequence[Going]) -> list[Going]:
+        """Returns them, and what goes with them."""
+        findings, following = (
+            [replace(finding_of(root), deletable=True) for root in roots],
+            self._following(roots),
+        )
+        self._count(findings)
+        self._record_along(
+            [*following, *(going for going in self.live.removal.walk if not going.root.certain)]
+        )
+        if findings:
+            await self._run.delete_requested(Requested(self.live), findings, self.outcomes)
+        tried = [self.outcomes[root.obj.uid] for root in roots]
+        for failed in (finding for finding in tried if finding.action is Action.FAILED):
+            raise UserError(f"{failed.obj.ref} was not deleted: {failed.note}")
+        spared = {finding.obj.uid for finding in tried if finding.action is not Action.DELETED}
+        return [going for going in following if going.root.obj.uid not in spared]
+
+    async def _wait(self, awaited: Sequence[Going], fix: str = "", *, storage_too: bool = False) -> None:
+        """With no `fix`, what is left is no reason to stop. The last comparison names it."""
+        timeout = self.live.removal.choices.timeout
+        left = await wait_until_gone(self._mirror, awaited, timeout, self._watcher, storage_too=storage_too)
+        if left and fix:
+            raise UserError(f"after {format_duration(timeout)}, {describe(left)}; {fix}")
+
+    async def _settle(self, awaited: Sequence[Going], fix: str) -> None:
+        """Wait, and then for whatever a new look shows to be on its way out too."""
+        waited: set[str] = set()
+        while awaited := [
+            going
+            for going in (*awaited, *(going for going in self.live.removal.walk if going.underway))
+            if going.obj.uid not in waited and going.step is not Step.DEFAULTS
+        ]:
+            self._record_along(awaited)
+            await self._wait(awaited, fix)
+            waited.update(going.obj.uid for going in awaited)
+            await self.live.refresh()
+
+    async def _still_refused(self, roots: Sequence[Going]) -> dict[str, str]:
+        doubted = [root.obj for root in roots if root.obj.uid in self._plan.refused]
+        return await try_out(self._mirror.source.api, [(self._mirror.endpoint(obj), obj) for obj in doubted])
+
+    async def delete_resources(self) -> None:
+        if any(not obj.terminating for obj in self.live.removal.install.objects):
+            await self._settle([], _ASK_THE_OPERATOR)
+        while self._pending(Step.RESOURCES):
+            refused = await self._still_refused(self._pending(Step.RESOURCES))
+            roots = [
+                root for root in next(order.rounds(self.live.removal, refused)) if root.obj.uid not in refused
+            ]
+            if roots:
+                await self._settle(await self._delete(roots), _ASK_THE_OPERATOR)
+                continue
+            stuck = [root.obj for root in self._pending(Step.RESOURCES)]
+            for obj in (obj for obj in stuck if not self.live.removal.is_default(obj)):
+                raise UserError(
+                    f"{refused[obj.uid]} still refuses to let {obj.ref} go, and the operator is still "
+                    f"installed; kubectl delete --dry-run=server says why, or pass --keep {address_of(obj)}"
+                )
+            self.live.defer([obj.ref for obj in stuck])
+            await self.live.refresh()
+
+    async def delete_finalized(self) -> None:
+        await self._settle(await self._delete(self._pending(Step.FINALIZED)), _ASK_THE_OPERATOR)
+
+    async def delete_installs(self) -> None:
+        awaited = []
+        for package in [install.package for install in self.live.removal.installs]:
+            # While a Subscription or its plan is left, OLM may install the CSV again.
+            for kind in (kinds.SUBSCRIPTION, kinds.INSTALL_PLAN, *kinds.RUNNING_INSTALLS):
+                own = (
+                    going for going in self.live.removal.requested(Step.INSTALL) if going.package == package
+                )
+                roots = [going for going in own if kinds.of(going.obj) == kind]
+                if roots and kind in kinds.RUNNING_INSTALLS:
+                    await self._before_the_operator_goes(roots)
+                awaited += await self._delete(roots)
+                await self._wait(roots, _ASK_OLM)
+        await self._settle(awaited, _ASK_KUBERNETES)
+
+    async def _before_the_operator_goes(self, roots: Sequence[Going]) -> None:
+        await patches.release(self._mirror, self.live.removal)
+        following = self._following(roots)
+        # A CRD that still holds the operator's default resource cannot be watched for staying empty.
+        occupied = {
+            going.parent.obj.uid for going in following if going.parent and going.tie is Tie.DEFINED_BY
+        }
+        occupied.update(resource.crd.uid for resource in self.live.removal.resources)
+        crds = [
+            g
+            for g in following
+            if kinds.of(g.obj) == kinds.CRD and not g.underway and g.obj.uid not in occupied
         ]
+        await self._run.watch_crds(await self.live.saved(list(map(finding_of, crds))))
 
-    def _operands(self, objects: Sequence[Obj]) -> list[Target]:
-        why = "it is a resource of the package, and --operands delete was given"
-        return self._targets(objects, self._removal.install.package, why)
+    async def delete_defaults(self) -> None:
+        roots = self.live.removal.requested(Step.DEFAULTS)
+        if not roots:
+            return
+        # The operator's webhook would refuse, or fail now that nothing answers for it.
+        hooks = [going for going in self._pending(Step.MADE) if kinds.of(going.obj) in kinds.WEBHOOKS]
+        await self._wait(await self._delete(hooks))
+        with suppress(UserError):
+            awaited = await self._delete(roots)
+            await patches.remove_finalizers(self._mirror, self.live.removal, [root.obj for root in roots])
+            await self._wait(awaited)
+        await self.live.refresh()
 
-    def _parts(self, install: Install, objects: Sequence[Obj]) -> list[Target]:
-        return self._targets(objects, install.package, "it is part of the install that was removed")
+    async def delete_made(self) -> None:
+        for _ in range(_MOST_PASSES):
+            tried = self.outcomes
+            late = [g for g in self._pending(Step.FINALIZED) if g.obj.uid not in tried]
+            waves = [
+                [g for g in wave if g.obj.uid not in tried] for wave in order.made_waves(self.live.removal)
+            ]
+            if not (late or any(waves)):
+                return
+            for wave in filter(None, (*waves, late)):
+                await self._wait(await self._delete(wave))
+            await self.live.refresh()
 
-    async def back_up(self) -> None:
-        """All that `restore` needs to install it again, in one file."""
-        removal = self._removal
-        targets = self._operands([operand.obj for operand in removal.deleted_operands])
-        for install in (install for install in removal.installs if install.objects):
-            targets += self._parts(install, [*removal.crds_of(install), *install.objects])
-        if targets:
-            await self._run.back_up(targets)
+    async def purge(self) -> leftovers.Look:
+        """Until a pass deletes nothing more."""
+        report, live, done = self._plan.report, self.live, dict[str, Finding]()
+        report.entries = []
+        for number in range(_MOST_PASSES + 1):
+            found = Report(report.settings, report.origin)
+            kept = {*live.removal.kept, *live.removal.staying, *done}
+            look = await leftovers.look(self._mirror.source, found, self._plan.packages, live.note, kept)
+            for install in (install for install in look.installs if install in self._plan.removal.installs):
+                raise UserError(
+                    f"{install.objects[0].ref} has appeared meanwhile; run this again to remove it"
+                )
+            if not found.deletable or number == _MOST_PASSES:
+                break
+            self._count(found.deletable)
+            try:
+                await self._run.delete_leftovers(
+                    found, look.approvals, lambda state: uninstall_notes.added_to(state, [live.note])
+                )
+            finally:
+                done |= {entry.obj.uid: entry for entry in found.entries if entry.action is not Action.NONE}
+                report.entries = list(done.values())
+        report.entries += (entry for entry in found.entries if entry.obj.uid not in done)
+        report.operators, report.unrequired = found.operators, found.unrequired
+        report.problems, report.not_seen = found.problems, found.not_seen
+        return look
 
-    def _to_be_emptied(self, install: Install) -> list[Crd]:
-        """The CRDs in which a new resource stops the uninstall."""
-        crds = self._removal.crds_of(install)
-        if install.extensions or install != self._removal.install:
-            return list(crds)
-        keeping = self._plan.choices.operands is Operands.KEEP
-        return [crd for crd in crds if not (keeping or crd.name in self._removal.shared)]
-
-    async def _delete(self, targets: Sequence[Target], before_batch: BeforeBatch) -> None:
-        def objection(live: Obj) -> None:
-            with everything_checked():
-                refuse([owners.claim_on(live, self._plan.evidence)])
-
-        if targets:
-            await self._run.delete_requested(targets, objection, before_batch, self.outcomes)
-        for failed in (found for found in self.outcomes.values() if found.action is Action.FAILED):
-            raise UserError(f"{failed.obj.ref} was not deleted: {failed.note}; run this again to go on")
-
-    async def _wait(
-        self, objects: Sequence[Obj], fix: str, endpoints: Mapping[str, Endpoint] | None = None
-    ) -> None:
-        plan, asked_for = self._plan, {obj.uid for obj in self._removal.requested}
-        dependents = {obj.uid: obj for obj in objects if obj.uid not in asked_for}
-        left = await wait_until_gone(
-            self._api,
-            objects,
-            endpoints or plan.endpoints,
-            plan.choices.timeout,
-            self._watcher,
-            lambda obj: obj.uid in dependents and cascade.is_settled(dependents[obj.uid], obj),
+    async def observe(self, look: leftovers.Look) -> None:
+        live, plan, report = self.live, self._plan, self._plan.report
+        await self._wait([going for going in live.removal.walk if going.underway], storage_too=True)
+        await live.refresh(strict=False)
+        now = live.removal.scene.objects
+        purged = {
+            obj.uid
+            for entry in report.entries
+            if entry.action is not Action.NONE
+            for obj in (entry.obj, *entry.companions)
+        }
+        # Kubernetes removes the roles of a purged CRD a moment after the CRD.
+        along = [Going(now[uid], Step.MADE, "", deleter=Deleter.KUBERNETES) for uid in purged & now.keys()]
+        if along:
+            await self._wait(along)
+            await live.refresh(strict=False)
+            now = live.removal.scene.objects
+        with everything_checked():
+            staying = [entry for entry in (*look.staying, *report.deletable) if entry.obj.uid in now]
+            left = outcome.left(live.removal, staying, live.note.finalizers)
+        planned = {*live.planned, *purged, *plan.purged}
+        volumes = {volume.uid for _, volume in plan.removal.volumes()}
+        unplanned = list(outcome.unplanned(plan.removal.scene.objects, planned | volumes, now))
+        self._run.journal.record_unsaved(
+            [uninstall_fields.unplanned(obj, plan.packages[0]) for obj in unplanned]
         )
-        if left:
-            raise UserError(f"after {format_duration(plan.choices.timeout)}, {describe(left)}; {fix}")
+        objects = plan.removal.scene.objects | {uid: going.obj for uid, going in live.planned.items()}
+        gone = [objects[uid] for uid in planned - now.keys() if uid in objects]
+        uninstall_fields.add_comparison(report, gone, left, unplanned)
 
-    async def _wait_for_followers(self) -> None:
-        """What the resources owned may have the operator's finalizers too, and may run as its accounts."""
-        crds = self._to_be_emptied(self._removal.install)
-        following, endpoints = await recheck.following(self._api, self._plan, crds)
-        await self._wait(following, _ASK_THE_OPERATOR, endpoints)
-
-    async def delete_operands(self) -> None:
-        install, operands = self._removal.install, [operand.obj for operand in self._removal.deleted_operands]
-        shown, checked_at = {obj.uid for obj in operands}, -_NEW_RESOURCES_EVERY
-
-        async def before_batch() -> None:
-            nonlocal checked_at
-            if anyio.current_time() - checked_at > _NEW_RESOURCES_EVERY:
-                await recheck.resources(self._api, self._plan, self._to_be_emptied(install), shown)
-                checked_at = anyio.current_time()
-
-        for objects in self._removal.rounds():
-            checked_at = -_NEW_RESOURCES_EVERY
-            await recheck.of_install(self._api, self._plan, install)
-            await self._delete(self._operands(objects), before_batch)
-            await self._wait(objects, _ASK_THE_OPERATOR)
-            await self._wait_for_followers()
-            await recheck.whole_plan(self._api, self._plan)
-        installed = any(not obj.terminating for obj in (*install.csvs, *install.extensions))
-        if installed and not operands and self._plan.resumed:
-            # The earlier run may have stopped during that wait.
-            await self._wait_for_followers()
-
-    async def remove(self, install: Install) -> None:
-        async def before_batch() -> None:
-            await recheck.resources(self._api, self._plan, self._to_be_emptied(install))
-
-        if install.objects:
-            await recheck.of_install(self._api, self._plan, install)
-        if any(not extension.terminating for extension in install.extensions):
-            await before_batch()
-            await self._run.watch_crds(self._parts(install, install.crds))
-        for objects in filter(None, (install.subscriptions, install.csvs, install.extensions)):
-            await self._delete(self._parts(install, objects), before_batch)
-            await self._wait(objects, "check that OLM runs, with olm-gc doctor, then run this again")
-        await self._wait(
-            self._removal.awaited[install],
-            "check Kubernetes' garbage collector in kube-controller-manager, then run this again",
-        )
-
-    async def purge(self) -> None:
-        plan, report = self._plan, self._plan.report
-        shown = {*(entry.obj.uid for entry in report.deletable), *plan.note.removed}
-        source, found = ReachableSource(self._api, report.settings), Report(report.settings, report.origin)
-        approvals, installed = await leftovers.look(source, found, plan.packages, plan.note, shown)
-        for install in (install for install in installed if install in self._removal.installs):
-            raise UserError(f"{install.objects[0].ref} has appeared meanwhile; run this again to remove it")
-        try:
-            await self._run.delete_leftovers(found, approvals, plan.note.added_to)
-        finally:
-            report.entries, report.skipped = found.entries, found.skipped
-        final = Report(report.settings, report.origin)
-        await leftovers.look(source, final, plan.packages, plan.note)
-        outcome.add_final_look(report, final)
+    def settle_history(self) -> None:
+        for going in self._recorded.values():
+            now = self._mirror.current(going.obj)
+            root = self._mirror.current(going.root.obj)
+            if now is None or now.terminating:
+                ended = Outcome.TERMINATING if now else Outcome.DELETED
+            elif (self._plan.report.uninstall and self._plan.report.uninstall.gone is not None) or (
+                going.parent and root and not root.terminating
+            ):
+                ended = Outcome.NOT_DELETED
+            else:
+                continue
+            if going.obj.uid not in self.outcomes and all(
+                e.obj.uid != going.obj.uid for e in self._plan.report.entries if e.action is Action.DELETED
+            ):
+                self._run.journal.record_along(finding_of(going), going.root.obj, ended)
 
 
-async def carry_out(api: Api, plan: Plan, tell: Tell, watcher: Watcher) -> None:
+async def carry_out(mirror: Mirror, plan: Plan, tell: Tell, watcher: Watcher) -> None:
     """The plan's report then says what became of it, also after an error or Ctrl-C."""
-    report, removal, settings = plan.report, plan.removal, plan.report.settings
-    waits = 1 + 2 * len(list(removal.rounds())) + 3 * len(removal.installs)
-    longest = waits * plan.choices.timeout + _WORKING_TIME
-
-    def write_note(backups: list[str]) -> None:
-        note.write(report, plan.choices.package, structs.replace(plan.note, backups=backups))
-
-    async with deletion.begin(api, report, tell, command="uninstall") as run:
-        steps = _Steps(api, plan, run, watcher)
+    api, report, removal = mirror.source.api, plan.report, plan.removal
+    waits = 6 + 2 * len(list(order.rounds(removal))) + 3 * len(removal.installs)
+    longest = waits * removal.choices.timeout + _WORKING_TIME + plan.deletions
+    going_kinds = {kinds.of(going.obj) for going in removal.walk}
+    async with deletion.begin(api, report, tell, command="uninstall") as run, mirror.watching(going_kinds):
+        steps = _Steps(mirror, plan, run, watcher)
         report.backups += plan.note.backups
         try:
-            if not settings.yes:
-                await recheck.whole_plan(api, plan)
-            await steps.back_up()
-            write_note(report.backups)
-            async with uninstalls.announced(api, settings.state_namespace, plan.note.owners, longest):
-                await steps.delete_operands()
-                for install in removal.installs:
-                    await steps.remove(install)
-                await steps.purge()
-            write_note([])
-        except BaseException:
-            if report.backups:
-                with suppress(UserError):
-                    write_note(report.backups)
-            raise
+            await steps.live.refresh()
+            async with uninstalls.announced(api, report.settings.state_namespace, plan.note.owners, longest):
+                await steps.delete_resources()
+                await steps.delete_finalized()
+                await steps.delete_installs()
+                await steps.delete_defaults()
+                await steps.delete_made()
+                await steps.observe(await steps.purge())
+            if removal.choices.data is Fate.KEEP and any(
+                g.obj.kind == kinds.CLAIM.name for g in steps.live.planned.values()
+            ):
+                await kept_data.release_surviving_volumes(api, removal.choices.package)
+            steps.live.note = note.finished(steps.live.note)
+            steps.live.write_note()
         finally:
-            outcome.add_deletions(report, steps.outcomes)
+            steps.settle_history()
+            uninstall_fields.add_deletions(report, steps.outcomes)

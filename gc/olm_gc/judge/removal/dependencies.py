@@ -44,7 +44,9 @@ def _provided(install: Install, evidence: Evidence) -> Iterator[str]:
     yield package_key(install.package)
     for crd in install.crds:
         yield from _crd_keys(crd, evidence)
-    for crds, apis in map(_definitions, install.csvs):
+    for csv in install.csvs:
+        crds, apis = _definitions(csv)
+        yield from csv.metadata.provides
         yield from _keys(crds.owned, crds=True)
         yield from _keys(apis.owned, crds=False)
 

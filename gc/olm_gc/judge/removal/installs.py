@@ -9,7 +9,7 @@ from olm_gc.judge.reads.evidence import Evidence, grouped, indexed
 from olm_gc.model import kinds
 from olm_gc.model.backends import Crd
 from olm_gc.model.objects import Obj
-from olm_gc.model.olm import Csv, Extension, Subscription
+from olm_gc.model.olm import Csv, Extension, InstallPlan, Subscription
 
 
 @dataclass(frozen=True)
@@ -90,3 +90,24 @@ def former_install(package: str, namespace: str, evidence: Evidence) -> Install:
     """What is left of an install whose Subscription and CSV, or ClusterExtension, are gone."""
     crds = (crd for crd in evidence.complete_list(kinds.CRD) if package in marks.packages_in_labels(crd))
     return Install(package, namespace, crds=tuple(crds))
+
+
+@indexed
+def owning_installs(evidence: Evidence) -> dict[str, list[Install]]:
+    """By the name of each CRD."""
+    return grouped((crd.name, install) for install in installs(evidence) for crd in install.crds)
+
+
+def pending_plans(install: Install, evidence: Evidence) -> list[InstallPlan]:
+    """Those that await approval and would install it again. OLM makes its neighbours a new one."""
+    names = {csv.name for csv in install.csvs}.union(*(obj.wanted for obj in install.subscriptions))
+
+    def installs_it(csv: str | None) -> bool:
+        return csv in names or install.package in packages(evidence).recorded(csv or "")
+
+    return [
+        plan
+        for plan in evidence.complete_list(kinds.INSTALL_PLAN)
+        if plan.namespace == install.namespace and not (plan.spec and plan.spec.approved)
+        if any(installs_it(step.resolving) for step in (plan.status and plan.status.plan) or ())
+    ]

@@ -1,163 +1,198 @@
-"""Why an uninstall may not begin. Each refusal says what to do instead."""
+"""What speaks against an uninstall as a whole, beside what `impact` says of each object that would go."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 
-from olm_gc.judge import marks
-from olm_gc.judge.guards import api_users
-from olm_gc.judge.guards.definitions import instance_kind
-from olm_gc.judge.marks import is_marked_to_keep
+from olm_gc.judge import rbac
+from olm_gc.judge.guards import definitions
+from olm_gc.judge.impact.answer import protections
+from olm_gc.judge.impact.objections import Cause, Objection
+from olm_gc.judge.impact.scene import Scene
+from olm_gc.judge.impact.walk import Going, Step, foreign_finalizers, is_derived
+from olm_gc.judge.managers import Who, has_platform_mark, manager_of, managers
 from olm_gc.judge.packages import programs
-from olm_gc.judge.reads.evidence import Evidence, grouped
-from olm_gc.judge.removal import collateral, dependencies, owners, survivors
+from olm_gc.judge.reads.candidate import Candidate
+from olm_gc.judge.reads.evidence import grouped
+from olm_gc.judge.removal import dependencies, maker
+from olm_gc.judge.removal.choices import Fate
 from olm_gc.judge.removal.installs import Install
-from olm_gc.judge.removal.plan import Choices, Operands, Removal
+from olm_gc.judge.removal.plan import Removal
+from olm_gc.judge.ties import identity
 from olm_gc.model import kinds
-from olm_gc.model.objects import DELETION_FINALIZERS, Obj, Ref, condition
-from olm_gc.model.rollouts import Rollout
-from olm_gc.model.text import counted, printable, series
+from olm_gc.model.backends import Crd
+from olm_gc.model.objects import Obj, condition
+from olm_gc.model.text import counted, series
 from olm_gc.model.workloads import Workload
 
-
-def uninstall_command(package: str, namespace: str = "", *flags: str) -> str:
-    where = ["-n", namespace] if namespace else []
-    return shlex.join(map(printable, ["olm-gc", "uninstall", package, *where, *flags]))
-
-
-def of_choice(found: Sequence[Install], choices: Choices) -> str:
-    """`found` are all of the package's installs."""
-    if len(found) > 1 and not choices.namespace:
-        namespaces = series((install.namespace for install in found), 5)
-        example = uninstall_command(choices.package, found[0].namespace)
-        return f"package {choices.package} is installed in {namespaces}; choose one, as in {example}"
-    return ""
+_OLM_PACKAGES = ("packageserver",)
+_OLM_NAMESPACES = ("openshift-operator-lifecycle-manager",)
+_OLM_ROLES = ("system:", "operator-controller", "catalogd")
+_DISABLED = "console.openshift.io/disable-operand-delete"
 
 
-def of_install(install: Install, evidence: Evidence, leaving: Sequence[Install] = ()) -> Iterator[str]:
-    yield from owners.claims_on_install(install, evidence)
-    for by, what in dependencies.requirements_on(install, evidence, leaving):
-        yield (
-            f"{by} requires {what}, so OLM would install {install.package} again; "
-            f"first run {uninstall_command(by.package, by.namespace)}"
-        )
+def _of_its_place(install: Install) -> Iterator[Objection]:
+    if (
+        install.package in _OLM_PACKAGES
+        or install.namespace in _OLM_NAMESPACES
+        or any(crd.group in kinds.OLM_VERSIONS for crd in install.crds)
+    ):
+        yield Objection(Cause.PART_OF_OLM, None, str(install), "it is part of OLM")
+    for obj in install.objects:
+        for owner in obj.references:
+            by = f"{owner.kind} {owner.name}"
+            yield Objection(Cause.REMADE_BY_OWNER, obj, by, f"{by} manages {obj.ref}")
 
 
-def why_down(install: Install, deployments: Sequence[Rollout]) -> str:
-    """Empty while the operator runs. `deployments` are those in its namespace."""
-    running = [obj for obj in (*install.csvs, *install.extensions) if not obj.terminating]
-    if not running:
+def of_install(install: Install, scene: Scene) -> Iterator[Objection]:
+    yield from _of_its_place(install)
+    for obj in install.objects:
+        yield from protections(Going(obj, Step.INSTALL, install.package), scene.evidence)
+
+
+def why_down(install: Install, scene: Scene) -> str:
+    """Empty while the operator runs."""
+    if all(obj.terminating for obj in (*install.csvs, *install.extensions)):
         return "it has no CSV or ClusterExtension"
-    declared = {name for csv in install.csvs for name in csv.deployments}
-    uids, extensions = {obj.uid for obj in running}, {extension.name for extension in install.extensions}
-    own = [
-        deployment
-        for deployment in deployments
-        if deployment.name in declared
-        or deployment.labels.get(marks.EXTENSION_NAME) in extensions
-        or any(owner.uid in uids for owner in deployment.references)
-    ]
-    if not own:
+    strategies = (csv.spec and csv.spec.install and csv.spec.install.spec for csv in install.csvs)
+    declared = (one for strategy in strategies if strategy for one in strategy.deployments or ())
+    idle = {one.name for one in declared if one.spec and one.spec.replicas == 0}
+    workloads = maker.operator_workloads(install, scene)
+    wanted = [obj for obj in workloads if not (obj.name in idle and obj.scaled_to_zero)] or workloads
+    if not wanted:
         return "it has no Deployment"
     installed = (condition(extension.status, "Installed") for extension in install.extensions)
     olm_says_ready = any(csv.status and csv.status.phase == "Succeeded" for csv in install.csvs) or any(
         state and state.status == "True" for state in installed
     )
     # Any of them may be the one that acts on finalizers.
-    down = (found for found in own if not (olm_says_ready if found.ready is None else found.ready))
-    return next((f"{found.ref} has no ready Pod" for found in down), "")
+    for deployment in wanted:
+        ready = scene.details(deployment).ready
+        if (
+            deployment.terminating
+            or deployment.scaled_to_zero
+            or not (olm_says_ready if ready is None else ready)
+        ):
+            return f"{deployment.ref} has no ready Pod"
+    return ""
 
 
-def _finalizers(obj: Obj) -> list[str]:
-    return [name for name in obj.metadata.finalizers or () if name not in DELETION_FINALIZERS]
+def _of_what_must_stay(removal: Removal) -> Iterator[Objection]:
+    for key, going in removal.walk.going.items():
+        root = going.root.obj.ref if going.parent else None
+        if not going.root.certain or going.underway:
+            continue
+        if key in removal.kept or (going.parent and removal.choices.keeps(going.obj, removal.scene)):
+            yield Objection(Cause.KEPT, going.obj, clause=removal.kept.get(key, "--keep names it"), root=root)
+        elif key in removal.theirs and removal.choices.operands is not Fate.DELETE:
+            yield Objection(Cause.SOMEONE_ELSES, going.obj, root=root)
 
 
-def _of_flag(removal: Removal, choices: Choices) -> Iterator[str]:
-    install = removal.install
-    again = uninstall_command(choices.package, choices.namespace, "--operands", "delete", "--dry-run")
-    if install.extensions and choices.operands is Operands.KEEP:
-        yield (
-            f"deleting {install.extensions[0].ref} deletes its CRDs and all their resources, so they cannot "
-            f"be kept; leave it installed, or see what would go with {again}"
-        )
-    if removal.operands and choices.operands is None:
-        names = series((str(operand.obj.ref) for operand in removal.operands), 3)
-        keep = "" if install.extensions else " or --operands keep"
-        yield (
-            f"the CRDs of {install.package} hold {counted(len(removal.operands), 'resource')}: {names}; "
-            f"pass --operands delete{keep}. To see the data at stake, run {again}"
-        )
+def _surviving_workloads(removal: Removal) -> list[Workload]:
+    staying = (obj for obj in removal.scene.of_kind(*kinds.WORKLOADS) if obj not in removal.walk)
+    return [obj for obj in staying if not (obj.finished or obj.terminating or is_derived(obj))]
 
 
-def _of_deleting(removal: Removal, evidence: Evidence, down: str) -> Iterator[str]:
-    install, deleted = removal.install, [operand.obj for operand in removal.deleted_operands]
-    keep = "" if install.extensions else ", or pass --operands keep"
-    deleting = {obj.uid for obj in (*removal.objects, *removal.crds)}
-    refused = evidence.cluster.listing(kinds.ALL_OTHER_KINDS).refused if deleted else ()
-    for kind in (kind for kind in (kinds.CLAIM, kinds.NAMESPACE) if kind.resource in refused):
-        yield f"the data at stake cannot be named without the right to list {kind.resource}; get that right"
-    defined = filter(None, (instance_kind(crd, evidence) for crd in removal.crds))
-    own_kinds = {(kind.group, kind.name) for kind in defined}
-    kept = {operand.obj.uid for operand in removal.operands if not operand.deleted}
-    for obj in (obj for obj in deleted if not obj.terminating):
-        if claim := owners.claim_on(obj, evidence):
-            yield f"{claim}{keep}"
-        for owner in obj.references:
-            # An owner of the package's own that is not listed has just been deleted.
-            is_own = (owner.group, owner.kind) in own_kinds
-            stays = owner.uid in kept or not (owner.uid in deleting or is_own)
-            if owner.controller and stays:
-                yield f"{owner.kind} {owner.name} manages {obj.ref} and would remake it; remove that{keep}"
-    for obj in filter(_finalizers, deleted if down else ()):
-        yield (
-            f"{obj.ref} has the finalizer {_finalizers(obj)[0]}, and the operator is not running to act on "
-            f"it: {down}; get it running first{keep}"
-        )
-    if deleted and not install.objects:
-        yield (
-            f"package {install.package} is not installed, so something else may use its resources; "
-            f"pass --operands keep, and then see what olm-gc operators {install.package} advises"
-        )
+def _servers(crd: Crd, workloads: Sequence[Workload], scene: Scene) -> Iterator[Workload]:
+    """Those that may watch its resources, by any role. OLM and the platform may watch everything."""
+    evidence, right = scene.evidence, rbac.Right("watch", crd.group, crd.plural)
+    for workload in workloads:
+        for binding in (b for used in workload.uses() for b in evidence.bindings.get(used, ())):
+            role = evidence.role(binding.role)
+            if binding.role.name.startswith(_OLM_ROLES) or has_platform_mark(binding, evidence):
+                continue
+            rules = rbac.effective_rules(role, evidence) if role else ()
+            # OLM adds a CRD to `admin` and `edit`, and Kubernetes may not have filled them in yet.
+            if binding.role.path in ("cluster-admin", "admin", "edit") or any(
+                rbac.grants(rules, right._replace(verb=verb)) for verb in ("watch", "list")
+            ):
+                yield workload
+                break
 
 
-def _is_copy(workload: Workload, removal: Removal, evidence: Evidence) -> bool:
-    """Whether someone else deployed the operator's image. One not named after it may be a common sidecar."""
-    package = removal.install.package
-    names = (name for own in survivors.operator(removal) if own.spec for name in own.spec.pod_aliases)
-    telling = {name for name in names if programs.is_named_after(name, package)}
-    same = telling.intersection(workload.spec.pod_aliases if workload.spec else ())
-    return bool(same) and owners.is_someone_elses(workload, evidence)
+def _of_other_copies(crd: Crd, resources: Sequence[Obj], removal: Removal) -> Iterator[Objection]:
+    scene, install = removal.scene, removal.install
+    served = {name for csv in install.csvs for name in csv.target_namespaces}
+    outside = [obj for obj in resources if served and obj.namespace not in ("", *served)]
+    images = {name for name in removal.programs() if programs.is_named_after(name, install.package)}
+    tool = next((m.tool for m in managers(crd, scene.evidence, Who.TOOL) if m.wrote_it), None)
+    if install.extensions and tool == "Helm":
+        # That is OLM v1's own applier.
+        tool = None
+    servers = list(_servers(crd, _surviving_workloads(removal), scene))
+    copies = [obj for obj in servers if obj.spec and not images.isdisjoint(obj.spec.pod_aliases)]
+    for copy in copies[:1]:
+        yield Objection(Cause.OTHER_COPY, crd, str(copy.ref), f"{copy.ref} is another copy of the operator")
+    if tool and servers and not copies:
+        clause = f"{tool} has also installed that CRD, and {servers[0].ref} has rights on its resources"
+        yield Objection(Cause.OTHER_COPY, crd, str(servers[0].ref), clause)
+    for obj in outside:
+        beside = min(servers, key=lambda server: server.namespace != obj.namespace, default=None)
+        if beside:
+            clause = (
+                f"it is outside the namespaces that this install serves, and {beside.ref} has rights on it"
+            )
+            yield Objection(Cause.OTHER_COPY, obj, str(beside.ref), clause)
+        elif finalizers := foreign_finalizers(obj):
+            yield Objection(Cause.NOT_SERVED, obj, finalizers[0])
 
 
-def _of_others_resources(removal: Removal, evidence: Evidence) -> Iterator[str]:
-    """Resources that are kept by their namespace or CRD, or that another copy of the operator serves."""
-    served = {name for csv in removal.install.csvs for name in csv.target_namespaces}
-    for namespace in dict.fromkeys(operand.obj.namespace for operand in removal.deleted_operands):
-        found = evidence.get(kinds.NAMESPACE, Ref(kinds.NAMESPACE.name, "", namespace)) if namespace else None
-        if found and is_marked_to_keep(found):
-            yield f"the resources in {found.ref} stay, because it is marked {marks.KEEP}; lift that first"
-    staying = survivors.workloads(removal, evidence)
-    for crd, operands in grouped((operand.crd.name, operand) for operand in removal.deleted_operands).items():
-        if why := owners.kept_by_admin(operands[0].crd, evidence):
-            yield f"the resources of CRD {crd} stay, because {why}; lift that protection first"
-        outside = [o.obj for o in operands if served and o.obj.namespace not in ("", *served)]
-        bindings = api_users.bindings_for(operands[0].crd, evidence)
-        accounts = {account for binding in bindings for account in binding.all_accounts}
-        for workload in (found for found in staying if not accounts.isdisjoint(found.uses())):
-            if outside:
-                yield (
-                    f"{outside[0].ref} is outside the namespaces that this install serves, and "
-                    f"{workload.ref} has rights on such resources; pass --operands keep"
-                )
-            elif _is_copy(workload, removal, evidence):
-                yield (
-                    f"{workload.ref} is another copy of the operator, and may serve {operands[0].obj.ref}; "
-                    "remove it first, or pass --operands keep"
-                )
+def _of_each_crd(removal: Removal, pending: set[str]) -> Iterator[Objection]:
+    evidence = removal.scene.evidence
+    waiting = (resource for resource in removal.deleted_resources if identity(resource.obj) in pending)
+    for resources in grouped((resource.crd.name, resource) for resource in waiting).values():
+        crd, objects = resources[0].crd, [resource.obj for resource in resources]
+        if manager := manager_of(crd, evidence, Who.ADMIN):
+            yield Objection(
+                Cause.PROTECTED, objects[0], manager.by, f"its {crd.ref} is protected: {manager.why}"
+            )
+        for policy, clause in definitions.policy_parameter.check(Candidate(crd, evidence)):
+            yield Objection(Cause.IN_USE, crd, str(policy), clause)
+        yield from _of_other_copies(crd, objects, removal)
 
 
-def of_removal(removal: Removal, choices: Choices, evidence: Evidence, down: str) -> Iterator[str]:
-    """`down` says why the operator is not running."""
-    yield from _of_flag(removal, choices)
-    yield from _of_deleting(removal, evidence, down)
-    yield from collateral.refusals(removal, evidence)
-    yield from _of_others_resources(removal, evidence)
+def _of_each_resource(removal: Removal, pending: set[str]) -> Iterator[Objection]:
+    scene = removal.scene
+    for obj in (resource.obj for resource in removal.deleted_resources if identity(resource.obj) in pending):
+        namespace = scene.get(kinds.NAMESPACE, "", obj.namespace)
+        if namespace and (manager := manager_of(namespace, scene.evidence, Who.ADMIN)):
+            yield Objection(
+                Cause.PROTECTED, obj, manager.by, f"its {namespace.ref} is protected: {manager.why}"
+            )
+        for reference in (reference for reference in obj.references if reference.controller):
+            owner = scene.objects.get(reference.uid or "")
+            if owner and owner not in removal.walk and owner not in removal.crds:
+                yield Objection(Cause.REMADE_BY_OWNER, obj, str(owner.ref))
+
+
+def _of_deleting_resources(removal: Removal) -> Iterator[Objection]:
+    install, going = removal.install, removal.walk.going
+    deleted = [going[identity(resource.obj)] for resource in removal.deleted_resources]
+    pending = {identity(one.obj) for one in deleted if not one.underway}
+    yield from _of_each_crd(removal, pending)
+    yield from _of_each_resource(removal, pending)
+    # The annotation guards users' data. A resource that the operator created itself is part of the operator.
+    by_users = any(not (one.underway or removal.is_default(one.obj)) for one in deleted)
+    for csv in install.csvs:
+        if by_users and (csv.annotations.get(_DISABLED) or "").lower() == "true":
+            yield Objection(Cause.DELETE_DISABLED, csv, _DISABLED)
+    with_operator = [one.obj for one in deleted if one.step is Step.RESOURCES]
+    if with_operator and not install.objects:
+        yield Objection(Cause.NOT_INSTALLED, None, install.package)
+    finalized = [*with_operator, *(one.obj for one in removal.requested(Step.FINALIZED))]
+    stuck = next(filter(foreign_finalizers, finalized), None)
+    if stuck and (down := why_down(install, removal.scene)):
+        yield Objection(Cause.OPERATOR_DOWN, stuck, foreign_finalizers(stuck)[0], down)
+
+
+def with_those_of_the_uninstall(of_objects: Sequence[Objection], removal: Removal) -> list[Objection]:
+    evidence, install = removal.scene.evidence, removal.install
+    objections = [objection for one in removal.installs for objection in _of_its_place(one)]
+    for by, what in dependencies.requirements_on(install, evidence, removal.installs):
+        objections.append(Objection(Cause.REQUIRED, by.objects[0], by.package, f"{by} requires {what}"))
+    if removal.resources and removal.choices.operands is None:
+        names = series((str(resource.obj.ref) for resource in removal.resources), 3)
+        clause = f"the CRDs of {install.package} hold {counted(len(removal.resources), 'resource')}: {names}"
+        # What else stands in the way depends on that choice.
+        own = [objection for objection in of_objects if objection.obj in install.objects]
+        return [Objection(Cause.OPERANDS, None, clause=clause), *objections, *own]
+    objections += (*_of_deleting_resources(removal), *_of_what_must_stay(removal), *of_objects)
+    return list({(o.cause, o.obj and identity(o.obj), o.by): o for o in objections}.values())

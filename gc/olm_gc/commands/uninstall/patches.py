@@ -1,0 +1,59 @@
+"""The two changes that an uninstall makes to objects that it does not simply delete."""
+
+from collections.abc import Callable, Sequence
+
+from olm_gc.judge import marks
+from olm_gc.judge.guards import api_users
+from olm_gc.judge.impact.in_use import Survivors
+from olm_gc.judge.impact.walk import foreign_finalizers
+from olm_gc.judge.removal.plan import Removal
+from olm_gc.kube.errors import ApiError
+from olm_gc.kube.wire import Document
+from olm_gc.model.objects import Obj
+from olm_gc.sources.mirror import Mirror
+
+_ATTEMPTS = 3
+
+
+async def change_metadata(mirror: Mirror, obj: Obj, changes: Callable[[Obj], Document]) -> None:
+    """Of the very version that `changes` was shown, so that nobody else's write is lost."""
+    for attempt in range(1, _ATTEMPTS + 1):
+        live = (await mirror.bodies([obj])).get(obj.uid)
+        if not (live and (wanted := changes(live[0]))):
+            return
+        patch = {"metadata": wanted | {"uid": obj.uid, "resourceVersion": live[0].version}}
+        try:
+            await mirror.source.api.patch(mirror.endpoint(obj), obj.namespace, obj.name, patch)
+        except ApiError as error:
+            if not error.is_absent(obj.name) and (error.code != 409 or attempt == _ATTEMPTS):
+                raise
+        else:
+            return
+
+
+async def release(mirror: Mirror, removal: Removal) -> None:
+    """Cut the accounts and RBAC of kept operands loose, so that neither OLM nor Kubernetes deletes them."""
+    labels = (marks.OWNER, marks.OWNER_KIND, marks.OWNER_NAMESPACE)
+    for obj in removal.released:
+        await change_metadata(
+            mirror, obj, lambda _: {"ownerReferences": None, "labels": dict.fromkeys(labels)}
+        )
+
+
+def without_operators_finalizers(obj: Obj) -> Document:
+    foreign = foreign_finalizers(obj) if obj.terminating else ()
+    return (
+        {"finalizers": [name for name in obj.metadata.finalizers or () if name not in foreign]}
+        if foreign
+        else {}
+    )
+
+
+async def remove_finalizers(mirror: Mirror, removal: Removal, defaults: Sequence[Obj]) -> None:
+    """From the operator's default resources, which could only be deleted once it was gone."""
+    crds = {resource.obj.uid: resource.crd for resource in removal.resources}
+    evidence = Survivors(removal.walk, ()).evidence
+    for obj in defaults:
+        # Something else that runs may be the one to act on them.
+        if not any(api_users.with_rights(crds[obj.uid], evidence)):
+            await change_metadata(mirror, obj, without_operators_finalizers)

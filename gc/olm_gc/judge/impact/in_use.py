@@ -1,0 +1,187 @@
+"""Who stays, and uses what goes. It asks the sweep's own guards, of the cluster as it would be afterwards."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from enum import Enum, auto
+from functools import cached_property
+from typing import NamedTuple
+
+from olm_gc.judge import marks, rbac, users
+from olm_gc.judge.guards import GUARDS, accounts, definitions, dependents, grants, operands
+from olm_gc.judge.impact.scene import without
+from olm_gc.judge.impact.walk import Going, Walk
+from olm_gc.judge.managers import has_platform_mark
+from olm_gc.judge.reads.candidate import Candidate, Guard, Holder
+from olm_gc.judge.reads.evidence import Evidence, grouped
+from olm_gc.judge.rules import ownership
+from olm_gc.judge.ties import identity
+from olm_gc.model import kinds, uses
+from olm_gc.model.findings import Attribution, Reason
+from olm_gc.model.objects import Binding, Obj, Ref, Role, ServiceAccount
+from olm_gc.model.olm import Csv
+from olm_gc.model.stock import is_stock
+from olm_gc.model.workloads import Workload
+
+# The walk answers these: what they would hold an object for goes with it, or is judged by itself.
+_ANSWERED_BY_THE_WALK = (
+    definitions.has_instances,
+    dependents.has_dependents,
+    operands.operands_run,
+    operands.owner_acted_on,
+    operands.last_evidence,
+)
+# These only show that an object is named. Nobody loses anything when it goes.
+_ONLY_NAMING = (grants.bound, accounts.named_by_scc)
+
+
+class Need(Enum):
+    USED = auto()
+    # Others could use it, but nothing shows that they do: a grant to a Group, a default class.
+    AVAILABLE = auto()
+    # Something that stays would name an account that is gone.
+    NAMED = auto()
+
+
+class Use(NamedTuple):
+    need: Need
+    by: str
+    clause: str
+
+
+def _is_idle(obj: Obj) -> bool:
+    """An old ReplicaSet or a finished Pod needs nothing any more."""
+    return isinstance(obj, Workload) and (
+        obj.finished or obj.terminating or (obj.scaled_to_zero and users.shown_as(obj) != obj.ref)
+    )
+
+
+class Survivors:
+    """The cluster without what goes."""
+
+    def __init__(self, walk: Walk, also_gone: Collection[str]) -> None:
+        self._scene = scene = walk.scene
+        self.before = scene.evidence
+        # What a finalizer only may delete still needs what it uses, unless it is tied to a resource.
+        going = (key for key, going in walk.going.items() if going.certain or going.root.certain)
+        idle = (key for key, obj in scene.objects.items() if _is_idle(obj))
+        self._gone = {*going, *also_gone, *idle} & scene.objects.keys()
+        self._gone_refs = {scene.objects[key].ref for key in self._gone}
+        csvs = (going.obj for going in walk if isinstance(going.obj, Csv))
+        unconverted = {name for csv in csvs for name in csv.owned_crds}
+        cluster = scene.evidence.cluster
+        # The guards need an account and its tokens to tell who uses them, so those stay in the evidence.
+        listings = {
+            kind: without(
+                listing, () if kind.view_of or kind == kinds.SERVICE_ACCOUNT else self._gone, unconverted
+            )
+            for kind, listing in cluster.listings.items()
+        }
+        self.evidence = Evidence(replace(cluster, listings=listings), scene.evidence.request)
+
+    def stays(self, obj: Obj) -> bool:
+        return identity(obj) not in self._gone
+
+    @cached_property
+    def _naming(self) -> dict[Ref, list[Ref]]:
+        staying = filter(self.stays, self._scene.objects.values())
+        return grouped(
+            (named, users.shown_as(obj) if isinstance(obj, Workload) else obj.ref)
+            for obj in staying
+            for named in uses.named_by(obj, self._scene.details(obj), self._scene.get)
+        )
+
+    def naming(self, ref: Ref) -> list[Ref]:
+        return list(dict.fromkeys(self._naming.get(ref, ())))
+
+    def uses_of(self, going: Going) -> Iterator[Use]:
+        """Raises after the last if something could not be read."""
+        obj, kind = going.obj, kinds.of(going.obj)
+        if uses.can_be_named(kind):
+            need = Need.AVAILABLE if kind == kinds.CONSOLE_PLUGIN else Need.USED
+            yield from (Use(need, str(user), f"{user} uses it") for user in self.naming(obj.ref))
+        if kind not in GUARDS or self._grants_nothing_afterwards(obj):
+            return
+        if isinstance(obj, Binding):
+            # A subject can name an account by its user name, which the guards take for a person's.
+            for account in obj.all_accounts[len(obj.accounts) :]:
+                for user in users.users_of(account, self.evidence):
+                    yield Use(Need.USED, str(user), f"{user} uses its subject {account}")
+        candidate = ownership.trace(obj, self.evidence)
+        if not candidate.claims:
+            candidate.made = Attribution(going.package, True, "it goes with that package")
+        for guard in GUARDS[kind]:
+            if guard.reason in (Reason.IN_USE, Reason.AGGREGATED) and guard not in _ANSWERED_BY_THE_WALK:
+                yield from self._ask(guard, candidate)
+
+    def _ask(self, guard: Guard, candidate: Candidate) -> Iterator[Use]:
+        for cause, clause in guard.check(candidate):
+            by = cause.ref if isinstance(cause, Holder) else cause
+            if need := self._need(guard, candidate.obj, by):
+                yield Use(need, str(by), clause)
+
+    def _need(self, guard: Guard, obj: Obj, by: Ref | str) -> Need | None:
+        """The exceptions to "what a purge holds, nothing else takes" are all here."""
+        if not isinstance(by, Ref):
+            # Such as a default class, or a Service that leads outside the cluster.
+            return Need.USED if guard is grants.old_pair_needed else Need.AVAILABLE
+        if guard is accounts.secrets_used and by.kind == kinds.SECRET.name:
+            return None if self._is_spare_token(by) else Need.USED
+        if by in self._gone_refs:
+            return None
+        if guard is grants.aggregated:
+            return Need.USED if self._is_aggregated_for_a_workload(obj) else None
+        if guard in _ONLY_NAMING and isinstance(obj, ServiceAccount):
+            return Need.NAMED
+        if guard is grants.bound:
+            binding = self.evidence.get(kinds.BY_NAME[by.kind], by)
+            return Need.USED if binding and binding.all_accounts else Need.AVAILABLE
+        if guard is grants.subjects_need_it:
+            return self._subjects_need(by)
+        return Need.USED
+
+    def _subjects_need(self, by: Ref) -> Need:
+        # Every namespace has a default account, so that it exists shows nothing.
+        account = self._scene.get(kinds.SERVICE_ACCOUNT, *by[1:]) if by.kind == "ServiceAccount" else None
+        idle = account is not None and is_stock(account) and not marks.is_marked_to_keep(account)
+        return Need.AVAILABLE if idle or by.kind in ("User", "Group") else Need.USED
+
+    def _is_spare_token(self, ref: Ref) -> bool:
+        """A purge takes any token that Kubernetes did not generate for an admin's. This one has an owner."""
+        token = self._scene.get(kinds.SECRET, *ref[1:])
+        if token is None or self.stays(token) or marks.is_marked_to_keep(token):
+            return False
+        last_used = token.labels.get(marks.TOKEN_LAST_USED)
+        if last_used and last_used >= self.evidence.request.timing.tokens_idle_since:
+            return False
+        return bool(token.references) or marks.is_managed(token)
+
+    def _is_aggregated_for_a_workload(self, role: Obj) -> bool:
+        """`admin`, `edit` and `view` take in the roles of every operator, needed or not."""
+        return not marks.is_api_role(role) and any(
+            users.is_used(account, self.evidence)
+            for aggregator in rbac.all_aggregators(role, self.evidence)
+            if not has_platform_mark(aggregator, self.evidence)
+            for binding in self.evidence.bindings.get(aggregator.ref, ())
+            for account in binding.all_accounts
+        )
+
+    @cached_property
+    def _gone_groups(self) -> set[str]:
+        """Those of the aggregated APIs that go."""
+        services = self._scene.of_kind(kinds.API_SERVICE)
+        staying = {obj.name.partition(".")[2] for obj in services if self.stays(obj)}
+        return {obj.name.partition(".")[2] for obj in services} - staying
+
+    def _grants_nothing_afterwards(self, obj: Obj) -> bool:
+        """Whether a role or binding is for accounts that go, or about a namespace or an API that goes."""
+        if not isinstance(obj, Binding | Role):
+            return False
+        if Ref(kinds.NAMESPACE.name, "", obj.namespace) in self._gone_refs:
+            return True
+        if isinstance(obj, Binding) and not obj.people and self._gone_refs.issuperset(obj.accounts):
+            return True
+        role = self._scene.evidence.role(obj.role) if isinstance(obj, Binding) else obj
+        rules = role.rules if role else ()
+        return bool(rules) and all(
+            rule.api_groups and self._gone_groups.issuperset(rule.api_groups) for rule in rules
+        )

@@ -1,0 +1,137 @@
+"""What an uninstall needs to know of an object beyond its usual fields. A sweep does not pay for these."""
+
+import re
+from collections.abc import Mapping
+from datetime import datetime
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import msgspec
+
+from olm_gc.model import kinds, storage
+from olm_gc.model.kinds import AnyKind
+from olm_gc.model.named_fields import named_in
+from olm_gc.model.objects import Obj, Ref, Struct, Timestamp
+
+# A CSI node plugin mounts this folder of the kubelet's.
+_PLUGIN_FOLDER = re.compile(rb'/kubelet/plugins/([-\w.]+)["/]')
+UNINSTALL_MESSAGE = "operator.openshift.io/uninstall-message"
+_INGRESS_CLASS = "kubernetes.io/ingress.class"
+
+
+class Write(NamedTuple):
+    """One entry of `managedFields`."""
+
+    manager: str
+    # Seconds from the object's creation to this manager's last write.
+    delay: int
+    # The length of its list of fields, apart from the metadata.
+    content: int
+    has_metadata: bool
+    # It wrote the first field of `spec`. That stays its own, whoever edits the object later.
+    began_spec: bool = False
+
+
+class Details(NamedTuple):
+    writes: tuple[Write, ...] = ()
+    # What its fields name, for a kind whose schema we do not know.
+    names: tuple[Ref, ...] = ()
+    # Of a Lease.
+    holder: str = ""
+    # Of a claim or a volume.
+    size: str = ""
+    reclaim_policy: str = ""
+    # Of a Deployment: whether any Pod is ready, or None if Kubernetes has not reported on it.
+    ready: bool | None = None
+    # Of a workload: the CSI drivers whose plugin it runs.
+    drivers: tuple[str, ...] = ()
+    # Of a CSV: what its author wants an admin to read before uninstalling it.
+    message: str = ""
+
+
+NO_DETAILS = Details()
+
+
+class _ManagedFields(msgspec.Struct, gc=False):
+    manager: str = ""
+    subresource: str = ""
+    time: Timestamp | None = None
+    fields: dict[str, msgspec.Raw] | None = msgspec.field(default=None, name="fieldsV1")
+
+
+class _Meta(Struct):
+    managed_fields: tuple[_ManagedFields, ...] | None = None
+
+
+class _Written(Struct):
+    metadata: _Meta
+
+
+_FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
+_WRITTEN = msgspec.json.Decoder(_Written)
+
+
+def has_unknown_schema(kind: AnyKind) -> bool:
+    """Whether it takes whole objects to tell what they name. Those of the core group name nothing more."""
+    return kind not in kinds.JUDGED and "." in kind.group and kind.group not in kinds.OLM_VERSIONS
+
+
+def _at(document: Any, *path: str) -> Any:
+    for key in path:
+        document = document.get(key) if isinstance(document, dict) else None
+    return document
+
+
+def _write(entry: _ManagedFields, created: datetime | None) -> Write:
+    fields = entry.fields or {}
+    return Write(
+        entry.manager,
+        int((entry.time - created).total_seconds()) if entry.time and created else 0,
+        sum(len(key) + len(listed) for key, listed in fields.items() if key != "f:metadata"),
+        "f:metadata" in fields,
+        "f:spec" in fields and "." in _FIELDS.decode(fields["f:spec"]),
+    )
+
+
+def _is_ready(deployment: Mapping[str, Any]) -> bool | None:
+    status = deployment.get("status")
+    return bool(status.get("readyReplicas") or status.get("availableReplicas")) if status else None
+
+
+@lru_cache(maxsize=1024)
+def _shared(details: Details) -> Details:
+    """Thousands of objects have the same."""
+    return details
+
+
+def details_of(obj: Obj, kind: AnyKind, body: bytes) -> Details:
+    created = obj.metadata.creation_timestamp
+    details = Details(
+        tuple(
+            _write(entry, created)
+            for entry in _WRITTEN.decode(body).metadata.managed_fields or ()
+            if not entry.subresource
+        )
+    )
+    if kind in kinds.TOP_LEVEL:
+        details = details._replace(
+            drivers=tuple(name.decode() for name in _PLUGIN_FOLDER.findall(body)),
+            ready=_is_ready(msgspec.json.decode(body)) if kind == kinds.DEPLOYMENT else None,
+        )
+    elif kind in (storage.CLAIM, storage.VOLUME):
+        spec = _at(msgspec.json.decode(body), "spec")
+        details = details._replace(
+            size=_at(spec, "capacity", "storage") or _at(spec, "resources", "requests", "storage") or "",
+            reclaim_policy=_at(spec, "persistentVolumeReclaimPolicy") or "",
+        )
+    elif kind == kinds.CSV:
+        annotations = _at(msgspec.json.decode(body), "metadata", "annotations")
+        details = details._replace(message=_at(annotations, UNINSTALL_MESSAGE) or "")
+    elif kind == kinds.LEASE:
+        details = details._replace(holder=_at(msgspec.json.decode(body), "spec", "holderIdentity") or "")
+    elif has_unknown_schema(kind):
+        named = named_in(msgspec.json.decode(body), obj.namespace)
+        if name := obj.annotations.get(_INGRESS_CLASS):
+            named.add(Ref("IngressClass", "", name))
+        details = details._replace(names=tuple(sorted(named)))
+    return _shared(details)

@@ -1,0 +1,66 @@
+"""The conventional fields by which an object of any kind names a Secret, a ConfigMap, a Service and so on.
+
+One table serves Ingresses, Routes, Gateways and other operators' resources, whose schemas we do not know.
+"""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+from olm_gc.model.objects import Ref
+
+# By kind, how the name of such a field ends, in lower case. Its value is a name, or has a `name`.
+_ENDINGS = {
+    "Secret": ("secret", "secretkey", "certificate"),
+    "ConfigMap": ("configmap", "configmapkey"),
+    "Service": ("service", "backend"),
+    "ServiceAccount": ("serviceaccount",),
+    "PersistentVolumeClaim": ("claim",),
+    "IngressClass": ("ingressclass",),
+    "GatewayClass": ("gatewayclass",),
+    "StorageClass": ("storageclass",),
+    "RuntimeClass": ("runtimeclass",),
+    "PriorityClass": ("priorityclass",),
+    "ConsolePlugin": ("plugin",),
+}
+_CLUSTER_SCOPED = {kind for kind in _ENDINGS if kind.endswith(("Class", "Plugin"))}
+# A status lists what a controller has seen, which is no use of it.
+_SKIPPED = ("metadata", "status")
+_LONGEST_NAME = 253
+
+
+@lru_cache(maxsize=4096)
+def _kind_for(key: str) -> str | None:
+    """As `Secret` for secretName, tlsSecretRef and certificateRefs."""
+    stem = key.lower().removesuffix("s").removesuffix("ref").removesuffix("name")
+    stems = (stem, key.lower(), key.lower().removesuffix("name"))
+    return next((kind for kind, ends in _ENDINGS.items() if any(s.endswith(ends) for s in stems)), None)
+
+
+def _ref(kind: object, namespace: object, name: object) -> Iterator[Ref]:
+    if isinstance(kind, str) and kind in _ENDINGS and isinstance(name, str) and len(name) <= _LONGEST_NAME:
+        if kind in _CLUSTER_SCOPED:
+            yield Ref(kind, "", name)
+        elif namespace and isinstance(namespace, str):
+            yield Ref(kind, namespace, name)
+
+
+def named_in(document: dict[str, Any], namespace: str) -> set[Ref]:
+    """What an object in this namespace names. A `namespace` beside a name overrides that."""
+    named: set[Ref] = set()
+    # Each is a value, the kind that its field suggests, and the namespace in which names are looked up.
+    stack: list[tuple[Any, str | None, object]] = [
+        (value, _kind_for(key), namespace) for key, value in document.items() if key not in _SKIPPED
+    ]
+    while stack:
+        value, kind, place = stack.pop()
+        if isinstance(value, list):
+            stack += ((item, kind, place) for item in value)
+        elif isinstance(value, dict):
+            place = value.get("namespace") or namespace
+            named.update(_ref(value.get("kind") or kind, place, value.get("name")))
+            stack += ((inner, _kind_for(key), place) for key, inner in value.items())
+        elif kind:
+            # Beside `secretName`, a `namespace` may well be about something else.
+            named.update(_ref(kind, place, value), _ref(kind, namespace, value))
+    return named
