@@ -30,6 +30,8 @@ jobs:
     permissions:
       contents: write
       packages: write
+      # cosign signs as this workflow, so there is no key to keep.
+      id-token: write
     steps:
       - uses: actions/checkout@v5
         with:
@@ -51,6 +53,7 @@ jobs:
         env:
           IMAGE: ${{ steps.registry.outputs.path }}/olm-gc
         run: make dist TAG="$GITHUB_REF_NAME" IMAGE_REPOSITORY="$IMAGE"
+      - uses: sigstore/cosign-installer@v3
       - uses: docker/setup-qemu-action@v3
       - uses: docker/setup-buildx-action@v3
       - uses: docker/login-action@v3
@@ -60,6 +63,7 @@ jobs:
           # This repository's token goes to no other registry.
           password: ${{ secrets.REGISTRY_PASSWORD || (steps.registry.outputs.host == 'ghcr.io' && github.token) || '' }}
       - name: Build and push the image, with its own SBOM
+        id: image
         uses: docker/build-push-action@v6
         with:
           context: .
@@ -69,9 +73,26 @@ jobs:
           provenance: mode=max
           push: true
       - name: Push the chart
+        id: chart
+        # Naming the shell turns on pipefail.
+        shell: bash
         env:
           CHARTS: oci://${{ steps.registry.outputs.path }}/charts
-        run: helm push dist/olm-gc-*.tgz "$CHARTS"
+        run: |
+          helm push dist/olm-gc-*.tgz "$CHARTS" 2>&1 | tee "$RUNNER_TEMP/pushed"
+          digest=$(grep -o 'sha256:[0-9a-f]\{64\}' "$RUNNER_TEMP/pushed")
+          echo "digest=$digest" >>"$GITHUB_OUTPUT"
+      # By digest, since a tag could move between the push and the signing.
+      - name: Sign the image and the chart, and verify both
+        env:
+          IMAGE: ${{ steps.registry.outputs.path }}/olm-gc@${{ steps.image.outputs.digest }}
+          CHART: ${{ steps.registry.outputs.path }}/charts/olm-gc@${{ steps.chart.outputs.digest }}
+        run: |
+          for artifact in "$IMAGE" "$CHART"; do
+            cosign sign --yes --recursive "$artifact"
+            cosign verify "$artifact" --certificate-identity "$GITHUB_SERVER_URL/$GITHUB_WORKFLOW_REF" \
+              --certificate-oidc-issuer https://token.actions.githubusercontent.com
+          done
       - name: Publish the release
         env:
           GH_TOKEN: ${{ github.token }}

@@ -4,11 +4,10 @@ kind: Component
 images:
   - name: olm-gc
     newName: olm-gc
-# These let it read the bundles that OLM has unpacked. Keep those whose namespace your cluster has. For one
-# that it lacks, kubectl installs all the rest, reports "not found" and exits 1.
-resources:
-  - bundles-in-olm.yaml
-  - bundles-in-openshift-marketplace.yaml
+# To let it read the bundles that OLM has unpacked, apply the file for your cluster, or list it here.
+#resources:
+#  - bundles-in-olm.yaml                      # upstream OLM
+#  - bundles-in-openshift-marketplace.yaml    # OpenShift
 # Any option of `olm-gc run` can be a variable:
 #patches:
 #  - patch: |

@@ -166,7 +166,8 @@ def test_common_labels_variables_and_a_paused_start_reach_everything(tools):
 @pytest.mark.parametrize(
     ("apis", "values", "namespaces"),
     [
-        ((), {}, {"olm", "openshift-marketplace"}),
+        ((), {}, set()),
+        ((), {"catalogNamespaces": ["olm"]}, {"olm"}),
         (("apps/v1/Deployment",), {}, set()),
         (("apps/v1/Deployment", "operators.coreos.com/v1alpha1"), {}, {"olm"}),
         (("operators.coreos.com/v1alpha1", "security.openshift.io/v1"), {}, {"openshift-marketplace"}),
@@ -299,7 +300,7 @@ def test_releases_in_two_namespaces_share_no_cluster_role(tools):
 @pytest.mark.parametrize("mode", render.MODES)
 def test_both_variants_take_the_sites_image_and_settings(tools, tmp_path, mode):
     site = shutil.copytree(render.DEPLOY, tmp_path / "deploy") / "site/kustomization.yaml"
-    uncommented = re.sub(r"(?m)^#(?=patches|  )", "", site.read_text())
+    uncommented = re.sub(r"(?m)^#(?=resources|patches|  )", "", site.read_text())
     site.write_text(uncommented.replace("newName: olm-gc", "newName: example.com/olm-gc"))
     container = container_of(by_kind(tools.kubectl("kustomize", site.parents[1] / mode).stdout)["Deployment"])
     assert container["image"] == f"example.com/olm-gc:{__version__}"

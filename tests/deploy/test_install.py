@@ -8,6 +8,7 @@ import pytest
 from deploy import render
 from olm_gc.demo.client import RequestError
 from olm_gc.model import kinds
+from olm_gc.model.policy import CATALOG_NAMESPACES
 from tests.deploy.tools import (
     EVERY_OPTION,
     SWEEPS_ONLY,
@@ -177,7 +178,7 @@ def test_catalog_namespaces_grants_their_config_maps_and_no_others(cluster, cli,
 
 
 @pytest.mark.parametrize("catalogs", [(), ("olm",), ("openshift-marketplace",)])
-def test_both_ways_to_install_read_the_catalog_namespace_that_exists_and_no_other(cluster, tools, catalogs):
+def test_every_way_to_install_applies_cleanly_and_can_read_only_the_catalogs(cluster, tools, catalogs):
     def readable():
         asked = ("get", "configmaps", "--as=system:serviceaccount:olm-gc:olm-gc")
         return {
@@ -191,7 +192,26 @@ def test_both_ways_to_install_read_the_catalog_namespace_that_exists_and_no_othe
     assert readable() == set(catalogs)
     tools.helm("uninstall", "olm-gc", "--namespace=olm-gc")
 
-    applied = tools.kubectl("apply", "-k", render.DEPLOY / "reap", check=False)
-    assert all("NotFound" in line for line in applied.stderr.splitlines())
-    assert all(map(cluster.client.get, manifests("reap").values()))
+    for values, expected in (({}, set()), ({"catalogNamespaces": catalogs}, set(catalogs))):
+        rendered = tools.chart("template", values).stdout
+        tools.kubectl("apply", "--warnings-as-errors", "-f-", stdin=rendered)
+        assert readable() == expected
+        tools.kubectl("delete", "-f-", stdin=rendered)
+
+    tools.kubectl("apply", "-f", render.DEPLOY / "namespace.yaml")
+    tools.kubectl("apply", "--warnings-as-errors", "-k", render.DEPLOY / "report")
+    assert all(map(cluster.client.get, manifests("report").values()))
+    assert not readable()
+    grants = [f"--filename={render.DEPLOY}/site/bundles-in-{name}.yaml" for name in catalogs]
+    for grant in grants:
+        tools.kubectl("apply", "--warnings-as-errors", grant)
+    tools.kubectl("apply", "--warnings-as-errors", "-k", render.DEPLOY / "reap")
     assert readable() == set(catalogs)
+
+    for installed in (*grants, f"--kustomize={render.DEPLOY / 'reap'}"):
+        tools.kubectl("delete", installed)
+    assert not readable()
+    namespaces = {obj["metadata"]["name"]: obj["status"]["phase"] for obj in cluster.list(kinds.NAMESPACE)}
+    assert {name: namespaces[name] for name in namespaces.keys() & set(CATALOG_NAMESPACES)} == dict.fromkeys(
+        catalogs, "Active"
+    )

@@ -46,10 +46,11 @@ class Tools:
         return by_kind(self.chart("template", values, *args, **options).stdout)
 
     def apply(self, mode):
-        """With both catalog namespaces, so that nothing is refused."""
+        """With the right to read bundles in both catalog namespaces."""
         self.kubectl("apply", "-f", render.DEPLOY / "namespace.yaml")
         for name in CATALOG_NAMESPACES:
             self.kubectl("create", "namespace", name, check=False)
+            self.kubectl("apply", "-f", render.DEPLOY / f"site/bundles-in-{name}.yaml")
         return self.kubectl("apply", "--warnings-as-errors", "-k", render.DEPLOY / mode)
 
 

@@ -31,7 +31,8 @@ admissionPolicy:
   allowUnmarkedAccounts: false
 
 # Where olm-gc may list ConfigMaps, to read the bundles that OLM has unpacked. Of these two, one that the
-# cluster lacks is left out. Any other must exist.
+# cluster lacks is left out. Any other must exist. `helm template` cannot see the cluster and leaves out both,
+# unless you name one here.
 catalogNamespaces: [olm, openshift-marketplace]
 
 # Lets olm-gc see which ServiceAccounts have a token in use. It asks only for metadata, but RBAC has no such

@@ -43,7 +43,7 @@ subjects:
 {{/*
 catalogNamespaces as JSON, less the standard ones that this cluster lacks: a Role there would fail the install.
 Where namespaces cannot be looked up, as under Argo CD, the cluster's APIs tell. A bare `helm template` knows
-of no kind at all, and keeps both.
+of neither, and leaves out both.
 */}}
 {{- define "olm-gc.catalogNamespaces" -}}
 {{- $standard := (.Files.Get "files/rights.yaml" | fromYaml).catalogNamespaces }}
@@ -56,7 +56,7 @@ of no kind at all, and keeps both.
 {{- if not (has . $standard) }}
 {{- else if $live }}
 {{- $exists = lookup "v1" "Namespace" "" . }}
-{{- else if and (eq (toJson $.Values.catalogNamespaces) (toJson $standard)) (or $openShift ($apis.Has "apps/v1/Deployment")) }}
+{{- else if eq (toJson $.Values.catalogNamespaces) (toJson $standard) }}
 {{- $exists = ternary (and (not $openShift) ($apis.Has "operators.coreos.com/v1alpha1")) $openShift (eq . "olm") }}
 {{- end }}
 {{- if $exists }}
