@@ -2,6 +2,8 @@
 
 import tempfile
 from base64 import b64encode
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import anyio
@@ -9,11 +11,14 @@ import msgspec
 import pytest
 
 from olm_gc.backup import backup_format, file_store, kept_data
+from olm_gc.commands.kept_data import due
 from olm_gc.demo.client import RequestError
 from olm_gc.kube.api import connect
 from olm_gc.model import kinds
+from olm_gc.model.findings import Reason
 from olm_gc.model.objects import LAST_APPLIED, Obj
 from olm_gc.model.settings import Settings
+from olm_gc.reports.report import Report
 from tests.backup.saving import saved
 from tests.backup.test_restore import owner_uids, uid_of
 from tests.support import build
@@ -135,6 +140,17 @@ def test_a_volume_stays_retained_while_its_claims_owner_is_going_and_is_never_ta
     assert "now belongs to the claim ops/other" in result.json["objects"][0]["note"]
 
 
+@pytest.mark.controllers
+def test_a_retained_volume_whose_object_was_deleted_comes_back_with_its_claim(cluster, cli, bound):
+    claim, volume, file = bound("a")
+    backup = back_up(cluster, cli, claim, volume)
+    call(cluster, kept_data.retain_volumes, live(cluster, volume), "widget", "one")
+    delete(cluster, claim, volume)
+    assert cli("restore", backup, "--yes").returncode == 0
+    wait_for(lambda: phase(cluster, claim) == "Bound")
+    assert (policy(cluster, volume), file.read_text()) == ("Delete", "data")
+
+
 def test_secrets_of_any_size_and_type_come_back_as_first_saved_and_reach_no_file(cluster, cli):
     owner = build.obj("v1", "ConfigMap", "owner", "ops")
     secrets = [
@@ -202,3 +218,55 @@ def test_every_missing_right_is_named(cluster):
         lambda: len(call(cluster, kept_data.missing_rights, "vault", kubeconfig=limited, **arguments)) == 6
     )
     call(cluster, kept_data.release_surviving_volumes, "widget", kubeconfig=limited)
+
+
+@pytest.mark.controllers
+def test_kept_data_is_listed_and_only_data_delete_lets_it_go(cluster, cli, bound):
+    (claim, volume, file), (second, taken, _), (third, marked, _) = map(bound, ("a", "b", "c"))
+    cluster.add(secret("master"))
+    call(cluster, kept_data.retain_volumes, live(cluster, volume, taken, marked), "widget", "one")
+    call(cluster, kept_data.save_secrets, STATE, live(cluster, secret("master")), "widget", "one")
+    delete(cluster, claim, second, third)
+    wait_for(lambda: {phase(cluster, obj) for obj in (volume, taken, marked)} == {"Released"})
+    cluster.client.patch(taken, {"spec": {"claimRef": {"name": "other"}}})
+    cluster.client.patch(marked, {"metadata": {"labels": {"olm-gc/keep": "true"}}})
+
+    assert not cli.report()["remains"]
+    listed = cli("purge", "widget", "--yes", "-o", "json")
+    assert [entry["reason"] for entry in listed.json["remains"]] == ["kept-for-undo"] * 4
+    assert "the claim ops/a (5Gi), kept for undo since 2" in listed.text
+    assert "the Secret ops/master (14 bytes)" in listed.text
+    assert "kept-for-undo" in cli("operators", "widget", "-o", "json").text
+    assert "2 volumes and 1 saved Secret" in cli("purge", "widget", "--data=delete", "--dry-run").text
+    (cli.home / "plan.json").write_text(cli("purge", "widget", "--dry-run", "-o", "json").stdout)
+    assert cli("apply", "plan.json", "--yes").returncode == 0
+    assert "--yes" in cli("purge", "widget", "--data=delete").text
+    assert (policy(cluster, volume), len(copies(cluster))) == ("Retain", 1)
+
+    terminal = cli.on_terminal("purge", "widget", "--data=delete")
+    terminal.answer("This cannot be undone", "y")
+    assert terminal.finish() == 0
+    wait_for(lambda: not cluster.client.get(volume))
+    assert (file.exists(), copies(cluster)) == (False, [])
+    assert [policy(cluster, obj) for obj in (taken, marked)] == ["Retain", "Retain"]
+    assert len(cli("history", "-o", "json").json["deletions"]) == 2
+
+
+def test_what_was_kept_of_an_operator_that_is_installed_again_can_be_let_go(cluster, cli):
+    install = [build.csv("widget.v1.0.0"), build.subscription("widget", installed="widget.v1.0.0")]
+    cluster.load([*build.base(), *install, secret("master")])
+    call(cluster, kept_data.save_secrets, STATE, live(cluster, secret("master")), "widget", "one")
+    assert "is installed" in cli("purge", "widget", "--yes").refusal(1)
+    assert cli("purge", "widget", "--yes", "--data=delete").returncode == 0
+    assert not copies(cluster)
+
+
+def test_secrets_expire_after_thirty_days_and_volumes_never():
+    def kept(kind, days):
+        obj = build.obj("v1", kind, f"{kind}-{days}")
+        obj["metadata"]["creationTimestamp"] = (datetime.now(UTC) - timedelta(days)).isoformat()
+        return replace(saved(obj).finding, reason=Reason.KEPT_FOR_UNDO)
+
+    entries = [kept("Secret", 29), kept("Secret", 31), kept("PersistentVolume", 400)]
+    report = Report(Settings.model_validate({}), None, entries)
+    assert (due(report, all_data=False), due(report, all_data=True)) == ([entries[1]], entries)

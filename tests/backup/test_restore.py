@@ -134,11 +134,13 @@ async def test_an_object_that_is_still_terminating_is_waited_for_and_never_count
     for role in roles:
         cluster.client.delete(role)
     monkeypatch.setattr(restore, "WAIT_SECONDS", 1)
+    shown = []
     async with connect(Settings.model_validate({"kubeconfig": str(cluster.kubeconfig)})) as api:
         plan = await plan_restore(api, items, "olm-gc")
         assert [restoration.step for restoration in plan] == ["create", "create"]
         asyncio.get_running_loop().call_later(0.3, cluster.remove, roles[0])
-        await restore.Restorer(api, plan, "olm-gc").run(1)
+        await restore.Restorer(api, plan, "olm-gc", show=shown.append).run(1)
+    assert shown == ["Restoring: 0 of 2", "Restoring: 1 of 2"]
     assert [restoration.step for restoration in plan] == ["restored", "failed"]
     assert "still terminating, kept by example.com/slow" in plan[1].note
 

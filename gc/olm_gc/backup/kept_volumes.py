@@ -12,7 +12,7 @@ from olm_gc.kube.discovery import Endpoint
 from olm_gc.kube.errors import ApiError
 from olm_gc.kube.wire import Document
 from olm_gc.model import storage
-from olm_gc.model.kept_data import OLD_POLICY, PACKAGE, RETAIN, RETAINED_AT, UNINSTALL
+from olm_gc.model.kept_data import OLD_POLICY, PACKAGE, RETAIN, RETAINED_AT, SAVED_FROM, SIZE, UNINSTALL
 from olm_gc.model.objects import Obj
 
 VOLUMES = Endpoint.of(storage.VOLUME)
@@ -27,6 +27,15 @@ def policy_of(volume: Document) -> str:
 
 def claim_ref(volume: Document) -> Document:
     return field(volume, "spec", "claimRef") or {}
+
+
+def _claim_path(volume: Document) -> str:
+    return f"{claim_ref(volume).get('namespace')}/{claim_ref(volume).get('name')}"
+
+
+def is_for_its_claim(volume: Document) -> bool:
+    """Whether it still names the claim for which it was retained."""
+    return annotations_of(volume).get(SAVED_FROM) == _claim_path(volume)
 
 
 async def change(api: Api, name: str, changes_for: Callable[[Document], Document | None]) -> bool:
@@ -51,6 +60,7 @@ def retaining(volume: Document, package: str, uninstall: str) -> Document | None
     marks, annotations = {PACKAGE: package, UNINSTALL: uninstall}, annotations_of(volume)
     if policy_of(volume) != RETAIN:
         marks |= {OLD_POLICY: policy_of(volume), RETAINED_AT: f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"}
+        marks |= {SAVED_FROM: _claim_path(volume), SIZE: field(volume, "spec", "capacity", "storage") or ""}
     elif OLD_POLICY not in annotations or marks.items() <= annotations.items():
         return None
     return {"metadata": {"annotations": marks}, "spec": {_POLICY: RETAIN}}
@@ -60,7 +70,7 @@ def releasing(volume: Document) -> Document | None:
     """The patch that puts the old policy back. If the claim is gone, Kubernetes then erases the volume."""
     if not (old := annotations_of(volume).get(OLD_POLICY)):
         return None
-    annotations = dict.fromkeys((OLD_POLICY, RETAINED_AT, PACKAGE, UNINSTALL))
+    annotations = dict.fromkeys((OLD_POLICY, RETAINED_AT, PACKAGE, UNINSTALL, SAVED_FROM, SIZE))
     # Any policy but Retain is someone's later choice.
     spec = {_POLICY: old} if policy_of(volume) == RETAIN else {}
     return {"metadata": {"annotations": annotations}, "spec": spec}

@@ -1,17 +1,24 @@
 """`purge`: delete all that uninstalled packages left, unused CRDs too."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import click
 
 from olm_gc.cli import deleting, terminal
 from olm_gc.cli.options import REPORT_FORMATS, examples, load, options
-from olm_gc.commands import fleet, scan
-from olm_gc.commands.purge import choose_for_purge, request_for
-from olm_gc.kube.api import connect
-from olm_gc.model.errors import Exit, InputError
+from olm_gc.commands import deletion, fleet, kept_data, scan
+from olm_gc.commands.purge import choose_for_purge, choose_only_kept_data, request_for
+from olm_gc.kube.api import Api, connect
+from olm_gc.model.errors import Exit, InputError, UserError
+from olm_gc.model.findings import Finding
 from olm_gc.model.settings import Settings
-from olm_gc.reports.report import fleet_document
+from olm_gc.model.text import counted, series
+from olm_gc.reports import lines
+from olm_gc.reports.report import Report, fleet_document
+
+# How many volumes and Secrets are listed above the question.
+_SHOWN = 6
 
 
 @click.command(
@@ -20,6 +27,7 @@ from olm_gc.reports.report import fleet_document
         "olm-gc purge widget --dry-run",
         "olm-gc purge widget --dry-run --from-file must-gather/",
         "olm-gc purge widget gauge",
+        "olm-gc purge widget --data delete",
         "olm-gc purge widget --dry-run --all-contexts -o json > plan.json",
         "olm-gc purge --all-uninstalled --include-likely",
         then="A CRD is deleted only if it holds no resource, no installed operator owns, requires or ships "
@@ -28,15 +36,23 @@ from olm_gc.reports.report import fleet_document
     ),
 )
 @click.argument("packages", metavar="PACKAGE...", nargs=-1)
+@click.option(
+    "--data",
+    type=click.Choice(["keep", "delete"]),
+    default="keep",
+    show_default=True,
+    help="Whether the volumes and Secrets that an uninstall kept are deleted. Only this flag sets it.",
+)
 @options(
     *("all_uninstalled", "include_likely", "dry_run", "yes", "output", "max_deletes", "backup_dir"),
     *("from_file", "all_contexts"),
     formats=REPORT_FORMATS,
 )
-def command(packages: tuple[str, ...], **_: object) -> Exit:
+def command(packages: tuple[str, ...], data: str, **_: object) -> Exit:
     """Delete what uninstalled operators left, empty CRDs too.
 
-    Like a sweep, it shows the plan, asks, checks again and backs up. olm-gc restore undoes it.
+    Like a sweep, it shows the plan, asks, checks again and backs up. olm-gc restore undoes it, but for
+    the data that an uninstall kept: that goes with --data delete, and its Secrets also after 30 days.
     """
     settings = load()
     if bool(packages) == settings.all_uninstalled:
@@ -46,12 +62,14 @@ def command(packages: tuple[str, ...], **_: object) -> Exit:
             "purge would ignore the owner or operator that your settings name; remove that setting"
         )
     settings = settings.model_copy(update={"operator": packages or settings.operator, "interactive": False})
-    return terminal.run(lambda: purge(settings))
+    return terminal.run(lambda: purge(settings, all_data=data == "delete"))
 
 
-async def purge(settings: Settings) -> Exit:
+async def purge(settings: Settings, *, all_data: bool = False) -> Exit:
     words = ("purge", *(["--all-uninstalled"] if settings.all_uninstalled else settings.operator))
     request = request_for(settings)
+    if all_data and (settings.from_file or fleet.is_fleet(settings)):
+        raise InputError("--data delete works on one live cluster; give one --context, and no --from-file")
     if settings.from_file:
         if not settings.dry_run:
             raise InputError("a dump is only ever reported on; add --dry-run, or drop --from-file")
@@ -72,6 +90,43 @@ async def purge(settings: Settings) -> Exit:
     async with connect(settings) as api:
         with terminal.progress("Reading the cluster"):
             report, cluster = await scan.scan(api, settings, request)
-            approvals = choose_for_purge(report, cluster, request)
+            if all_data:
+                kept_data.check_listed(cluster)
+            only_data = all_data and choose_only_kept_data(report, request)
+            approvals = {} if only_data else choose_for_purge(report, cluster, request)
         del cluster
+        if due := kept_data.due(report, all_data=all_data):
+            try:
+                await _delete_kept_data(api, report, due)
+            except UserError as error:
+                report.error = str(error)
+                return deleting.finish(report, words=words, plan_shown=True)
         return await deleting.carry_out(api, report, approvals, words=words)
+
+
+async def _delete_kept_data(api: Api, report: Report, due: Sequence[Finding]) -> None:
+    """It has a question of its own, since it is the one step that cannot be undone."""
+    settings, volumes = report.settings, sum(map(kept_data.is_volume, due))
+    counts = ((volumes, "volume"), (len(due) - volumes, "saved Secret"))
+    what = series(counted(number, noun) for number, noun in counts if number)
+    if settings.dry_run:
+        report.warnings.append(f"this purge would also delete {what}, kept for undo, for good")
+        return
+    await deletion.check_allowed(api, report)
+    if (count := len(due) + len(report.deletable)) > settings.max_deletes:
+        raise UserError(
+            f"{counted(count, 'object')} would be deleted, more than --max-deletes {settings.max_deletes}, "
+            f"so none was; review them with --dry-run, then pass --max-deletes={count}"
+        )
+    if not settings.yes:
+        terminal.require_terminal("delete")
+        rows = [lines.wrapped(f"{entry.obj.ref}: {entry.message}") for entry in due]
+        terminal.show([line for row in rows[:_SHOWN] for line in row], err=True)
+        full_list = [line for row in rows for line in row] if rows[_SHOWN:] else ()
+        terminal.confirm(
+            f"Delete {what} from {api.context} ({api.server})? This cannot be undone.", full_list
+        )
+    with terminal.progress(f"Deleting {what}"):
+        await kept_data.let_go(api, report, due)
+    if not settings.yes and report.deletable:
+        terminal.note("That is done, whatever you answer next.")

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
+from olm_gc.commands import kept_data
 from olm_gc.commands.plan import Approvals, judge_together
 from olm_gc.commands.plan_file import NEVER_PURGED
 from olm_gc.model import kinds
@@ -56,6 +57,17 @@ def choose_for_purge(
     return choose(report, cluster, request, packages, report.settings.include_likely)
 
 
+def choose_only_kept_data(report: Report, request: Request) -> bool:
+    """An operator that was installed again is not purged, but what its uninstall kept can be let go."""
+    installed = {operator.package for operator in report.operators if operator.installed}
+    kept = list(filter(kept_data.is_kept, report.entries))
+    wanted = set(request.selection.operators)
+    if not wanted or not wanted <= installed.intersection(entry.package for entry in kept):
+        return False
+    report.entries = kept
+    return True
+
+
 def choose_for_plan(report: Report, cluster: Cluster, request: Request) -> Approvals:
     """What a sweep deletes, and what a purge of every uninstalled package does."""
     packages = {operator.package for operator in report.operators if not operator.installed}
@@ -88,6 +100,8 @@ def _approvals(report: Report, packages: Collection[str], *, include_likely: boo
 
 def _approval(entry: Finding, package: str, *, include_likely: bool) -> Approval | None:
     """Purging overrules no guard. `include_likely` overrules only the doubt about whose an object is."""
+    if kept_data.is_kept(entry):
+        return None
     if entry.made:
         return Approval(listed=entry.reason, package=package) if entry.made.proven or include_likely else None
     if entry.verdict is Verdict.REMAINS and entry.reason not in NEVER_PURGED:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from olm_gc.judge.guards.definitions import instances, sharers
-from olm_gc.judge.inventory import broken, remains, unpacking
+from olm_gc.judge.inventory import broken, kept_for_undo, remains, unpacking
 from olm_gc.judge.inventory.finder import Finder, is_narrowed
 from olm_gc.judge.inventory.operator_made import operator_made
 from olm_gc.judge.inventory.scc_grants import stale_entries
@@ -27,12 +27,13 @@ def examined_kinds(request: Request) -> list[AnyKind]:
     """--kinds can name only collected kinds, so the others are examined unless it narrows the report."""
     narrowed = is_narrowed(request)
     among = dict.fromkeys(kind for finder in FINDERS for kind in finder.among)
-    return [
+    examined = [
         kind
         for kind in among
         if request.inventory and (kind in request.kinds or not narrowed)
         if not (request.by_worker and kind.commands_only)
     ]
+    return [*examined, *kept_for_undo.kinds_to_read(request)]
 
 
 def _look(finder: Finder, obj: Obj, evidence: Evidence) -> Candidate | None:
@@ -87,7 +88,7 @@ def examine(evidence: Evidence, again: ByKind | None = None) -> list[Candidate]:
         if candidate.entry and candidate.entry.verdict is Verdict.REMAINS and candidate.kind == kinds.CRD
     ]
     stuck = (resource for crd in crds for resource in _stuck_resources(crd))
-    return [*_merged(examined), *stuck, *unpacking.examine(evidence)]
+    return [*_merged(examined), *stuck, *unpacking.examine(evidence), *kept_for_undo.candidates(evidence)]
 
 
 def _stuck_resources(crd: Candidate) -> list[Candidate]:
