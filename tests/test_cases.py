@@ -6,6 +6,13 @@ from tests.support import build, cases
 from tests.support.cluster import STATE
 
 LEASE = build.obj("coordination.k8s.io/v1", "Lease", "olm-gc", STATE)
+# Their orphans include a webhook or an APIService with nothing behind it, which comes back only on request.
+BACKEND_GONE = (
+    "apiservice-left-olm-down",
+    "finalizer-removed",
+    "namespace-deleted-olm-down",
+    "v1-helm-orphan-deleted-then-deployment",
+)
 
 
 def verdicts(report):
@@ -44,7 +51,8 @@ def test_a_sweep_deletes_exactly_the_orphans_and_restore_brings_them_back(cluste
     )
     if cases.orphans(report):
         assert not cases.orphans(cli.report())
-        assert cli("restore", cli.backups, "--yes").returncode == 0
+        restored = cli("restore", cli.backups, "--yes", *["--allow-wider"] * (case in BACKEND_GONE))
+        assert restored.returncode == 0, restored.text
         assert cluster.names() == before
 
 
