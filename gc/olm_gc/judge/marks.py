@@ -58,11 +58,16 @@ def is_marked_to_keep(obj: Obj) -> bool:
 
 def full_owner(obj: Obj) -> Owner | None:
     labels = obj.labels
-    kind = _V0_OWNERS.get(labels.get(OWNER_KIND) or "")
-    name, namespace = labels.get(OWNER), labels.get(OWNER_NAMESPACE)
-    return (
-        Owner(kind, namespace, name) if kind and name and namespace and is_namespace_name(namespace) else None
-    )
+    if not (name := labels.get(OWNER)):
+        return None
+    return _owner(labels.get(OWNER_KIND), labels.get(OWNER_NAMESPACE), name)
+
+
+@lru_cache(maxsize=64)
+def _owner(kind_name: str | None, namespace: str | None, name: str) -> Owner | None:
+    """An owner's objects tend to be listed together, so a small cache is enough."""
+    kind = _V0_OWNERS.get(kind_name or "")
+    return Owner(kind, namespace, name) if kind and namespace and is_namespace_name(namespace) else None
 
 
 def labelled_owners(obj: Obj) -> Iterator[tuple[Rule, Owner]]:
@@ -78,7 +83,7 @@ def labelled_owners(obj: Obj) -> Iterator[tuple[Rule, Owner]]:
 def has_unreadable_labels(obj: Obj) -> bool:
     """Whether it has owner labels that no rule can follow. They may name an owner that exists."""
     keys = obj.labels.keys()
-    families = sum(not family.isdisjoint(keys) for family in (_V0_KEYS, _V1_KEYS))
+    families = (not _V0_KEYS.isdisjoint(keys)) + (not _V1_KEYS.isdisjoint(keys))
     return families > 0 and families > len(list(labelled_owners(obj)))
 
 
@@ -89,7 +94,11 @@ def names_foreign_owner(obj: Obj) -> bool:
 
 def has_no_marks(obj: Obj) -> bool:
     """Whether nothing on it says who made it."""
-    return not obj.references and not any(key.startswith(MAKERS) for key in (*obj.labels, *obj.annotations))
+    metadata = obj.metadata
+    for key in (*(metadata.labels or ()), *(metadata.annotations or ())):
+        if key.startswith(MAKERS):
+            return False
+    return not metadata.owner_references
 
 
 def is_api_role(obj: Obj) -> bool:

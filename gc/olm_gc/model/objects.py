@@ -173,7 +173,8 @@ class Obj(Struct):
 
     @property
     def ref(self) -> Ref:
-        return Ref(self.kind, self.metadata.namespace or "", self.metadata.name)
+        # This is asked of every object many times, and `Ref(...)` takes twice as long.
+        return tuple.__new__(Ref, (self.kind, self.metadata.namespace or "", self.metadata.name))
 
     def mark(self, key: str) -> str | None:
         """The label with this key, or else the annotation."""
@@ -268,7 +269,7 @@ class Binding(Obj, kw_only=True):
 
 
 def account(namespace: str, name: str) -> Ref:
-    return Ref("ServiceAccount", namespace, name)
+    return tuple.__new__(Ref, ("ServiceAccount", namespace, name))
 
 
 def accounts_among(users: Iterable[str]) -> list[Ref]:

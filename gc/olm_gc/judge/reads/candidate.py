@@ -6,7 +6,7 @@ before a deletion, the worker's watches, the chart's RBAC and a dump's warnings.
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import wraps
+from functools import cached_property, wraps
 from typing import Any, NamedTuple, TypeVar
 
 from olm_gc.judge.reads.evidence import Evidence, UncheckedError
@@ -55,7 +55,7 @@ class Candidate:
     crd: Obj | None = None
     memo: dict[object, Any] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def kind(self) -> AnyKind:
         return kinds.of(self.obj)
 
@@ -65,7 +65,8 @@ class Candidate:
 
     @property
     def owners(self) -> list[Owner]:
-        return list(dict.fromkeys(claim.owner for claim in self.claims))
+        claims = self.claims
+        return [claims[0].owner] if len(claims) == 1 else list(dict.fromkeys(claim.owner for claim in claims))
 
     @property
     def installs(self) -> list[Owner]:

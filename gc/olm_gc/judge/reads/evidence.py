@@ -87,21 +87,22 @@ class Evidence:
             listing = self.cluster.listing(kind)
             if listing.problem:
                 raise UncheckedError(listing.problem)
-            if listing.refuses(scope):
+            if listing.denied and listing.refuses(scope):
                 raise refusal(series(listing.refused, 3) or kind.resource, scope.namespace)
-            if possible and not listing.covers(scope):
+            if possible and listing.scopes is not None and not listing.covers(scope):
                 raise NotReadError(not_read(kind))
 
     def partial_list(self, kind: Kind[T_co]) -> Sequence[T_co]:
         """What was read, perhaps not all there is, without copied CSVs and what is as good as deleted."""
-        if kind not in self._partial:
-            items: Sequence[Obj] = self.cluster.items(kind)
+        items: Sequence[Any] | None = self._partial.get(kind)
+        if items is None:
+            items = self.cluster.items(kind)
             if kind == kinds.CSV:
                 items = [obj for obj in items if not is_copy(obj)]
             elif kind.name in kinds.WAVE and kind not in kinds.REVISIONS:
-                items = [obj for obj in items if not obj.deleted]
+                items = [obj for obj in items if not (obj.metadata.deletion_timestamp and obj.deleted)]
             self._partial[kind] = items
-        return self._partial[kind]
+        return items
 
     def complete_list(self, *among: Kind[T_co]) -> list[T_co]:
         """Every object of these kinds. A kind that is not served has none."""
@@ -122,9 +123,10 @@ class Evidence:
         return self._names[kind].get(name, ())
 
     def get(self, kind: Kind[T_co], ref: Ref) -> T_co | None:
-        if kind not in self._objects:
-            self._objects[kind] = {obj.ref: obj for obj in self.partial_list_or_raise(kind)}
-        if (found := self._objects[kind].get(ref)) is None:
+        by_ref: dict[Ref, T_co] | None = self._objects.get(kind)
+        if by_ref is None:
+            by_ref = self._objects[kind] = {obj.ref: obj for obj in self.partial_list_or_raise(kind)}
+        if (found := by_ref.get(ref)) is None:
             self.require(kind, scope=Scope(ref.namespace, ref.name))
         return found
 

@@ -26,10 +26,12 @@ Claims = Callable[[Obj, Evidence], Iterator[Claim]]
 class OwnershipRule(NamedTuple):
     claims: Claims
     reads: Sequence[Reads]
+    # It claims nothing for an object that OLM did not write, and that has no marks and no ownerReference.
+    needs_marks: bool
 
 
-def _rule(*reads: Reads) -> Callable[[Claims], OwnershipRule]:
-    return lambda claims: OwnershipRule(claims, reads)
+def _rule(*reads: Reads, needs_marks: bool = False) -> Callable[[Claims], OwnershipRule]:
+    return lambda claims: OwnershipRule(claims, reads, needs_marks)
 
 
 def _owner_scope(owner: Owner) -> Scope:
@@ -86,13 +88,16 @@ def claim(
     return Claim(rule, owner, presence, through=None if found == owner.ref else found)
 
 
-@_rule()
+@_rule(needs_marks=True)
 def _labels(obj: Obj, evidence: Evidence) -> Iterator[Claim]:
     for rule, owner in marks.labelled_owners(obj):
         yield claim(rule, owner, evidence)
 
 
-@_rule(Reads((kinds.INSTALL_PLAN,), when(lambda candidate: marks.is_managed(candidate.obj), own_scope)))
+@_rule(
+    Reads((kinds.INSTALL_PLAN,), when(lambda candidate: marks.is_managed(candidate.obj), own_scope)),
+    needs_marks=True,
+)
 def _install_plan(obj: Obj, evidence: Evidence) -> Iterator[Claim]:
     if not marks.is_managed(obj):
         return
@@ -117,6 +122,7 @@ def _by_bundle(candidate: Candidate) -> bool:
     RECORDS,
     Reads((*kinds.INSTALLS, kinds.INSTALL_PLAN), when(_by_bundle)),
     Reads((kinds.OPERATOR,), when(_is_shipped), recheck=False),
+    needs_marks=True,
 )
 def _unpacked_bundle(obj: Obj, evidence: Evidence) -> Iterator[Claim]:
     shipped = bundles.shipments(obj, evidence) if bundles.could_ship(obj) else ()
@@ -154,7 +160,7 @@ def _find_service(owner: Owner, evidence: Evidence) -> Ref | None:
     return found
 
 
-@_rule(Reads((kinds.CSV,), _auth_reader_scopes))
+@_rule(Reads((kinds.CSV,), _auth_reader_scopes), needs_marks=True)
 def _auth_reader(obj: Obj, evidence: Evidence) -> Iterator[Claim]:
     if not (isinstance(obj, Binding) and obj.role == _AUTH_READER_ROLE and marks.is_managed(obj)):
         return
@@ -196,13 +202,13 @@ def _find_api(owner: Owner, evidence: Evidence) -> Ref | None:
     return _find_owner(owner, evidence) or (Ref("API group", "", group) if evidence.serves(group) else None)
 
 
-@_rule()
+@_rule(needs_marks=True)
 def _api_role(obj: Obj, evidence: Evidence) -> Iterator[Claim]:
     if not obj.references and marks.is_api_role(obj) and (match := _API_ROLE_NAME.fullmatch(obj.name)):
         yield claim(Rule.API_ROLE, Owner(kinds.CRD, "", match["crd"]), evidence, _find_api)
 
 
-@_rule()
+@_rule(needs_marks=True)
 def _invalid_reference(obj: Obj, evidence: Evidence) -> Iterator[Claim]:
     for reference in obj.references:
         if references.names_csv_by_uid(obj, reference):
@@ -230,4 +236,5 @@ RULES = (
     _invalid_reference,
     _configured,
 )
+RULES_FOR_UNMARKED = tuple(rule for rule in RULES if not rule.needs_marks)
 READS = (*OWNER_READS, *(reads for rule in RULES for reads in rule.reads))

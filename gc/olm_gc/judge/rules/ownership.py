@@ -7,7 +7,7 @@ from olm_gc.judge.packages import plans
 from olm_gc.judge.reads.candidate import Candidate
 from olm_gc.judge.reads.evidence import Evidence, UncheckedError, indexed
 from olm_gc.judge.rules import references
-from olm_gc.judge.rules.claims import RULES
+from olm_gc.judge.rules.claims import RULES, RULES_FOR_UNMARKED
 from olm_gc.model import kinds
 from olm_gc.model.findings import Objection, Presence, Reason, Rule
 from olm_gc.model.kinds import AnyKind
@@ -19,7 +19,8 @@ _BY_RECORD = {Rule.INSTALL_PLAN, Rule.UNPACKED_BUNDLE, Rule.BINDING_SUBJECT}
 def trace(obj: Obj, evidence: Evidence, *, every_rule: bool = False) -> Candidate:
     """Apply the rules, stopping at the first owner that is present unless asked for all."""
     candidate = Candidate(obj, evidence)
-    for rule in RULES:
+    is_marked = not marks.has_no_marks(obj) or marks.is_managed(obj)
+    for rule in RULES if is_marked else RULES_FOR_UNMARKED:
         try:
             for claim in rule.claims(obj, evidence):
                 candidate.claims.append(claim)
@@ -30,6 +31,8 @@ def trace(obj: Obj, evidence: Evidence, *, every_rule: bool = False) -> Candidat
         except UncheckedError as gap:
             candidate.problems.append(gap.problem)
     # Most objects have no mark at all, and then nothing is in doubt.
+    if not (is_marked or candidate.claims or evidence.policy.marks):
+        return candidate
     if candidate.claims or marks.is_managed(obj) or _has_damaged_marks(candidate):
         try:
             candidate.doubts += _doubts(candidate)
@@ -39,8 +42,10 @@ def trace(obj: Obj, evidence: Evidence, *, every_rule: bool = False) -> Candidat
 
 
 def _has_damaged_marks(candidate: Candidate) -> bool:
-    configured = (marks.marked_owner(candidate.obj, rule) for rule in candidate.evidence.policy.marks)
-    return marks.has_unreadable_labels(candidate.obj) or any(owner and not owner.name for owner in configured)
+    for rule in candidate.evidence.policy.marks:
+        if (owner := marks.marked_owner(candidate.obj, rule)) and not owner.name:
+            return True
+    return marks.has_unreadable_labels(candidate.obj)
 
 
 def _why_someone_elses(candidate: Candidate) -> str | None:

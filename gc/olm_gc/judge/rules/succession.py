@@ -29,14 +29,15 @@ def _has_successor(candidate: Candidate) -> bool:
     return bool(_successors(candidate.obj, candidate.evidence))
 
 
+@indexed
+def _bindings_by_role(evidence: Evidence) -> dict[Ref, list[Binding]]:
+    listed = (binding for kind in kinds.BINDINGS for binding in evidence.partial_list(kind))
+    return grouped((binding.role, binding) for binding in listed)
+
+
 def _account_scopes(candidate: Candidate) -> list[Scope]:
-    named = (
-        binding
-        for kind in kinds.BINDINGS
-        for binding in candidate.evidence.partial_list(kind)
-        if binding.role == candidate.obj.ref
-    )
-    bindings = [candidate.obj] if isinstance(candidate.obj, Binding) else named
+    obj = candidate.obj
+    bindings = [obj] if isinstance(obj, Binding) else _bindings_by_role(candidate.evidence).get(obj.ref, [])
     return in_namespaces({account.namespace for binding in bindings for account in binding.accounts})
 
 
