@@ -172,7 +172,7 @@ def is_olms_crd(crd: Obj) -> bool:
     )
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=512)
 def package_in_name(name: str) -> str:
     """A guess. It can keep an object or label it as likely a package's, but never makes an orphan."""
     version = _VERSION.search(name)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
+from itertools import takewhile
 
 from msgspec.structs import replace
 
@@ -15,8 +16,10 @@ from olm_gc.model.settings import Settings
 # Seconds since the epoch. Tests pass their own.
 Clock = Callable[[], float]
 
-# The next pass writes an event into the ledger, so it need not be kept for a long grace.
-_EVENT_LIFE = 3600
+# Each pass writes events into the ledger, so they need not be kept for a long grace. They are kept for
+# longer while no pass runs, as on a standby.
+_EVENT_LIFE = 600
+_UNWRITTEN_EVENT_LIFE = 3600
 _OWNER_KINDS = {kind.name for kind in (*kinds.OWNERS, kinds.CRD)}
 
 
@@ -32,7 +35,7 @@ class GraceTracker:
         self._clock = clock
         self._owners: dict[str, list[Owner]] = {}
         self._named: set[tuple[str, str]] = set()
-        # When an owner was last created or deleted: by kind and name, then by namespace.
+        # When an owner was last created or deleted: by kind and name, then by namespace. Oldest first.
         self._changed: dict[tuple[str, str], dict[str, float]] = {}
 
     def created_or_deleted(self, obj: Obj) -> None:
@@ -40,9 +43,13 @@ class GraceTracker:
         key, now = (obj.kind, obj.name), self._clock()
         # Tenants can create any number of Services, so other kinds count only if an orphan names them.
         if (obj.kind in _OWNER_KINDS and not is_copy(obj)) or key in self._named:
-            oldest = now - max(self._grace, _EVENT_LIFE)
-            self._changed = {k: at for k, at in self._changed.items() if max(at.values()) > oldest}
-            self._changed.setdefault(key, {})[obj.namespace] = now
+            self._changed[key] = self._changed.pop(key, {}) | {obj.namespace: now}
+            self._forget_events(now, _UNWRITTEN_EVENT_LIFE)
+
+    def _forget_events(self, now: float, life: float) -> None:
+        oldest = now - max(self._grace, life)
+        for key in list(takewhile(lambda key: max(self._changed[key].values()) <= oldest, self._changed)):
+            del self._changed[key]
 
     def track(self, orphans: Sequence[Finding], now: float) -> None:
         """Start or continue these orphans' grace, and end that of all others."""
@@ -54,6 +61,7 @@ class GraceTracker:
             uid = finding.obj.uid
             entry = self._entries.get(uid) or Entry(finding.obj.kind)
             self._entries[uid] = replace(entry, since=self.since(uid, now), made_with=finding.made_with)
+        self._forget_events(now, _EVENT_LIFE)
 
     def reset(self, uids: Iterable[str]) -> None:
         for uid in uids:
