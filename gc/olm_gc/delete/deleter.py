@@ -18,7 +18,10 @@ from olm_gc.model.failures import Failure
 from olm_gc.model.findings import Action, Finding
 from olm_gc.model.text import series
 
-_LARGEST_BATCH = 16
+# A batch holds what --qps allows and the server answers in this many seconds, so its recheck stays fresh.
+_BATCH_SECONDS = 0.2
+_FIRST_BATCH = 16
+_LARGEST_BATCH = 64
 _ATTEMPTS = 3
 _IDLE_ROUNDS = 3
 _SILENT_BATCHES = 3
@@ -39,7 +42,8 @@ class Deleter:
         self._reader = reader
         self._hooks = hooks
         self._qps = qps
-        self._size = max(1, min(_LARGEST_BATCH, int(qps / 5))) if qps else _LARGEST_BATCH
+        self._largest = max(1, min(_LARGEST_BATCH, int(qps * _BATCH_SECONDS))) if qps else _LARGEST_BATCH
+        self._size = min(_FIRST_BATCH, self._largest)
         self._next_turn = 0.0
         self._pending: dict[str, Finding] = {}
         self._backed_up: set[tuple[str, str]] = set()
@@ -117,18 +121,27 @@ class Deleter:
         """Returns whether all of it is gone. If not, what stays may hold something in a later wave."""
         uids = [finding.obj.uid for finding in waiting]
         # Deleting a CRD deletes its resources, so each is sent straight after its own recheck.
-        size = 1 if kinds.of(waiting[0].obj) == kinds.CRD else self._size
+        singly = kinds.of(waiting[0].obj) == kinds.CRD
         while waiting:
             await anyio.sleep_until(self._next_turn)
-            batch = await self._clear(waiting[:size], reading)
+            batch = await self._clear(waiting[: 1 if singly else self._size], reading)
             if not batch:
                 return False
             if self._qps:
                 earliest = anyio.current_time() - (self._size - 1) / self._qps
                 self._next_turn = max(self._next_turn, earliest) + len(batch) / self._qps
+            began = anyio.current_time()
             await self._send(batch, reading)
+            self._resize(batch, anyio.current_time() - began)
             waiting = waiting[len(batch) :]
         return self._gone.issuperset(uids)
+
+    def _resize(self, batch: Sequence[Finding], took: float) -> None:
+        """Each batch costs a recheck of some twenty lists, so a quick server gets fewer and larger ones."""
+        if took > _BATCH_SECONDS or not self._gone.issuperset(finding.obj.uid for finding in batch):
+            self._size = min(self._size, max(_FIRST_BATCH, self._size // 2))
+        elif len(batch) == self._size:
+            self._size = min(self._largest, self._size + _FIRST_BATCH)
 
     async def _clear(self, batch: list[Finding], reading: Reading) -> list[Finding]:
         """The part of a batch that may be deleted at this very moment."""
