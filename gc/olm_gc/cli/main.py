@@ -4,6 +4,8 @@ import gc
 import importlib
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import click
 from click.shell_completion import CompletionItem
@@ -51,6 +53,7 @@ _BY_TASK = {
 }
 COMMANDS = dict(sorted(command for task in _BY_TASK.values() for command in task.items()))
 
+_CERTIFICATES = "SSL_CERT_FILE"
 _EPILOG = """\b
 Examples:
   olm-gc --dry-run                 see what operators left behind
@@ -67,8 +70,33 @@ Exit status: 0 complete; 1 failed or refused; 2 wrong usage or unreadable input;
 4 leftovers found by verify or --fail-on-orphans."""
 
 
+@contextmanager
+def _quick_imports() -> Iterator[None]:
+    """On import, aiohttp parses the system's CA certificates twice, for TLS contexts that olm-gc never uses.
+
+    `kube/client.py` makes its own context later, when the variable is back.
+    """
+    certificates = os.environ.get(_CERTIFICATES)
+    os.environ[_CERTIFICATES] = os.devnull
+    gc.disable()
+    try:
+        yield
+    finally:
+        # What imports create lives until the end, so no search for cycles need look at it.
+        gc.freeze()
+        gc.enable()
+        if certificates is None:
+            del os.environ[_CERTIFICATES]
+        else:
+            os.environ[_CERTIFICATES] = certificates
+
+
 def _import(name: str) -> click.Command:
-    command: click.Command = importlib.import_module(f"olm_gc.cli.{name}").command
+    module = f"olm_gc.cli.{name}"
+    if module not in sys.modules:
+        with _quick_imports():
+            importlib.import_module(module)
+    command: click.Command = sys.modules[module].command
     return command
 
 
