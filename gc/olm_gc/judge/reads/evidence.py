@@ -13,7 +13,7 @@ from olm_gc.model import kinds
 from olm_gc.model.backends import Crd
 from olm_gc.model.cluster import EVERYWHERE, Cluster, Problem, Scope, not_read
 from olm_gc.model.kinds import AnyKind, Kind, T_co
-from olm_gc.model.objects import Binding, Obj, Ref, Role, is_namespace_name
+from olm_gc.model.objects import Binding, Ref, Role, is_namespace_name
 from olm_gc.model.olm import is_copy
 from olm_gc.model.request import Request
 from olm_gc.model.text import series
