@@ -16,6 +16,8 @@ from tests.support.process import OLM_GC
 BUNDLES, CRDS, SCHEMA_BYTES = 300, 8, 2_000_000
 CATALOG = "olm"
 ROUNDS = 3
+# Each takes twenty seconds.
+KUBECTL_ROUNDS = 2
 _NOUNS = re.findall(
     r"\w+",
     "affinity backup bucket certificate claim container endpoint image key label limit metric mount node "
@@ -65,7 +67,7 @@ def _bundle(package, catalog, pool):
 
 def _sweeps(bench):
     runs = [measure.run([OLM_GC, "sweep", "--dry-run", "-o", "json"], bench.env) for _ in range(ROUNDS + 1)]
-    return measure.median(runs[1:]), json.loads(runs[-1].output)
+    return runs[1:], json.loads(runs[-1].output)
 
 
 def _catalog_reads(requests):
@@ -99,8 +101,10 @@ def bundles(bench):
     ours, report = _sweeps(bench)
     assert cases.orphans(report) == build.names(left)
     command = ["bash", "-c", f"kubectl get configmaps -n {CATALOG} -o json > /dev/null"]
-    theirs = measure.median([measure.run(command, bench.env) for _ in range(ROUNDS)])
-    detail = f"{ours} with them, {without} without; kubectl takes {theirs}"
+    theirs = [measure.run(command, bench.env) for _ in range(KUBECTL_ROUNDS)]
+    times = [measure.spread(measure.seconds(runs)) for runs in (ours, without, theirs)]
+    detail = "{} with them, {} without; kubectl takes {}".format(*times)
+    ours, without, theirs = map(measure.median, (ours, without, theirs))
     show("bundles, time added", (ours.seconds - without.seconds) / theirs.seconds, 2, "x", detail)
     show("bundles, memory added", ours.mebibytes - without.mebibytes, 30, " MiB")
 

@@ -1,12 +1,17 @@
 """How the time and memory that a dump takes grow with the cluster."""
 
 import json
+import subprocess
 import sys
+from contextlib import ExitStack
 
 from tests.bench import large_cluster, measure
 from tests.support import aged, cases
 from tests.support.process import OLM_GC
 
+ROUNDS = 3
+JUDGE_ROUNDS = 7
+# For each line of input, it judges that many times and prints the mean.
 _JUDGE_ALONE = """
 import sys, time, anyio
 from olm_gc.judge.verdicts import judge
@@ -14,12 +19,11 @@ from olm_gc.model.request import Request
 from olm_gc.sources.base import read_cluster
 from olm_gc.sources.dump.source import DumpSource
 cluster = anyio.run(read_cluster, DumpSource([sys.argv[1]]), Request())
-times = []
-for _ in range(5):
+for count in map(int, sys.stdin):
     began = time.perf_counter()
-    judge(cluster, Request())
-    times.append(time.perf_counter() - began)
-print(sorted(times)[2])
+    for _ in range(count):
+        judge(cluster, Request())
+    print((time.perf_counter() - began) / count, flush=True)
 """
 
 
@@ -31,35 +35,52 @@ def write(path, objects):
     return path
 
 
-def _sweep(bench, dump, orphans):
-    runs = [measure.run([OLM_GC, "--dry-run", "-o", "json", "-f", dump], bench.env) for _ in range(3)]
-    assert len(cases.orphans(json.loads(runs[0].output))) == orphans
-    return measure.median(runs)
+def _sweeps(bench, dumps, orphans):
+    """The runs on each dump, which are made in turns."""
+    command = [OLM_GC, "--dry-run", "-o", "json", "-f"]
+    turns = [[measure.run([*command, dump], bench.env) for dump in dumps] for _ in range(ROUNDS)]
+    assert [len(cases.orphans(json.loads(run.output))) for run in turns[0]] == orphans
+    return list(zip(*turns, strict=True))
+
+
+def _judge_alone(bench, dumps):
+    """Each dump has a process. A turn judges the small one ten times, so that both meet as much noise."""
+
+    def mean_of(count, process):
+        print(count, file=process.stdin, flush=True)
+        return float(process.stdout.readline())
+
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "env": bench.env}
+    with ExitStack() as stack:
+        small, large = (
+            stack.enter_context(subprocess.Popen([sys.executable, "-c", _JUDGE_ALONE, dump], **pipes))
+            for dump in dumps
+        )
+        # The first turn waits for both to load, and warms them up.
+        turns = [(mean_of(10, small), mean_of(1, large)) for _ in range(JUDGE_ROUNDS + 1)]
+    return zip(*turns[1:], strict=True)
 
 
 def scaling(bench):
     """More RBAC and CSVs."""
-    whole, alone, show = {}, {}, bench.results.show
-    for scale in (1, 10):
-        dump = write(bench.folder / "dump.json", large_cluster.objects(scale))
-        whole[scale] = _sweep(bench, dump, large_cluster.ORPHANS * scale)
-        alone[scale] = float(measure.run([sys.executable, "-c", _JUDGE_ALONE, dump], bench.env).output)
-        megabytes = dump.stat().st_size / 1e6
-        ratio = whole[scale].mebibytes / megabytes
-        show(f"memory for a JSON dump of {megabytes:.0f} MB", ratio, 1.5, " MiB/MB", str(whole[scale]))
-        dump.unlink()
-    detail = f"{whole[10]} against {whole[1]}"
-    show("--from-file at ten times, time", whole[10].seconds / whole[1].seconds, 11, "x", detail)
-    detail = f"{alone[10]:.3f} s against {alone[1]:.3f} s"
-    show("the judge at ten times, time", alone[10] / alone[1], 11, "x", detail)
+    scales, results = (1, 10), bench.results
+    dumps = [write(bench.folder / f"{scale}.json", large_cluster.objects(scale)) for scale in scales]
+    small, large = _sweeps(bench, dumps, [large_cluster.ORPHANS * scale for scale in scales])
+    for dump, runs in zip(dumps, (small, large), strict=True):
+        megabytes, peaks = dump.stat().st_size / 1e6, sorted(run.mebibytes for run in runs)
+        detail = f"{peaks[0]:.1f} to {peaks[-1]:.1f} MiB"
+        results.show(
+            f"memory for a JSON dump of {megabytes:.0f} MB", peaks[-1] / megabytes, 1.5, " MiB/MB", detail
+        )
+    results.compare("--from-file at ten times, time", measure.seconds(large), measure.seconds(small), 11)
+    small, large = _judge_alone(bench, dumps)
+    results.compare("the judge at ten times, time", large, small, 11)
 
 
 def aged_cluster(bench):
     """More packages, with their CRDs, roles and bundles."""
-    cpu = {}
-    for packages in (60, 600):
-        cluster = aged.cluster(packages)
-        dump = write(bench.folder / "aged.json", cluster.after())
-        cpu[packages] = _sweep(bench, dump, len(cluster.orphans())).cpu_seconds
-    detail = f"{cpu[600]:.2f} s against {cpu[60]:.2f} s"
-    bench.results.show("an aged cluster at ten times, CPU time", cpu[600] / cpu[60], 11, "x", detail)
+    clusters = {packages: aged.cluster(packages) for packages in (60, 600)}
+    dumps = [write(bench.folder / f"{size}.json", cluster.after()) for size, cluster in clusters.items()]
+    swept = _sweeps(bench, dumps, [len(cluster.orphans()) for cluster in clusters.values()])
+    small, large = ([run.cpu_seconds for run in runs] for runs in swept)
+    bench.results.compare("an aged cluster at ten times, CPU time", large, small, 11)

@@ -9,6 +9,7 @@ from tests.support.process import OLM_GC
 from tests.support.proxy import Proxy
 
 CONTEXTS = 40
+ROUNDS = 2
 # Seconds that each request to the slowest cluster, and to the others, waits.
 SLOWEST, USUAL = 1.0, 0.2
 COMMANDS = (["status"], ["sweep", "--dry-run"])
@@ -37,12 +38,12 @@ def fleet(bench):
     try:
         for words in COMMANDS:
             command = [OLM_GC, *words, "-o", "json", f"--kubeconfig={kubeconfig}"]
-            one, every = (
-                measure.run([*command, flag], bench.env) for flag in ("--context=slowest", "--all-contexts")
-            )
-            assert len(json.loads(every.output)["clusters"]) == CONTEXTS
+            flags = ("--context=slowest", "--all-contexts")
+            turns = [[measure.run([*command, flag], bench.env) for flag in flags] for _ in range(ROUNDS)]
+            one, every = zip(*turns, strict=True)
+            assert all(len(json.loads(run.output)["clusters"]) == CONTEXTS for run in every)
             work = f"{' '.join(words)} on {CONTEXTS} contexts, against the slowest"
-            bench.results.show(work, every.seconds / one.seconds, 1.5, "x", f"{every} against {one}")
+            bench.results.compare(work, measure.seconds(every), measure.seconds(one), 1.5)
     finally:
         slow.close()
         usual.close()

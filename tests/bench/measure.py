@@ -45,8 +45,16 @@ def run(command, env):
 
 
 def median(runs):
-    seconds, mebibytes, cpu_seconds, _ = zip(*runs, strict=True)
-    return Run(statistics.median(seconds), max(mebibytes), statistics.median(cpu_seconds))
+    times, mebibytes, cpu_seconds, _ = zip(*runs, strict=True)
+    return Run(statistics.median(times), max(mebibytes), statistics.median(cpu_seconds))
+
+
+def seconds(runs):
+    return [run.seconds for run in runs]
+
+
+def spread(times):
+    return f"{statistics.median(times):.3g} s ({min(times):.3g} to {max(times):.3g})"
 
 
 class Results:
@@ -61,3 +69,10 @@ class Results:
         )
         if value > most:
             self.missed.append(work)
+
+    def compare(self, work, ours, theirs, most):
+        """The ratio of two medians, from the seconds of runs that were made in turns."""
+        turns = sorted(mine / other for mine, other in zip(ours, theirs, strict=True))
+        ratios = f"{len(turns)} turns gave {turns[0]:.2f}x to {turns[-1]:.2f}x"
+        detail = f"{ratios}; {spread(ours)} against {spread(theirs)}"
+        self.show(work, statistics.median(ours) / statistics.median(theirs), most, "x", detail)

@@ -16,11 +16,11 @@ from tests.support import build, cases
 from tests.support.cluster import wait_for
 from tests.support.process import OLM_GC
 
-RESYNC = 90
+RESYNC = 75
 # Longer than a watch lasts, so that the time between passes includes opening watches again.
 QUIET = 62
 RESYNCS = 2
-ROUNDS = 3
+ROUNDS = 5
 _VALUES = Path(__file__).parents[2] / "deploy/helm/olm-gc/values.yaml"
 # What an admin would write. The lists run at once. An old ReplicaSet counts, as a rollback uses it.
 BASELINE = r"""
@@ -169,6 +169,5 @@ def in_use(bench):
         ours.append(measure.run([OLM_GC, "sweep", "--dry-run", "-o", "json"], bench.env))
         found = build.names(json.loads((bench.folder / "orphans.json").read_text()))
         assert found == cases.orphans(json.loads(ours[-1].output)) == build.names(left)
-    theirs, mine = measure.median(baseline[1:]), measure.median(ours[1:])
-    ratio = mine.seconds / theirs.seconds
-    bench.results.show("dry sweep among workloads, time", ratio, 0.15, "x", f"{mine} against {theirs}")
+    mine, theirs = measure.seconds(ours[1:]), measure.seconds(baseline[1:])
+    bench.results.compare("dry sweep among workloads, time", mine, theirs, 0.15)

@@ -14,5 +14,5 @@ def startup(bench):
         turns = [
             [measure.run(command, bench.env) for command in (BASELINE, [OLM_GC, flag])] for _ in range(ROUNDS)
         ]
-        theirs, mine = (measure.median(runs).seconds for runs in zip(*turns, strict=True))
-        bench.results.show(f"olm-gc {flag}", mine / theirs, 2, "x", f"{mine:.3f} s against {theirs:.3f} s")
+        theirs, mine = map(measure.seconds, zip(*turns, strict=True))
+        bench.results.compare(f"olm-gc {flag}", mine, theirs, 2)

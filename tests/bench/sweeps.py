@@ -9,7 +9,8 @@ from tests.support import build, cases
 from tests.support.cluster import wait_for
 from tests.support.process import OLM_GC
 
-ROUNDS = 5
+ROUNDS = 7
+DELETING_ROUNDS = 5
 # What an admin would write: it checks labels and nothing else.
 BASELINE = r"""
 set -e
@@ -33,9 +34,8 @@ def dry(bench):
         ours.append(measure.run([OLM_GC, "sweep", "--dry-run", "-o", "json"], bench.env))
         found = build.names(json.loads((bench.folder / "orphans.json").read_text())["items"])
         assert found == cases.orphans(json.loads(ours[-1].output)) == build.names(large_cluster.orphans())
-    theirs, mine = measure.median(baseline[1:]), measure.median(ours[1:])
-    bench.results.show("dry sweep, time", mine.seconds / theirs.seconds, 0.5, "x", f"{mine} against {theirs}")
-    bench.results.show("dry sweep, memory", mine.mebibytes, 100, " MiB")
+    bench.results.compare("dry sweep, time", measure.seconds(ours[1:]), measure.seconds(baseline[1:]), 0.45)
+    bench.results.show("dry sweep, memory", measure.median(ours[1:]).mebibytes, 100, " MiB")
     requests = bench.cluster.audit()
     measure.run([OLM_GC, "sweep", "--dry-run"], bench.env)
     time.sleep(0.5)
@@ -52,13 +52,11 @@ def deleting(bench):
         "ours": [OLM_GC, "sweep", "--yes", "--qps=0", "--max-deletes=900"],
     }
     runs = {name: [] for name in commands}
-    for name in list(commands) * 3:
+    for name in list(commands) * DELETING_ROUNDS:
         before = bench.cluster.names()
         runs[name].append(measure.run(commands[name], bench.env))
         left = before - build.names(large_cluster.orphans())
         wait_for(lambda left=left: time.sleep(2) or bench.cluster.names() == left, 120)
         large_cluster.create(bench.cluster.plane, large_cluster.orphans())
-    theirs, mine = measure.median(runs["baseline"]), measure.median(runs["ours"])
-    bench.results.show(
-        "sweep of 900, time", mine.seconds / theirs.seconds, 1.5, "x", f"{mine} against {theirs}"
-    )
+    theirs, mine = map(measure.seconds, runs.values())
+    bench.results.compare("sweep of 900, time", mine, theirs, 1.0)

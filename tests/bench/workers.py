@@ -1,7 +1,6 @@
 """The worker: how soon it reaps, and what it costs on the large cluster."""
 
 import re
-import statistics
 import time
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from tests.bench import large_cluster
 from tests.support import build
 from tests.support.cluster import wait_for
 
-ROUNDS = 15
+ROUNDS = 21
 IDLE_SECONDS = 120
 DEFAULT_LEASE = {"OLM_GC_LEASE_DURATION": "15s"}
 
@@ -58,8 +57,8 @@ def latency(bench):
     # Every round removes the only owner, which is what this limit exists to stop.
     worker = bench.cli.worker("--breaker-vanish-min-owners=100", env=DEFAULT_LEASE).leading()
     rounds = [(_by_reference(cluster, f"k{n}"), _by_labels(cluster, f"o{n}")) for n in range(ROUNDS + 1)]
-    theirs, mine = map(statistics.median, zip(*rounds[1:], strict=True))
-    bench.results.show("worker, time to reap", mine / theirs, 8, "x", f"{mine:.3f} s against {theirs:.3f} s")
+    theirs, mine = zip(*rounds[1:], strict=True)
+    bench.results.compare("worker, time to reap", mine, theirs, 6)
     worker.stop()
 
 
