@@ -36,7 +36,8 @@ def _parse(method, target, body):
         namespace, rest = rest[1], rest[2:]
     resource, name = [*rest, ""][:2] if rest else ("discovery", "")
     reading = "watch" if "watch" in query else "get" if name or not rest else "list"
-    return Request(_VERBS.get(method, reading), resource, namespace, name, query, body)
+    verb = "try" if method == "DELETE" and b'"dryRun"' in body else _VERBS.get(method, reading)
+    return Request(verb, resource, namespace, name, query, body)
 
 
 class Exchange(BaseHTTPRequestHandler):

@@ -2,7 +2,7 @@
 
 from tests.support import build
 from tests.support.operators.packages import FINALIZER, PASSWORD, Package, platform
-from tests.uninstall.marking import ARGO, DELETE, KEEP, marked
+from tests.uninstall.marking import ARGO, DELETE, KEEP, marked, owned_by
 
 
 def test_only_the_flag_decides_about_resources(cluster, cli, widget, refusal, tmp_path):
@@ -46,14 +46,16 @@ def test_what_is_protected_or_managed_stays(cluster, cli, widget, refusal):
     cluster.add(claim)
     with marked(cluster, widget.subscription, annotations=ARGO):
         line = refusal("widget", *KEEP, "--yes")
-        assert "Subscription operators/widget stays, because Argo CD" in line
+        assert "Subscription operators/widget would be deleted, but Argo CD" in line
         assert "from Git" in line
     with marked(cluster, widget.csv, labels={"olm-gc/keep": "true"}):
         assert "olm-gc/keep" in refusal("widget", *KEEP, "--yes")
     with marked(cluster, thing, labels={"kustomize.toolkit.fluxcd.io/name": "shop"}):
-        assert "Thing shop/admin stays, because Flux" in refusal("widget", *DELETE, "--yes")
+        assert "Thing shop/admin would be deleted, but Flux" in refusal("widget", *DELETE, "--yes")
     with marked(cluster, claim, annotations={"olm-gc/keep": "true"}):
-        assert "ConfigMap shop/data would go, as" in refusal("widget", *DELETE, "--yes")
+        assert "would also delete ConfigMap shop/data, but it is marked" in refusal(
+            "widget", *DELETE, "--yes"
+        )
     with marked(
         cluster, widget.subscription, annotations={"include.release.openshift.io/hypershift": "true"}
     ):
@@ -64,9 +66,11 @@ def test_what_is_protected_or_managed_stays(cluster, cli, widget, refusal):
 
     owner = build.account("maker", "shop")
     cluster.add(owner, widget.thing("made", ownerReferences=[build.reference(owner, controller=True)]))
-    assert "ServiceAccount maker manages Thing shop/made" in refusal("widget", *DELETE, "--yes")
+    assert "ServiceAccount shop/maker manages Thing shop/made" in refusal("widget", *DELETE, "--yes")
     cluster.add(widget.thing("default", "operators", ownerReferences=[build.reference(widget.csv)]))
-    assert "Thing operators/default must stay because --operands keep" in refusal("widget", *KEEP, "--yes")
+    assert "Thing operators/default, but it must stay because --operands keep" in refusal(
+        "widget", *KEEP, "--yes"
+    )
 
 
 def test_what_others_need_stays(cluster, cli, widget, refusal):
@@ -89,16 +93,20 @@ def test_what_others_need_stays(cluster, cli, widget, refusal):
     assert "installed in operators and shop; choose one" in refusal("widget", "--yes")
 
 
-def test_an_extension_cannot_leave_its_resources(cluster, refusal):
+def test_an_extension_leaves_its_resources_only_where_helm_keeps_their_crds(cluster, cli, refusal):
     widget = Package("widget", recording="helm")
     cluster.load([*platform("v0", "helm"), widget.extension])
     cluster.add(*widget.objects)
-    assert "deletes its CRDs and all their resources" in refusal("widget", *KEEP, "--yes")
+    assert "things.widget.example.com, but it must stay" in refusal("widget", *KEEP, "--yes")
+    for crd in (widget.things, widget.sites):
+        cluster.client.patch(crd, {"metadata": {"ownerReferences": None}})
+    assert cli("uninstall", "widget", *KEEP, "--dry-run").returncode == 0
+    cluster.client.patch(widget.things, {"metadata": owned_by(cluster.client.get(widget.extension))})
 
     owns = {"customresourcedefinitions": {"owned": [{"name": "things.widget.example.com"}]}}
     cluster.add(widget.thing("one"), build.csv("gauge.v1.0.0", "shop", spec=owns))
     line = refusal("widget", *DELETE, "--yes")
-    assert "would take Thing shop/one, which must stay because gauge in shop also owns its CRD" in line
+    assert "Thing shop/one, but it must stay because gauge in shop also owns its CRD" in line
 
 
 def test_a_dry_run_needs_only_read_rights_and_the_rest_are_checked_first(cluster, cli, widget, refusal):
@@ -134,3 +142,52 @@ def test_a_finalizer_needs_each_of_the_operators_deployments(cluster, operators,
     cluster.client.request("PATCH", f"{cluster.client.path(second)}/status", {"status": {"replicas": 1}})
 
     assert "Deployment operators/second has no ready Pod" in refusal("widget", *DELETE, "--yes")
+
+
+def test_a_kind_that_cannot_be_listed_may_hide_data(cluster, proxy, widget, refusal):
+    proxy.on(lambda call: call.status(403), "list", "configmaps", when=lambda call: not call.namespace)
+    assert "may not list configmaps" in refusal("widget", "--yes", kubeconfig=proxy.kubeconfig)
+
+
+def test_max_deletes_counts_the_resources_too(cluster, cli, widget, refusal):
+    cluster.add(*(widget.thing(f"t{number}") for number in range(30)))
+    assert "more than --max-deletes 30" in refusal("widget", *DELETE, "--yes", "--max-deletes=30")
+
+
+def test_a_mistyped_keep_stops_it(cluster, widget, refusal):
+    cluster.add(widget.thing("one"))
+    for typo in ("thnigs", "thing/shop/two"):
+        assert f"--keep {typo} matches nothing" in refusal(
+            "widget", *DELETE, "--yes", "--keep", typo, status=2
+        )
+
+
+def test_without_the_right_to_save_it_names_both_ways_on(cluster, widget, refusal):
+    cluster.add(thing := widget.thing("one"))
+    cluster.add(build.obj("v1", "Secret", "ca", "shop", **owned_by(thing)))
+    deleting = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch", "delete"]}]
+    cluster.add(build.role("sre", deleting), build.binding("sre", "sre", "User:sre"))
+    line = refusal("widget", *DELETE, "--yes", "--as", "sre")
+    assert "get those rights, or pass --data delete" in line
+
+
+def test_a_dry_run_prints_the_command_that_was_asked_for(cli, widget):
+    flags = ["--timeout=20m", "--backup-dir=saved", "--with-dependencies"]
+    (suggestion,) = cli(
+        "uninstall", "widget", "--dry-run", "-o", "json", *flags, env={"OLM_GC_GRACE": "10m"}
+    ).json["suggestions"]
+    assert set(flags) <= set(suggestion["arguments"])
+    assert "--grace=0s" not in suggestion["arguments"]
+
+
+def test_a_note_of_a_later_format_is_refused(cluster, cli, widget):
+    uid = cluster.client.get(build.namespace("kube-system"))["metadata"]["uid"]
+    (cli.backups / "uninstalls").mkdir(parents=True)
+    (note := cli.backups / f"uninstalls/{uid}-widget.json").write_text('{"format": 2, "removed": {}}')
+    assert "written by a later olm-gc" in cli("uninstall", "widget", "--dry-run").refusal(1)
+    # As the first release wrote it.
+    note.write_text(
+        '{"format":1,"namespace":"operators","dependencies":[],"removed":["1"],"backups":[],"owners":'
+        '[["ClusterServiceVersion","operators","widget.v1.0.0"]],"programs":{"widget":[["widget"],1.5]}}'
+    )
+    assert cli("uninstall", "widget", "--dry-run").returncode == 0

@@ -39,11 +39,12 @@ def test_it_leaves_nothing_and_restore_brings_it_back(cluster, cli, operators):
     mistyped.answer("Type widget to go ahead", "y")
     assert mistyped.finish() == 1
     plan = " ".join(mistyped.screen.split())
-    assert all(part in plan for part in ("shop/one", "StatefulSet", "PersistentVolumeClaim", "definitions"))
+    assert all(part in plan for part in ("shop/one", "StatefulSet", "PersistentVolumeClaim", "Kept for undo"))
     assert not cli.backups.exists()
 
     terminal = cli.on_terminal("uninstall", "widget", *DELETE, env={"COLUMNS": "200"})
-    terminal.answer("delete 3 resources? Type widget to go ahead", "widget")
+    terminal.expect("Deletes: 3 custom resources")
+    terminal.answer("Type widget to go ahead", "widget")
     terminal.expect(f"s: Thing shop/slow is kept by the finalizer {FINALIZER}")
     assert not cluster.client.get(site)["metadata"].get("deletionTimestamp")
     cluster.client.patch(slow, {"metadata": {"annotations": {HOLD: None}}})
@@ -53,7 +54,8 @@ def test_it_leaves_nothing_and_restore_brings_it_back(cluster, cli, operators):
     wait_for(lambda: not any(exist(cluster, *made)))
     assert all(exist(cluster, build.namespace("shop"), build.namespace("operators")))
     requests = [(event["verb"], event.get("objectRef", {}).get("resource")) for event in audit()]
-    deleted = list(dict.fromkeys(resource for verb, resource in requests if verb == "delete"))
+    # Each is first tried as a dry run, so the last request for a kind is the real one.
+    deleted = list(dict.fromkeys(resource for verb, resource in requests[::-1] if verb == "delete"))[::-1]
     assert deleted[:4] == ["things", "sites", "subscriptions", "clusterserviceversions"]
     assert not {verb for verb, _ in requests} & {"patch", "update"}
     assert ("watch", "things") in requests
@@ -92,7 +94,8 @@ def test_it_stops_with_the_operator_still_installed(cluster, cli, proxy, operato
     timed_out = uninstall(cli, "widget", *DELETE, "--timeout", "3s")
     assert timed_out.returncode == 1
     *logged, error = timed_out.stderr.splitlines()
-    assert f"after 3s, Thing shop/stuck is kept by the finalizer {FINALIZER}; the operator is still" in error
+    assert f"after 3s, Thing shop/stuck is kept by the finalizer {FINALIZER}" in error
+    assert "the operator is still installed" in error
     assert [FINALIZER] in [line.get("finalizers") for line in map(json.loads, logged)]
     assert PASSWORD not in timed_out.text
     assert cluster.client.get(stuck)["metadata"]["finalizers"] == [FINALIZER]

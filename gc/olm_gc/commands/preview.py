@@ -24,7 +24,7 @@ from olm_gc.sources.mirror import Mirror
 from olm_gc.sources.predicted import PredictedSource
 
 
-async def _scene(source: Source, request: Request) -> Scene:
+async def scene_of(source: Source, request: Request) -> Scene:
     if isinstance(source, LiveSource):
         mirror = Mirror(source)
         await mirror.refresh(request)
@@ -45,7 +45,7 @@ async def preview(source: Source, report: Report, package: str) -> None:
     # What an uninstall leaves is left however new it is.
     settings = report.settings.model_copy(update={"grace": 0})
     request = explaining(settings.policy, settings.timing._replace(grace_ends=no_grace))
-    scene = await _scene(source, leftovers.request(settings, [package]))
+    scene = await scene_of(source, leftovers.request(settings, [package]))
     before, now = scene.evidence.cluster, Report(settings, None)
     scan.fill(now, await read_cluster(PredictedSource(source, before, ()), request), request)
     scan.check_packages([package], now)

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from olm_gc.judge import kept_data
 from olm_gc.judge.impact.objections import Cause
-from olm_gc.judge.impact.walk import Deleter, Going, Step, is_derived, is_in_every_namespace
+from olm_gc.judge.impact.walk import Deleter, Going, Step, is_derived
 from olm_gc.judge.reads.evidence import grouped
 from olm_gc.judge.removal import order
 from olm_gc.judge.removal.choices import Fate
@@ -81,7 +81,7 @@ def _objects(removal: Removal, refused: Collection[str]) -> Iterator[uninstall_s
     rounds = {going: number for number, one in enumerate(order.rounds(removal, refused), 1) for going in one}
     for key, going in removal.walk.going.items():
         obj = going.obj
-        if not (is_derived(obj) or is_in_every_namespace(obj)):
+        if going.is_worth_naming:
             yield uninstall_schema.Going(
                 **_address(obj),
                 message=sentence(uninstall_words.why_it_goes(going)),
@@ -102,12 +102,11 @@ def _operands(removal: Removal) -> Iterator[schema.Operand]:
             going = going.parent
             yield identity(going.obj)
 
-    def is_at_stake(obj: Obj) -> bool:
-        named = can_hold_data(obj) or kinds.of(obj) in kinds.WORKLOADS
-        return named and not (is_derived(obj) or is_in_every_namespace(obj))
+    def is_at_stake(going: Going) -> bool:
+        return going.is_worth_naming and (can_hold_data(going.obj) or kinds.of(going.obj) in kinds.WORKLOADS)
 
     owned = grouped(
-        (key, going.obj.ref) for going in removal.walk if is_at_stake(going.obj) for key in owners(going)
+        (key, going.obj.ref) for going in removal.walk if is_at_stake(going) for key in owners(going)
     )
     for resource in sorted(removal.resources, key=lambda one: (not one.obj.namespace, one.obj.ref)):
         obj = resource.obj

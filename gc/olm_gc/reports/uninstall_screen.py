@@ -8,7 +8,7 @@ from olm_gc.model import kinds, storage
 from olm_gc.model.findings import Action
 from olm_gc.model.text import counted, series
 from olm_gc.reports import lines, sentences, summary, words
-from olm_gc.reports.schema import Document
+from olm_gc.reports.schema import Document, Operand
 from olm_gc.reports.screen import LINES, Section, fit
 from olm_gc.reports.uninstall_schema import Going, Mentioned, Uninstall
 
@@ -51,6 +51,13 @@ def _kinds(objects: Iterable[Going | Mentioned], most: int = 4) -> str:
     named = [words.of_kind(len(own), kind) for kind, own in by_kind[:most]]
     rest = sum(len(own) for _, own in by_kind[most:])
     return series([*named, *([counted(rest, "other object")] if rest else [])])
+
+
+def _operand(operand: Operand, document: Document) -> str:
+    facts = [sentences.fate(operand), f"age {words.age(operand.created_at, document.moment)}", operand.note]
+    if operand.owns:
+        facts.append(f"owns {series((str(owned.ref) for owned in operand.owns), 4)}")
+    return f"{operand.ref}: {'; '.join(filter(None, facts))}"
 
 
 def _named(objects: Sequence[Going]) -> str:
@@ -201,9 +208,7 @@ def plan(document: Document, room: int | None) -> list[str]:
     uninstall, most = _of(document), room and LINES
     top = [*lines.heading(sentences.subject(document)), ""]
     bottom = [line for text in stakes(document) for line in lines.heading(text)]
-    operands = [
-        f"{one.ref}: {sentences.of_operand(one, document)}" for one in (document.operands or [])[:most]
-    ]
+    operands = [_operand(one, document) for one in (document.operands or [])[:most]]
     operands += [""] * (len(document.operands or ()) - len(operands))
     steps = [f"{number}. {text}" for number, text in enumerate(_steps(document), 1)]
     data, gaps = _section("Data at stake:", _data(uninstall), "object", 12, most), _gaps(document, most)

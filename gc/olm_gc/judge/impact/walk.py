@@ -21,6 +21,7 @@ _DERIVED = {
     ("apps", "ControllerRevision"),
     (kinds.ENDPOINT_SLICE.group, kinds.ENDPOINT_SLICE.name),
     ("events.k8s.io", "Event"),
+    ("networking.k8s.io", "IPAddress"),
 }
 _WORKLOADS = {(kind.group, kind.name) for kind in kinds.WORKLOADS}
 
@@ -60,6 +61,13 @@ class Going:
     tie: Tie | None = None
     # Its deletion, or that of an owner, has begun. It is too late to object.
     underway: bool = False
+
+    @property
+    def is_worth_naming(self) -> bool:
+        """Nobody needs to read of a workload's Pods, or of what every namespace has."""
+        return not (
+            is_derived(self.obj) or (self.tie is Tie.IN_NAMESPACE and is_in_every_namespace(self.obj))
+        )
 
     @property
     def root(self) -> "Going":

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from olm_gc.judge import writers
 from olm_gc.judge.impact.scene import Scene
 from olm_gc.judge.managers import Who, manager_of
+from olm_gc.model import kinds
 from olm_gc.model.details import Write
 from olm_gc.model.objects import Obj
 
@@ -14,6 +15,7 @@ OLM = (writers.CATALOG, "olm")
 _AT_CREATION = 2
 # Programs that write only for a person, beside those that `writers` knows.
 _CLIENTS = ("rancher", "node-fetch", "lens", "freelens", "headlamp", "k9s", "dashboard", "ansible", "velero")
+_FILLED_IN = (kinds.CONFIG_MAP, kinds.SECRET, kinds.SERVICE_ACCOUNT)
 # A program that adds a field or two writes no more than this.
 _SMALL = 120
 
@@ -66,7 +68,9 @@ def creator(obj: Obj, scene: Scene, programs: Collection[str]) -> Creator | None
     by_platform = max((w.content for w in scene.details(obj).writes if w not in writes), default=0)
     if by_platform > own.content + _SMALL:
         return None
-    return Creator(own.manager, own.delay > _AT_CREATION and not (own.content and own.has_metadata))
+    # People do create an empty ConfigMap or Secret, for an operator to fill.
+    may_have_been_empty = not own.content or (kinds.of(obj) in _FILLED_IN and not own.has_metadata)
+    return Creator(own.manager, own.delay > _AT_CREATION and may_have_been_empty)
 
 
 def is_default_resource(obj: Obj, scene: Scene, programs: Collection[str]) -> bool:

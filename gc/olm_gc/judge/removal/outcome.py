@@ -59,7 +59,7 @@ def left(
     objects, found = removal.scene.objects, dict[str, tuple[Obj, str]]()
     for going in () if predicted else removal.walk:
         obj = going.obj
-        if going.root.certain and not (is_derived(obj) or is_in_every_namespace(obj)):
+        if going.root.certain and going.is_worth_naming:
             held = obj.terminating and obj.metadata.finalizers
             why = f"it is terminating, kept by {series(held)}" if held else "it was to go, and has not"
             found[identity(obj)] = obj, why

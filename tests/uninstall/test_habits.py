@@ -1,0 +1,204 @@
+"""One run removes an operator whatever its habits, and the last line is true."""
+
+import pytest
+
+from tests.support import build
+from tests.support.cluster import wait_for
+from tests.support.operators.habits import (
+    acting,
+    create_as,
+    finalizes,
+    keeps_making,
+    may_delete,
+    refuse_deleting,
+)
+from tests.support.operators.packages import FINALIZER, PASSWORD, Package
+from tests.uninstall.marking import DELETE, KEEP, claim, owned_by
+
+pytestmark = pytest.mark.controllers
+HELD = {"finalizers": [FINALIZER]}
+EVERYTHING = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]
+
+
+@pytest.fixture
+def widget(cluster, operators):
+    """Its program is called widget, and may do anything."""
+    package = Package("widget")
+    package.objects = [
+        obj for obj in package.objects if obj["kind"] != "ConfigMap" or obj["metadata"]["namespace"] != "olm"
+    ]
+    operators.install(package, controller=False)
+    account = package.deployment["spec"]["template"]["spec"]["serviceAccountName"]
+    labels = build.owned("widget.v1.0.0", package.namespace)
+    cluster.add(
+        build.role("widget-all", EVERYTHING, labels=labels),
+        build.binding("widget-all", "widget-all", f"operators/{account}", labels=labels),
+    )
+    return package
+
+
+@pytest.fixture
+def uninstall(cli, operators):
+    def run(*args, status=0, **options):
+        result = cli("uninstall", "widget", *(args or DELETE), "--yes", "--timeout=20s", **options)
+        assert result.returncode == status, result.text
+        if status == 0 and KEEP[1] not in args:
+            assert result.stdout.splitlines()[-1].endswith("nothing left.")
+            assert not operators.left_of("widget")
+        return result
+
+    return run
+
+
+def test_a_default_resource_that_comes_back_goes_after_the_operator(cluster, cli, widget, uninstall):
+    default, users = widget.site("widget-default", spec={"size": 1}, **HELD), widget.thing("users", **HELD)
+    made = [
+        build.role("widget-made"),
+        build.namespace("widget-made"),
+        build.deployment("widget-made", "default", "widget-made"),
+    ]
+    cluster.add(users)
+    with acting(
+        cluster, widget, finalizes(users), finalizes(default), keeps_making("widget", default, *made)
+    ):
+        wait_for(lambda: cluster.client.get(made[-1]))
+        cluster.client.patch(default, {"spec": {"note": "first"}})
+        uninstall()
+    assert not any(map(cluster.client.get, (default, *made)))
+    assert cli("restore", cli.backups, "--yes").returncode == 0
+    assert cluster.client.get(default)["spec"] == {"size": 1, "note": "first"}
+
+
+def test_a_default_resource_that_admission_never_lets_go_stops_nothing(cluster, widget, uninstall):
+    create_as(cluster.client, "widget", default := widget.site("widget-default", spec={"size": 1}))
+    binding = refuse_deleting(cluster, default, "sites")
+    # As a webhook goes with the operator.
+    cluster.client.patch(binding, {"metadata": owned_by(cluster.client.get(build.role("widget-all")))})
+    uninstall()
+
+
+def test_a_resource_that_admission_lets_go_last_takes_one_run(cluster, widget, uninstall):
+    cluster.add(top := widget.thing("top"), site := widget.site("eu", **HELD))
+    binding = refuse_deleting(cluster, top, "things", PASSWORD)
+
+    def relent(client):
+        if (live := client.get(site)) and live["metadata"].get("deletionTimestamp"):
+            client.request("DELETE", client.path(binding))
+
+    with acting(cluster, widget, relent, finalizes(site, only_if=lambda client: may_delete(client, top))):
+        assert PASSWORD not in uninstall().text
+
+
+def test_nothing_is_deleted_if_admission_refuses_every_resource(cluster, cli, widget, uninstall):
+    cluster.add(thing := widget.thing("one"))
+    refuse_deleting(cluster, thing, "things", PASSWORD)
+    result = uninstall(status=1)
+    assert "the ValidatingAdmissionPolicy never refuses to let Thing shop/one be deleted" in result.text
+    assert (PASSWORD in result.text, cli.backups.exists()) == (False, False)
+
+
+def test_a_resource_outlives_those_that_its_operand_finalizes(cluster, widget, uninstall):
+    cluster.add(server := widget.thing("server"), site := widget.site("eu", **HELD))
+    rules = [{"apiGroups": [widget.group], "resources": ["sites"], "verbs": ["update"]}]
+    cluster.add(
+        operand := build.deployment("server", "server", "shop", **owned_by(server)),
+        build.account("server", "shop", **owned_by(server)),
+    )
+    for grant in (
+        build.role("widget-server", rules),
+        build.binding("widget-server", "widget-server", "shop/server"),
+    ):
+        create_as(cluster.client, "widget", grant)
+    with acting(cluster, widget, finalizes(site, only_if=lambda client: client.get(operand))):
+        uninstall()
+
+
+def test_a_configmap_with_its_finalizer_goes_while_the_operator_runs(cluster, widget, uninstall):
+    cluster.add(
+        state := build.obj("v1", "ConfigMap", "state", widget.namespace, **owned_by(widget.csv), **HELD)
+    )
+    with acting(cluster, widget, finalizes(state)):
+        uninstall()
+    assert not cluster.client.get(state)
+
+
+def test_what_is_left_or_went_unplanned_is_named(cluster, cli, widget, uninstall):
+    bystander = build.obj("v1", "ConfigMap", "bystander", "shop")
+    cluster.add(thing := widget.thing("one", **HELD), bystander)
+    create_as(cluster.client, "widget", build.role("pinned", labels={"olm-gc/keep": "true"}))
+    with acting(cluster, widget, finalizes(thing, deleting=[bystander])):
+        result = uninstall(status=4)
+    assert result.stdout.splitlines()[-1].endswith("1 more gone unplanned, 1 left.")
+    assert "ClusterRole pinned. It is marked olm-gc/keep" in result.text
+    assert "bystander" in cli("history", "configmap/shop/bystander").stdout
+
+
+@pytest.mark.parametrize("change", ["labelled", "created"])
+def test_each_batch_is_judged_again(cluster, proxy, widget, uninstall, change):
+    things = [widget.thing(f"t{number:02}") for number in range(40)]
+    cluster.add(*things)
+    data = claim("data", "shop", **owned_by(things[-1]))
+    if change == "labelled":
+        cluster.add(data)
+
+    def meddle(_):
+        if change == "labelled":
+            cluster.client.patch(data, {"metadata": {"labels": {"olm-gc/keep": "true"}}})
+        else:
+            cluster.add(data)
+
+    proxy.on(meddle, "delete", "things", times=1)
+    assert "PersistentVolumeClaim shop/data" in uninstall(status=1, kubeconfig=proxy.kubeconfig).stderr
+    assert not any(cluster.client.get(obj)["metadata"].get("deletionTimestamp") for obj in (data, things[-1]))
+
+
+def test_kept_operands_keep_their_rights_and_a_master_key_comes_back(cluster, cli, widget, uninstall):
+    cluster.add(thing := widget.thing("one", widget.namespace))
+    labels = build.owned("widget.v1.0.0", widget.namespace)
+    rights = [
+        build.account("agent", widget.namespace, **owned_by(widget.csv)),
+        build.role("agent", labels=labels),
+        build.binding("agent", "agent", "operators/agent", labels=labels),
+    ]
+    key = build.obj(
+        "v1", "Secret", "master", widget.namespace, data={"key": "c2VjcmV0"}, **owned_by(widget.deployment)
+    )
+    cluster.add(*rights, key, build.deployment("agent", "agent", widget.namespace, **owned_by(thing)))
+    uninstall(*KEEP)
+    assert all(map(cluster.client.get, (*rights, widget.things, widget.sites)))
+    assert not cluster.client.get(key)
+    assert not any("c2VjcmV0" in path.read_text() for path in cli.backups.rglob("*.*"))
+    assert cli("restore", cli.backups, "--yes").returncode == 0
+    assert cluster.client.get(key)["data"] == {"key": "c2VjcmV0"}
+
+
+def test_a_second_run_restores_what_was_there_before_the_first(cluster, cli, widget, uninstall):
+    thing = widget.thing("db", **HELD) | {"spec": {"replicas": 3}, "status": {"leader": "db-0"}}
+    cluster.add(thing)
+    assert cli("uninstall", "widget", *DELETE, "--yes", "--timeout=1s").returncode == 1
+    cluster.client.patch(thing, {"spec": {"replicas": 0}})
+    with acting(cluster, widget, finalizes(thing)):
+        uninstall()
+    assert cli("restore", cli.backups, "--yes").returncode == 0
+    restored = cluster.client.get(thing)
+    assert (restored["spec"], restored["status"]) == ({"replicas": 3}, {"leader": "db-0"})
+
+
+def test_resources_of_a_crd_that_a_finalizer_deletes_come_back(cluster, cli, widget, uninstall):
+    create_as(cluster.client, "widget", queues := build.crd("Queue", "made.example.com"))
+    orders = build.obj("made.example.com/v1", "Queue", "orders", "shop", spec={"size": 7})
+    cluster.add(thing := widget.thing("one", **HELD), orders)
+    with acting(cluster, widget, finalizes(thing, deleting=[queues])):
+        uninstall()
+    assert cli("restore", cli.backups, "--yes").returncode == 0
+    assert cluster.client.get(orders)["spec"] == {"size": 7}
+
+
+def test_an_abandoned_csv_goes_and_comes_back_with_its_rights(cluster, cli, widget, uninstall):
+    cluster.remove(widget.subscription)
+    wait_for(lambda: not cluster.client.get(widget.find("InstallPlan")))
+    cli("uninstall", "widget", "--yes", "--include-likely")
+    needed = (widget.csv, build.role("widget-all"), build.binding("widget-all", "widget-all"))
+    assert not any(map(cluster.client.get, needed))
+    assert cli("restore", cli.backups, "--yes").returncode == 0
+    assert all(map(cluster.client.get, needed))
