@@ -27,7 +27,9 @@ def pins(name):
 
 
 def test_bare_make_lists_every_target():
-    makefiles = (ROOT / "Makefile").read_text() + (ROOT / "deploy/deploy.mk").read_text()
+    makefiles = "".join(
+        (ROOT / name).read_text() for name in ("Makefile", "deploy/deploy.mk", "tests/e2e/e2e.mk")
+    )
     targets = " ".join(re.findall(r"^\.PHONY: (.*)", makefiles, re.MULTILINE)).split()
     assert sorted(re.findall(r"^  make (\S+) +\S", run("make"), re.MULTILINE)) == sorted(targets)
 

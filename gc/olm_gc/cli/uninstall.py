@@ -55,7 +55,11 @@ _DEFAULT = Choices("")
     help="Whether volumes and Secrets are kept for an undo. Only this flag sets it.",
 )
 @click.option(
-    "--keep", multiple=True, metavar="KIND[/[NAMESPACE/]NAME]", help="Spare these resources, and their CRD."
+    "--keep",
+    "spared",
+    multiple=True,
+    metavar="KIND[/[NAMESPACE/]NAME]",
+    help="Spare these resources, and their CRD.",
 )
 @click.option(
     "--accept",
@@ -75,7 +79,7 @@ def command(
     namespace: str,
     operands: str | None,
     data: str,
-    keep: Sequence[str],
+    spared: Sequence[str],
     accept: Sequence[str],
     with_dependencies: bool,
     timeout: str,
@@ -98,7 +102,7 @@ def command(
         Fate(operands) if operands else None,
         with_dependencies,
         Fate(data),
-        _addresses("--keep", keep),
+        _addresses("--keep", spared),
         _addresses("--accept", accept),
         settings.include_likely,
         _seconds(timeout),

@@ -23,6 +23,8 @@ _STEPS = {
 _UNITS: dict[str, int] = {
     suffix: 1024**power for power, suffix in enumerate(("Ki", "Mi", "Gi", "Ti", "Pi"), 1)
 } | {suffix: 1000**power for power, suffix in enumerate("kMGTP", 1)}
+_FEW = 12
+_SMALL_SCREEN = 24
 _SNAPSHOT = "VolumeSnapshot"
 
 
@@ -167,7 +169,9 @@ def _steps(document: Document) -> Iterator[str]:
         else:
             yield f"Wait for {_named(along)} to go."
     if purged := summary.selected(document):
-        yield f"Purge {words.kinds_of(entry.ref for entry in purged)}."
+        few = len(purged) <= _FEW
+        names = series(str(entry.ref) for entry in purged) if few else words.kinds_of(e.ref for e in purged)
+        yield f"Purge {names}."
 
 
 def _from_git(plan: Uninstall) -> Iterator[str]:
@@ -222,19 +226,17 @@ def plan(document: Document, room: int | None) -> list[str]:
         8,
         most,
     )
-    everything = _section("Every object that goes:", _everything(document), "object", 0, most)
+    everything = _section("Every object that goes:", [] if room else _everything(document), "object", 0, most)
     kept = _section(
         "Kept by your options:", _with_reasons(uninstall.kept) if room is None else [], "object", 0, most
     )
     sections = [gaps, data, git, resources, order, everything, kept, left]
-    room = room and room - len(top) - len(bottom)
-    shown = _fitted(sections, [data, gaps, git, order, left, resources, everything], room)
-    if room is not None and everything.shown < len(everything.blocks):
-        # Half a list helps nobody, and the steps count the same objects.
-        hint = [*lines.wrapped("This is a summary. -o wide lists every object."), ""]
-        sections.remove(everything)
-        shown = [*fit(sections, [data, gaps, git, order, left, resources], room - len(hint)), *hint]
-    return [*top, *shown, *bottom]
+    hint = [*lines.wrapped("-o wide lists every object."), ""] if room and room > _SMALL_SCREEN else []
+    room = room and room - len(top) - len(hint) - len(bottom)
+    if room and room < _SMALL_SCREEN:
+        # The last lines count what these sections list.
+        order.brief, resources.brief, left.brief = [], [], left.title
+    return [*top, *_fitted(sections, [data, gaps, git, order, left, resources], room), *hint, *bottom]
 
 
 def suggestions(document: Document) -> Iterator[str]:

@@ -21,7 +21,7 @@ class Operators:
         self.olm = None
         self._process = None
 
-    def install(self, *installed, recordings=(), controller=True):
+    def install(self, *installed, recordings=(), controller=True, controllers=()):
         """Once for each cluster, since the garbage collector is slow to notice later CRDs."""
         objects = [obj for package in installed for obj in package.objects]
         self.cluster.load(packages.platform(*recordings))
@@ -32,7 +32,7 @@ class Operators:
             self.set_ready(package, 1)
         if controller:
             self._start(sorted({package.name for package in installed}))
-        self.cluster.start_controllers(f"--controllers={_CONTROLLERS}")
+        self.cluster.start_controllers(f"--controllers={_CONTROLLERS}", *controllers)
         self.olm = Olm(self.cluster.plane)
 
     def set_ready(self, package, replicas):

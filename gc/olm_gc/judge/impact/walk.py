@@ -23,6 +23,8 @@ _DERIVED = {
     ("events.k8s.io", "Event"),
     ("networking.k8s.io", "IPAddress"),
 }
+# The API server keeps an APIService with this label for each version that a CRD serves.
+_FOR_A_CRD = "kube-aggregator.kubernetes.io/automanaged"
 _WORKLOADS = {(kind.group, kind.name) for kind in kinds.WORKLOADS}
 
 
@@ -89,7 +91,7 @@ def is_derived(obj: Obj) -> bool:
     kind = kinds.of(obj)
     if kind in kinds.CHILD_WORKLOADS:
         return any((owner.group, owner.kind) in _WORKLOADS for owner in obj.references)
-    return (kind.group, kind.name) in _DERIVED
+    return (kind.group, kind.name) in _DERIVED or (kind == kinds.API_SERVICE and _FOR_A_CRD in obj.labels)
 
 
 def _names_a_csv(reference: OwnerReference) -> bool:

@@ -1,0 +1,105 @@
+"""The data in volumes, with Kubernetes' own volume controllers."""
+
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.support import build
+from tests.support.cluster import wait_for
+from tests.support.operators.habits import acting, finalizes
+from tests.support.operators.packages import FINALIZER, Package
+from tests.uninstall.marking import DELETE, claim, owned_by
+
+pytestmark = pytest.mark.controllers
+
+
+@pytest.fixture
+def widget(operators):
+    package = Package("widget")
+    operators.install(package, controller=False, controllers=("persistentvolume-binder", "pv-protection"))
+    return package
+
+
+@pytest.fixture
+def bound(cluster, widget):
+    """Makes a claim, and a volume that holds one file. The controller erases only paths under /tmp."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+
+        def make(name, **fields):
+            (file := Path(folder, name, "rows")).parent.mkdir()
+            file.write_text("data")
+            data, shared = claim(name, "shop", **fields), {"storageClassName": name}
+            data["spec"] |= shared
+            spec = {
+                "capacity": {"storage": "1Gi"},
+                "accessModes": ["ReadWriteOnce"],
+                "hostPath": {"path": str(file.parent)},
+            }
+            cluster.add(
+                volume := build.obj(
+                    "v1",
+                    "PersistentVolume",
+                    name,
+                    spec=shared | spec | {"persistentVolumeReclaimPolicy": "Delete"},
+                )
+            )
+            wait_for(lambda: phase(cluster, volume) == "Available")
+            cluster.add(data)
+            wait_for(lambda: phase(cluster, data) == "Bound")
+            return data, volume, file
+
+        yield make
+
+
+def phase(cluster, obj):
+    return cluster.client.get(obj)["status"]["phase"]
+
+
+def policy(cluster, volume):
+    return cluster.client.get(volume)["spec"]["persistentVolumeReclaimPolicy"]
+
+
+def test_the_data_of_owned_claims_and_of_a_template_comes_back(cluster, cli, widget, bound):
+    cluster.add(thing := widget.thing("one", finalizers=[FINALIZER]))
+    cluster.add(
+        build.obj(
+            "apps/v1", "StatefulSet", "db", "shop", spec=build.deployment_spec("default"), **owned_by(thing)
+        )
+    )
+    owned, finalized, survivor = bound("ledger", **owned_by(thing)), bound("data-db-0"), bound("data-db-1")
+
+    with acting(cluster, widget, finalizes(thing, deleting=[finalized[0]])):
+        result = cli("uninstall", "widget", *DELETE, "--yes")
+    assert (result.returncode, "PersistentVolumeClaim shop/data-db-1. Kubernetes made it" in result.text) == (
+        4,
+        True,
+    ), result.text
+    wait_for(lambda: {phase(cluster, volume) for _, volume, _ in (owned, finalized)} == {"Released"})
+    assert [policy(cluster, volume) for _, volume, _ in (owned, finalized, survivor)] == [
+        "Retain",
+        "Retain",
+        "Delete",
+    ]
+    for name in ("ledger", "data-db-0"):
+        (record,) = cli("history", f"pvc/shop/{name}", "-o", "json").json["records"]
+        assert record["outcome"] in ("deleted", "terminating")
+
+    assert cli("restore", cli.backups, "--yes").returncode == 0
+    for data, volume, file in (owned, finalized):
+        assert (cluster.client.get(data)["spec"]["volumeName"], file.read_text()) == (
+            volume["metadata"]["name"],
+            "data",
+        )
+        assert (phase(cluster, volume), policy(cluster, volume)) == ("Bound", "Delete")
+
+
+def test_data_delete_saves_neither_volumes_nor_secrets(cluster, cli, widget, bound):
+    cluster.add(thing := widget.thing("one"))
+    cluster.add(build.obj("v1", "Secret", "ca", "shop", data={"key": "c2VjcmV0"}, **owned_by(thing)))
+    _, volume, file = bound("ledger", **owned_by(thing))
+    result = cli("uninstall", "widget", *DELETE, "--data", "delete", "--yes")
+    assert result.returncode == 0, result.text
+    assert "Cannot be brought back: the data in 1 volume (1Gi); 1 Secret" in result.text
+    wait_for(lambda: not (cluster.client.get(volume) or file.exists()))
+    assert not cluster.client.request("GET", "/api/v1/namespaces/olm-gc/secrets")["items"]
