@@ -50,7 +50,7 @@ def test_after_an_uninstall_and_a_restore_all_data_is_as_it_was(cluster, cli, op
 
     holding = [obj for obj in (*roots, *objects) if obj["kind"] in (*DATA, "Thing", "Site")]
     before, gone = list(map(content, holding)), generated.collected(roots, objects)
-    args = ("uninstall", "widget", "--operands", "delete", "--yes")
+    args = ("uninstall", "widget", "--operands", "delete", "--yes", "--timeout=10s")
     losing = [user for user, used in uses if uid(used) in gone and uid(user) not in gone]
     if losing:
         assert cli(*args).returncode == 1

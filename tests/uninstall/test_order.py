@@ -46,7 +46,7 @@ def test_the_operator_stays_until_what_the_resources_own_is_gone(cluster, widget
 
 def test_what_cannot_be_listed_is_not_taken_for_gone(cluster, proxy, widget, stops_at):
     cluster.add(thing := widget.thing("one"))
-    cluster.add(build.obj("v1", "Secret", "key", "shop", **owned_by(thing), **HELD))
+    cluster.add(build.obj("v1", "Secret", "key", "shop", **owned_by(thing)))
 
     def refuse(**when):
         proxy.lift()

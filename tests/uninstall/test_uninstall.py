@@ -56,7 +56,7 @@ def test_it_leaves_nothing_and_restore_brings_it_back(cluster, cli, operators):
     requests = [(event["verb"], event.get("objectRef", {}).get("resource")) for event in audit()]
     # Each is first tried as a dry run, so the last request for a kind is the real one.
     deleted = list(dict.fromkeys(resource for verb, resource in requests[::-1] if verb == "delete"))[::-1]
-    assert deleted[:4] == ["things", "sites", "subscriptions", "clusterserviceversions"]
+    assert deleted[:5] == ["things", "sites", "subscriptions", "installplans", "clusterserviceversions"]
     assert not {verb for verb, _ in requests} & {"patch", "update"}
     assert ("watch", "things") in requests
     assert ("get", "things") not in requests
@@ -190,7 +190,12 @@ def test_an_extension_goes_after_its_resources(cluster, cli, proxy, operators):
     assert not any(exist(cluster, *made))
     assert "Thing shop/late appeared" in " ".join(result.json["warnings"])
 
-    restored = cli("restore", cli.backups, "--yes")
+    # Boxcutter makes its CRDs itself, so their resources wait until it has.
+    assert cli("restore", cli.backups, "--yes", "--timeout=1s").returncode == 1
+    for crd in (boxed.things, boxed.sites):
+        del crd["metadata"]["ownerReferences"]
+    cluster.add(boxed.things, boxed.sites)
+    restored = cli("restore", cli.backups, "--yes", "--timeout=1s")
     assert restored.returncode == 0, restored.text
     assert cluster.client.get(boxed.extension)["spec"]["source"]["catalog"]["version"] == "1.0.0"
     assert all(exist(cluster, boxed.thing("two"), boxed.site("eu"), helm.thing("late")))

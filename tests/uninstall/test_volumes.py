@@ -71,7 +71,10 @@ def test_the_data_of_owned_claims_and_of_a_template_comes_back(cluster, cli, wid
 
     with acting(cluster, widget, finalizes(thing, deleting=[finalized[0]])):
         result = cli("uninstall", "widget", *DELETE, "--yes")
-    assert (result.returncode, "PersistentVolumeClaim shop/data-db-1. Kubernetes made it" in result.text) == (
+    assert (
+        result.returncode,
+        "PersistentVolumeClaim shop/data-db-1. A StatefulSet had this claim" in result.text,
+    ) == (
         4,
         True,
     ), result.text
@@ -82,7 +85,7 @@ def test_the_data_of_owned_claims_and_of_a_template_comes_back(cluster, cli, wid
         "Delete",
     ]
     for name in ("ledger", "data-db-0"):
-        (record,) = cli("history", f"pvc/shop/{name}", "-o", "json").json["records"]
+        (record,) = cli("history", f"pvc/shop/{name}", "-o", "json").json["deletions"]
         assert record["outcome"] in ("deleted", "terminating")
 
     assert cli("restore", cli.backups, "--yes").returncode == 0

@@ -106,9 +106,15 @@ class Restorer:
             if restoration.item.kind in INTERCEPTING:
                 if restoration.wider and not allow_wider:
                     restoration.skip(f"unless the operator makes it again, {_AGAIN}")
-            elif not _has_operator(restoration):
+            elif not (_has_operator(restoration) or await self._has_extensions_crd(restoration)):
                 restoration.withhold(_AGAIN)
         return [restoration for restoration in waiting if restoration.step is Step.CREATE]
+
+    async def _has_extensions_crd(self, restoration: Restoration) -> bool:
+        """OLM v1 makes the CRDs first, so their resources need not wait for an operator that is slow."""
+        by_extension = any(install.item.kind == kinds.EXTENSION for install in restoration.installs)
+        self._lookup.forget(restoration.item.kind)
+        return by_extension and not restoration.item.kind.built_in and await self._has_place(restoration)
 
     async def _create_all(self, restorations: Sequence[Restoration]) -> None:
         for restoration in restorations:

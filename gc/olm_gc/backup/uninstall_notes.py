@@ -43,6 +43,8 @@ class Note(msgspec.Struct, rename="camel"):
     # The resources that the operator makes again or will not let go, and the finalizers that it uses.
     defaults: list[Ref] = []
     finalizers: list[str] = []
+    # The UIDs of the claims that its StatefulSets had. Nothing ties them to it once those are gone.
+    claims: list[str] = []
 
 
 class _Format(msgspec.Struct):

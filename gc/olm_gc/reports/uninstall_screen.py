@@ -41,11 +41,14 @@ def _bytes(size: str | None) -> float:
         return 0
 
 
-def _volumes(objects: Sequence[Going]) -> str:
-    """As in `2 volumes (500Gi)`."""
+def _size(objects: Sequence[Going]) -> str:
     total = sum(_bytes(one.size) for one in objects)
     unit = next((unit for unit in ("Pi", "Ti", "Gi", "Mi") if total >= _UNITS[unit]), "Ki")
-    return f"{counted(len(objects), 'volume')} ({round(total / _UNITS[unit], 1):g}{unit})"
+    return f"{round(total / _UNITS[unit], 1):g}{unit}"
+
+
+def _volumes(objects: Sequence[Going]) -> str:
+    return f"{counted(len(objects), 'volume')} ({_size(objects)})"
 
 
 def _kinds(objects: Iterable[Going | Mentioned], most: int = 4) -> str:
@@ -75,10 +78,11 @@ def stakes(document: Document) -> list[str]:
     resources = [operand for operand in document.operands or () if operand.fate == "delete"]
     data = [one for one in certain if one.kind in (*_STORAGE, kinds.NAMESPACE.name, kinds.SECRET.name)]
     others = len(certain) + len(summary.selected(document)) - len(data) - len(resources)
-    sizes = [one for one in data if one.size]
+    sized, unsized = ([one for one in data if bool(one.size) is wanted] for wanted in (True, False))
     deleted = [
         resources and counted(len(resources), "custom resource"),
-        data and _kinds(data) + (f" ({_volumes(sizes).partition('(')[2]}" if sizes else ""),
+        sized and f"{_kinds(sized)} ({_size(sized)})",
+        unsized and _kinds(unsized),
         counted(max(others, 0), "other object" if resources or data else "object"),
     ]
     maybe = [one for one in plan.objects if not one.certain]

@@ -25,7 +25,7 @@ from olm_gc.model.backends import Crd
 from olm_gc.model.cluster import EVERYWHERE, Cluster, Listing, Problem, StoredState
 from olm_gc.model.details import Details, details_of, has_unknown_schema
 from olm_gc.model.kinds import AnyKind, Kind
-from olm_gc.model.objects import Obj
+from olm_gc.model.objects import Obj, OwnerReference
 from olm_gc.model.request import Request
 from olm_gc.sources.base import distrust_unserved, read_all
 from olm_gc.sources.live import LiveSource
@@ -90,6 +90,10 @@ class Mirror:
     def current(self, obj: Obj) -> Obj | None:
         mirrored = self._kinds.get(kinds.of(obj))
         return mirrored.objects.get(obj.uid) if mirrored else None
+
+    def owner(self, reference: OwnerReference) -> Obj | None:
+        mirrored = self._kinds.get(kinds.kind_of(reference.kind or "", reference.group))
+        return mirrored.objects.get(reference.uid or "") if mirrored else None
 
     @property
     def refused(self) -> list[str]:

@@ -16,7 +16,7 @@ from olm_gc.state import learning
 
 
 def progress_of(note: Note) -> Progress:
-    return Progress(set(note.removed), note.makers, set(note.defaults), note.dependencies)
+    return Progress(set(note.removed), note.makers, set(note.defaults), note.dependencies, set(note.claims))
 
 
 def begun(earlier: Note | None, removal: Removal) -> Note:
@@ -68,6 +68,7 @@ def updated(note: Note, removal: Removal) -> Note:
         programs=note.programs | {name: known[name] for name in leaving & known.keys()},
         makers=note.makers | removal.makers,
         entries=note.entries | _evidence(removal),
+        claims=sorted(removal.claims),
         finalizers=sorted({*note.finalizers, *finalizers}),
     )
 

@@ -6,6 +6,8 @@ from dataclasses import replace
 from itertools import islice
 from typing import Literal
 
+import msgspec
+
 from olm_gc.backup import kept_data
 from olm_gc.backup.backup_format import Saved
 from olm_gc.commands.journal import Journal
@@ -26,9 +28,19 @@ from olm_gc.sources.mirror import Mirror
 _OBJECTS_PER_FILE = 2500
 
 
-def _remade_by(obj: Obj, removal: Removal) -> Literal["", "OLM", "operator"]:
+def _holds_data(saved: Saved) -> bool:
+    obj = saved.finding.obj
+    if kinds.of(obj) in (kinds.SECRET, kinds.CONFIG_MAP):
+        return not {"data", "binaryData"}.isdisjoint(
+            msgspec.json.decode(saved.body, type=dict[str, msgspec.Raw])
+        )
+    return can_hold_data(obj)
+
+
+def _remade_by(saved: Saved, removal: Removal) -> Literal["", "OLM", "operator"]:
     """Who makes it again by themselves, once the operator is back."""
-    kind, written = kinds.of(obj), writers.writers(obj)
+    obj = saved.finding.obj
+    kind, written, holds_data = kinds.of(obj), writers.writers(obj), _holds_data(saved)
     if kind in kinds.INSTALLS or kind == kinds.CRD:
         return ""
     by_olm = marks.is_managed(obj) or any(marks.labelled_owners(obj))
@@ -36,9 +48,9 @@ def _remade_by(obj: Obj, removal: Removal) -> Literal["", "OLM", "operator"]:
     # OLM undoes any change to a workload, and rebuilds its own kinds.
     if kind.group in kinds.OLM_VERSIONS and kind not in (kinds.OPERATOR_GROUP, kinds.CATALOG_SOURCE):
         return "OLM"
-    if by_olm and (kind in kinds.WORKLOADS or not (can_hold_data(obj) or edited)):
+    if by_olm and (kind in kinds.WORKLOADS or not (holds_data or edited)):
         return "OLM"
-    if can_hold_data(obj) or not written:
+    if holds_data or not written:
         return "OLM" if written and written <= set(OLM) and kind != kinds.NAMESPACE else ""
     return "operator" if written <= removal.programs() or kind == kinds.LEASE else ""
 
@@ -66,7 +78,7 @@ class Saver:
         self._retained: set[str] = set()
 
     def annotated(self, saved: Saved, removal: Removal) -> Saved:
-        return saved._replace(uninstall=self._uninstall, remade_by=_remade_by(saved.finding.obj, removal))
+        return saved._replace(uninstall=self._uninstall, remade_by=_remade_by(saved, removal))
 
     def has(self, obj: Obj) -> bool:
         return self._versions.get(obj.uid) == obj.version

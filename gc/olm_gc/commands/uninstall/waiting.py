@@ -14,6 +14,8 @@ from olm_gc.sources.mirror import Mirror
 
 _TICK = 1.0
 _PAUSE = 0.05
+# Owners can form a loop.
+_DEEPEST = 16
 
 
 class Progress(NamedTuple):
@@ -33,6 +35,15 @@ def describe(pending: Sequence[Obj]) -> str:
     return f"{first.ref} has not gone{more}"
 
 
+def _is_collected(obj: Obj, mirror: Mirror, depth: int = 0) -> bool:
+    """Whether Kubernetes will delete it with no further step of ours. A finalizer may have released it."""
+    if obj.terminating:
+        return True
+    owners = [mirror.owner(reference) for reference in obj.references]
+    doomed = (owner is None or _is_collected(owner, mirror, depth + 1) for owner in owners)
+    return bool(owners) and depth < _DEEPEST and all(doomed)
+
+
 def _is_pending(going: Going, mirror: Mirror, *, storage_too: bool) -> bool:
     now = mirror.current(going.obj)
     if now is None:
@@ -41,23 +52,13 @@ def _is_pending(going: Going, mirror: Mirror, *, storage_too: bool) -> bool:
         # Storage can take long to go, and needs no operator unless it has one's finalizer.
         is_storage = kinds.of(now) in (storage.CLAIM, storage.VOLUME, kinds.NAMESPACE)
         return storage_too or not is_storage or bool(foreign_finalizers(now))
-    if going.deleter is Deleter.OLM_GC:
-        return True
-    # A finalizer may not delete it after all. Old OLM releases leave their part to the purge.
     if going.deleter is not Deleter.KUBERNETES:
-        return False
-    owners = {owner.uid for owner in now.references}
-    # A finalizer may have released it, or given it another owner.
-    if going.tie in (Tie.OWNER_REFERENCE, None) and not (
-        owners and owners <= {owner.uid for owner in going.obj.references}
-    ):
-        return False
-    parent = going.parent and mirror.current(going.parent.obj)
-    return (
-        not (going.parent and parent)
-        or parent.terminating
-        or _is_pending(going.parent, mirror, storage_too=True)
-    )
+        # A finalizer may not delete it after all, and old OLM releases leave their part to the purge.
+        return going.deleter is Deleter.OLM_GC
+    if going.parent and going.tie is not Tie.OWNER_REFERENCE:
+        parent = mirror.current(going.parent.obj)
+        return parent is None or _is_collected(parent, mirror)
+    return _is_collected(now, mirror)
 
 
 async def wait_until_gone(

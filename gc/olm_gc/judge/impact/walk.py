@@ -143,15 +143,19 @@ class Walk:
             if identity(obj) in self._spared or not self._is_taken(obj, tie, parent.obj):
                 continue
             deleter = {Tie.CSV_LABELS: Deleter.OLM, Tie.SDK_ANNOTATIONS: Deleter.FINALIZER}.get(tie)
+            # With several owners, it goes only as surely and as soon as the last of them.
+            owners = [parent]
+            if tie is Tie.OWNER_REFERENCE:
+                owners += filter(None, (self.going.get(owner.uid or "") for owner in obj.references))
             yield Going(
                 obj,
                 parent.step,
                 parent.package,
                 deleter=deleter or Deleter.KUBERNETES,
-                certain=parent.certain and tie is not Tie.SDK_ANNOTATIONS,
+                certain=all(owner.certain for owner in owners) and tie is not Tie.SDK_ANNOTATIONS,
                 parent=parent,
                 tie=tie,
-                underway=parent.underway,
+                underway=all(owner.underway for owner in owners),
             )
 
     def _is_taken(self, obj: Obj, tie: Tie, parent: Obj) -> bool:

@@ -51,6 +51,8 @@ class Progress(NamedTuple):
     defaults: Collection[Ref] = ()
     # The dependencies that were to be uninstalled too.
     dependencies: Sequence[str] = ()
+    # The UIDs of the claims that its StatefulSets had.
+    claims: Collection[str] = ()
 
 
 @dataclass
@@ -69,6 +71,8 @@ class Removal:
     staying: dict[str, str] = field(default_factory=dict)
     # The accounts and RBAC of kept operands. They are cut loose from the CSV, so that they stay.
     released: list[Obj] = field(default_factory=list)
+    # The identities of the claims that Kubernetes made from its StatefulSets' templates.
+    claims: set[str] = field(default_factory=set)
     # The identities of what goes although neither OLM nor the operator put it there.
     theirs: set[str] = field(default_factory=set)
     # The dependencies that nothing will require, each with why it stays despite --with-dependencies.

@@ -36,6 +36,9 @@ from olm_gc.model.workloads import Workload
 
 _RIGHTS = (kinds.SERVICE_ACCOUNT, *kinds.ROLES, *kinds.BINDINGS)
 _STATEFUL_SET = kinds.BY_NAME["StatefulSet"]
+_TEMPLATE_CLAIM = (
+    "a StatefulSet had this claim, and Kubernetes keeps those; delete it if you can spare its data"
+)
 _NEEDED_BY_KEPT = "a resource that is kept may need it"
 
 
@@ -277,9 +280,7 @@ def _template_claims(removal: Removal) -> Iterator[Going]:
                 claim, user.step, user.package, why, Deleter.FINALIZER, False, underway=user.underway
             )
             if maker_of_it:
-                removal.staying.setdefault(
-                    identity(claim), f"Kubernetes made it for {user.obj.ref}, and keeps it"
-                )
+                removal.claims.add(identity(claim))
             yield going
 
 
@@ -366,7 +367,7 @@ def _stands(objection: Objection, removal: Removal) -> bool:
         return kinds.of(going.obj) == storage.CLAIM
     # A claim that the operator did not make is its user's, who may well share it.
     root = identity(going.root.obj)
-    return objection.cause is Cause.IN_USE and (root in removal.staying or root in removal.made)
+    return objection.cause is Cause.IN_USE and (root in removal.claims or root in removal.made)
 
 
 def _probably_purged(removal: Removal) -> set[str]:
@@ -416,6 +417,9 @@ def plan_removal(
         removal.impact = impact(removal.walk, purged, drivers)
         if not _spare_what_is_needed(removal):
             break
+    removal.claims.update(key for key in progress.claims if key in scene.objects)
+    for key in removal.claims - {identity(obj) for obj in removal.expected_gone}:
+        removal.staying.setdefault(key, _TEMPLATE_CLAIM)
     removal.theirs = {key for key, going in removal.walk.going.items() if _is_theirs(going, removal)}
     standing = (objection for objection in removal.impact.objections if _stands(objection, removal))
     objections = refusals.with_those_of_the_uninstall(list(standing), removal)
