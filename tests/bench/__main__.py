@@ -22,6 +22,7 @@ from tests.bench import (
     production_cluster,
     startup,
     sweeps,
+    uninstalls,
     workers,
 )
 from tests.support import build
@@ -45,6 +46,7 @@ PARTS = {
     "worker": Part(workers.cost, large_cluster.objects, waits=True),
     "bundles": Part(bundles.bundles),
     "fleet": Part(fleet.fleet),
+    "uninstall": Part(uninstalls.uninstall),
     "startup": Part(startup.startup, server=False),
     "aged": Part(dumps.aged_cluster, server=False),
     "scaling": Part(dumps.scaling, server=False),
