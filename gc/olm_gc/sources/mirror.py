@@ -187,8 +187,10 @@ class Mirror:
         return mirrored
 
     def _inspect(self, kind: AnyKind, obj: Obj, body: bytes) -> None:
-        details = details_of(obj, kind, body)
-        earlier = self._details.get(obj.uid)
+        known = self._kinds[kind].objects.get(obj.uid) if kind in self._kinds else None
+        if kind.view_of or (known and known.version == obj.version):
+            return
+        details, earlier = details_of(obj, kind, body), self._details.get(obj.uid)
         if (
             earlier
             and (earlier.names, earlier.ready) != (details.names, details.ready)
@@ -198,12 +200,21 @@ class Mirror:
         self._details[obj.uid] = details
 
     def _query(self, kind: AnyKind) -> Query:
-        return Query(whole=has_unknown_schema(kind), inspect=partial(self._inspect, kind))
+        known = self._kinds[kind].objects if kind in self._kinds else {}
+
+        def shared(obj: Obj) -> Obj:
+            """Earlier plans still hold the earlier copy, so an unchanged object is not kept twice."""
+            if (earlier := known.get(obj.uid)) and earlier.version == obj.version:
+                return earlier
+            self._api.trim(obj, self._api.protect)
+            return obj
+
+        return Query(whole=has_unknown_schema(kind), inspect=partial(self._inspect, kind), convert=shared)
 
     def _put(self, mirrored: _Mirrored, obj: Obj) -> None:
         earlier = mirrored.objects.get(obj.uid)
         mirrored.objects[obj.uid] = obj
-        if earlier is None or not (obj.terminating or _essence(earlier) == _essence(obj)):
+        if earlier is None or not (obj is earlier or obj.terminating or _essence(earlier) == _essence(obj)):
             self.changed.add(obj.uid)
 
     def _remove(self, mirrored: _Mirrored, uid: str) -> None:
@@ -253,11 +264,12 @@ class Mirror:
             listed = await self._api.list(mirrored.endpoints[0], query)
             for obj in listed.items:
                 self._api.trim(obj, self._api.protect)
-                found[obj.uid] = obj, listed.bodies[obj.uid]
-                known = mirrored.objects.get(obj.uid)
+                known, body = mirrored.objects.get(obj.uid), listed.bodies[obj.uid]
+                found[obj.uid] = known if known and known.version == obj.version else obj, body
                 # The watch may not have told of this version yet, and it is the one that will be deleted.
                 if known and known.version != obj.version:
-                    self._put(mirrored, structs.replace(known, metadata=obj.metadata))
+                    self._inspect(mirrored.kind, obj, body)
+                    self._put(mirrored, obj)
 
         calls = []
         for kind, own in grouped(

@@ -25,7 +25,7 @@ from olm_gc.reports.uninstall_fields import finding_of
 from olm_gc.sources.mirror import Mirror
 
 # A backup is held in memory while it is written.
-_OBJECTS_PER_FILE = 2500
+_OBJECTS_PER_FILE = 1000
 
 
 def _holds_data(saved: Saved) -> bool:

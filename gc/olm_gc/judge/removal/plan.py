@@ -92,6 +92,10 @@ class Removal:
         return [resource for resource in self.resources if not resource.kept]
 
     @property
+    def keeps_every_resource(self) -> bool:
+        return bool(self.resources) and not self.deleted_resources
+
+    @property
     def has_finalizers(self) -> bool:
         """Whether deleting the resources runs the operator's own clean-up, which may delete anything."""
         return any(foreign_finalizers(resource.obj) for resource in self.deleted_resources)
