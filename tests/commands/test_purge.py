@@ -59,10 +59,7 @@ def test_it_deletes_all_but_what_is_needed_and_restore_undoes_it(cluster, cli, l
     wait_for(lambda: not any(exist(cluster, *LEFT)))
     assert all(exist(cluster, SUSPECT, *staying))
     kept = cases.findings(result.json, "remains")[cases.name_of(occupied)]
-    assert (kept["instances"], kept["commands"][-1]["destroys"]) == (
-        1,
-        "1 custom resource: ops/d. Also deletes whatever else it owns",
-    )
+    assert (kept["instances"], "olm-gc purge busy --operands=delete" in kept["nextStep"]) == (1, True)
     assert cli("restore", cli.backups, "--yes").returncode == 0
     assert all(exist(cluster, *LEFT))
     assert cluster.client.get(CRD)["spec"]["versions"] == CRD["spec"]["versions"]

@@ -3,6 +3,8 @@
 import json
 import shlex
 
+import pytest
+
 from tests.support import build, cases
 from tests.support.build import account, binding, reference, role
 from tests.support.judging import purge, report
@@ -17,67 +19,82 @@ STUCK = build.obj(
     deletionTimestamp=build.CREATED,
 )
 OPERATOR = build.obj("operators.coreos.com/v1", "Operator", "widget.ops")
+REVISION = build.obj(
+    "olm.operatorframework.io/v1",
+    "ClusterObjectSet",
+    "widget-1",
+    labels={"olm.operatorframework.io/owner-name": "widget"},
+)
+V1 = [*build.olm_v1(), build.crd("ClusterObjectSet", "olm.operatorframework.io", scope="Cluster")]
+OWNED = {"ownerReferences": [reference(REVISION)]}
 
 
 def entry(subject, *others):
     return next(
         entry
-        for entry in cases.entries(report(subject, *others))
+        for entry in cases.entries(report(subject, *others, *V1))
         if cases.name_of(entry) == cases.name_of(subject)
     )
 
 
-def database(name, replicas):
-    spec = build.deployment_spec("x", replicas)
-    owner = build.obj("apps/v1", "StatefulSet", name, "ops", spec=spec, ownerReferences=[reference(STUCK)])
+def database(name):
+    owner = build.obj("apps/v1", "StatefulSet", name, "ops", spec=build.deployment_spec("x"), **OWNED)
     return owner, build.obj(
         "v1", "PersistentVolumeClaim", f"data-{name}", "ops", ownerReferences=[reference(owner)]
     )
 
 
 def test_a_command_names_the_workloads_and_claims_that_it_takes():
-    stopped = [*database("a", 0), *database("b", 0)]
-    for advised in (entry(STUCK, CRD, *stopped), entry(CRD, STUCK, *stopped)):
-        named = "PersistentVolumeClaims ops/data-a and ops/data-b; StatefulSets ops/a and ops/b"
-        assert named in advised["commands"][-1]["destroys"]
-
-
-def test_no_command_takes_what_runs_is_used_or_is_protected():
-    used = [account("a", ownerReferences=[reference(STUCK)]), build.deployment("app", "a")]
-    kept = role("r", namespace="ops", labels={"olm-gc/keep": "true"}, ownerReferences=[reference(STUCK)])
-    for others, cause in (
-        (database("a", 1), "StatefulSet ops/a"),
-        (used, "Deployment ops/app"),
-        ([kept], "olm-gc/keep"),
-    ):
-        for advised in (entry(STUCK, CRD, *others), entry(CRD, STUCK, *others)):
-            assert (advised["commands"], cause in advised["nextStep"]) == ([], True)
-    platforms = CRD | {
-        "metadata": CRD["metadata"] | {"managedFields": build.written_by("cluster-version-operator")}
-    }
-    assert entry(STUCK, platforms)["commands"] == entry(platforms, STUCK)["commands"] == []
-
-
-def test_an_operator_object_gets_the_command_that_takes_its_label_off():
-    plan = build.install_plan("other.v1", [])
-    plan["metadata"]["labels"] = {"operators.coreos.com/widget.ops": ""}
-    (command,) = entry(OPERATOR, plan, CRD)["commands"]
-    assert command["command"] == (
-        "kubectl label installplans.operators.coreos.com/install-other.v1 --namespace=ops "
-        "operators.coreos.com/widget.ops-"
+    (command,) = entry(REVISION, *database("a"), *database("b"))["commands"]
+    assert (
+        "PersistentVolumeClaims ops/data-a and ops/data-b; StatefulSets ops/a and ops/b"
+        in command["destroys"]
     )
 
 
-def test_a_purge_advises_deleting_the_operators_own_workload_but_no_operand():
+def mounting(**volume):
+    spec = build.deployment_spec("x", volumes=[{"name": "v", **volume}])
+    return build.obj("apps/v1", "Deployment", "app", "ops", spec=spec)
+
+
+@pytest.mark.parametrize(
+    ("others", "cause"),
+    [
+        ([account("a", **OWNED), build.deployment("app", "a")], "Deployment ops/app"),
+        ([role("r", **OWNED), binding("b", "r", "User:auditor")], "ClusterRoleBinding b"),
+        ([binding("b", "view", "ops/a", **OWNED), account("a"), build.pod("p", "a")], "ops/"),
+        ([role("r", labels={"olm-gc/keep": "true"}, **OWNED)], "olm-gc/keep"),
+        ([build.obj("v1", "Namespace", "tenant", **OWNED)], "Namespace tenant"),
+        (
+            [
+                build.obj("v1", "PersistentVolumeClaim", "data", "ops", **OWNED),
+                mounting(persistentVolumeClaim={"claimName": "data"}),
+            ],
+            "Deployment ops/app",
+        ),
+        (
+            [build.obj("v1", "Secret", "s", "ops", **OWNED), mounting(secret={"secretName": "s"})],
+            "Deployment ops/app",
+        ),
+    ],
+)
+def test_no_command_takes_what_a_purge_would_hold(others, cause):
+    advised = entry(REVISION, *others)
+    assert (advised["commands"], cause in advised["nextStep"]) == ([], True), advised["nextStep"]
+
+
+def test_what_a_flag_deletes_gets_that_flag_and_no_command():
+    plan = build.install_plan("other.v1", [])
+    plan["metadata"]["labels"] = {"operators.coreos.com/widget.ops": ""}
     labels = build.owned("widget.v1.0.0")
-    held = role("r", labels=labels)
-
-    def commands(**fields):
-        found = purge(held, build.deployment("d", "x", labels=labels, **fields))
-        return [command["command"] for command in found["findings"][0].get("commands", ())]
-
-    assert commands() == ["kubectl delete deployments.apps/d --namespace=ops"]
-    assert commands(ownerReferences=[reference(STUCK)]) == commands(annotations={"olm-gc/keep": "x"}) == []
+    (held,) = purge(role("r", labels=labels), build.deployment("d", "x", labels=labels))["findings"]
+    for advised, flag in (
+        (entry(STUCK, CRD), "--remove-finalizers"),
+        (entry(CRD, build.obj("widget.example.com/v1", "Widget", "w", "ops")), "--operands=delete"),
+        (entry(OPERATOR, plan, CRD), "--namespaces=delete"),
+        (held, "--operands=delete"),
+    ):
+        assert (advised["commands"], f"olm-gc purge widget {flag}" in advised["nextStep"]) == ([], True)
 
 
 def test_a_namespace_is_unused_only_if_it_holds_no_data_and_stays_listed_by_a_purges_note():
@@ -158,41 +175,3 @@ def test_only_a_strong_scc_is_a_strong_right():
 
     own = build.obj("security.openshift.io/v1", "SecurityContextConstraints", "own", allowHostPID=True)
     assert [risk("privileged"), risk("own", own), risk("restricted-v2")] == ["high", "high", "medium"]
-
-
-def test_no_command_takes_a_namespace_an_indirect_operand_or_what_others_mount():
-    owned = {"ownerReferences": [reference(STUCK)]}
-    between = build.obj("postgres.example.com/v1", "Cluster", "pg", "ops", **owned)
-    volumes = [{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}]
-    mounting = build.obj(
-        "apps/v1", "Deployment", "app", "ops", spec=build.deployment_spec("x", volumes=volumes)
-    )
-    for others, cause in (
-        ([build.obj("v1", "Namespace", "tenant", **owned)], "Namespace tenant"),
-        ([between, build.pod("pg-1", "x", ownerReferences=[reference(between)])], "Pod ops/pg-1"),
-        ([build.obj("v1", "PersistentVolumeClaim", "data", "ops", **owned), mounting], "Deployment ops/app"),
-    ):
-        for advised in (entry(STUCK, CRD, *others), entry(CRD, STUCK, *others)):
-            assert (advised["commands"], cause in advised["nextStep"]) == ([], True)
-
-
-def test_deleting_a_namespace_is_advised_only_if_nothing_in_it_is_someone_elses():
-    def command(*inside):
-        found = report(build.package_crd("Widget", "widget", "far"), build.namespace("far"), *inside)
-        (unused,) = (unused for operator in found["operators"] for unused in operator["unused"])
-        return unused["command"]
-
-    held = [account("a", "far", labels=build.owned()), build.token("for-ci", "a", "far")]
-    assert command(account("default", "far")) == "kubectl delete namespaces/far"
-    assert command(*held) == command(build.service("s", "far")) == "olm-gc explain namespace/far"
-
-    default = account("default", "far")
-    stock = [default, build.obj("v1", "ConfigMap", "kube-root-ca.crt", "far")]
-    assert command(*stock, binding("system:image-pullers", "view", namespace="far")).startswith("kubectl")
-    for needed in (
-        binding("ci", "cluster-admin", "far/default"),
-        build.token("for-ci", "default", "far"),
-        build.obj("v1", "ConfigMap", "state", "far"),
-        role("from-git", namespace="far"),
-    ):
-        assert command(*stock, needed) == "olm-gc explain namespace/far", needed

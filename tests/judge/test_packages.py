@@ -81,7 +81,9 @@ def test_operators_lists_each_package_once_and_operator_narrows_to_it():
     tempo = operators["tempo-product"]
     assert (tempo["namespaces"], tempo["csvs"]) == (["tracing"], ["tempo-product.v1.0.0"])
     assert (tempo["counts"]["orphan"], tempo["counts"]["remains"]) == (4, 1)
-    assert [unused["command"] for unused in tempo["unused"]] == ["kubectl delete namespaces/tracing"]
+    assert [unused["command"] for unused in tempo["unused"]] == [
+        "olm-gc purge tempo-product --namespaces=delete"
+    ]
     assert cases.orphans(report(*cluster, operator="gone")) == build.names(build.grant("gone"))
     with pytest.raises(InputError, match="did you mean 'tempo-product'"):
         report(*cluster, operator="tempo")

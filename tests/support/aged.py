@@ -75,7 +75,7 @@ class Package:
 
     def _resource(self):
         spec = self.crds[0]["spec"]
-        return build.obj(f"{spec['group']}/v1", spec["names"]["kind"], "main", "default", spec={})
+        return build.obj(f"{spec['group']}/v1", spec["names"]["kind"], self.name, "default", spec={})
 
     def _shipped(self, pick):
         roles = [

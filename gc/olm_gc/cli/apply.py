@@ -102,7 +102,8 @@ class _FleetApply:
 
     def _confirm(self, ready: list[Report]) -> None:
         terminal.require_terminal("delete")
-        notices = deleting.veto_notice(ready)
+        notices = deleting.steps_notice([report.document(self._words) for report in ready])
+        notices += deleting.veto_notice(ready)
         for context, report in self._reports.items():
             if cause := report.error or report.halt:
                 notices += lines.wrapped(f"{'Left out' if report.error else 'Warning'}: {context}: {cause}")

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from olm_gc.cli import terminal
 from olm_gc.commands import deletion, left_by, vetoes
+from olm_gc.commands.finishing import deleting as finishing
 from olm_gc.commands.journal import Tell
 from olm_gc.delete.hooks import audit
 from olm_gc.judge import marks
@@ -15,7 +16,7 @@ from olm_gc.model.findings import Finding
 from olm_gc.model.policy import Approval
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import counted, series
-from olm_gc.reports import formats, lines
+from olm_gc.reports import formats, lines, sentences
 from olm_gc.reports.formats import table, wide
 from olm_gc.reports.report import Report
 from olm_gc.reports.schema import Document
@@ -68,6 +69,10 @@ def veto_notice(reports: Sequence[Report]) -> list[str]:
     )
 
 
+def steps_notice(documents: Sequence[Document]) -> list[str]:
+    return [line for text in sentences.of_steps(documents) for line in lines.wrapped(text)]
+
+
 def question(reports: Sequence[Report], place: str) -> str:
     if count := sum(len(report.deletable) for report in reports):
         return f"Delete {counted(count, 'object')} from {place}?"
@@ -82,7 +87,12 @@ async def label_and_delete(
     unlabelled = await vetoes.label(api, report, plan)
     if report.deletable:
         async with deletion.begin(api, report, tell, command=words[0], plan=plan) as run:
-            await run.delete_leftovers(report, approvals)
+            if any(entry.effects for entry in report.deletable):
+                await finishing.carry_out(api, run, report, approvals or {})
+            elif words[0] in ("purge", "apply"):
+                await run.delete_leftovers(report, approvals, deletion.with_notes(report))
+            else:
+                await run.delete_leftovers(report, approvals)
     report.error = "; ".join(filter(None, (report.error, unlabelled)))
 
 
@@ -96,8 +106,9 @@ async def carry_out(
     document = report.document(words)
     if settings.interactive:
         document = document.only({finding.obj.uid for finding in report.deletable})
-    notices = veto_notice([report])
-    if unused := left_by.to_note(report, approvals or {}):
+    notices = [*steps_notice([document]), *veto_notice([report])]
+    going = {entry.obj.ref for entry in report.deletable}
+    if unused := [ref for ref in left_by.to_note(report, approvals or {}) if ref not in going]:
         notices += lines.wrapped(f"Adds the annotation {marks.LEFT_BY} to {kinds_of(unused)}.")
     full_list = show_plan(document, settings, notices)
     try:

@@ -10,6 +10,7 @@ from msgspec.structs import asdict
 from olm_gc.cli import terminal
 from olm_gc.cli.options import examples, load, one_cluster, options
 from olm_gc.commands.explain import read_details, read_for
+from olm_gc.commands.noted import NotedSource
 from olm_gc.judge.details import Details
 from olm_gc.judge.explanation import Explanation, explain, explaining
 from olm_gc.kube.api import connect
@@ -25,7 +26,6 @@ from olm_gc.reports import lines, particulars
 from olm_gc.reports.schema import SCHEMA, Entry, Named
 from olm_gc.sources.dump.source import DumpSource
 from olm_gc.sources.live import LiveSource
-from olm_gc.sources.reachable import ReachableSource
 
 Branch = tuple[str, Sequence["Branch"]]
 
@@ -154,9 +154,7 @@ async def _explain(settings: Settings, target: str, namespace: str | None) -> Ex
             (cluster, obj, details), warnings = await _read(dump, request, target, namespace), dump.warnings
         else:
             async with connect(settings) as api:
-                cluster, obj, details = await _read(
-                    ReachableSource(api, settings), request, target, namespace
-                )
+                cluster, obj, details = await _read(NotedSource(api, settings), request, target, namespace)
     explanation = explain(obj, cluster, request)
     finding = explanation.finding
     problems = problems_of(cluster, [finding] if finding else [])

@@ -2,19 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import click
 from msgspec import UNSET, structs
 
 from olm_gc.cli import terminal
+from olm_gc.cli.finishing import flags_of, step_options
 from olm_gc.cli.options import REPORT_FORMATS, examples, load, options
-from olm_gc.commands import fleet, plan, plan_file, purge, scan
-from olm_gc.kube.api import connect
+from olm_gc.commands import fleet, plan, plan_file, purge
+from olm_gc.judge.finishing.choices import NO_FLAGS, Flags
+from olm_gc.kube.api import Api, connect
 from olm_gc.model.cluster import Cluster
 from olm_gc.model.errors import Exit, InputError, nearest
 from olm_gc.model.patterns import parse_pattern_among
-from olm_gc.model.request import Request
 from olm_gc.model.settings import Settings
 from olm_gc.reports import formats, lines
 from olm_gc.reports.report import Report, fleet_document
@@ -42,16 +44,19 @@ class _Keep:
         patterns = [parse_pattern_among(target, (entry.obj for entry in entries)) for target in self.targets]
         return [[entry for entry in entries if pattern.matches(entry.ref)] for pattern in patterns]
 
-    def choose(self, report: Report, cluster: Cluster, request: Request) -> None:
+    async def choose(self, flags: Flags, api: Api, report: Report, cluster: Cluster) -> None:
+        request = purge.request_for(report.settings)
         approvals = purge.choose_for_plan(report, cluster, request)
         if not self.targets:
+            await purge.with_steps(api, report, cluster, request, approvals, flags)
             return
+        purge.list_homes(report, cluster, request, flags)
         matches = self.matching(list(map(Entry.of, report.entries)))
         vetoed = {entry.uid: entry for entries in matches for entry in entries}.values()
         commented = [
             structs.replace(entry, approved=False, comment=self.comment or UNSET) for entry in vetoed
         ]
-        plan.veto(report, cluster, request, approvals, commented)
+        await plan.veto(api, report, cluster, request, approvals, commented, flags)
 
     def check_found(self, reports: Sequence[Report]) -> None:
         """A mistyped veto must not pass for one that holds."""
@@ -77,6 +82,7 @@ _NO_VETOES = _Keep()
         "olm-gc plan plan.json",
         "olm-gc apply plan.json",
         "olm-gc plan plan.json --keep sa/ci/deployer --comment 'Jenkins signs in as it'",
+        "olm-gc plan plan.json --operands delete --remove-finalizers --namespaces delete",
         "olm-gc history -o html > receipt.html",
         "olm-gc plan plan.yaml --include-likely --all-contexts",
         then='To keep an object, pass --keep, or add "approved": false to its entry in FILE. apply then '
@@ -92,10 +98,11 @@ _NO_VETOES = _Keep()
     help="Veto this object. Takes *. Repeatable.",
 )
 @click.option("--comment", metavar="TEXT", help="Why the objects of --keep are kept.")
+@step_options
 @options(
     *("include_likely", "operator", "owner", "all_contexts", "output", "max_deletes"), formats=REPORT_FORMATS
 )
-def command(file: Path, targets: Sequence[str], comment: str | None, **_: object) -> Exit:
+def command(file: Path, targets: Sequence[str], comment: str | None, **given: object) -> Exit:
     """Show all that can be cleaned up, and save it as a plan.
 
     The plan covers a sweep and a purge of every uninstalled package. Nothing is deleted until you apply it.
@@ -108,15 +115,17 @@ def command(file: Path, targets: Sequence[str], comment: str | None, **_: object
     keep = _Keep(targets, comment)
     keep.check_spelling()
     plan_file.check_replaceable(file, lambda veto: any(keep.matching([veto])))
-    return terminal.run(lambda: (_fleet if fleet.is_fleet(settings) else for_cluster)(settings, file, keep))
+    make = _fleet if fleet.is_fleet(settings) else for_cluster
+    return terminal.run(lambda: make(settings, file, keep, flags_of(given)))
 
 
-async def for_cluster(settings: Settings, file: Path, keep: _Keep = _NO_VETOES) -> Exit:
-    request = purge.request_for(settings)
+async def for_cluster(
+    settings: Settings, file: Path, keep: _Keep = _NO_VETOES, flags: Flags = NO_FLAGS
+) -> Exit:
     async with connect(settings) as api:
         with terminal.progress("Reading the cluster"):
-            report, cluster = await scan.scan(api, settings, request)
-            keep.choose(report, cluster, request)
+            report, cluster = await purge.read_live(api, settings)
+            await keep.choose(flags, api, report, cluster)
     keep.check_found([report])
     document = report.document(("plan", str(file)))
     plan_file.save_plan(file, document)
@@ -124,9 +133,9 @@ async def for_cluster(settings: Settings, file: Path, keep: _Keep = _NO_VETOES) 
     return report.status
 
 
-async def _fleet(settings: Settings, file: Path, keep: _Keep) -> Exit:
+async def _fleet(settings: Settings, file: Path, keep: _Keep, flags: Flags) -> Exit:
     with terminal.progress("Reading the clusters"):
-        reports = await scan.scan_fleet(settings, purge.request_for(settings), keep.choose)
+        reports = await purge.read_fleet(settings, partial(keep.choose, flags))
     keep.check_found(reports)
     document = fleet_document(reports, ("plan", str(file)))
     plan_file.save_plan(file, document)

@@ -6,10 +6,21 @@ from functools import partial
 import click
 
 from olm_gc.cli import deleting, terminal
+from olm_gc.cli.finishing import flags_of, step_options
 from olm_gc.cli.options import REPORT_FORMATS, examples, load, options
-from olm_gc.commands import deletion, fleet, kept_data, scan
-from olm_gc.commands.purge import choose_for_purge, choose_only_kept_data, request_for
+from olm_gc.commands import deletion, fleet, kept_data
+from olm_gc.commands.purge import (
+    choose_for_purge,
+    choose_only_kept_data,
+    from_dump,
+    read_fleet,
+    read_live,
+    request_for,
+    with_steps,
+)
+from olm_gc.judge.finishing.choices import NO_FLAGS, Flags
 from olm_gc.kube.api import Api, connect
+from olm_gc.model.cluster import Cluster
 from olm_gc.model.errors import Exit, InputError, UserError
 from olm_gc.model.findings import Finding
 from olm_gc.model.settings import Settings
@@ -27,12 +38,14 @@ _SHOWN = 6
         "olm-gc purge widget --dry-run",
         "olm-gc purge widget --dry-run --from-file must-gather/",
         "olm-gc purge widget gauge",
+        "olm-gc purge widget --operands delete --remove-finalizers --namespaces delete",
         "olm-gc purge widget --data delete",
         "olm-gc purge widget --dry-run --all-contexts -o json > plan.json",
         "olm-gc purge --all-uninstalled --include-likely",
         then="A CRD is deleted only if it holds no resource, no installed operator owns, requires or ships "
         "it, no other tool manages it, and no running workload has a role that names it. Custom resources, "
-        "namespaces and workloads are never deleted.",
+        "workloads, finalizers and namespaces go only with their flags, which no variable or configuration "
+        "file sets. Each of those flags also takes the package's label off what stays.",
     ),
 )
 @click.argument("packages", metavar="PACKAGE...", nargs=-1)
@@ -43,12 +56,13 @@ _SHOWN = 6
     show_default=True,
     help="Whether the volumes and Secrets that an uninstall kept are deleted. Only this flag sets it.",
 )
+@step_options
 @options(
     *("all_uninstalled", "include_likely", "dry_run", "yes", "output", "max_deletes", "backup_dir"),
     *("from_file", "all_contexts"),
     formats=REPORT_FORMATS,
 )
-def command(packages: tuple[str, ...], data: str, **_: object) -> Exit:
+def command(packages: tuple[str, ...], data: str, **given: object) -> Exit:
     """Delete what uninstalled operators left, empty CRDs too.
 
     Like a sweep, it shows the plan, asks, checks again and backs up. olm-gc restore undoes it, but for
@@ -62,11 +76,15 @@ def command(packages: tuple[str, ...], data: str, **_: object) -> Exit:
             "purge would ignore the owner or operator that your settings name; remove that setting"
         )
     settings = settings.model_copy(update={"operator": packages or settings.operator, "interactive": False})
-    return terminal.run(lambda: purge(settings, all_data=data == "delete"))
+    return terminal.run(lambda: purge(settings, flags_of(given), all_data=data == "delete"))
 
 
-async def purge(settings: Settings, *, all_data: bool = False) -> Exit:
-    words = ("purge", *(["--all-uninstalled"] if settings.all_uninstalled else settings.operator))
+async def purge(settings: Settings, flags: Flags = NO_FLAGS, *, all_data: bool = False) -> Exit:
+    words = (
+        "purge",
+        *(["--all-uninstalled"] if settings.all_uninstalled else settings.operator),
+        *flags.words,
+    )
     request = request_for(settings)
     if all_data and (settings.from_file or fleet.is_fleet(settings)):
         raise InputError("--data delete works on one live cluster; give one --context, and no --from-file")
@@ -74,8 +92,7 @@ async def purge(settings: Settings, *, all_data: bool = False) -> Exit:
         if not settings.dry_run:
             raise InputError("a dump is only ever reported on; add --dry-run, or drop --from-file")
         with terminal.progress("Reading the dump"):
-            report, cluster = await scan.read_dump(settings, request)
-            choose_for_purge(report, cluster, request)
+            report = await from_dump(settings, flags)
         return deleting.finish(report, words=words)
     if fleet.is_fleet(settings):
         if not settings.dry_run:
@@ -84,16 +101,18 @@ async def purge(settings: Settings, *, all_data: bool = False) -> Exit:
                 "--dry-run -o json and use olm-gc apply"
             )
         with terminal.progress("Reading the clusters"):
-            reports = await scan.scan_fleet(settings, request, partial(choose_for_purge, in_fleet=True))
+            reports = await read_fleet(settings, partial(_choose_in_fleet, flags))
         terminal.show_data(fleet_document(reports, words), settings.output)
         return fleet.worst(report.status for report in reports)
     async with connect(settings) as api:
         with terminal.progress("Reading the cluster"):
-            report, cluster = await scan.scan(api, settings, request)
+            report, cluster = await read_live(api, settings)
             if all_data:
                 kept_data.check_listed(cluster)
             only_data = all_data and choose_only_kept_data(report, request)
             approvals = {} if only_data else choose_for_purge(report, cluster, request)
+            if not only_data:
+                approvals = await with_steps(api, report, cluster, request, approvals, flags)
         del cluster
         if due := kept_data.due(report, all_data=all_data):
             try:
@@ -102,6 +121,12 @@ async def purge(settings: Settings, *, all_data: bool = False) -> Exit:
                 report.error = str(error)
                 return deleting.finish(report, words=words, plan_shown=True)
         return await deleting.carry_out(api, report, approvals, words=words)
+
+
+async def _choose_in_fleet(flags: Flags, api: Api, report: Report, cluster: Cluster) -> None:
+    request = request_for(report.settings)
+    approvals = choose_for_purge(report, cluster, request, in_fleet=True)
+    await with_steps(api, report, cluster, request, approvals, flags)
 
 
 async def _delete_kept_data(api: Api, report: Report, due: Sequence[Finding]) -> None:

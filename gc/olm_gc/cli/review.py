@@ -7,8 +7,10 @@ from enum import Enum
 from functools import partial
 
 from olm_gc.cli import terminal
+from olm_gc.commands import purge, scan, step_choices
 from olm_gc.commands.explain import read_details
 from olm_gc.judge.details import Details
+from olm_gc.judge.reads.evidence import Evidence
 from olm_gc.kube.api import Api
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster
@@ -20,7 +22,7 @@ from olm_gc.model.text import counted, series
 from olm_gc.reports import lines, particulars, sentences, summary
 from olm_gc.reports.formats import wide
 from olm_gc.reports.report import Report
-from olm_gc.reports.schema import Document, Entry, Unused
+from olm_gc.reports.schema import Document, Entry
 from olm_gc.reports.screen import LINES, Section, fit
 from olm_gc.reports.summary import Group
 from olm_gc.sources.reachable import ReachableSource
@@ -57,13 +59,22 @@ class Move(Enum):
 
 
 async def review(api: Api, report: Report, cluster: Cluster) -> Approvals:
-    document = report.document()
-    unused = [left.name for left in summary.unused(document) if left.kind == kinds.NAMESPACE.name]
+    request, searched = purge.request_for(report.settings), cluster
     source = ReachableSource(api, report.settings)
     with terminal.progress("Reading the details"):
+        if any(not operator.installed for operator in report.operators):
+            whole, searched = await scan.read_live(api, report.settings, request)
+            step_choices.offer_steps(report, whole, Evidence(searched, request))
+        objects = [finding.obj for finding in report.entries]
+        namespaces = [obj.name for obj in objects if kinds.of(obj) == kinds.NAMESPACE]
         await source.begin()
-        details = await read_details(source, cluster, [finding.obj for finding in report.entries], unused)
-    return Review(document, details).run()
+        details = await read_details(source, cluster, objects, namespaces)
+    approvals = Review(report.document(), details).run()
+    if not (wishes := step_choices.wishes_of_review(report, approvals)).asked:
+        return approvals
+    with terminal.progress("Working out what goes with them"):
+        await step_choices.add_steps(api, report, searched, request, approvals, wishes)
+    return approvals
 
 
 class Review:
@@ -104,11 +115,8 @@ class Review:
             for text in texts if len(texts) > 1 else ():
                 yield from lines.wrapped(text, " " * 8, " " * 10)
 
-    def _unused(self, left: Unused) -> Iterator[str]:
-        yield from (*lines.tagged("unused  ", None, str(left.ref)), *self._particulars(left.ref))
-
     def _not_asked(self, groups: Sequence[Group]) -> list[str]:
-        names = [group.title for group in groups if group.operator and (group.entries or _namespaces(group))]
+        names = [group.title for group in groups if group.operator and group.entries]
         text = (
             f"The review offers nothing of {series(names, 5)}; olm-gc operators PACKAGE shows what is left."
         )
@@ -126,8 +134,7 @@ class Review:
         return list(wide.group(self._document, replace(group, entries=list(entries)), full=True, more=more))
 
     def _operator_details(self, group: Group) -> list[str]:
-        unused = (line for left in _namespaces(group) for line in self._unused(left))
-        return [*self._operator_in_full(group, group.entries), *unused]
+        return self._operator_in_full(group, group.entries)
 
     def _operator_screen(self, group: Group, room: int) -> list[str]:
         """The objects that are offered, worst first, in as much detail as fits."""
@@ -237,21 +244,21 @@ def _merged(answers: Iterable[Approvals]) -> Approvals:
     return {uid: approval for approved in answers for uid, approval in approved.items()}
 
 
-def _namespaces(group: Group) -> list[Unused]:
-    unused = group.operator.unused if group.operator else ()
-    return [left for left in unused if left.kind == kinds.NAMESPACE.name]
-
-
 def _open(group: Group) -> list[Entry]:
     """What a reviewer may have deleted."""
     return [
-        entry
-        for entry in group.entries
-        if entry.verdict is not Verdict.UNKNOWN
-        and (entry.verdict is not Verdict.REMAINS or [cause.by for cause in entry.objections] == [UNKNOWABLE])
-        and (entry.verdict is not Verdict.BROKEN or kinds.BY_NAME.get(entry.kind) in kinds.APPROVABLE)
-        and not entry.objects_with(Reason.PROTECTED)
+        entry for entry in group.entries if _is_offered(entry) and not entry.objects_with(Reason.PROTECTED)
     ]
+
+
+def _is_offered(entry: Entry) -> bool:
+    if entry.is_step:
+        return True
+    if entry.verdict is Verdict.REMAINS:
+        return [cause.by for cause in entry.objections] == [UNKNOWABLE]
+    if entry.verdict is Verdict.BROKEN:
+        return kinds.BY_NAME.get(entry.kind) in kinds.APPROVABLE
+    return entry.verdict is not Verdict.UNKNOWN
 
 
 def _orphans(entries: Iterable[Entry]) -> list[Entry]:

@@ -6,7 +6,7 @@ from functools import partial
 
 import anyio
 
-from olm_gc.backup import history
+from olm_gc.backup import history, uninstall_notes
 from olm_gc.backup.backup_format import Saved
 from olm_gc.commands import left_by
 from olm_gc.commands.journal import Journal, Tell, heed_breaker
@@ -45,8 +45,9 @@ async def check_allowed(api: Api, report: Report) -> None:
             f"review them with --dry-run, then pass --max-deletes={count}"
         )
     # A purge deletes kinds that the rights for a sweep do not cover, and it should not stop halfway.
-    purging = any(entry.obj.kind not in _SWEPT for entry in report.deletable)
-    if purging and (missing := await missing_for_leftovers(api, report.deletable)):
+    leftovers = [entry for entry in report.deletable if not (entry.is_step or entry.goes_along)]
+    purging = len(leftovers) < count or any(entry.obj.kind not in _SWEPT for entry in leftovers)
+    if purging and (missing := await missing_for_leftovers(api, leftovers)):
         raise UserError(
             f"there is no right to {series(missing, 5)}, so nothing was deleted; "
             "grant that, or leave those objects out with --exclude"
@@ -82,6 +83,12 @@ async def missing_rights(api: Api, objects: Iterable[tuple[AnyKind, Obj]], verb:
 
     found = await concurrently([partial(lacking, kind, own) for kind, own in grouped(objects).items()])
     return [right for rights in found for right in rights]
+
+
+def with_notes(report: Report) -> Callable[[StoredState], StoredState]:
+    """For `Deletion.delete_leftovers`: adds what earlier uninstalls on this cluster have noted."""
+    notes = uninstall_notes.read_all(report.settings, report.origin.uid if report.origin else "")
+    return lambda state: uninstall_notes.added_to(state, notes)
 
 
 class Deletion:

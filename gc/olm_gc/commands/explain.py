@@ -1,12 +1,13 @@
 """Finding the object that `explain` names, and reading what it and a review show."""
 
 import shlex
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
 from olm_gc.judge import details
 from olm_gc.judge.details import Details
 from olm_gc.judge.guards.definitions import instance_kind
+from olm_gc.judge.impact.scene import Scene
 from olm_gc.judge.reads.evidence import Evidence, grouped
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster
@@ -19,6 +20,7 @@ from olm_gc.sources import namespaces
 from olm_gc.sources.base import Source, read_cluster, read_into
 from olm_gc.sources.dump.source import DumpSource
 from olm_gc.sources.live import LiveSource
+from olm_gc.sources.optional import search_other_kinds
 
 
 def _parse(target: str) -> tuple[str, str | None, str]:
@@ -54,16 +56,38 @@ def _find(cluster: Cluster, kind: kinds.AnyKind, namespace: str | None, name: st
     raise UserError(f"there is no {kind.name} {path}; {fix.removesuffix('.')}")
 
 
+def _with_plurals(among: Iterable[kinds.AnyKind], cluster: Cluster) -> Iterator[kinds.AnyKind]:
+    scene = Scene(Evidence(cluster, Request()))
+    return (replace(kind, plural=scene.plural(kind)) for kind in dict.fromkeys(among))
+
+
+async def _find_metadata(
+    source: Source, cluster: Cluster, kind: kinds.AnyKind, namespace: str | None, name: str
+) -> Obj:
+    """For a kind that only the search reads, which keeps few objects and never a Secret's data."""
+    listing = cluster.listing(kinds.ALL_OTHER_KINDS)
+    if isinstance(source, LiveSource):
+        listing = await search_other_kinds(source.api, source.discovery, lambda obj: obj.name == name)
+    own = replace(listing, items=[obj for obj in listing.items if kinds.of(obj) == kind])
+    placed = any(obj.namespace for obj in own.items)
+    return _find(Cluster({kind: own}), kind, namespace if placed else None, name)
+
+
 async def read_for(
     source: Source, request: Request, target: str, namespace: str | None
 ) -> tuple[Cluster, Obj]:
-    """The cluster, and the object. Its kind is one that the judge knows, or a leftover CRD's."""
+    """The cluster, and the object. Its kind is one that the judge knows, or that a report can list."""
     spelling, inside, name = _parse(target)
     cluster = await read_cluster(source, request, every_workload=True)
-    known = kinds.spellings((*cluster.listings, *kinds.JUDGED))
+    searched = cluster.items(kinds.ALL_OTHER_KINDS)
+    others = (*map(kinds.of, searched), kinds.CONFIG_MAP, kinds.SECRET, kinds.LEASE)
+    # A later one wins, so Kubernetes' own kinds keep their names.
+    known = kinds.spellings((*_with_plurals(others, cluster), *cluster.listings, *kinds.JUDGED))
     if (kind := known.get(spelling.lower())) is None:
         names = sorted({other.name.lower() for other in known.values()})
         raise InputError(f"{spelling!r} is not a kind that olm-gc reads; {suggest(spelling.lower(), names)}")
+    if kind not in (*cluster.listings, *kinds.JUDGED):
+        return cluster, await _find_metadata(source, cluster, kind, inside or namespace, name)
     await read_into(cluster, source, [kind])
     # Only the objects tell whether a custom resource is namespaced.
     namespaced = kind.namespaced or any(obj.namespace for obj in cluster.items(kind))

@@ -17,7 +17,7 @@ from olm_gc.kube.errors import ApiError
 from olm_gc.model.cluster import StoredState
 from olm_gc.model.errors import UserError
 from olm_gc.model.failures import Failure
-from olm_gc.model.findings import Finding
+from olm_gc.model.findings import Finding, Level
 from olm_gc.model.objects import Obj, OwnerReference
 from olm_gc.model.text import series
 from olm_gc.reports.report import Report
@@ -50,6 +50,7 @@ class Journal:
         self._digests: dict[str, bytes] = {}
         # What the history shows as unconfirmed, by UID, until its outcome is known.
         self._unanswered: dict[str, Finding] = {}
+        self._changed: list[Record] = []
         self._write_error = ""
         self._state = StoredState()
         # An uninstall adds what it knows to each copy, and notes each file before anything in it is deleted.
@@ -132,14 +133,27 @@ class Journal:
         records = (history.of_finding(finding, **self._who).ended(Outcome.DELETED) for finding in findings)
         self._write_alone(records, "the history will not show what went unplanned")
 
+    def record_changed(self, obj: Obj, package: str | None, message: str) -> None:
+        """For an object that stays."""
+        record = history.of_object(
+            obj,
+            Outcome.STAYED,
+            reason="unlabelled",
+            message=message,
+            package=package,
+            risk=Level.LOW,
+            **self._who,
+        )
+        self._changed.append(record)
+
     def warn(self, warning: str) -> None:
         self._report.warnings.append(warning)
 
     def finish(self) -> None:
         """The deleter records every object that it may have deleted, so the others were not."""
         self._withdraw(list(self._unanswered))
-        if self._backups:
-            records = stayed.records_of(self._report.document(), **self._who)
+        if self._backups or self._changed:
+            records = [*stayed.records_of(self._report.document(), **self._who), *self._changed]
             self._write_alone(records, "the receipt will not show what stayed")
         self._report.error = self._report.error or self._write_error
 

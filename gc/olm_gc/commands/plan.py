@@ -5,17 +5,19 @@ from dataclasses import replace
 
 from msgspec import UNSET
 
-from olm_gc.commands import vetoes
+from olm_gc.commands import step_choices, vetoes
+from olm_gc.commands.noted import read_live
 from olm_gc.commands.plan_file import Part
-from olm_gc.commands.scan import read_live
 from olm_gc.delete.reading import CHANGED
 from olm_gc.delete.verify import why_not_found
+from olm_gc.judge.finishing.choices import Asked, Flags, Wishes
+from olm_gc.judge.reads.evidence import Evidence
 from olm_gc.judge.verdicts import judge
 from olm_gc.kube.api import Api
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster
 from olm_gc.model.errors import UserError
-from olm_gc.model.findings import INVENTORY, Finding, Reason, Verdict
+from olm_gc.model.findings import STEPS, Finding, Reason, Verdict
 from olm_gc.model.objects import Ref
 from olm_gc.model.policy import Approval
 from olm_gc.model.request import PodReads, Request
@@ -28,24 +30,28 @@ from olm_gc.reports.schema import Entry
 # By UID: what is to be deleted, each with what was approved for it.
 Approvals = Mapping[str, Approval]
 
-
-def _key(finding: Finding) -> tuple[str, Reason | None]:
-    """One object can be listed twice, as left over and as broken."""
-    return finding.obj.uid, finding.reason if finding.verdict in INVENTORY else None
+_REWRITTEN = (kinds.OPERATOR.name, kinds.OPERATOR_GROUP.name)
 
 
 def judge_together(report: Report, cluster: Cluster, request: Request, approvals: Approvals) -> None:
     """Judge again with only these deleted. All other entries stay."""
-    judged = {_key(finding): finding for finding in judge(cluster, request.narrowed(approvals))}
-    report.entries = [judged.get(_key(entry)) or replace(entry, deletable=False) for entry in report.entries]
+    plain = {uid: approval for uid, approval in approvals.items() if approval.listed not in STEPS}
+    judged = {finding.key: finding for finding in judge(cluster, request.narrowed(plain))}
+    report.entries = [judged.get(entry.key) or replace(entry, deletable=False) for entry in report.entries]
 
 
 def narrowed(report: Report, cluster: Cluster, request: Request, approvals: Approvals) -> None:
     """As `judge_together`, and list as skipped whatever was approved but must stay."""
-    judge_together(report, cluster, request, approvals)
+    # Steps are judged together with the rest, so a report that has any is judged already.
+    if not any(approval.listed in STEPS for approval in approvals.values()):
+        judge_together(report, cluster, request, approvals)
+    _list_skipped(report, approvals)
+
+
+def _list_skipped(report: Report, approvals: Approvals) -> None:
     for index, entry in enumerate(report.entries):
         approval = approvals.get(entry.obj.uid)
-        if approval and _key(entry)[1] is approval.listed and not entry.deletable:
+        if approval and entry.key[1] is approval.listed and not (entry.deletable or entry.reason in STEPS):
             report.entries[index] = replace(entry, note=_why_it_stays(entry, approval))
             report.skipped.append((entry.obj.ref, report.entries[index].note))
 
@@ -77,36 +83,71 @@ def _excluding(settings: Settings, kept: Iterable[Ref]) -> Settings:
     return settings.model_copy(update={"exclude": (*settings.exclude, *patterns)})
 
 
-def veto(
-    report: Report, cluster: Cluster, request: Request, approvals: Approvals, vetoed: list[Entry]
+async def veto(
+    api: Api,
+    report: Report,
+    cluster: Cluster,
+    request: Request,
+    approvals: Approvals,
+    vetoed: list[Entry],
+    flags: Flags,
 ) -> None:
     """Take these out of a new plan, and with them what `apply` would keep for their sake."""
-    report.vetoes, uids = vetoed, {entry.uid for entry in vetoed}
-    policy = _excluding(report.settings, (entry.ref for entry in vetoed)).policy
+    report.vetoes, report.kept = vetoed, {entry.ref for entry in vetoed}
+    request = replace(request, policy=_excluding(report.settings, report.kept).policy)
+    uids = {entry.uid for entry in vetoed}
     rest = {uid: approval for uid, approval in approvals.items() if uid not in uids}
     before = report.entries
-    judge_together(report, cluster, replace(request, policy=policy), rest)
+    if any(flags):
+        await step_choices.add_steps(
+            api, report, cluster, request, rest, step_choices.wishes_of(report, flags)
+        )
+    else:
+        judge_together(report, cluster, request, rest)
     # The exclude only stands in for the label. Each entry still says why it was listed.
     report.entries = [
-        new if new.deletable else replace(old, deletable=False)
+        new if new.deletable or new.reason in STEPS else replace(old, deletable=False)
         for old, new in zip(before, report.entries, strict=True)
     ]
+
+
+def _wishes(part: Part, approvals: Approvals, report: Report) -> Wishes:
+    planned = {uid: part.wanted[uid].entry for uid in approvals}
+    asked = {}
+    for now in report.entries:
+        if (entry := planned.get(now.obj.uid)) and entry.is_step and now.reason == entry.reason:
+            reasons = (entry.reason, *(entry.approved_reasons or ())) if entry.approved else ()
+            asked[entry.uid] = Asked(
+                now,
+                finalizers=bool(entry.removes_finalizers) or Reason.STUCK_ON_FINALIZER in reasons,
+                by_name=bool(entry.approved),
+                shown=None if entry.approved else {other.ref for other in entry.takes or ()},
+            )
+    operators = (entry for entry in planned.values() if entry.reason == Reason.OPERATOR_LEFT)
+    return Wishes(asked, {entry.uid for entry in operators if entry.unlabels or entry.approved}, report.kept)
 
 
 async def prepare(api: Api, settings: Settings, part: Part, digest: str) -> tuple[Report, Approvals]:
     """The plan as it stands against the cluster now, and the approvals that still apply."""
     await check_cluster(api, part)
     settings = _excluding(settings, part.kept)
-    remains = any(wanted.entry.verdict is Verdict.REMAINS for wanted in part.wanted.values())
+    steps = any(wanted.entry.is_step for wanted in part.wanted.values())
+    remains = steps or any(wanted.entry.verdict is Verdict.REMAINS for wanted in part.wanted.values())
     request = replace(settings.request, pods=PodReads.CLUSTER_WIDE, search_all_kinds=remains)
     # As after a purge, the report on a purge's plan also says what is left of each package.
     whole = part.document.to_delete is not UNSET
-    read = request if whole else request.narrowed(dict.fromkeys((*part.wanted, *part.vetoes), Approval()))
-    report, cluster = await read_live(api, settings, read)
+    only = dict.fromkeys((*part.wanted, *part.vetoes), Approval())
+    report, cluster = await read_live(api, settings, request if whole or steps else request.narrowed(only))
+    step_choices.list_homes(report, Evidence(cluster, request), occupied_too=True)
+    # An entry that a reviewer took off the list must not go along with another.
+    struck = (
+        entry.ref for entry in part.document.entries if entry.goes_with and entry.uid not in part.wanted
+    )
+    report.kept = {*part.kept, *struck}
     report.skipped += ((ref, "the plan's reviewer keeps it") for ref in part.kept)
     report.vetoes, report.plan_digest = list(part.vetoes.values()), digest
     await vetoes.find_unlabelled(api, report)
-    current = {_key(finding): finding for finding in report.entries}
+    current = {finding.key: finding for finding in report.entries}
     by_uid = {finding.obj.uid: finding for finding in report.entries}
     approvals = {}
     for uid, (entry, approval) in part.wanted.items():
@@ -119,11 +160,18 @@ async def prepare(api: Api, settings: Settings, part: Part, digest: str) -> tupl
     report.entries = [finding for finding in report.entries if finding.obj.uid in shown]
     packages = {operator.package for operator in part.document.operators}
     report.operators = [operator for operator in report.operators if operator.package in packages]
-    narrowed(report, cluster, request, approvals)
-    return report, approvals
+    wishes = _wishes(part, approvals, report)
+    if not (wishes.asked or wishes.unlabel):
+        narrowed(report, cluster, request, approvals)
+        return report, approvals
+    approved = await step_choices.add_steps(api, report, cluster, request, approvals, wishes)
+    _list_skipped(report, approvals)
+    return report, approved
 
 
 def _why_missing(planned: Entry, cluster: Cluster, request: Request) -> str:
+    if planned.is_step:
+        return "it is gone, or is no longer an uninstalled package's"
     kind = kinds.BY_NAME[planned.kind]
     if kind not in cluster.listings:
         return "it is not selected"
@@ -136,10 +184,10 @@ def _why_missing(planned: Entry, cluster: Cluster, request: Request) -> str:
 def _outdated(planned: Entry, now: Finding) -> str | None:
     if now.obj.ref != planned.ref:
         return "its UID is another object's"
-    if _key(now)[1] != (planned.reason if planned.is_inventory else None):
+    if now.key[1] != (planned.reason if planned.is_inventory else None):
         return f"it is now listed as {now.verdict} ({now.reason})"
-    # OLM keeps writing the status of an Operator object.
-    if now.obj.version != planned.resource_version and planned.kind != kinds.OPERATOR.name:
+    # OLM keeps writing the status of an Operator object and of an OperatorGroup.
+    if now.obj.version != planned.resource_version and planned.kind not in _REWRITTEN:
         return CHANGED.note
     if planned.reason == Reason.PROTECTED or planned.objects_with(Reason.PROTECTED):
         return "no approval covers protected"

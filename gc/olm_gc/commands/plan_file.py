@@ -218,8 +218,8 @@ def _overruled(entry: Entry, document: Document, *, proposed: bool) -> frozenset
     if proposed and document.command == "apply":
         reasons |= {objection.reason for objection in entry.objections}
     elif proposed and entry.verdict is Verdict.SUSPECT:
-        # It was chosen with --include-likely.
-        reasons.add(Reason.NO_OWNER)
+        # It was chosen with --include-likely, or with --operands delete for naming the package's CSV.
+        reasons |= {Reason.NO_OWNER, Reason.UNFOLLOWED_REFERENCE}
     objections = () if entry.kind == kinds.CRD.name else entry.objections
     return frozenset(
         (cause.reason, cause.by)
@@ -232,6 +232,8 @@ def _check_deletable(entry: Entry, name: str, *, proposed: bool) -> None:
     kind = kinds.BY_NAME.get(entry.kind)
     if not (entry.uid and entry.resource_version):
         raise InputError(f"{name}: {entry.ref} lacks its uid or resourceVersion; {_MAKE_ONE}")
+    if entry.is_step or (proposed and entry.goes_with):
+        return
     if not entry.is_inventory and kind not in kinds.COLLECTED:
         raise InputError(f"{name}: its findings hold {entry.ref}, which a sweep never deletes; remove it")
     known = entry.kind in kinds.WAVE and entry.reason in set(Reason) and entry.reason not in NEVER_PURGED

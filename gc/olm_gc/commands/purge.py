@@ -1,20 +1,25 @@
 """Choosing all that uninstalled packages left, for `purge`, `plan` and `uninstall`."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterator
 from dataclasses import replace
 
-from olm_gc.commands import kept_data
+from olm_gc.commands import fleet, kept_data, noted, scan, step_choices
 from olm_gc.commands.plan import Approvals, judge_together
 from olm_gc.commands.plan_file import NEVER_PURGED
+from olm_gc.judge.finishing.choices import Flags
+from olm_gc.judge.reads.evidence import Evidence
+from olm_gc.kube.api import Api
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster
 from olm_gc.model.errors import UserError
-from olm_gc.model.findings import Finding, Reason, Verdict
+from olm_gc.model.findings import STEPS, Finding, Reason, Verdict
 from olm_gc.model.policy import Approval
 from olm_gc.model.request import PodReads, Request
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import series
 from olm_gc.reports.report import Report
+from olm_gc.sources.base import read_cluster, read_into
+from olm_gc.sources.dump.source import DumpSource
 
 
 def request_for(settings: Settings) -> Request:
@@ -78,6 +83,54 @@ def choose_for_plan(report: Report, cluster: Cluster, request: Request) -> Appro
     return approvals
 
 
+def list_homes(report: Report, cluster: Cluster, request: Request, flags: Flags) -> None:
+    step_choices.list_homes(report, Evidence(cluster, request), occupied_too=flags.namespaces)
+
+
+async def with_steps(
+    api: Api | None, report: Report, cluster: Cluster, request: Request, approvals: Approvals, flags: Flags
+) -> Approvals:
+    """Add what the flags ask for to a report whose leftovers have been chosen. A dump has no `api`."""
+    list_homes(report, cluster, request, flags)
+    if not any(flags):
+        return approvals
+    return await step_choices.add_steps(
+        api, report, cluster, request, approvals, step_choices.wishes_of(report, flags)
+    )
+
+
+async def read_live(api: Api, settings: Settings) -> tuple[Report, Cluster]:
+    report, cluster = await noted.read_live(api, settings, request_for(settings))
+    scan.check_packages(settings.operator, report)
+    return report, cluster
+
+
+async def from_dump(settings: Settings, flags: Flags) -> Report:
+    """What a purge would delete of the cluster that was dumped."""
+    source, request = DumpSource(settings.from_file), request_for(settings)
+    report, cluster = Report(settings, None, warnings=source.warnings), await read_cluster(source, request)
+    scan.fill(report, cluster, request)
+    scan.check_packages(settings.operator, report)
+    approvals = choose_for_purge(report, cluster, request)
+    if any(flags):
+        await read_into(cluster, source, kinds.JUDGED)
+    await with_steps(None, report, cluster, request, approvals, flags)
+    return report
+
+
+async def read_fleet(
+    settings: Settings, choose_in: Callable[[Api, Report, Cluster], Awaitable[object]]
+) -> list[Report]:
+    async def read(api: Api, own: Settings) -> Report:
+        report, cluster = await noted.read_live(api, own, request_for(settings))
+        await choose_in(api, report, cluster)
+        return report
+
+    reports = scan.reports_of(await fleet.visit(settings, read))
+    scan.check_packages(settings.operator, *reports)
+    return reports
+
+
 def _judge(report: Report, cluster: Cluster, request: Request, approvals: Approvals) -> None:
     judge_together(report, cluster, request, approvals)
     crds = (entry for entry in report.remains if entry.obj.kind == kinds.CRD.name)
@@ -101,6 +154,8 @@ def _approvals(report: Report, packages: Collection[str], *, include_likely: boo
 def _approval(entry: Finding, package: str, *, include_likely: bool) -> Approval | None:
     """Purging overrules no guard. `include_likely` overrules only the doubt about whose an object is."""
     if kept_data.is_kept(entry):
+        return None
+    if entry.reason in STEPS:
         return None
     if entry.made:
         return Approval(listed=entry.reason, package=package) if entry.made.proven or include_likely else None

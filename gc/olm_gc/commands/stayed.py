@@ -53,14 +53,15 @@ def records_of(document: Document, **who: str | None) -> Iterator[Record]:
             risk=Level.LOW,
             **who,
         )
+    listed = {entry.ref for entry in document.remains}
     for operator in document.operators:
-        for unused in operator.unused:
+        for unused in (unused for unused in operator.unused if unused.ref not in listed):
             yield _stayed(
                 unused.ref,
                 _UNUSED_VERSIONS[unused.kind],
                 "",
                 reason="unused",
-                message="No operator runs in it any more. It is the admin's own, so olm-gc never deletes it.",
+                message="No operator runs in it any more. A purge deletes it with --namespaces delete.",
                 package=operator.package,
                 risk=Level.LOW,
                 **who,

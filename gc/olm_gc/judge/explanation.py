@@ -85,8 +85,7 @@ def explain(obj: Obj, cluster: Cluster, request: Request) -> Explanation:
         message, changes, objections = finding.message, _changes(finding), list(finding.objections)
         changes += _about_keep_label(obj)
     elif candidate.kind not in kinds.COLLECTED:
-        who = "A sweep" if obj.kind in kinds.WAVE else "olm-gc"
-        message, changes = f"{who} never deletes a {obj.kind}.", []
+        message, changes = f"A sweep never deletes a {obj.kind}.", _about_keep_label(obj)
     else:
         message, changes = f"It is no leftover: {ownership.why_unlisted(candidate)}.", _once_gone(candidate)
     guarded = [objection for objection in objections if objection.reason in GUARD_REASONS]

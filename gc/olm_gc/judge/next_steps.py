@@ -24,7 +24,7 @@ def advise(case: Case, objections: Sequence[Objection], listed: Collection[Ref])
     if candidate.evidence.request.by_worker:
         return None
     if entry is None:
-        return advice.about_workloads(objections, candidate.evidence) if in_purge else None
+        return advice.about_workloads(candidate, objections) if in_purge else None
     try:
         given = entry.advise(candidate)
     except (advice.WithheldError, UncheckedError) as why:
@@ -39,15 +39,13 @@ def advise(case: Case, objections: Sequence[Objection], listed: Collection[Ref])
             *(found.message for found in against),
             *(gap.message for gap in gaps if gap not in case.answered),
         ]
-    elif for_purge or (
-        entry.verdict is Verdict.REMAINS and not (given.commands and entry.reason is Reason.OPERATOR_LEFT)
-    ):
+    elif for_purge or entry.verdict is Verdict.REMAINS:
         # A purge takes a package's leftovers together, so until one is tried they do not keep each other.
         together = {found for ref, found in case.holders.items() if ref in listed and not in_purge}
         clauses = [found.message for found in against if found not in together]
     else:
         clauses = []
-    if not clauses:
+    if not clauses or (given.answers_use and all(found.reason is Reason.IN_USE for found in against)):
         return given
     step = f"Kept because {clauses[0]}."
     if (for_purge or entry.reason in _PURGED) and not any(

@@ -58,6 +58,7 @@ class Reason(StrEnum):
     NODE_MARKED = "node-marked"
     MIGRATION_LEFT = "migration-left"
     KEPT_FOR_UNDO = "kept-for-undo"
+    UNUSED = "unused"
     # Why something is broken.
     BACKEND_GONE = "backend-gone"
     ACCOUNT_GONE = "account-gone"
@@ -110,6 +111,7 @@ INVENTORY_REASONS = {
         Reason.NODE_MARKED,
         Reason.MIGRATION_LEFT,
         Reason.KEPT_FOR_UNDO,
+        Reason.UNUSED,
     ),
     Verdict.BROKEN: (
         Reason.BACKEND_GONE,
@@ -119,8 +121,8 @@ INVENTORY_REASONS = {
         Reason.UNPACK_FAILED,
     ),
 }
-# What remains for these reasons is only listed. Neither a plain purge nor an approval deletes it.
-ONLY_LISTED = (Reason.OPERAND_LEFT, Reason.RESOURCE_LEFT, Reason.NODE_MARKED, Reason.MIGRATION_LEFT)
+# No sweep or plain purge deletes what is listed for these reasons. A flag or an approval makes it a step.
+STEPS = (Reason.RESOURCE_LEFT, Reason.OPERAND_LEFT, Reason.STUCK_ON_FINALIZER, Reason.UNUSED)
 
 
 class Rule(StrEnum):
@@ -243,6 +245,21 @@ class Advice(NamedTuple):
     instances: int | None = None
     # Whether a command deletes or changes something that may be needed. Then every guard must allow it.
     destructive: bool = False
+    # Whether the purge that it names removes what uses the object, or else says why it cannot.
+    answers_use: bool = False
+
+
+class Effects(NamedTuple):
+    """What else happens when an entry is deleted, where a flag or an approval has asked for steps."""
+
+    # What Kubernetes or OLM deletes with it.
+    takes: Sequence[Ref] = ()
+    # The package's finalizers, which are removed from it or from those.
+    finalizers: Sequence[str] = ()
+    # For an Operator object: what stays, and loses its label.
+    unlabels: Sequence[Ref] = ()
+    # The entry that takes this one along.
+    goes_with: Ref | None = None
 
 
 # Some kinds, and which of their objects.
@@ -276,6 +293,20 @@ class Finding:
     companions: Sequence[Obj] = ()
     # What must be listed again just before it is deleted.
     rechecked: Sequence[Lookup] = ()
+    effects: Effects | None = None
+
+    @property
+    def key(self) -> tuple[str, Reason | None]:
+        """One object can be listed twice, as left over and as broken."""
+        return self.obj.uid, self.reason if self.verdict in INVENTORY else None
+
+    @property
+    def goes_along(self) -> bool:
+        return bool(self.effects and self.effects.goes_with)
+
+    @property
+    def is_step(self) -> bool:
+        return self.reason in STEPS and not self.goes_along
 
     @property
     def package(self) -> str | None:

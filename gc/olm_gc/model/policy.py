@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from olm_gc.model.findings import Objection, Reason
+from olm_gc.model.findings import Attribution, Objection, Reason
 from olm_gc.model.kinds import COLLECTED, AnyKind
 from olm_gc.model.manager_marks import MANAGER_MARKS, ManagerMark
 from olm_gc.model.patterns import Pattern
@@ -31,6 +31,8 @@ class Approval(NamedTuple):
     listed: Reason | None = None
     # The package that is being purged. The approval ends if that is installed again.
     package: str = ""
+    # Why it is that package's, where an earlier step deletes the evidence.
+    made: Attribution | None = None
 
     def covers(self, objection: Objection) -> bool:
         return objection.reason != Reason.PROTECTED and (objection.reason, objection.by) in self.reviewed

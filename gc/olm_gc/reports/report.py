@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 from msgspec import UNSET
 
 from olm_gc import __version__
-from olm_gc.judge.inventory.advice import delete_command, look_command
+from olm_gc.judge.finishing.choices import NAMESPACES
+from olm_gc.judge.inventory.advice import purge_with
 from olm_gc.judge.inventory.operators import Operator
 from olm_gc.model.cluster import Cluster, Problem
 from olm_gc.model.errors import Exit
@@ -24,6 +25,7 @@ from olm_gc.reports.words import stamp
 
 # These delete a chosen set of objects, which the verdicts alone do not show.
 _CHOOSING = ("apply", "plan", "purge", "uninstall")
+_UNUSED = "the unused OperatorGroups, and the namespaces in which nothing is left. It backs them up"
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,8 @@ class Report:
     vetoes: list[Entry] = field(default_factory=list)
     to_label: list[Entry] = field(default_factory=list)
     labelled: list[Entry] = field(default_factory=list)
+    # All that a plan's reviewer keeps, in any way.
+    kept: Collection[Ref] = ()
     # The digest of the plan that is being applied.
     plan_digest: str = ""
     # What stood against deleting unattended when the cluster was read.
@@ -174,9 +178,7 @@ def _operator(operator: Operator, unrequired: Collection[str]) -> schema.Operato
             str(verdict): operator.counts[verdict] for verdict in Verdict if verdict is not Verdict.REMOVED
         },
         unused=[
-            schema.Unused.at(
-                ref, **(look_command if ref in operator.doubtful else delete_command)(ref)._asdict()
-            )
+            schema.Unused.at(ref, command=purge_with(operator.package, NAMESPACES), destroys=_UNUSED)
             for ref in operator.unused
         ],
         unrequired=operator.package in unrequired,

@@ -15,7 +15,7 @@ from msgspec import UNSET, UnsetType
 from olm_gc.judge.reads.evidence import grouped
 from olm_gc.model import kinds
 from olm_gc.model.errors import InputError
-from olm_gc.model.findings import INVENTORY, Action, Finding, Level, Reason, Verdict
+from olm_gc.model.findings import INVENTORY, STEPS, Action, Effects, Finding, Level, Reason, Verdict
 from olm_gc.model.objects import Meta, Obj, Ref
 from olm_gc.model.text import sentence
 from olm_gc.reports.uninstall_schema import Uninstall
@@ -84,6 +84,12 @@ class Entry(Named, kw_only=True):
     instances: int | UnsetType | None = UNSET
     # How many roles go along when it is deleted.
     roles: int | UnsetType = UNSET
+    # Where a flag or an approval asks for steps: what goes with it, or the entry that it goes with.
+    takes: list[Named] | UnsetType = UNSET
+    goes_with: Named | UnsetType = UNSET
+    # The package's finalizers that are removed, and the objects that lose an Operator object's label.
+    removes_finalizers: list[str] | UnsetType = UNSET
+    unlabels: list[Named] | UnsetType = UNSET
     # What a reviewer writes in a plan.
     approved: bool | UnsetType | None = UNSET
     approved_reasons: list[Reason] | UnsetType = UNSET
@@ -92,7 +98,7 @@ class Entry(Named, kw_only=True):
     @classmethod
     def of(cls, finding: Finding) -> Self:
         obj, attribution, advice = finding.obj, finding.attribution, finding.advice
-        is_crd = obj.kind == kinds.CRD.name
+        is_crd, effects = obj.kind == kinds.CRD.name, finding.effects or Effects()
         return cls.at(
             obj.ref,
             api_version=obj.api_version,
@@ -116,6 +122,10 @@ class Entry(Named, kw_only=True):
             commands=[Command(step.command, step.destroys) for step in advice.commands] if advice else UNSET,
             instances=advice.instances if advice and is_crd else UNSET,
             roles=len(finding.companions) if finding.companions or (advice and is_crd) else UNSET,
+            takes=list(map(Named.at, effects.takes)) or UNSET,
+            goes_with=Named.at(effects.goes_with) if effects.goes_with else UNSET,
+            removes_finalizers=list(effects.finalizers) or UNSET,
+            unlabels=list(map(Named.at, effects.unlabels)) or UNSET,
         )
 
     @property
@@ -139,6 +149,10 @@ class Entry(Named, kw_only=True):
     @property
     def is_inventory(self) -> bool:
         return self.verdict in INVENTORY
+
+    @property
+    def is_step(self) -> bool:
+        return self.is_inventory and self.reason in STEPS
 
     @property
     def was_skipped(self) -> bool:

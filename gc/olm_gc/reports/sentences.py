@@ -15,7 +15,8 @@ from olm_gc.reports.schema import Document, Entry, Fleet, Operand
 from olm_gc.reports.summary import selected, tally
 
 REMOVED = "Removed by the uninstall itself"
-UNUSED = "No longer used by any operator. olm-gc never deletes these"
+UNUSED = "No longer used by any operator"
+_OUTSIDE = "What the operator made in outside systems is not cleaned up."
 VERDICTS = {
     "orphan": "Its owner is gone and nothing uses it. A sweep deletes it.",
     "held": "Its owner is gone, but it is in use or protected. It is kept.",
@@ -57,12 +58,40 @@ def details(entry: Entry, *, full: bool = True) -> Iterator[Detail]:
         yield Detail("Risk", f"{entry.risk_message}.")
     if entry.roles:
         yield Detail("Roles", f"deleting it also deletes the {counted(entry.roles, 'role')} made for it.")
+    yield from _effects(entry)
     if entry.note:
         yield Detail("Skipped" if entry.action is Action.NONE else "Failed", f"{entry.note}.")
     if entry.approved is not UNSET:
         yield Detail("Vetoed" if entry.vetoed else "Approved", entry.comment or "by the plan's reviewer.")
     if entry.next_step and not entry.vetoed:
         yield Detail("Next", entry.next_step)
+
+
+def _effects(entry: Entry) -> Iterator[Detail]:
+    if entry.goes_with:
+        yield Detail("Goes with", f"{entry.goes_with.ref}.")
+    if entry.takes:
+        yield Detail("Takes along", f"{series(str(other.ref) for other in entry.takes)}.")
+    if entry.removes_finalizers:
+        yield Detail("Finalizers removed", f"{series(entry.removes_finalizers)}. {_OUTSIDE}")
+    if entry.unlabels:
+        yield Detail("Label taken off", f"{series(str(other.ref) for other in entry.unlabels)}.")
+
+
+def of_steps(documents: Sequence[Document]) -> Iterator[str]:
+    """What to know before resources, operands or namespaces are deleted."""
+    chosen = [entry for document in documents if _is_ahead(document) for entry in selected(document)]
+    steps = [entry.ref for entry in chosen if entry.is_step and not entry.goes_with]
+    along = [other.ref for entry in chosen for other in entry.takes or ()]
+    if steps:
+        more = f", and with them {words.kinds_of(along, 3)}" if along else ""
+        yield f"Deletes {words.kinds_of(steps, 3)}{more}."
+    if held := [ref for ref in (*steps, *along) if ref.kind in ("PersistentVolumeClaim", "Secret")]:
+        yield f"The data of {words.kinds_of(held)} is kept for an undo, until purge --data delete."
+    if names := sorted({name for entry in chosen for name in entry.removes_finalizers or ()}):
+        yield f"Removes the finalizer {series(names, 2)}. {_OUTSIDE}"
+    if unlabelled := {other.ref for entry in chosen for other in entry.unlabels or ()}:
+        yield f"Takes an uninstalled package's label off {words.kinds_of(unlabelled, 3)}."
 
 
 def action(document: Document, entry: Entry) -> str:

@@ -197,8 +197,10 @@ def rollup(fleet: Fleet) -> list[Group]:
 
 
 def unused(document: Document) -> list[Unused]:
-    """The namespaces and OperatorGroups that only uninstalled operators used."""
-    return list({left.ref: left for operator in document.operators for left in operator.unused}.values())
+    """The namespaces and OperatorGroups that only uninstalled operators used, unless they have entries."""
+    listed = {entry.ref for entry in document.remains}
+    by_ref = {left.ref: left for operator in document.operators for left in operator.unused}
+    return [left for ref, left in by_ref.items() if ref not in listed]
 
 
 def skipped(document: Document) -> dict[str, list[Ref]]:

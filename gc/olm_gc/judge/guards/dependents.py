@@ -1,9 +1,10 @@
 """What Kubernetes would delete along with an object, and what still carries a package's label."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from olm_gc.judge import marks, services
 from olm_gc.judge.guards import protection
+from olm_gc.judge.impact.scene import Scene
 from olm_gc.judge.managers import manager_of
 from olm_gc.judge.reads.candidate import Candidate, Causes, Holder, Reads, guard, when
 from olm_gc.judge.reads.evidence import Evidence, grouped, indexed
@@ -46,15 +47,11 @@ def _dependents(evidence: Evidence) -> dict[str | None, list[Obj]]:
     )
 
 
-def all_dependents(owners: Iterable[Obj], evidence: Evidence) -> list[Obj]:
-    """Theirs, and those of those, among the kinds that were read."""
-    found: dict[object, Obj] = {}
-    queue = list(owners)
-    while queue:
-        new = [obj for obj in _dependents(evidence).get(queue.pop().uid, ()) if obj.ref not in found]
-        found |= {obj.ref: obj for obj in new}
-        queue += new
-    return list(found.values())
+@indexed
+def scene_of(evidence: Evidence) -> Scene:
+    """For a walk through as much as a report has read."""
+    evidence.require(*SEARCHED)
+    return Scene(evidence)
 
 
 def _is_companion(obj: Obj, crd: Obj) -> bool:

@@ -67,7 +67,9 @@ def _merged(examined: list[Candidate]) -> Iterator[Candidate]:
     others = grouped((found.obj.ref, found) for found in examined if found.entry and not found.made)
     for candidate in examined:
         made = candidate.entry is not None and candidate.entry.reason is Reason.OPERATOR_MADE
-        listed = others.get(candidate.obj.ref, ()) if made else ()
+        # It was approved as the operator's, and may have become broken through an earlier step.
+        approved = candidate.approval.made and candidate.approval.listed is Reason.OPERATOR_MADE
+        listed = others.get(candidate.obj.ref, ()) if made and not approved else ()
         for other in listed:
             other.made = candidate.made
             other.examined_with = (*(other.examined_with or ()), *(candidate.examined_with or ()))

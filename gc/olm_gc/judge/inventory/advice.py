@@ -1,23 +1,20 @@
 """The commands that olm-gc prints for people to paste. One that destroys something names what goes."""
 
 import shlex
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 
-from olm_gc.judge import users
+from olm_gc.judge.finishing.choices import OPERANDS
 from olm_gc.judge.guards import dependents
-from olm_gc.judge.managers import Who, manager_of
+from olm_gc.judge.impact.answer import impact
+from olm_gc.judge.impact.walk import Going, Step, Walk, is_derived
 from olm_gc.judge.packages.attribution import attribute
 from olm_gc.judge.reads.candidate import Candidate
-from olm_gc.judge.reads.evidence import Evidence, NotReadError, UncheckedError, grouped
+from olm_gc.judge.reads.evidence import UncheckedError, grouped
 from olm_gc.model import kinds
-from olm_gc.model.cluster import EVERYWHERE, Scope
-from olm_gc.model.findings import Advice, Command, Lookup, Objection, Reason
-from olm_gc.model.objects import Binding, Obj, Ref, Role
+from olm_gc.model.findings import Advice, Command, Objection, Reason
+from olm_gc.model.objects import Obj
 from olm_gc.model.text import plural, printable, series
 
-# Deleting these loses nothing beyond the workload that made them.
-_NOT_WORTH_NAMING = ("ReplicaSet", "ReplicationController", "EndpointSlice")
 _FIRST_NAMED = (kinds.CLAIM.name, kinds.CRD.name, *(kind.name for kind in kinds.WORKLOADS))
 
 
@@ -29,96 +26,62 @@ def kubectl(*words: str, destroys: str) -> Command:
     return Command(shlex.join(["kubectl", *map(printable, words)]), destroys)
 
 
-def address(obj: Obj | Ref, resource: str = "") -> list[str]:
+def address(obj: Obj) -> list[str]:
     """kubectl's words for an object. As TYPE/NAME, a name that starts with a dash cannot pass for a flag."""
-    kind = kinds.of(obj) if isinstance(obj, Obj) else kinds.BY_NAME[obj.kind]
-    resource = resource or kind.resource
+    resource = kinds.of(obj).resource
     return [f"{resource}/{obj.name}", *([f"--namespace={obj.namespace}"] if obj.namespace else [])]
 
 
-def delete_command(ref: Ref) -> Command:
-    """For an unused namespace or OperatorGroup, which olm-gc never deletes itself."""
-    destroys = {
-        kinds.NAMESPACE.name: "everything in that namespace, with its Secrets and ConfigMaps",
-        kinds.OPERATOR_GROUP.name: "its three roles; no operator can be installed there without a new group",
-    }
-    return kubectl("delete", *address(ref), destroys=destroys[ref.kind])
+def purge_with(package: str, *flags: str) -> str:
+    return shlex.join(["olm-gc", "purge", printable(package), *flags])
 
 
-def look_command(namespace: Ref) -> Command:
-    """For an unused namespace that may hold something of someone else's."""
-    return Command(shlex.join(["olm-gc", "explain", printable(f"namespace/{namespace.name}")]), "nothing")
-
-
-def _command(name: str, candidate: Candidate) -> str:
+def _command(name: str, candidate: Candidate, *flags: str) -> str:
     found = attribute(candidate)
     package = [printable(found.package)] if found else []
     likely = ["--include-likely"] if candidate.made and not candidate.made.proven else []
-    return shlex.join(["olm-gc", name, *package, *likely])
+    return shlex.join(["olm-gc", name, *package, *flags, *likely])
 
 
-def purge_command(candidate: Candidate) -> str:
-    return _command("purge", candidate)
+def purge_command(candidate: Candidate, *flags: str) -> str:
+    return _command("purge", candidate, *flags)
 
 
 def uninstall_command(candidate: Candidate) -> str:
     return _command("uninstall", candidate)
 
 
-def dependent_lookups(owners: Sequence[Obj]) -> Iterator[Lookup]:
-    """What `and_dependents` reads beside `dependents.SEARCH`."""
-    for namespace in sorted({owner.namespace for owner in owners}):
-        yield (kinds.CLAIM, *kinds.CHILD_WORKLOADS), Scope(namespace)
-        yield (kinds.ALL_OTHER_KINDS,), EVERYWHERE
-
-
-def _users(obj: Obj, evidence: Evidence) -> Iterator[Ref]:
-    """Those that run as an account, or have a binding's or a role's rights, as far as they have been read."""
-    bindings = (
-        [obj]
-        if isinstance(obj, Binding)
-        else evidence.bindings.get(obj.ref, ())
-        if isinstance(obj, Role)
-        else ()
-    )
-    for used in (obj.ref, *(account for binding in bindings for account in binding.all_accounts)):
-        with suppress(NotReadError):
-            yield from users.users_of(used, evidence)
-
-
-def and_dependents(what: str, owners: Sequence[Obj], evidence: Evidence) -> str:
-    """`what`, and all that Kubernetes would delete with those owners. Raises if one is kept or in use."""
-    evidence.require(kinds.ALL_OTHER_KINDS)
-    found = dependents.all_dependents(owners, evidence)
-    for obj in (obj for obj in found if obj.kind == kinds.NAMESPACE.name):
-        raise WithheldError(f"{obj.ref} would be deleted, with all that is in it")
-    for obj in (*owners, *found):
-        if manager := manager_of(obj, evidence, Who.ADMIN, Who.TOOL):
-            raise WithheldError(f"{obj.ref} would be deleted, and {manager.why}")
-    deleted = {obj.ref for obj in (*owners, *found)}
-    for obj in found:
-        for user in (user for user in _users(obj, evidence) if user not in deleted):
-            raise WithheldError(f"{obj.ref} would be deleted, and {user} uses it")
-    by_kind = grouped(sorted((obj.kind, obj.ref.path) for obj in found if obj.kind not in _NOT_WORTH_NAMING))
+def delete_command(candidate: Candidate, what: str) -> Command:
+    """It names `what` it destroys, and all that goes with that. Raises if `impact` objects to any of it."""
+    obj, evidence = candidate.obj, candidate.evidence
+    evidence.require(*dependents.SEARCHED, kinds.ALL_OTHER_KINDS)
+    walk = Walk(dependents.scene_of(evidence))
+    walk.take([Going(obj, Step.MADE, "")])
+    along = [going.obj for going in walk if going.parent and not is_derived(going.obj)]
+    for other in along:
+        # A report does not read all that a namespace holds.
+        if kinds.of(other) == kinds.NAMESPACE:
+            raise WithheldError(f"{other.ref} would be deleted, with all that is in it")
+    answer = impact(walk)
+    for objection in answer.objections:
+        raise WithheldError(f"{(objection.obj or obj).ref} would be deleted, and {objection.clause}")
+    for going, use in answer.mentions:
+        raise WithheldError(f"{going.obj.ref} would be deleted, and {use.clause}")
+    for gap in sorted(answer.gaps):
+        raise UncheckedError(gap)
+    by_kind = grouped(sorted((other.kind, other.ref.path) for other in along))
     ordered = sorted(by_kind.items(), key=lambda pair: pair[0] not in _FIRST_NAMED)
     named = [f"{kind if len(names) == 1 else plural(kind)} {series(names, 5)}" for kind, names in ordered]
-    if kinds.CRD.name in by_kind:
+    if kinds.CRD.name in (obj.kind, *by_kind):
         named.append("every resource of those CRDs")
     has_claims = evidence.cluster.listing(kinds.CLAIM).served
-    unseen = "" if has_claims else ", PersistentVolumeClaims included"
-    rest = f"whatever else {'it owns' if len(owners) == 1 else 'they own'}{unseen}"
-    return f"{what}. Also deletes {'; '.join([*named, f'and {rest}']) if named else rest}"
+    rest = f"whatever else it owns{'' if has_claims else ', PersistentVolumeClaims included'}"
+    destroys = f"{what}. Also deletes {'; '.join([*named, f'and {rest}']) if named else rest}"
+    return kubectl("delete", *address(obj), destroys=destroys)
 
 
-def about_workloads(objections: Sequence[Objection], evidence: Evidence) -> Advice | None:
+def about_workloads(candidate: Candidate, objections: Sequence[Objection]) -> Advice | None:
     """For what a purge keeps because the operator's own workload was left running."""
-    commands = []
-    for ref in (found.ref for found in objections if found.reason is Reason.WORKLOAD_RUNNING and found.ref):
-        with suppress(UncheckedError, WithheldError):
-            workload = evidence.get(kinds.BY_NAME[ref.kind], ref)
-            # One with an owner is an operand that has copied its operator's labels.
-            if workload and not (workload.references or manager_of(workload, evidence)):
-                destroys = and_dependents("that workload and its Pods", [workload], evidence)
-                commands.append(kubectl("delete", *address(ref), destroys=destroys))
-    step = "If nothing needs that workload, delete it and purge again."
-    return Advice(step, commands, destructive=True) if commands else None
+    if all(objection.reason is not Reason.WORKLOAD_RUNNING for objection in objections):
+        return None
+    return Advice(f"If nothing needs that workload, {purge_command(candidate, OPERANDS)} deletes both.")

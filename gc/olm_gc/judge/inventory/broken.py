@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from olm_gc.judge import marks, risk, services
+from olm_gc.judge.finishing.choices import FINALIZERS
 from olm_gc.judge.guards import GUARDS
 from olm_gc.judge.guards.definitions import has_finalizer
-from olm_gc.judge.inventory.advice import address, and_dependents, kubectl, purge_command
+from olm_gc.judge.inventory.advice import address, delete_command, kubectl, purge_command
 from olm_gc.judge.inventory.finder import Advise, finder, may_have_living_owner, search_if
 from olm_gc.judge.managers import has_platform_mark
 from olm_gc.judge.packages import made
@@ -181,9 +182,7 @@ def _has_no_followed_reference(obj: Obj, evidence: Evidence) -> bool:
 def _delete_advice(candidate: Candidate) -> Advice:
     if candidate.made or candidate.kind in kinds.APPROVABLE:
         return _fixed(f"If nothing needs it, {_REVIEW}.")(candidate)
-    destroys = and_dependents("it", [candidate.obj], candidate.evidence)
-    delete = kubectl("delete", *address(candidate.obj), destroys=destroys)
-    return Advice("If nothing needs it, delete it.", [delete], destructive=True)
+    return Advice("If nothing needs it, delete it.", [delete_command(candidate, "it")], destructive=True)
 
 
 @finder(
@@ -209,16 +208,8 @@ def _foreign_finalizers(obj: Obj, _: object = None) -> list[str]:
 
 
 def _finalizer_advice(candidate: Candidate) -> Advice:
-    obj = candidate.obj
-    destroys = and_dependents(
-        "it, without the clean-up that its operator would have done", [obj], candidate.evidence
-    )
-    where = address(obj, candidate.crd.name if candidate.crd else "")
-    remove = kubectl(
-        "patch", *where, "--type=merge", '--patch={"metadata":{"finalizers":null}}', destroys=destroys
-    )
-    step = "Install the operator again so that it can clean up, or remove the finalizer."
-    return Advice(step, [remove], destructive=True)
+    purge = purge_command(candidate, FINALIZERS)
+    return Advice(f"Install the operator again so that it can clean up, or run {purge}.")
 
 
 def _stuck(obj: Obj, level: Risk) -> Entry:
@@ -226,7 +217,7 @@ def _stuck(obj: Obj, level: Risk) -> Entry:
     return Entry(Verdict.BROKEN, Reason.STUCK_ON_FINALIZER, clause, level, _finalizer_advice)
 
 
-@finder(kinds.COLLECTED, _foreign_finalizers, search_if())
+@finder(kinds.COLLECTED, _foreign_finalizers)
 def _stuck_leftover(candidate: Candidate) -> Entry | None:
     """A terminating binding or webhook is still in force."""
     if not candidate.claims or may_have_living_owner(candidate):

@@ -24,7 +24,10 @@ def search_if(needed: Callable[[Candidate], object] = lambda _: True) -> Reads:
 
     def lookups(candidate: Candidate) -> Iterator[Lookup]:
         if candidate.entry and not candidate.evidence.request.by_worker and needed(candidate):
-            yield (*dependents.SEARCHED, kinds.CLAIM, kinds.ALL_OTHER_KINDS), EVERYWHERE
+            yield (
+                (*dependents.SEARCHED, *kinds.CHILD_WORKLOADS, kinds.CLAIM, kinds.ALL_OTHER_KINDS),
+                EVERYWHERE,
+            )
 
     return Reads((), select=lookups, recheck=False)
 
@@ -55,7 +58,7 @@ def listed_only(
     risk: Risk,
     verdict: Verdict = Verdict.REMAINS,
 ) -> Candidate:
-    """For `listed.py`. Nothing deletes it, so no guard is asked and nothing more is read."""
+    """For `listed.py`. A plain purge never deletes it, so no guard is asked and nothing more is read."""
     candidate.entry = Entry(verdict, reason, clause, risk, lambda _: Advice(step), guards=())
     candidate.examined_with, candidate.memo[attribute] = (), whose
     return candidate

@@ -1,5 +1,7 @@
 """What a gone package left on other people's objects: its finalizers, and its labels and taints on Nodes."""
 
+from olm_gc.judge.finishing.choices import FINALIZERS
+from olm_gc.judge.inventory.advice import purge_with
 from olm_gc.judge.inventory.finder import listed_only
 from olm_gc.judge.packages import domains, programs, related
 from olm_gc.judge.packages.index import packages
@@ -47,13 +49,14 @@ def stuck(obj: Obj, evidence: Evidence) -> Candidate | None:
     if not (obj.terminating and (dead := dead_finalizers(obj, evidence))):
         return None
     whose = _together(list(dead.values()))
+    purge = purge_with(whose.package, FINALIZERS)
     blocked = ", and neither can that of its namespace" if obj.namespace else ""
     return listed_only(
         Candidate(obj, evidence),
         whose,
         Reason.STUCK_ON_FINALIZER,
         f"package {series(whose.packages)} is uninstalled, and it waits on the finalizer {series(dead)}",
-        "Install the operator again so that it can clean up, or remove that finalizer and no other.",
+        f"Install the operator again so that it can clean up, or run {purge}.",
         Risk(Level.MEDIUM, f"its deletion cannot finish{blocked}"),
         Verdict.BROKEN,
     )

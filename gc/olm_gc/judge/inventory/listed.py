@@ -1,4 +1,4 @@
-"""What is listed with its package, and which no sweep, plain purge or approval deletes."""
+"""What is listed with its package, and which no sweep or plain purge deletes."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress

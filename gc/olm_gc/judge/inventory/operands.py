@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from olm_gc.judge import marks
+from olm_gc.judge.finishing.choices import FINALIZERS, NAMESPACES, OPERANDS
 from olm_gc.judge.guards.definitions import instances, sharers
-from olm_gc.judge.inventory.advice import uninstall_command
+from olm_gc.judge.impact.walk import foreign_finalizers
+from olm_gc.judge.inventory.advice import purge_command, uninstall_command
 from olm_gc.judge.inventory.finder import listed_only, may_have_living_owner
 from olm_gc.judge.managers import Who, manager_of
 from olm_gc.judge.packages import made, related
@@ -35,12 +37,13 @@ def resources_of(crd: Candidate) -> Iterator[Candidate]:
         if manager_of(crd.obj, evidence, Who.PLATFORM, Who.TOOL):
             return
         for resource in (obj for obj in instances(crd.obj, evidence) if not obj.terminating):
+            purge = purge_command(crd, OPERANDS, *([FINALIZERS] if foreign_finalizers(resource) else []))
             yield listed_only(
                 Candidate(resource, evidence, crd=crd.obj),
                 whose._replace(evidence=f"it is a resource of that package's CRD {crd.obj.name}"),
                 Reason.RESOURCE_LEFT,
                 f"package {whose.package} is uninstalled, and this resource keeps its CRD in place",
-                f"It may hold data, so a plain purge keeps it. See the next step of {crd.obj.ref}.",
+                f"It may hold data, so a plain purge keeps it. {purge} saves and deletes it.",
                 Risk(Level.LOW, "it may hold data"),
             )
 
@@ -81,7 +84,8 @@ def operand(obj: Obj, evidence: Evidence) -> Candidate | None:
     candidate = Candidate(obj, evidence, made=whose)
     state = "" if installed else ", which is uninstalled,"
     clause = f"package {whose.package}{state} {'' if whose.proven else 'likely '}put it there"
-    step = f"A plain purge never deletes this {obj.kind}. Check what still uses it before you remove it."
+    purge = purge_command(candidate, NAMESPACES if kinds.of(obj) == kinds.NAMESPACE else OPERANDS)
+    step = f"A plain purge keeps it. {purge} deletes it, unless something still uses it."
     runs = isinstance(obj, Workload) and not (installed or obj.scaled_to_zero or obj.finished)
     return listed_only(
         candidate,

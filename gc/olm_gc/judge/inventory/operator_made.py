@@ -23,7 +23,7 @@ def _has_lead(obj: Obj, evidence: Evidence) -> bool:
     return made.has_lead(obj, evidence) or related.has_lead(obj, evidence)
 
 
-@finder(made.KINDS, _has_lead, *made.READS, related.READS, remains.CRD_READS)
+@finder(made.KINDS, _has_lead, *made.READS, related.READS)
 def operator_made(candidate: Candidate) -> Entry | None:
     obj, evidence = candidate.obj, candidate.evidence
     whose = None if obj.terminating else related.made_by(obj, evidence)

@@ -28,8 +28,6 @@ class Operator(NamedTuple):
     counts: Counter[Verdict]
     # The admin's own namespaces and OperatorGroups, in which nothing runs any more.
     unused: list[Ref]
-    # Those of the namespaces whose deletion is not advised, since something in them may be needed.
-    doubtful: set[Ref]
     # A CSV runs, but no Subscription or ClusterExtension installs the package, so nothing upgrades it.
     abandoned: bool = False
 
@@ -93,9 +91,6 @@ def _every_operator(evidence: Evidence, findings: Sequence[Finding]) -> list[Ope
         (package, name) for name, found in vacancies.places(evidence).items() for package in found
     )
     noted = (package for name in unused for package in vacancies.places(evidence)[name])
-    doubtful = {
-        Ref(kinds.NAMESPACE.name, "", name) for name in vacancies.doubtful(unused, findings, evidence)
-    }
     listed = []
     for package in index.known.union(by_package, noted):
         own, installs = by_package.get(package, ()), index.installs(package)
@@ -118,7 +113,6 @@ def _every_operator(evidence: Evidence, findings: Sequence[Finding]) -> list[Ope
                 sorted(csvs),
                 Counter(finding.verdict for finding in own),
                 idle,
-                doubtful.intersection(idle),
                 _is_abandoned(package, evidence),
             )
         )

@@ -1,19 +1,13 @@
 """What else OLM left, which a sweep never deletes."""
 
 import re
-from collections.abc import Iterable
 
 from olm_gc.judge import marks, risk
+from olm_gc.judge.finishing.choices import FINALIZERS, NAMESPACES, OPERANDS
 from olm_gc.judge.guards import dependents
 from olm_gc.judge.guards.definitions import has_finalizer, has_instances, instances, sharers
-from olm_gc.judge.inventory.advice import (
-    WithheldError,
-    address,
-    and_dependents,
-    dependent_lookups,
-    kubectl,
-    purge_command,
-)
+from olm_gc.judge.impact.walk import foreign_finalizers
+from olm_gc.judge.inventory.advice import delete_command, kubectl, purge_command
 from olm_gc.judge.inventory.finder import Advise, finder, may_have_living_owner, search_if
 from olm_gc.judge.managers import Who, manager_of
 from olm_gc.judge.packages import bundles
@@ -23,7 +17,7 @@ from olm_gc.judge.reads.candidate import Candidate, Entry, Reads
 from olm_gc.judge.reads.evidence import Evidence, UncheckedError, indexed
 from olm_gc.judge.rules import claims, ownership, references
 from olm_gc.model import kinds
-from olm_gc.model.findings import Advice, Level, Lookup, Owner, Presence, Reason, Risk, Rule, Verdict
+from olm_gc.model.findings import Advice, Level, Owner, Presence, Reason, Risk, Rule, Verdict
 from olm_gc.model.ledger import InstalledExtension
 from olm_gc.model.objects import Binding, Obj
 from olm_gc.model.olm import Revision
@@ -90,29 +84,13 @@ def crd_advice(candidate: Candidate) -> Advice:
     if not found:
         return Advice(f"{purge} deletes it, unless something still needs it.", instances=0)
     held = counted(len(found), "custom resource")
-    try:
-        destroys = and_dependents(
-            f"{held}: {series(sorted(obj.ref.path for obj in found), 5)}", found, evidence
-        )
-    except (WithheldError, UncheckedError) as why:
-        return Advice(f"Keep it and its {held}: {why}.", instances=len(found))
-    commands = [
-        kubectl("get", crd.name, "--all-namespaces", "--output=yaml", destroys="nothing; save its output"),
-        kubectl("delete", crd.name, "--all-namespaces", "--all", destroys=destroys),
-    ]
-    step = f"Save and delete its {held} if nobody needs that data; then run {purge}."
-    return Advice(step, commands, len(found), destructive=True)
+    flags = [] if all(obj.terminating for obj in found) else [OPERANDS]
+    flags += [FINALIZERS] if any(map(foreign_finalizers, found)) else []
+    step = f"If nobody needs its {held}, run {purge_command(candidate, *flags)}. That saves them first."
+    return Advice(step, instances=len(found), answers_use=True)
 
 
-def _resource_lookups(candidate: Candidate) -> Iterable[Lookup]:
-    listed = candidate.entry and candidate.kind == kinds.CRD and not candidate.evidence.request.by_worker
-    return dependent_lookups(instances(candidate.obj, candidate.evidence)) if listed else ()
-
-
-CRD_READS = Reads((kinds.CLAIM,), select=_resource_lookups, recheck=False)
-
-
-@finder((kinds.CRD,), lambda crd, _: marks.is_olms_crd(crd), RECORDS, _INSTALLS, CRD_READS)
+@finder((kinds.CRD,), lambda crd, _: marks.is_olms_crd(crd), RECORDS, _INSTALLS)
 def _crd(candidate: Candidate) -> Entry | None:
     if not (gone := _uninstalled_packages(candidate)):
         return None
@@ -123,18 +101,20 @@ def _crd(candidate: Candidate) -> Entry | None:
     return Entry(Verdict.REMAINS, Reason.CRD_LEFT, clause, level, crd_advice, despite=[has_instances])
 
 
-def _operator_advice(candidate: Candidate) -> Advice:
-    """The label only tells OLM to list an object under that Operator, so taking it off destroys nothing."""
-    evidence, label = candidate.evidence, dependents.label_of(candidate.obj)
-    commands = [
-        kubectl("label", *address(carrier), f"{label}-", destroys="nothing")
-        for carrier in dependents.carriers(candidate.obj, evidence)
+def other_carriers(operator: Obj, evidence: Evidence) -> list[Obj]:
+    """What has an Operator object's label, and is neither a leftover nor protected."""
+    return [
+        carrier
+        for carrier in dependents.carriers(operator, evidence)
         if not _is_listed(carrier, evidence) and not manager_of(carrier, evidence, Who.ADMIN, Who.TOOL)
     ]
-    purge = purge_command(candidate)
-    if not commands:
-        return Advice(f"{purge} deletes it, once nothing carries its label.")
-    return Advice(f"Take its label off what stays, then run {purge}.", commands)
+
+
+def _operator_advice(candidate: Candidate) -> Advice:
+    if not other_carriers(candidate.obj, candidate.evidence):
+        return Advice(f"{purge_command(candidate)} deletes it, once nothing carries its label.")
+    purge = purge_command(candidate, NAMESPACES)
+    return Advice(f"{purge} takes its label off what stays, and then deletes it.", answers_use=True)
 
 
 def _is_listed(obj: Obj, evidence: Evidence) -> bool:
@@ -162,8 +142,7 @@ def _operator(candidate: Candidate) -> Entry | None:
 
 
 def _revision_advice(candidate: Candidate) -> Advice:
-    destroys = and_dependents("the revision", [candidate.obj], candidate.evidence)
-    delete = kubectl("delete", *address(candidate.obj), destroys=destroys)
+    delete = delete_command(candidate, "the revision")
     step = "Create the ClusterExtension again to keep the operator, or else delete the revision."
     return Advice(step, [delete], destructive=True)
 
@@ -202,12 +181,8 @@ def _owned_by_revisions(obj: Obj, _: Evidence) -> bool:
     return bool(obj.references) and all(reference.kind in _REVISION_NAMES for reference in obj.references)
 
 
-def _delete_by_hand(step: str, destroys: str) -> Advise:
-    def advise(candidate: Candidate) -> Advice:
-        delete = kubectl("delete", *address(candidate.obj), "--cascade=orphan", destroys=destroys)
-        return Advice(step, [delete], destructive=True)
-
-    return advise
+def _by_hand(step: str) -> Advise:
+    return lambda _: Advice(step, destructive=True)
 
 
 @finder(_RBAC, _owned_by_revisions, Reads(kinds.REVISIONS))
@@ -215,9 +190,8 @@ def _archived_grant(candidate: Candidate) -> Entry | None:
     if not all(reference.uid in _archived(candidate.evidence) for reference in candidate.obj.references):
         return None
     names = series(str(reference.name) for reference in candidate.obj.references)
-    advice = _delete_by_hand(
+    advice = _by_hand(
         "Let the extension's installer delete RBAC, so that OLM can finish archiving, or delete it by hand.",
-        "rights that only an earlier version asked for",
     )
     return _remains(candidate, Reason.ARCHIVED_GRANT, f"only the archived revision {names} owns it", advice)
 
@@ -237,9 +211,8 @@ def _abandoned_role(candidate: Candidate) -> Entry | None:
     )
     if newer is None:
         return None
-    advice = _delete_by_hand(
+    advice = _by_hand(
         f"Move any binding of it to {newer.ref}, then delete it.",
-        "the rights that its bindings give",
     )
     return _remains(
         candidate,

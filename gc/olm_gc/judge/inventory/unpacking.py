@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from olm_gc.judge.guards import dependents, installs, protection
+from olm_gc.judge.impact.walk import Going, Step, Walk
 from olm_gc.judge.inventory.advice import purge_command
 from olm_gc.judge.inventory.finder import is_narrowed
 from olm_gc.judge.managers import manager_of
@@ -71,7 +72,9 @@ def _takes_only_its_own(candidate: Candidate) -> Causes:
     """The Job takes its Pods along, and the ConfigMap the RBAC, with the account's generated Secrets."""
     obj, evidence = candidate.obj, candidate.evidence
     companions = {companion.uid for companion in dependents.companions(obj, evidence)}
-    for dependent in dependents.all_dependents([obj], evidence):
+    walk = Walk(dependents.scene_of(evidence))
+    walk.take([Going(obj, Step.MADE, "")])
+    for dependent in (going.obj for going in walk if going.parent):
         of_account = dependent.kind == kinds.SECRET.name and is_generated_for(obj.name, dependent.name)
         is_its_own = dependent.kind == "Pod" or dependent.uid in companions or of_account
         if not is_its_own or manager_of(dependent, evidence):

@@ -1,21 +1,20 @@
 """The namespaces and OperatorGroups that uninstalled operators left empty."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from olm_gc.judge import marks, users
+from olm_gc.judge.finishing.choices import NAMESPACES
+from olm_gc.judge.inventory.advice import purge_with
 from olm_gc.judge.managers import manager_of
 from olm_gc.judge.packages.index import by_namespace
 from olm_gc.judge.reads.evidence import Evidence, UncheckedError, grouped, indexed
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Scope
-from olm_gc.model.findings import ONLY_LISTED, Finding, Reason
-from olm_gc.model.objects import Binding, Obj, Ref, is_label_value
-from olm_gc.model.stock import is_stock
+from olm_gc.model.findings import Advice, Attribution, Finding, Level, Reason, Risk, Verdict
+from olm_gc.model.objects import Obj, Ref, is_label_value
+from olm_gc.model.text import series
 
-_RBAC = (kinds.ROLE.name, kinds.ROLE_BINDING.name)
-# One of these, unless every namespace has it, shows that someone may still use the namespace.
-_SIGNS_OF_USE = (*_RBAC, "ServiceAccount", "Secret", "ConfigMap", "Service", "Ingress", "VolumeSnapshot")
 NEVER_UNUSED = (
     "default",
     "kube-system",
@@ -68,7 +67,7 @@ def _holding_something(evidence: Evidence) -> set[str]:
 
 
 def _is_unused(obj: Obj, evidence: Evidence) -> bool:
-    """Deleting it is advised, so it is held to the guards, and what could not be seen counts as a use."""
+    """What could not be seen counts as a use."""
     with suppress(UncheckedError):
         if obj.terminating or manager_of(obj, evidence):
             return False
@@ -93,47 +92,28 @@ def unused(evidence: Evidence) -> dict[str, list[Ref]]:
     return {}
 
 
-def doubtful(namespaces: Collection[str], findings: Sequence[Finding], evidence: Evidence) -> set[str]:
-    """The namespaces with something that stays or is someone else's. Without a search, that may be any."""
-    if not namespaces:
-        return set()
-    try:
-        evidence.require(kinds.ALL_OTHER_KINDS)
-    except UncheckedError:
-        return set(namespaces)
-    findings = [finding for finding in findings if finding.reason not in ONLY_LISTED]
-    spare = {
-        finding.obj.ref
-        for finding in findings
-        if all(objection.reason is Reason.GRACE for objection in finding.objections)
-    }
-    listed = {finding.obj.ref for finding in findings}
-    staying = [
-        obj
-        for listing in evidence.cluster.listings.values()
-        for obj in listing.items
-        if not obj.terminating and obj.ref not in spare
-    ]
-    holding = {
-        obj.namespace
-        for obj in staying
-        if obj.namespace in namespaces and (obj.ref in listed or _is_someones(obj))
-    }
-    # An outside system may hold a token for a stock account that someone has given rights.
-    bindings = (obj for obj in staying if isinstance(obj, Binding) and not is_stock(obj))
-    granted = (ref for binding in bindings for ref in binding.all_accounts if ref.namespace in namespaces)
-    return holding | {
-        ref.namespace
-        for ref in granted
-        if any(found.ref == ref for found in evidence.partial_by_name(kinds.SERVICE_ACCOUNT, ref.name))
-        and ref not in spare
-    }
-
-
-def _is_someones(obj: Obj) -> bool:
-    if marks.is_marked_to_keep(obj):
-        return True
-    # OLM gives the operators that serve all namespaces their roles in each.
-    if is_stock(obj) or (obj.kind in _RBAC and any(map(marks.names_csv, obj.references))):
-        return False
-    return obj.kind in _SIGNS_OF_USE or kinds.is_custom(obj)
+def entries(homes: Mapping[str, Sequence[str]], evidence: Evidence) -> Iterator[Finding]:
+    """For the namespaces that these packages have vacated, and the OperatorGroups in them."""
+    left_by = grouped((name, package) for package in sorted(homes) for name in homes[package])
+    with suppress(UncheckedError):
+        empty = left_by.keys() & vacated(evidence)
+        for obj in (*evidence.partial_list(kinds.OPERATOR_GROUP), *evidence.partial_list(kinds.NAMESPACE)):
+            if (name := obj.namespace or obj.name) not in empty or obj.terminating:
+                continue
+            first, *others = left_by[name]
+            yield Finding(
+                obj,
+                Verdict.REMAINS,
+                Reason.UNUSED,
+                f"Package {series(left_by[name], 3)} is uninstalled, and no operator is installed there.",
+                claims=(),
+                objections=(),
+                problems=(),
+                risk=Risk(Level.LOW, "it grants no rights"),
+                deletable=False,
+                waiting=False,
+                attribution=Attribution(first, True, "that package was installed there", tuple(others)),
+                advice=Advice(
+                    f"{purge_with(first, NAMESPACES)} deletes it, unless something still needs it."
+                ),
+            )

@@ -100,8 +100,11 @@ def _was_adopted(obj: Obj, crd: Obj) -> bool:
 
 def _by_uninstall(obj: Obj, evidence: Evidence) -> Attribution | None:
     """While the operator was installed there was more evidence, and its uninstall noted what that proved."""
-    noted = evidence.cluster.ledger.entry(obj).made_by
-    return Attribution(noted[0], True, noted[1]) if noted else None
+    if noted := evidence.cluster.ledger.entry(obj).made_by:
+        return Attribution(noted[0], True, noted[1])
+    # Likewise a purge, before it deleted the operator's resources.
+    approval = (evidence.request.only or {}).get(obj.uid)
+    return approval.made if approval else None
 
 
 def _by_owner(obj: Obj, evidence: Evidence) -> Attribution | None:

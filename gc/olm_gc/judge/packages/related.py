@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from olm_gc.judge import marks, services, users, writers
+from olm_gc.judge import marks, services, ties, users, writers
 from olm_gc.judge.managers import manager_of
 from olm_gc.judge.packages import attribution, domains, made, programs
 from olm_gc.judge.packages.index import by_namespace
@@ -118,8 +118,7 @@ def _made_together(obj: Obj, other: datetime | None) -> bool:
 def _proven_objects(evidence: Evidence) -> Iterator[tuple[str, _Proven]]:
     evidence.require(*_LISTED_ON_DEMAND)
     for obj in (obj for kind in _COMPARED for obj in evidence.partial_list(kind)):
-        owned = obj.references or marks.SDK_RESOURCE in obj.annotations
-        name = writers.sole_writer(obj) if owned else None
+        name = writers.sole_writer(obj) if ties.named_owners(obj) else None
         if name and (maker := made.made_by(obj, evidence)) and maker.proven:
             yield name, _Proven(obj.ref, _created(obj), maker.package)
 

@@ -7,6 +7,7 @@ from olm_gc.judge import marks, services, users
 from olm_gc.judge.packages import bundles
 from olm_gc.judge.packages.index import packages
 from olm_gc.judge.reads.evidence import Evidence, grouped, indexed
+from olm_gc.judge.ties import named_owners, walk_up
 from olm_gc.model import kinds
 from olm_gc.model.backends import Crd
 from olm_gc.model.cluster import Scope
@@ -24,8 +25,6 @@ LINKS: tuple[AnyKind, ...] = (
     kinds.NAMESPACE,
 )
 _LINKS = {(kind.name.lower(), kind.group): kind for kind in LINKS}
-_LONGEST_CHAIN = 8
-_MOST_OWNERS = 64
 _WORKLOADS = {kind.name for kind in kinds.WORKLOADS}
 
 
@@ -41,15 +40,6 @@ class Owning(NamedTuple):
         return f"{self.kind} {self.name}"
 
 
-def named_owners(obj: Obj) -> list[OwnerReference]:
-    """Its ownerReferences, and the owner in operator-sdk's annotations, which has no UID."""
-    resource, group_kind = obj.annotations.get(marks.SDK_RESOURCE), obj.annotations.get(marks.SDK_TYPE)
-    if not (resource and group_kind):
-        return list(obj.references)
-    kind, _, group = group_kind.partition(".")
-    return [*obj.references, OwnerReference(f"{group}/", kind, resource.rpartition("/")[2])]
-
-
 def link_kind(reference: OwnerReference) -> AnyKind | None:
     return _LINKS.get(((reference.kind or "").lower(), reference.group)) if reference.name else None
 
@@ -60,13 +50,9 @@ def linked_owner(reference: OwnerReference, evidence: Evidence) -> Obj | None:
     return next((owner for owner in named if owner.uid == reference.uid), None)
 
 
-def _chain(obj: Obj, evidence: Evidence) -> list[Obj]:
-    """The object, and its owners and theirs as far as they have been read."""
-    chain = [obj]
-    for link in chain:
-        owners = filter(None, (linked_owner(reference, evidence) for reference in link.references))
-        chain += [owner for owner in owners if owner not in chain][: _LONGEST_CHAIN - len(chain)]
-    return chain
+def _with_owners(obj: Obj, evidence: Evidence) -> list[Obj]:
+    """As far as they have been read."""
+    return walk_up(obj, lambda _, reference: linked_owner(reference, evidence))
 
 
 def _crds_in(reference: OwnerReference, evidence: Evidence) -> list[Crd]:
@@ -80,7 +66,7 @@ def may_be_owned(obj: Obj, evidence: Evidence) -> bool:
 
 def lookups(obj: Obj, evidence: Evidence) -> Iterator[Lookup]:
     """What `owning` reads."""
-    for link in _chain(obj, evidence):
+    for link in _with_owners(obj, evidence):
         for reference in named_owners(link):
             if kind := link_kind(reference):
                 yield (kind,), Scope(link.namespace if kind.namespaced else "", reference.name or "")
@@ -99,7 +85,7 @@ def crd_of(reference: OwnerReference, evidence: Evidence) -> Crd | None:
 
 def owning(obj: Obj, evidence: Evidence) -> list[Owning]:
     found = []
-    for link in _chain(obj, evidence):
+    for link in _with_owners(obj, evidence):
         for reference in named_owners(link):
             if crd := crd_of(reference, evidence):
                 how = "ownerReference" if reference.uid is not None else "operator-sdk annotation"
@@ -145,25 +131,22 @@ def _owned(evidence: Evidence) -> dict[str | None, Obj]:
     return {obj.uid: obj for obj in listed if obj.uid and obj.references}
 
 
-def _all_owners(workload: Obj, evidence: Evidence) -> list[OwnerReference]:
-    """With those of its owners, such as another operator's resource. A workload above it counts itself."""
-    owners = named_owners(workload)
-    for owner in owners:
-        between = _owned(evidence).get(owner.uid)
-        if between and between.kind not in _WORKLOADS and len(owners) < _MOST_OWNERS:
-            owners += [further for further in between.references if further not in owners]
-    return owners
-
-
 @indexed
 def _operands(evidence: Evidence) -> dict[str, list[Operand]]:
     """By their owner's API group."""
     evidence.require(*kinds.TOP_LEVEL)
+
+    def between(_: Obj, reference: OwnerReference) -> Obj | None:
+        """Such as another operator's resource. A workload above another counts by itself."""
+        owner = _owned(evidence).get(reference.uid)
+        return owner if owner and owner.kind not in _WORKLOADS else None
+
     return grouped(
         (owner.group, Operand(users.shown_as(workload), owner))
         for workload in evidence.partial_list_or_raise(*kinds.WORKLOADS)
         if _runs(workload)
-        for owner in _all_owners(workload, evidence)
+        for link in walk_up(workload, between)
+        for owner in named_owners(link)
     )
 
 

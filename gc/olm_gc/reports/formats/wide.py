@@ -163,6 +163,8 @@ def row(entry: Entry, details: Sequence[Detail | str] = ()) -> Iterator[str]:
 
 
 def ending(document: Document) -> Iterator[str]:
+    for text in sentences.of_steps([document]) if document.dry_run else ():
+        yield from wrapped(text)
     yield from heading(sentences.totals(document))
     for purpose, steps in groupby(document.suggestions, lambda step: step.purpose):
         yield from (

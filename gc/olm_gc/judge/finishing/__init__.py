@@ -1,0 +1,1 @@
+"""What only a flag or an approval deletes of an uninstalled package: resources, operands, namespaces."""

@@ -1,0 +1,153 @@
+"""With their flags or an approval, `purge` and `apply` delete resources, finalizers and namespaces too."""
+
+import base64
+import json
+
+import pytest
+
+from olm_gc.backup import uninstall_notes
+from olm_gc.backup.uninstall_notes import Note
+from olm_gc.model.ledger import Entry
+from olm_gc.model.settings import Settings
+from tests.support import build, cases
+from tests.support.cluster import wait_for
+
+FLAGS = ("--operands=delete", "--remove-finalizers", "--namespaces=delete")
+LABEL = "operators.coreos.com/gone.home"
+CRD = build.package_crd("Thing", "gone", "home")
+OPERATOR = build.obj("operators.coreos.com/v1", "Operator", "gone.home")
+HOME = build.namespace("home")
+GROUP = build.obj("operators.coreos.com/v1", "OperatorGroup", "og", "home", spec={})
+THING = build.obj("gone.example.com/v1", "Thing", "one", "ops", finalizers=["gone.example.com/clean"])
+OWNED = {"ownerReferences": [build.reference(THING)]}
+OPERAND = build.deployment("db", "db", **OWNED)
+PASSWORD = base64.b64encode(b"correct horse").decode()
+SECRET = build.obj("v1", "Secret", "db", "ops", **OWNED) | {"data": {"password": PASSWORD}}
+LABELLED = build.obj("v1", "ConfigMap", "labelled", "ops", labels={LABEL: ""})
+GOING = [CRD, OPERATOR, HOME, GROUP, THING, OPERAND, SECRET]
+
+
+def existing(cluster, objects):
+    return build.names(filter(cluster.client.get, objects))
+
+
+def load(cluster, *objects):
+    cluster.load([*build.base(), *objects])
+    cluster.start_controllers("namespace")
+
+
+def entries(report):
+    return {cases.name_of(entry): entry for entry in cases.entries(report)}
+
+
+@pytest.mark.controllers
+def test_one_plan_removes_it_all_and_a_restore_brings_it_back(cluster, cli):
+    stuck = build.obj("v1", "ConfigMap", "stuck", "ops", finalizers=["gone.example.com/guard"])
+    load(cluster, *GOING, LABELLED, stuck)
+    cluster.client.delete(stuck)
+
+    variables = {"OLM_GC_OPERANDS": "delete", "OLM_GC_NAMESPACES": "delete"}
+    plain = cli("purge", "gone", "--dry-run", "-o", "json", env=variables)
+    assert plain.returncode == 2 or not cases.to_delete(plain.json)
+    screen = " ".join(cli("plan", "plan.json", *FLAGS).stdout.split())
+    assert "outside systems is not cleaned up" in screen
+    result = cli("apply", "plan.json", "--yes", "-o", "json")
+
+    assert (result.returncode, result.json["skipped"]) == (0, [])
+    assert {entry["action"] for entry in cases.entries(result.json)} == {"deleted"}
+    wait_for(lambda: not existing(cluster, [*GOING, stuck]))
+    assert "labels" not in cluster.client.get(LABELLED)["metadata"]
+    written = "".join(path.read_text() for path in cli.home.rglob("*") if path.is_file())
+    assert PASSWORD not in written + result.text
+    receipt = cli("history", "-o", "csv").stdout
+    assert all(obj["metadata"]["name"] in receipt for obj in (*GOING, stuck, LABELLED))
+
+    assert cli("restore", *result.json["backups"], "--yes").returncode == 0
+    assert existing(cluster, [*GOING, stuck]) == build.names([*GOING, stuck])
+    assert cluster.client.get(SECRET)["data"] == SECRET["data"]
+    (owner,) = cluster.client.get(OPERAND)["metadata"]["ownerReferences"]
+    assert owner["uid"] == cluster.client.get(THING)["metadata"]["uid"]
+
+
+@pytest.mark.controllers
+def test_an_approval_deletes_one_entry_and_its_finalizer_needs_one_too(cluster, cli):
+    other = build.obj("gone.example.com/v1", "Thing", "other", "ops")
+    load(cluster, *GOING, other)
+    plan = cli("plan", "plan.json", "-o", "json").json
+
+    def apply(obj, **fields):
+        entries(plan)[cases.name_of(obj)].update(approved=True, **fields)
+        return cli("apply", "-", "--yes", "-o", "json", stdin=json.dumps(plan).encode()).json
+
+    assert "--remove-finalizers" in apply(THING)["skipped"][0]["note"]
+    assert "deletionTimestamp" not in cluster.client.get(THING)["metadata"]
+    entries(plan)[cases.name_of(HOME)]["approved"] = True
+    assert apply(THING, approvedReasons=["stuck-on-finalizer"])["skipped"] == []
+    wait_for(lambda: existing(cluster, [*GOING, other]) == build.names([CRD, OPERATOR, other]))
+
+
+@pytest.mark.controllers
+def test_what_comes_into_use_while_the_question_is_open_stays_and_stops_nothing_else(cluster, cli):
+    load(cluster, *GOING)
+    terminal = cli.on_terminal("purge", "gone", *FLAGS)
+    terminal.expect("Removes the finalizer gone.example.com/clean")
+    mounting = build.deployment_spec("x", volumes=[{"name": "v", "secret": {"secretName": "db"}}])
+    cluster.add(
+        build.obj("apps/v1", "Deployment", "app", "ops", spec=mounting),
+        build.obj("v1", "ConfigMap", "new", "home"),
+    )
+    terminal.answer("[y/N]", "y")
+
+    assert terminal.finish() == 0
+    assert "Deployment ops/app" in " ".join(terminal.screen.split())
+    assert existing(cluster, GOING) == build.names(GOING) - build.names([GROUP])
+    assert not any("deletionTimestamp" in cluster.client.get(obj)["metadata"] for obj in (THING, HOME))
+
+
+@pytest.mark.controllers
+def test_a_veto_of_what_goes_along_keeps_its_owner(cluster, cli):
+    load(cluster, *GOING)
+    plan = cli("plan", "plan.json", *FLAGS, "--keep", "deployment/ops/db", "-o", "json").json
+    assert cases.to_delete(plan) == build.names([HOME, GROUP])
+
+
+@pytest.mark.controllers
+def test_the_review_offers_a_resource_with_its_finalizer(cluster, cli):
+    load(cluster, CRD, THING)
+    terminal = cli.on_terminal("sweep", "--interactive")
+    terminal.answer("e: decide each", "e")
+    terminal.answer("Delete Thing ops/one (remains, resource-left, stuck-on-finalizer)?", "y")
+    terminal.answer("Delete 1 object", "y")
+    assert (terminal.finish(), existing(cluster, [CRD, THING])) == (0, build.names([CRD]))
+
+
+@pytest.mark.parametrize("by_plan", [False, True])
+def test_what_an_earlier_uninstall_noted_is_purged(cluster, cli, by_plan):
+    made = build.role("unmarked")
+    cluster.load([*build.base(), OPERATOR, made])
+    uid, cluster_uid = (
+        cluster.client.get(obj)["metadata"]["uid"] for obj in (made, build.namespace("kube-system"))
+    )
+    note = Note(entries={uid: Entry("ClusterRole", made_by=("gone", "the operator's program created it"))})
+    uninstall_notes.write(Settings.model_validate({"backup_dir": cli.backups}), cluster_uid, "gone", note)
+
+    if by_plan:
+        cli("plan", "plan.json")
+    cli(*(("apply", "plan.json") if by_plan else ("purge", "gone")), "--yes")
+
+    assert not cluster.client.get(made)
+
+
+def test_explain_takes_any_kind_that_a_report_can_list(cluster, cli):
+    lease = build.obj("coordination.k8s.io/v1", "Lease", "lock", "ops", **OWNED)
+    plain = [build.obj("v1", "ConfigMap", name, "ops") for name in ("a", "b")]
+    cluster.load([*build.base(), CRD, THING, SECRET, lease, *plain])
+    for target, verdict in (
+        ("secret/ops/db", "remains"),
+        ("leases/lock", "remains"),
+        ("thing/ops/one", "remains"),
+        ("cm/ops/b", None),
+    ):
+        result = cli("explain", target, "-o", "json")
+        assert (result.json["verdict"], PASSWORD in result.text) == (verdict, False)
+    assert "there is no Secret ops/none" in cli("explain", "secret/ops/none").refusal(1)
