@@ -52,8 +52,10 @@ def is_managed(obj: Obj) -> bool:
 
 def is_marked_to_keep(obj: Obj) -> bool:
     """Whoever writes the key means to keep the object, whatever its value, unless that says false."""
-    places = (place for place in (obj.labels, obj.annotations) if KEEP in place)
-    return any((place[KEEP] or "").strip().lower() != "false" for place in places)
+    for place in (obj.metadata.labels, obj.metadata.annotations):
+        if place and KEEP in place and (place[KEEP] or "").strip().lower() != "false":
+            return True
+    return False
 
 
 def full_owner(obj: Obj) -> Owner | None:

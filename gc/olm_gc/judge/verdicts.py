@@ -90,7 +90,8 @@ def judge(cluster: Cluster, request: Request) -> list[Finding]:
     """Every leftover that the request selects, orphans first. `request.inventory` adds remains and broken."""
     evidence = Evidence(cluster, request)
     candidates = ownership.leftovers(ownership.selectable(evidence), evidence)
-    candidates += (candidate for candidate in inventory.examine(evidence) if candidate.entry)
+    if request.inventory:
+        candidates += (candidate for candidate in inventory.examine(evidence) if candidate.entry)
     cases = [examine(candidate) for candidate in candidates if is_selected(candidate)]
     holds = _holds(cases)
     clear = [case for case in cases if case.is_clear and not case.skipped and _may_reap(case.candidate)]

@@ -92,7 +92,10 @@ def has_second_author(obj: Obj, *, by_hand: bool = False) -> bool:
 
 
 def is_written_by_catalog(obj: Obj) -> bool:
-    return bool(obj.metadata.managed_fields) and CATALOG in writers(obj) and not person(obj)
+    for entry in obj.metadata.managed_fields or ():
+        if entry.manager == CATALOG:
+            return not person(obj)
+    return False
 
 
 def why_an_admins(obj: Obj) -> str | None:

@@ -35,6 +35,8 @@ class Reflector:
         self._endpoint: Endpoint | None = None
         self._scope = anyio.CancelScope()
         self._objects: dict[str, Obj] = {}
+        # Every event has all kinds looked at, so this is made again only once `_objects` has changed.
+        self._listing: Listing[Any] | None = None
         self._version = ""
         self._listed_before = False
         self.problem: Problem | None = Problem(kind.plural, f"{kind.resource} are not synced yet")
@@ -44,7 +46,10 @@ class Reflector:
     @property
     def listing(self) -> Listing[Any]:
         """While it has a problem, the items are the last that were seen."""
-        return Listing(list(self._objects.values()), bool(self._endpoint or self.problem), self.problem)
+        known, served = self._listing, bool(self._endpoint or self.problem)
+        if known is None or known.served != served or known.problem != self.problem:
+            known = self._listing = Listing(list(self._objects.values()), served, self.problem)
+        return known
 
     def same_as(self, obj: Obj) -> Obj:
         known = self._objects.get(obj.uid)
@@ -62,7 +67,7 @@ class Reflector:
             if found:
                 self.problem = Problem(found.kind.plural, f"{found.kind.resource} are not synced yet")
         if found is None:
-            self._objects.clear()
+            self._objects, self._listing = {}, None
             self._report(None)
 
     def relist(self) -> None:
@@ -105,7 +110,7 @@ class Reflector:
 
     def _replace(self, listed: Listed) -> None:
         old, objects = self._objects, {obj.uid: obj for obj in listed.items}
-        self._objects, self._version = objects, listed.version
+        self._objects, self._listing, self._version = objects, None, listed.version
         for uid in old.keys() ^ objects.keys() if self._listed_before else ():
             self._changed(old.get(uid) or objects[uid])
         self._listed_before = True
@@ -117,7 +122,7 @@ class Reflector:
             self._report(None)
         if obj is None:
             return
-        old = self._objects.pop(obj.uid, None)
+        old, self._listing = self._objects.pop(obj.uid, None), None
         if event != "DELETED":
             self._objects[obj.uid] = obj
         if old is None or event == "DELETED":

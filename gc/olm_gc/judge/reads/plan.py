@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 
 from olm_gc.judge import inventory, marks, verdicts
 from olm_gc.judge.guards import GUARDS
@@ -42,6 +43,11 @@ def every_kind(policy: Policy) -> tuple[AnyKind, ...]:
 
 def watched_kinds(judged: Sequence[AnyKind]) -> tuple[AnyKind, ...]:
     """The kinds that are listed whole before anything is judged. The worker keeps them in its cache."""
+    return _watched_kinds(tuple(judged))
+
+
+@lru_cache(maxsize=64)
+def _watched_kinds(judged: tuple[AnyKind, ...]) -> tuple[AnyKind, ...]:
     declared = _kinds_in(reads for kind in judged for reads in declarations.reads_of(kind) if not reads.rare)
     needed = (kind for kind in declared if not (kind.optional or kind in kinds.WORKLOADS))
     return tuple(kind for kind in dict.fromkeys((*needed, *judged)) if not kind.optional)
@@ -95,7 +101,7 @@ class ReadPlan:
         )
         self._leftovers = [candidate.obj for candidate in leftovers]
         # Likewise, the first reads decide what is worth a look.
-        examined = inventory.examine(evidence, self._examined)
+        examined = inventory.examine(evidence, self._examined) if self._request.inventory else []
         if self._examined is None:
             distinct = {found.obj.ref: found.obj for found in examined if not found.crd}
             self._examined = grouped((obj.kind, obj) for obj in distinct.values())

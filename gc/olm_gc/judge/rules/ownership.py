@@ -16,10 +16,14 @@ from olm_gc.model.objects import Obj
 _BY_RECORD = {Rule.INSTALL_PLAN, Rule.UNPACKED_BUNDLE, Rule.BINDING_SUBJECT}
 
 
+def _is_marked(obj: Obj) -> bool:
+    return not marks.has_no_marks(obj) or writers.is_written_by_catalog(obj)
+
+
 def trace(obj: Obj, evidence: Evidence, *, every_rule: bool = False) -> Candidate:
     """Apply the rules, stopping at the first owner that is present unless asked for all."""
     candidate = Candidate(obj, evidence)
-    is_marked = not marks.has_no_marks(obj) or marks.is_managed(obj)
+    is_marked = _is_marked(obj)
     for rule in RULES if is_marked else RULES_FOR_UNMARKED:
         try:
             for claim in rule.claims(obj, evidence):
@@ -117,16 +121,18 @@ def leftover(obj: Obj, evidence: Evidence) -> Candidate | None:
     if obj.references and references.is_collected_by_kubernetes(obj, evidence):
         return None
     candidate = trace(obj, evidence)
+    # An object with a mark of OLM's has a claim, or else a doubt.
+    if not (candidate.claims or candidate.doubts or candidate.problems):
+        return None
     return None if why_unlisted(candidate) else candidate
 
 
 def selectable(evidence: Evidence) -> Iterator[Obj]:
     """The objects that the request's kinds and UIDs select."""
-    request = evidence.request
-    for kind in (kind for kind in kinds.COLLECTED if kind in request.kinds):
-        yield from (
-            obj for obj in evidence.partial_list(kind) if request.only is None or obj.uid in request.only
-        )
+    request, selected = evidence.request, set(evidence.request.kinds)
+    for kind in (kind for kind in kinds.COLLECTED if kind in selected):
+        listed, only = evidence.partial_list(kind), request.only
+        yield from listed if only is None else (obj for obj in listed if obj.uid in only)
 
 
 def leftovers(objects: Iterable[Obj], evidence: Evidence) -> list[Candidate]:
