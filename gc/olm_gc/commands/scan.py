@@ -24,6 +24,7 @@ from olm_gc.reports.report import Origin, Report, idle_excludes
 from olm_gc.reports.schema import NotSeen
 from olm_gc.sources.base import Source, read_cluster
 from olm_gc.sources.dump.source import DumpSource
+from olm_gc.sources.head_start import with_head_start
 from olm_gc.sources.reachable import ReachableSource
 
 # Decides which of a report's entries are to be deleted.
@@ -145,11 +146,13 @@ async def origin_of(api: Api, report: Report) -> Origin:
 
 
 async def read_live(api: Api, settings: Settings, request: Request) -> tuple[Report, Cluster]:
-    report = Report(settings, None)
-    cluster = await read_cluster(ReachableSource(api, settings), request)
-    fill(report, cluster, request)
-    report.origin = await origin_of(api, report)
-    return report, cluster
+    async def read_and_judge(source: Source) -> tuple[Report, Cluster]:
+        report, cluster = Report(settings, None), await read_cluster(source, request)
+        fill(report, cluster, request)
+        report.origin = await origin_of(api, report)
+        return report, cluster
+
+    return await with_head_start(ReachableSource(api, settings), read_and_judge)
 
 
 async def scan(api: Api, settings: Settings, request: Request) -> tuple[Report, Cluster]:

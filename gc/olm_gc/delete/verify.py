@@ -24,7 +24,8 @@ from olm_gc.model.findings import INVENTORY, Finding, problems_of
 from olm_gc.model.objects import ORPHAN_FINALIZER, Binding, Obj, PolicyRule
 from olm_gc.model.policy import Approval, Policy
 from olm_gc.model.request import PodReads, Request, Selection, Timing
-from olm_gc.sources.base import read_cluster
+from olm_gc.sources.base import Source, read_cluster
+from olm_gc.sources.head_start import with_head_start
 from olm_gc.sources.live import LiveSource, LoadState
 
 # The recheck leaves out the ledger and other records of the past. They are read again after this many
@@ -135,12 +136,21 @@ class Verifier:
         )
         began = anyio.current_time()
         places = {kind: {Scope(obj.namespace, obj.name) for obj in found} for kind, found in by_kind.items()}
-        cluster = await read_cluster(source, request, nominees=places)
-        took = anyio.current_time() - began
-        good_until = began + max(_READING_LIFE, _READING_LIFE_READS * took)
-        recheck = Recheck(source, cluster, request, took, self.cached)
-        reading = _Judged(self, source, recheck, good_until)
-        findings = self._judge_unchanged(nominees, cluster, request, only, reading)
+
+        async def read_and_judge(via: Source) -> tuple[Cluster, _Judged, list[Finding]]:
+            cluster = await read_cluster(via, request, nominees=places)
+            took = anyio.current_time() - began
+            good_until = began + max(_READING_LIFE, _READING_LIFE_READS * took)
+            recheck = Recheck(source, cluster, request, took, self.cached)
+            return cluster, _Judged(self, source, recheck, good_until), judge(cluster, request)
+
+        cluster, reading, judged = await with_head_start(source, read_and_judge)
+        # What has changed stays, so what it holds must be judged again.
+        while changed := self._changed(nominees, findings := _by_nominee(nominees, judged)):
+            for uid in changed:
+                del only[uid]
+            reading.dropped |= changed
+            judged = judge(cluster, request)
         unchecked: list[Problem] = []
         evidence = Evidence(cluster, request)
         for uid in only:
@@ -162,28 +172,8 @@ class Verifier:
             reading.problems = list(dict.fromkeys([*problems_of(cluster, []), *unchecked]))
         return reading
 
-    def _judge_unchanged(
-        self,
-        nominees: Mapping[str, Finding],
-        cluster: Cluster,
-        request: Request,
-        only: dict[str, Approval],
-        reading: Reading,
-    ) -> dict[str, Finding]:
-        """Take what has changed out of `only`. It stays, so what it holds must be judged again."""
-        while True:
-            # A CRD can be both left over and broken.
-            findings = {
-                finding.obj.uid: finding
-                for finding in judge(cluster, request)
-                if _is_same_entry(nominees[finding.obj.uid], finding)
-            }
-            changed = {uid: why for uid, now in findings.items() if (why := self._change(nominees[uid], now))}
-            if not changed:
-                return findings
-            for uid in changed:
-                del only[uid]
-            reading.dropped |= changed
+    def _changed(self, before: Mapping[str, Finding], now: Mapping[str, Finding]) -> dict[str, Dropped]:
+        return {uid: why for uid, finding in now.items() if (why := self._change(before[uid], finding))}
 
     def _change(self, before: Finding, now: Finding) -> Dropped | None:
         if not now.deletable:
@@ -208,6 +198,11 @@ def _why_it_stays(finding: Finding) -> str:
 
 def _by_kind(objects: Iterable[Obj]) -> dict[kinds.AnyKind, list[Obj]]:
     return grouped((kinds.BY_NAME[obj.kind], obj) for obj in objects)
+
+
+def _by_nominee(nominees: Mapping[str, Finding], judged: Iterable[Finding]) -> dict[str, Finding]:
+    """A CRD can be both left over and broken."""
+    return {now.obj.uid: now for now in judged if _is_same_entry(nominees[now.obj.uid], now)}
 
 
 def _is_same_entry(before: Finding, now: Finding) -> bool:

@@ -59,6 +59,8 @@ class Query:
     inspect: Callable[[Any, bytes], None] | None = None
     # Fetch whole objects, even of a kind whose metadata is all that is decoded.
     whole: bool = False
+    # Take one page from the server's cache, which may be stale. Nothing may be decided on that alone.
+    cached: bool = False
 
     def metadata_only(self, kind: kinds.AnyKind) -> bool:
         return kind.metadata_only and not (self.whole or self.keep)
@@ -68,6 +70,7 @@ class Query:
         found = {
             "labelSelector": ",".join(filter(None, (kind.selector, self.labels))),
             "fieldSelector": ",".join(filter(None, (kind.fields, name and f"metadata.name={name}"))),
+            "resourceVersion": "0" if self.cached else "",
         }
         return {key: value for key, value in found.items() if value}
 
@@ -104,7 +107,7 @@ class Api:
         return await discover(self._transport, wanted)
 
     async def list(self, endpoint: Endpoint, query: Query) -> Listed:
-        """A consistent list: it names no resourceVersion, so no stale cache answers it."""
+        """Unless the query is `cached`, it names no resourceVersion, so no stale cache answers it."""
         async with self._lists:
             for _ in range(_RELISTS):
                 try:
@@ -140,12 +143,15 @@ class Api:
                 bounded = replace(request, most_bytes=PAGE_BYTES if size > 1 else 0)
                 meta, length = await self._transport.send(bounded, decode)
             except TooLargeError:
+                # The cache ignores a limit, so a smaller page would be as large.
+                if query.cached:
+                    raise
                 size = max(1, size // 8)
                 continue
             if meta.token and meta.token == token:
                 raise ApiError("list", kind.resource, "its pages repeat; check any proxy in between")
             listed.version, token = meta.resource_version, meta.token or ""
-            if not token or query.first:
+            if not token or query.first or query.cached:
                 listed.partial, listed.remaining = bool(token), meta.remaining_item_count
                 return listed
             if length < PAGE_BYTES / 4:
