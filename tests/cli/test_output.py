@@ -99,7 +99,7 @@ def test_explain_shows_the_package_unchecked_guards_next_steps_and_history(cli):
     assert "workload-running: nothing to check" in tree
     stuck = f"--from-file={cases.path('resource-stuck-on-finalizer')}"
     tree = cli("explain", "widget/widgets/main", stuck).text
-    for part in ("Verdict: broken (stuck-on-finalizer)", "Risk medium", "Next step", "kubectl patch"):
+    for part in ("Verdict: broken (stuck-on-finalizer)", "Risk medium", "Next step", "--remove-finalizers"):
         assert part in tree
     assert "olm-gc history ServiceAccount/ops/x says" in cli("explain", "sa/x", "-n", "ops", DUMP).refusal(1)
 

@@ -48,7 +48,7 @@ def test_one_plan_removes_it_all_and_a_restore_brings_it_back(cluster, cli):
 
     variables = {"OLM_GC_OPERANDS": "delete", "OLM_GC_NAMESPACES": "delete"}
     plain = cli("purge", "gone", "--dry-run", "-o", "json", env=variables)
-    assert plain.returncode == 2 or not cases.to_delete(plain.json)
+    assert not cases.to_delete(plain.json)
     screen = " ".join(cli("plan", "plan.json", *FLAGS).stdout.split())
     assert "outside systems is not cleaned up" in screen
     result = cli("apply", "plan.json", "--yes", "-o", "json")
@@ -67,6 +67,33 @@ def test_one_plan_removes_it_all_and_a_restore_brings_it_back(cluster, cli):
     assert cluster.client.get(SECRET)["data"] == SECRET["data"]
     (owner,) = cluster.client.get(OPERAND)["metadata"]["ownerReferences"]
     assert owner["uid"] == cluster.client.get(THING)["metadata"]["uid"]
+
+
+@pytest.mark.controllers
+def test_a_volume_is_retained_and_other_peoples_objects_are_released(cluster, cli):
+    size = {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
+    claimed = size | {"volumeName": "disk", "resources": {"requests": {"storage": "1Gi"}}}
+    finalized = {"finalizers": ["gone.example.com/guard"]}
+    claim = build.obj("v1", "PersistentVolumeClaim", "data", "ops", spec=claimed, **OWNED)
+    child = build.obj("gone.example.com/v1", "Thing", "child", "ops", **OWNED, **finalized)
+    stuck = [build.obj("v1", kind, "theirs", **finalized) for kind in ("Node", "Namespace")]
+    cluster.load([*build.base(), CRD, THING, *stuck])
+    cluster.add(claim, child)
+    bound = {"namespace": "ops", "name": "data", "uid": cluster.client.get(claim)["metadata"]["uid"]}
+    spec = {"capacity": {"storage": "1Gi"}, "hostPath": {"path": "/data"}, "claimRef": bound}
+    volume = build.obj(
+        "v1", "PersistentVolume", "disk", spec=size | spec | {"persistentVolumeReclaimPolicy": "Delete"}
+    )
+    cluster.add(volume)
+    cluster.start_controllers("namespace", "pvc-protection")
+    for obj in (THING, *stuck):
+        cluster.client.delete(obj)
+
+    result = cli("purge", "gone", *FLAGS, "--yes", "-o", "json")
+
+    assert (result.returncode, result.json["skipped"]) == (0, [])
+    wait_for(lambda: not existing(cluster, [CRD, claim, *stuck]))
+    assert cluster.client.get(volume)["spec"]["persistentVolumeReclaimPolicy"] == "Retain"
 
 
 @pytest.mark.controllers

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from olm_gc.demo import loader
 from olm_gc.judge.reads import permissions
 from olm_gc.model.kinds import Kind
 from olm_gc.model.objects import Obj
@@ -159,7 +160,10 @@ def test_what_the_operator_made_goes_by_its_attribution_and_comes_back(cluster, 
     likely = build.obj("storage.k8s.io/v1", "CSIDriver", "gone.example.com", spec={}, labels=managed)
     client = build.obj("oauth.openshift.io/v1", "OAuthClient", "console", annotations=of_a_thing)
     oauth = build.crd("OAuthClient", "oauth.openshift.io", scope="Cluster")
-    cluster.load([*build.base(), CRD, OPERATOR, oauth, *proven, likely, client])
+    cluster.load([*build.base(), CRD, OPERATOR, oauth, *proven, client])
+    # The label is no evidence on what another client wrote.
+    drivers = cluster.client.path(likely, named=False)
+    cluster.client.request("POST", f"{drivers}?fieldManager=manager", loader.creatable(likely, {}))
     cluster.start_controllers()
 
     assert cli.sweep().json["totals"]["deleted"] == 0

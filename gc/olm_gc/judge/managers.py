@@ -5,7 +5,7 @@ from enum import Enum, auto
 from functools import cache
 from typing import NamedTuple
 
-from olm_gc.judge import marks, writers
+from olm_gc.judge import marks, ties, writers
 from olm_gc.judge.packages import bundles, plans
 from olm_gc.judge.reads.evidence import Evidence, indexed
 from olm_gc.model import kinds
@@ -96,7 +96,8 @@ def _came_with_operator(obj: Obj, mark: ManagerMark, key: str, value: str | None
     """Whether OLM or an operator put the mark there, so that it says nothing about who manages the object."""
     if key == HELM_RELEASE and value:
         # OLM v1 makes a Helm release for each extension. So does a chart-based operator for each resource.
-        resource = (obj.mark(marks.SDK_RESOURCE) or "").rpartition("/")[2]
+        annotated = ties.sdk_owner(obj)
+        resource = annotated and annotated[0].name
         owners = (owner.name for owner in obj.references if owner.controller)
         if value in (obj.labels.get(marks.EXTENSION_NAME), resource, *owners):
             return True
