@@ -1,6 +1,7 @@
 """Putting the worker together. Every replica watches and keeps a ledger, and the leader also reconciles."""
 
 import asyncio
+import gc
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -187,6 +188,9 @@ class Worker:
             await self._resync_now.wait(self.parts.settings.resync)
             self.parts.breaker_watch.relist()
             await self.parts.informer.resync()
+            # Each watch that was closed leaves a reference cycle in asyncio. A worker allocates so little
+            # that Python would let thousands pile up before it searched for them.
+            gc.collect()
             self._store(review=True)
             self._judge_everything()
 
