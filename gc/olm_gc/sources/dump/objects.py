@@ -13,7 +13,7 @@ from olm_gc.model import kinds
 from olm_gc.model.errors import InputError
 from olm_gc.model.kinds import AnyKind
 from olm_gc.model.objects import ConfigMap, Obj
-from olm_gc.model.olm import Bundle
+from olm_gc.model.olm import Bundle, Csv
 from olm_gc.model.policy import Policy
 from olm_gc.sources.dump import snapshot
 
@@ -43,6 +43,9 @@ def cut_down(document: dict[str, Any], name: str) -> Iterator[tuple[AnyKind, Obj
     if known and not kind.namespaced:
         obj.metadata.namespace = None
     obj.kind = kind.name
+    # A dump can hold thousands of copies, and no rule reads a copy's spec.
+    if isinstance(obj, Csv) and obj.copied:
+        obj.spec = None
     yield kind, obj
     if kind == kinds.CONFIG_MAP and bundles.is_bundle(obj):
         yield kinds.BUNDLE, _unpacked(obj, document, name)
