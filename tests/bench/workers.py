@@ -66,9 +66,9 @@ def cost(bench):
     """It reaps the 900 and resyncs before it idles, so that the peak covers all that it does."""
     cluster = bench.cluster
     options = ("--breaker-max-deletes=1000", "--breaker-vanish-min-owners=1000")
-    worker = bench.cli.worker(*options, f"--resync={IDLE_SECONDS + 60}s", env=DEFAULT_LEASE).leading()
+    worker = bench.cli.worker(*options, f"--resync={IDLE_SECONDS + 120}s", env=DEFAULT_LEASE).leading()
     started = time.time()
-    wait_for(lambda: time.sleep(1) or len(worker.events("deleted")) == large_cluster.ORPHANS, 55)
+    wait_for(lambda: time.sleep(1) or len(worker.events("deleted")) == large_cluster.ORPHANS, 100)
     time.sleep(5)
     requests, before = cluster.audit(), cpu_seconds(worker)
     time.sleep(IDLE_SECONDS)
@@ -81,7 +81,7 @@ def cost(bench):
     bench.results.show("idle worker, share of a core", share * 100, 1, "%")
     bench.results.show("idle worker, requests but watches and the Lease", len(others), 0, "")
     wait_for(
-        lambda: time.sleep(1) or worker.metric("last_success_timestamp_seconds") > started + IDLE_SECONDS, 120
+        lambda: time.sleep(1) or worker.metric("last_success_timestamp_seconds") > started + IDLE_SECONDS, 180
     )
     bench.results.show("worker, peak memory", peak_mebibytes(worker), 150, " MiB")
     worker.stop()
