@@ -169,7 +169,7 @@ def test_secrets_of_any_size_and_type_come_back_as_first_saved_and_reach_no_file
     backup = back_up(cluster, cli, *everything)
     for _ in range(2):
         call(cluster, kept_data.save_secrets, "vault", live(cluster, *secrets, *tokens), "widget", "one")
-        cluster.client.patch(secrets[0], {"data": {"key": ""}})
+        cluster.client.patch(secrets[0], {"metadata": {"labels": {"changed": "true"}}})
     assert len(copies(cluster, "vault")) == len(secrets) + 1
     assert KEY not in str([copy["metadata"] for copy in copies(cluster, "vault")])
     cluster.remove(*everything)
@@ -205,6 +205,33 @@ def test_a_secret_that_was_not_saved_is_named_and_a_newer_one_keeps_its_saved_co
     assert (cluster.client.get(unsaved), len(copies(cluster))) == (None, 1)
 
 
+@pytest.mark.parametrize("size", [1, 2**20])
+def test_each_value_of_a_secret_is_kept_once_and_a_restore_takes_only_the_earliest(cluster, cli, size):
+    values = [b64encode(letter * size).decode() for letter in (b"a", b"b", b"c")]
+    cluster.load([*build.base(), key := secret("key")])
+    backup = back_up(cluster, cli, key)
+    for value in (*values, *values):
+        cluster.client.patch(key, {"data": {"key": value}})
+        call(cluster, kept_data.save_secrets, STATE, live(cluster, key), "widget", "one")
+
+    def kept():
+        return {c["data"]["key"]: c["metadata"]["name"] for c in copies(cluster) if "key" in c["data"]}
+
+    names, parts = kept(), 1 if size == 1 else 2
+    assert (list(names), len(copies(cluster))) == (values, 3 * parts)
+    for number, value in enumerate(values[:2], 1):
+        cluster.remove(key)
+        (entry,) = cli("restore", backup, "--yes", "-o", "json").json["objects"]
+        assert cluster.client.get(key)["data"] == {"key": value}
+        assert all(f"{STATE}/{names[later]}" in entry["warnings"][0] for later in values[number:])
+        assert cli("restore", backup, "--yes").returncode == 0
+        assert list(kept()) == values[number:]
+
+    assert len(cli("purge", "widget", "--dry-run", "-o", "json").json["remains"]) == parts
+    assert cli("purge", "widget", "--yes", "--data=delete").returncode == 0
+    assert not copies(cluster)
+
+
 def test_every_missing_right_is_named(cluster):
     cluster.load([*build.base(), secret("master")])
     arguments = {"volumes": True, "secrets": live(cluster, secret("master"))}
@@ -215,7 +242,7 @@ def test_every_missing_right_is_named(cluster):
         build.binding("look", "look", f"{STATE}/limited"),
     )
     wait_for(
-        lambda: len(call(cluster, kept_data.missing_rights, "vault", kubeconfig=limited, **arguments)) == 6
+        lambda: len(call(cluster, kept_data.missing_rights, "vault", kubeconfig=limited, **arguments)) == 7
     )
     call(cluster, kept_data.release_surviving_volumes, "widget", kubeconfig=limited)
 

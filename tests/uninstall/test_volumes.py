@@ -97,6 +97,36 @@ def test_the_data_of_owned_claims_and_of_a_template_comes_back(cluster, cli, wid
         assert (phase(cluster, volume), policy(cluster, volume)) == ("Bound", "Delete")
 
 
+def test_undoing_a_stopped_uninstall_puts_the_policy_back_once_no_finalizer_is_at_work(
+    cluster, cli, widget, bound
+):
+    cluster.add(stuck := widget.thing("stuck", finalizers=[FINALIZER]), site := widget.site("eu"))
+    _, volume, _ = bound("ledger", **owned_by(site))
+    assert cli("uninstall", "widget", *DELETE, "--yes", "--timeout=1s").returncode == 1
+    for only in (["--only=pvc/shop/ledger"], []):
+        assert "keeps the reclaim policy Retain" in cli("restore", cli.backups, "--yes", *only).text
+    assert policy(cluster, volume) == "Retain"
+
+    cluster.client.patch(stuck, {"metadata": {"finalizers": None}})
+    assert "gets its old reclaim policy back" in cli("restore", cli.backups, "--yes", "--timeout=1s").text
+    assert policy(cluster, volume) == "Delete"
+
+
+def test_a_secret_that_is_rotated_after_a_stopped_uninstall_is_saved_again(cluster, cli, widget):
+    cluster.add(stuck := widget.thing("stuck", finalizers=[FINALIZER]), site := widget.site("eu"))
+    cluster.add(key := build.obj("v1", "Secret", "db", "shop", data={"key": "b2xk"}, **owned_by(site)))
+    assert cli("uninstall", "widget", *DELETE, "--yes", "--timeout=1s").returncode == 1
+    cluster.client.patch(stuck, {"metadata": {"finalizers": None}})
+    cluster.client.patch(key, {"data": {"key": "bmV3"}})
+    assert cli("uninstall", "widget", *DELETE, "--yes").returncode == 0
+
+    result = cli("restore", cli.backups, "--yes", "--timeout=1s")
+    saved = cluster.client.request("GET", "/api/v1/namespaces/olm-gc/secrets")["items"]
+    (later,) = (copy for copy in saved if "key" in copy["data"])
+    assert (cluster.client.get(key)["data"]["key"], later["data"]["key"]) == ("b2xk", "bmV3")
+    assert later["metadata"]["name"] in result.text
+
+
 def test_data_delete_saves_neither_volumes_nor_secrets(cluster, cli, widget, bound):
     cluster.add(thing := widget.thing("one"))
     cluster.add(build.obj("v1", "Secret", "ca", "shop", data={"key": "c2VjcmV0"}, **owned_by(thing)))

@@ -49,8 +49,9 @@ async def missing_rights(
                 if not await may(kinds.SECRET, "get", namespace, name):
                     missing.append(f"get secrets in namespace {namespace}")
                     break
-    if not await may(kinds.SECRET, "create", state_namespace):
-        missing.append(f"create secrets in namespace {state_namespace}")
+    for verb in ("get", "create"):
+        if not await may(kinds.SECRET, verb, state_namespace):
+            missing.append(f"{verb} secrets in namespace {state_namespace}")
     if await _is_absent(api, state_namespace) and not await may(kinds.NAMESPACE, "create"):
         missing.append(f"create namespace {state_namespace}")
     return missing

@@ -70,6 +70,8 @@ class Restoration:
     data_lost: bool = False
     # For a Secret: the saved copy, which is no longer needed once the Secret is back.
     copies: list[Obj] = field(default_factory=list)
+    # For a ConfigMap or Secret of a bundle: its data has yet to be put back, once OLM has written it.
+    refill: bool = False
 
     @property
     def is_install(self) -> bool:
@@ -78,6 +80,14 @@ class Restoration:
     @property
     def is_waiting(self) -> bool:
         return self.after_operator and self.step is Step.CREATE
+
+    @property
+    def awaits_refill(self) -> bool:
+        return self.refill and self.step in (Step.RESTORED, Step.EXISTS, Step.SKIPPED)
+
+    @property
+    def needs_finishing(self) -> bool:
+        return self.unfinished or self.awaits_refill
 
     @property
     def holds_kept_data(self) -> bool:

@@ -1,4 +1,4 @@
-"""Creating again what a backup holds. The only objects that it changes are its own, and their volumes."""
+"""Creating again what a backup holds. It changes only its own objects, volumes, and data that OLM reset."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
@@ -14,6 +14,7 @@ from olm_gc.backup.restore_data import KeptData, reserve_volume
 from olm_gc.backup.restore_installs import defined_kind
 from olm_gc.backup.restore_owners import Owners, with_references
 from olm_gc.backup.restore_risks import weigh
+from olm_gc.backup.restore_shipped import ShippedData
 from olm_gc.backup.restore_wait import State, wait_for_operators
 from olm_gc.kube.api import Api
 from olm_gc.kube.discovery import Endpoint
@@ -28,6 +29,7 @@ from olm_gc.model.text import series
 WAIT_SECONDS = 15.0
 _COLLECTOR_SECONDS = 5.0
 _POLL_SECONDS = 0.1
+_REFILL_POLL_SECONDS = 0.5
 _ATTEMPTS = 5
 _AGAIN = "run this again once the operator is installed"
 
@@ -48,6 +50,8 @@ class Restorer:
         self._lookup = Lookup(api)
         self._owners = Owners(self._lookup, plan)
         self._data = KeptData(self._lookup, state_namespace)
+        self._shipped = ShippedData(self._lookup, self._data)
+        self._to_refill = [restoration for restoration in plan if restoration.refill]
         self._tell = tell
         self._show = show
         self._total = sum(restoration.step is Step.CREATE for restoration in plan)
@@ -55,8 +59,11 @@ class Restorer:
         # What keeps one object waiting, such as a controller that is down, usually keeps them all.
         self._stalled = False
 
-    async def run(self, seconds: float, *, allow_wider: bool = False) -> None:
-        """All that can be is in place before an operator starts, or it would make new keys and volumes."""
+    async def run(self, seconds: float, *, allow_wider: bool = False, whole: bool = True) -> None:
+        """All that can be is in place before an operator starts, or it would make new keys and volumes.
+
+        Without `whole`, the plan has only some of an uninstall's objects.
+        """
         early = [entry for entry in self._plan if entry.step is Step.CREATE and not entry.after_operator]
         first = [entry for entry in early if creation_order(entry.item.document)[0] < Stage.INSTALLS]
         await self._create_all(first)
@@ -69,6 +76,15 @@ class Restorer:
         await self._wait_for_operators(seconds)
         await self._create_all(await self._ready_now(allow_wider=allow_wider))
         await self._finish_all()
+        await self._refill_all()
+        while self._shipped.may_be_reset_again():
+            self._show("Checking that OLM leaves the restored data alone")
+            await anyio.sleep(_REFILL_POLL_SECONDS)
+            await self._refill_all()
+        for restoration in self._plan:
+            if restoration.awaits_refill:
+                _end_refill(restoration)
+        await self._release_survivors(whole=whole)
 
     def _hold_back_installs(self) -> None:
         for restoration in self._plan:
@@ -81,17 +97,32 @@ class Restorer:
                         )
 
     async def _wait_for_operators(self, seconds: float) -> None:
-        needed = {id(install) for entry in self._plan if entry.is_waiting for install in entry.installs}
+        waiting = (entry for entry in self._plan if entry.is_waiting or entry.awaits_refill)
+        needed = {id(install) for entry in waiting for install in entry.installs}
         installs = [
             entry
             for entry in self._plan
             if entry.is_install and (entry.live_uid or (entry.step is Step.EXISTS and id(entry) in needed))
         ]
         arrivals = await wait_for_operators(
-            self._lookup, [entry.item for entry in installs], seconds, self._show
+            self._lookup, [entry.item for entry in installs], seconds, self._show, self._refill_all
         )
         for install, arrival in zip(installs, arrivals, strict=True):
             install.arrival = arrival
+
+    async def _refill_all(self) -> None:
+        """Throughout the wait: the operator should start with its data, and OLM may write an object twice."""
+        for restoration in self._to_refill:
+            if restoration.step not in (Step.RESTORED, Step.EXISTS, Step.SKIPPED):
+                continue
+            # Its saved copy stays, since OLM may reset the data once more.
+            restoration.copies = []
+            recorded = restoration.step is Step.RESTORED
+            try:
+                if await self._shipped.put_back(restoration) and not recorded:
+                    self._tell(restoration)
+            except UserError as error:
+                restoration.fail(error)
 
     async def _ready_now(self, *, allow_wider: bool) -> list[Restoration]:
         """Of the objects that waited for their operator, those that can be created."""
@@ -137,7 +168,7 @@ class Restorer:
             await self._patiently(partial(self._has_place, restoration))
         if not (endpoint := await self._lookup.endpoint(item)):
             raise UserError(f"the cluster does not serve {item.obj.kind}; restore its CRD and run this again")
-        saved = await self._data.saved_secret(item) if restoration.copies else None
+        saved = await self._data.saved_secret(restoration) if restoration.copies else None
         if restoration.copies and not saved:
             raise UserError("its saved copy has just been deleted; run this again to see what is left")
         body = body_of(restoration, await self._references(restoration), saved and saved.document)
@@ -280,6 +311,35 @@ class Restorer:
                 f"it is not bound yet, so PersistentVolume {name} keeps the reclaim policy Retain; "
                 "run this again to put the old one back"
             )
+
+    async def _release_survivors(self, *, whole: bool) -> None:
+        """The volumes of claims that never went. A finalizer that is still at work may yet delete those."""
+        at_rest = whole and not any(
+            entry.waits and entry.step not in (Step.RESTORED, Step.EXISTS) for entry in self._plan
+        )
+        for claim in self._plan:
+            if claim.step is not Step.EXISTS or not claim.volume:
+                continue
+            try:
+                if not (at_rest and await kept_volumes.release_if_bound(self._lookup, claim.volume)):
+                    claim.note = ""
+                    claim.warn(
+                        f"the uninstall may still take it along, so PersistentVolume {claim.volume} keeps "
+                        "the reclaim policy Retain; run this again without --only once nothing is terminating"
+                    )
+            except UserError as error:
+                claim.fail(error)
+
+
+def _end_refill(restoration: Restoration) -> None:
+    """For an object that OLM has not written by the end."""
+    if not _has_operator(restoration):
+        restoration.note = ""
+        restoration.warn(f"OLM has yet to write the bundle's version. To put its data back then, {_AGAIN}")
+    elif restoration.step is Step.SKIPPED:
+        restoration.withhold("OLM has not created it, so its data is not back; run this again once it has")
+    else:
+        restoration.refill, restoration.note = False, ""
 
 
 def _has_operator(restoration: Restoration) -> bool:

@@ -15,6 +15,7 @@ from olm_gc.kube.wire import Document
 from olm_gc.model import kept_data, kinds, openshift, storage
 from olm_gc.model.errors import UserError
 from olm_gc.model.objects import Obj
+from olm_gc.model.text import series
 
 _NO_COPY = (
     "its data cannot be brought back: no copy was saved, as with --data delete, or the copy has been purged"
@@ -35,6 +36,7 @@ class KeptData:
         self._api = lookup.api
         self._state_namespace = state_namespace
         self._volumes_by_claim_uid: dict[str, str] | None = None
+        self._copy_names: list[str] | None = None
 
     async def prepare(self, restoration: Restoration, coming_volumes: set[str]) -> None:
         """For an object that is to be created."""
@@ -47,7 +49,7 @@ class KeptData:
         """For an object that exists: what is still kept for it."""
         item = restoration.item
         with suppress(ApiError):
-            if item.kind == kinds.SECRET and (saved := await self.saved_secret(item)):
+            if item.kind == kinds.SECRET and (saved := await self.saved_secret(restoration)):
                 live = await self._api.get(SECRETS, item.obj.namespace, item.obj.name) or {}
                 if (live.get("data") or {}) == saved.document["data"]:
                     restoration.copies = saved.parts
@@ -62,21 +64,33 @@ class KeptData:
                 if volume and kept_volumes.releasing(volume):
                     if restoration.live_uid:
                         restoration.volume, restoration.unfinished = name, True
-                    elif current.uid != claim_ref(volume).get("uid"):
+                    elif current.uid == claim_ref(volume).get("uid"):
+                        _prepare_survivor(restoration, volume)
+                    else:
                         restoration.warn(
                             f"its old data is in PersistentVolume {name}. To get that back, delete the "
                             "newer claim and run this again"
                         )
 
-    async def saved_secret(self, stub: Restorable) -> SavedSecret | None:
-        uninstall = stub.note(notes.UNINSTALL)
-        if not uninstall:
+    async def saved_secret(self, restoration: Restoration) -> SavedSecret | None:
+        """Its earliest copy. It warns of any later ones, which no restore of this one deletes."""
+        stub, namespace = restoration.item, self._state_namespace
+        if not (uninstall := stub.note(notes.UNINSTALL)):
             return None
-        return await saved_secrets.load(self._api, self._state_namespace, stub.obj, uninstall)
+        if self._copy_names is None:
+            self._copy_names = await saved_secrets.all_names(self._api, namespace)
+        if not (names := saved_secrets.copies_among(self._copy_names, stub.obj, uninstall)):
+            return None
+        if later := [f"Secret {namespace}/{name}" for name in names[1:]]:
+            restoration.warn(
+                "it changed during the uninstall, and only its first copy is restored. Its later data stays "
+                f"in {series(later)} until you purge that"
+            )
+        return await saved_secrets.load(self._api, namespace, stub.obj, names[0])
 
     async def _prepare_secret(self, restoration: Restoration) -> None:
         stub = restoration.item
-        if saved := await self.saved_secret(stub):
+        if saved := await self.saved_secret(restoration):
             restoration.copies = saved.parts
         elif _is_issued(stub):
             generated = openshift.is_generated_for(account_of(stub.obj) or "", stub.obj.name)
@@ -126,6 +140,16 @@ class KeptData:
             return
         restoration.volume = name
         restoration.note = restoration.note or f"it is bound to its old PersistentVolume {name}"
+
+
+def _prepare_survivor(claim: Restoration, volume: Document) -> None:
+    """An uninstall that stopped has left its volume retained."""
+    name = volume["metadata"]["name"]
+    if notes.annotations_of(volume).get(kept_data.UNINSTALL) == claim.item.note(notes.UNINSTALL):
+        claim.volume, claim.unfinished = name, True
+        claim.note = f"its PersistentVolume {name} gets its old reclaim policy back"
+    else:
+        claim.warn(f"PersistentVolume {name} keeps the reclaim policy Retain, which another uninstall set")
 
 
 def _check_claim(volume: Document, claim: Obj) -> None:

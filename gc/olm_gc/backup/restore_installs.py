@@ -9,7 +9,7 @@ from olm_gc.backup import notes
 from olm_gc.backup.backup_format import INTERCEPTING, Restorable
 from olm_gc.backup.lookup import Lookup
 from olm_gc.backup.restoration import Restoration
-from olm_gc.judge import marks
+from olm_gc.judge import marks, writers
 from olm_gc.judge.kept_data import account_of
 from olm_gc.judge.reads.evidence import grouped
 from olm_gc.kube.errors import ApiError
@@ -103,6 +103,29 @@ def _is_boxcutters(item: Restorable) -> bool:
     return owned or _REVISION in item.obj.labels or _REVISION in item.obj.annotations
 
 
+def is_installer(manager: str | None) -> bool:
+    """Whether OLM writes a bundle's objects as this field manager: v0, Helm's applier, or Boxcutter."""
+    return manager in (writers.CATALOG, "operator-controller") or str(manager).startswith(kinds.OLM_V1)
+
+
+def is_shipped_data(restoration: Restoration) -> bool:
+    """Whether OLM will write a bundle's version of this ConfigMap or Secret, and its data may be another."""
+    item = restoration.item
+    returning = {install.item.kind for install in restoration.installs}
+    if item.kind not in (kinds.SECRET, kinds.CONFIG_MAP) or is_installer(item.note(notes.FIELD_MANAGER)):
+        return False
+    if _is_release(item) or (item.kind == kinds.CONFIG_MAP and item.note(notes.REMADE_BY)):
+        return False
+    if kinds.EXTENSION in returning and (_is_boxcutters(item) or marks.EXTENSION_NAME in item.obj.labels):
+        return True
+    of_csv = any(map(marks.names_csv, item.obj.references))
+    return kinds.SUBSCRIPTION in returning and of_csv and not restoration.left_to
+
+
+def _is_release(item: Restorable) -> bool:
+    return item.kind == kinds.SECRET and str(item.document.get("type")).startswith(_RELEASE_TYPES)
+
+
 def _remaker(restoration: Restoration) -> str:
     item, kind = restoration.item, restoration.item.kind
     returning = {install.item.kind for install in restoration.installs}
@@ -111,9 +134,7 @@ def _remaker(restoration: Restoration) -> str:
     # Boxcutter refuses, for ever, an object that it did not create.
     if kinds.EXTENSION in returning and _is_boxcutters(item):
         return "OLM"
-    if kind in (kinds.INSTALL_PLAN, *kinds.REVISIONS) or (
-        kind == kinds.SECRET and str(item.document.get("type")).startswith(_RELEASE_TYPES)
-    ):
+    if kind in (kinds.INSTALL_PLAN, *kinds.REVISIONS) or _is_release(item):
         return "OLM"
     if kind == kinds.CRD:
         # OLM reads a CRD's resources before it installs the operator that converts them.

@@ -11,6 +11,7 @@ from olm_gc.backup.restore_body import generated_secrets, status_of
 from olm_gc.backup.restore_data import KeptData
 from olm_gc.backup.restore_order import choose_copies, in_order
 from olm_gc.backup.restore_owners import Owners, with_references
+from olm_gc.backup.restore_shipped import PROMISE, ShippedData
 from olm_gc.kube.api import Api
 from olm_gc.kube.errors import ApiError
 from olm_gc.model import kinds, storage
@@ -90,6 +91,7 @@ class _Planner:
     def __init__(self, lookup: Lookup, state_namespace: str) -> None:
         self.lookup = lookup
         self._data = KeptData(lookup, state_namespace)
+        self._shipped = ShippedData(lookup, self._data)
         self._closed: dict[str, bool] = {}
         self._kinds: set[AnyKind] = set()
         self._volumes: set[str] = set()
@@ -98,8 +100,16 @@ class _Planner:
     async def plan(self, restoration: Restoration, *, allow_changed: bool) -> None:
         item, lookup = restoration.item, self.lookup
         current = await lookup.current(item)
+        shipped = restore_installs.is_shipped_data(restoration)
+        refused = item.changed and not allow_changed
         if current and not await _frees_its_name(lookup, restoration, current):
-            await self._plan_existing(restoration, current)
+            await self._plan_existing(restoration, current, shipped=shipped and not refused)
+        elif restoration.left_to and shipped and refused:
+            restoration.withhold(_CHANGED.format(item.backup))
+        elif restoration.left_to and shipped:
+            restoration.skip("OLM creates it again")
+            await self._data.prepare(restoration, self._volumes)
+            _expect_refill(restoration)
         elif restoration.left_to:
             restoration.skip(f"{restoration.left_to} creates it again")
         elif _has_finished(item):
@@ -107,23 +117,27 @@ class _Planner:
         # Known now, so that a binding's risk does not count on an account that cannot come back.
         elif not restoration.after_operator and await self._is_closed(item.obj.namespace):
             restoration.fail_for_namespace()
-        elif item.changed and not allow_changed:
+        elif refused:
             restoration.withhold(_CHANGED.format(item.backup))
         else:
             await self._plan_creation(restoration)
+            if shipped:
+                _expect_refill(restoration)
 
     async def _is_closed(self, namespace: str) -> bool:
         if namespace and namespace not in self._closed:
             self._closed[namespace] = await self.lookup.is_closed(namespace)
         return self._closed.get(namespace, False)
 
-    async def _plan_existing(self, restoration: Restoration, current: Obj) -> None:
+    async def _plan_existing(self, restoration: Restoration, current: Obj, *, shipped: bool) -> None:
         restoration.step = Step.EXISTS
         if current.mark(notes.RESTORED_FROM) in restoration.old_uids - {""}:
             restoration.live_uid = current.uid
         elif not (restoration.left_to or is_or_restores(current, restoration.item.obj.uid)):
             restoration.note = "a newer object has this name, and may differ from the backup"
-        if not restoration.left_to:
+        if shipped and current.uid not in restoration.old_uids:
+            await self._shipped.prepare(restoration)
+        elif not restoration.left_to:
             await self._data.compare(restoration, current)
 
     async def _plan_creation(self, restoration: Restoration) -> None:
@@ -148,6 +162,11 @@ class _Planner:
             self._volumes.add(item.obj.name)
         elif item.kind == kinds.OPERATOR_GROUP:
             self._grouped_namespaces.add(item.obj.namespace)
+
+
+def _expect_refill(restoration: Restoration) -> None:
+    if restoration.copies or restoration.item.kind == kinds.CONFIG_MAP:
+        restoration.refill, restoration.note = True, PROMISE
 
 
 def _has_finished(item: Restorable) -> bool:

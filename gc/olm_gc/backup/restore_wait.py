@@ -1,6 +1,6 @@
 """Waiting for OLM to install a restored operator."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -42,7 +42,11 @@ _NEEDS_APPROVAL = Arrival(State.NEEDS_APPROVAL, "it is installed once you approv
 
 
 async def wait_for_operators(
-    lookup: Lookup, installs: Sequence[Restorable], seconds: float, show: Callable[[str], None]
+    lookup: Lookup,
+    installs: Sequence[Restorable],
+    seconds: float,
+    show: Callable[[str], None],
+    meanwhile: Callable[[], Awaitable[None]],
 ) -> list[Arrival]:
     """How each install ended. None is still `INSTALLING`."""
     began = anyio.current_time()
@@ -70,6 +74,7 @@ async def wait_for_operators(
                 ended[number] = arrival
         if len(ended) == len(installs):
             return [ended[number] for number in range(len(installs))]
+        await meanwhile()
         await anyio.sleep(_POLL_SECONDS)
 
 
@@ -100,7 +105,10 @@ async def _of_subscription(lookup: Lookup, live: Document) -> Arrival:
     status = live.get("status") or {}
     endpoint, name = await lookup.served(kinds.CSV), status.get("installedCSV")
     if endpoint and name and (csv := await lookup.api.get(endpoint, live["metadata"]["namespace"], name)):
-        return _of_csv(csv)
+        arrival = _of_csv(csv)
+        if arrival.state is State.INSTALLED and await _is_plan_running(lookup, status):
+            return Arrival(State.INSTALLING, "its InstallPlan is still running")
+        return arrival
     for failure in ("ResolutionFailed", "BundleUnpackFailed", "InstallPlanFailed"):
         failed = _condition(live, failure)
         # That reason means that a catalog could not be reached, which OLM tries again.
@@ -114,6 +122,13 @@ async def _of_subscription(lookup: Lookup, live: Document) -> Arrival:
     if not status:
         return _NO_OLM
     return Arrival(State.INSTALLING, _quoted(_condition(live, "ResolutionFailed").message or "it has no CSV"))
+
+
+async def _is_plan_running(lookup: Lookup, subscription_status: Document) -> bool:
+    """A CSV can succeed first, and the plan then writes the bundle's objects again."""
+    ref, endpoint = subscription_status.get("installPlanRef"), await lookup.served(kinds.INSTALL_PLAN)
+    plan = ref and endpoint and await lookup.api.get(endpoint, ref.get("namespace", ""), ref.get("name", ""))
+    return bool(notes.field(plan, "status", "phase") == "Installing")
 
 
 def _of_csv(csv: Document) -> Arrival:

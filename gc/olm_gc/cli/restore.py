@@ -61,10 +61,10 @@ def command(
 ) -> Exit:
     """Create again what a backup holds.
 
-    BACKUP is a file, a folder of them, or a name from olm-gc history. Nothing is overwritten. It takes an
-    admin's credentials, since olm-gc's own may not create RBAC. Data comes back first, and then the operator,
-    which is waited for. --yes never restores a copy that has changed, one that would grant more than was
-    deleted, or a webhook that fails closed and has no backend.
+    BACKUP is a file, a folder of them, or a name from olm-gc history. Nothing is overwritten, except data
+    that OLM has reset to a bundle's. It takes an admin's credentials, since olm-gc's own may not create RBAC.
+    Data comes back first, and then the operator, which is waited for. --yes never restores a copy that has
+    changed, one that would grant more than was deleted, or a webhook that fails closed and has no backend.
     """
     settings, seconds = one_cluster(load()), _seconds(timeout)
     files = {backup: file_store.read(Path(backup).absolute()) for backup in backups if not _is_name(backup)}
@@ -87,7 +87,9 @@ def command(
             data = {"schema": SCHEMA, "dryRun": settings.dry_run, "objects": list(map(_as_data, plan))}
             terminal.show_data(data, settings.output)
         absent = any(entry.arrival and entry.arrival.state is State.FAILED for entry in plan)
-        return Exit.FAILED if absent or _at(plan, Step.FAILED) or _at(plan, Step.WITHHELD) else Exit.COMPLETE
+        pending = not settings.dry_run and any(entry.awaits_refill for entry in plan)
+        failed = absent or pending or _at(plan, Step.FAILED) or _at(plan, Step.WITHHELD)
+        return Exit.FAILED if failed else Exit.COMPLETE
 
     return terminal.run(run)
 
@@ -133,7 +135,7 @@ async def _carry_out(
         _withhold(_wider(plan))
     terminal.show([*lines.place(api.context, api.server), *_rows(plan)], err=on_stderr)
     creating = [] if settings.dry_run else _at(plan, Step.CREATE)
-    unfinished = [entry for entry in plan if entry.unfinished and not settings.dry_run]
+    unfinished = [entry for entry in plan if entry.needs_finishing and not settings.dry_run]
     if (creating or unfinished) and asks:
         _ask(api, plan, allow_wider=allow_wider)
         # A role may have changed while the question was open.
@@ -146,7 +148,7 @@ async def _carry_out(
             log = await RestoreLog.begin(api, file_store.folder_of(settings), "prompt" if asks else "yes")
             with terminal.progress("Restoring") as show:
                 restorer = Restorer(api, plan, settings.state_namespace, log.record, show)
-                await restorer.run(seconds, allow_wider=allow_wider)
+                await restorer.run(seconds, allow_wider=allow_wider, whole=not settings.only)
                 if creating or unfinished:
                     await _delete_saved_copies(api, settings, plan)
             if log.error:
@@ -182,7 +184,7 @@ def _ask(api: Api, plan: Sequence[Restoration], *, allow_wider: bool) -> None:
         warned = sum(bool(_warnings(restoration)) for restoration in creating)
         despite = f" ({warned} with a warning)" if warned else ""
         terminal.confirm(f"Create {counted(len(creating), 'object')}{despite} in {api.context}?")
-    elif unfinished := sum(restoration.unfinished for restoration in plan):
+    elif unfinished := sum(restoration.needs_finishing for restoration in plan):
         terminal.confirm(f"Finish restoring {counted(unfinished, 'object')} in {api.context}?")
 
 
@@ -222,6 +224,11 @@ def _summary(plan: Sequence[Restoration], *, dry_run: bool) -> Iterator[str]:
     for install in plan:
         if install.arrival:
             yield from lines.wrapped(f"{install.item.obj.ref}: {install.arrival.message}.")
+    if pending := sum(restoration.awaits_refill for restoration in plan):
+        yield from lines.wrapped(
+            f"A second restore is needed once the operator is installed, for the data of "
+            f"{counted(pending, 'object')} that its bundle ships."
+        )
     restored = _at(plan, Step.RESTORED)
     if any(restoration.is_install for restoration in restored):
         yield from lines.wrapped("What the operator deleted in systems outside the cluster is not restored.")
