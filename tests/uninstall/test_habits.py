@@ -202,3 +202,50 @@ def test_an_abandoned_csv_goes_and_comes_back_with_its_rights(cluster, cli, widg
     assert not any(map(cluster.client.get, needed))
     assert cli("restore", cli.backups, "--yes").returncode == 0
     assert all(map(cluster.client.get, needed))
+
+
+def test_a_kept_resource_keeps_what_was_made_but_no_dead_webhook(cluster, cli, widget):
+    cluster.add(widget.thing("backup"), widget.site("eu"))
+    agent, hook = build.deployment("agent", "default", "shop"), build.webhook("widget-made")
+    hook["webhooks"][0]["clientConfig"]["service"] = {
+        "namespace": "operators",
+        "name": "widget-controller-service",
+    }
+    for obj in (agent, hook):
+        create_as(cluster.client, "widget", obj)
+
+    result = cli("uninstall", "widget", *DELETE, "--keep", "Thing", "--yes")
+    assert result.returncode == 0, result.text
+    assert (bool(cluster.client.get(agent)), bool(cluster.client.get(hook))) == (True, False)
+
+
+def test_what_is_left_counts_in_every_run_until_it_is_put_right(cluster, widget, uninstall):
+    cluster.add(users := build.obj("v1", "ConfigMap", "users", "shop", finalizers=[FINALIZER]))
+    for _ in range(2):
+        assert "ConfigMap shop/users" in uninstall(status=4).stdout
+    cluster.client.patch(users, {"metadata": {"finalizers": None}})
+    uninstall()
+
+
+def test_suspects_count_as_left_after_the_purge_has_taken_their_evidence(cluster, widget, uninstall):
+    cluster.remove(widget.subscription)
+    wait_for(lambda: not cluster.client.get(widget.find("InstallPlan")))
+    assert uninstall(status=4).stdout.splitlines()[-1].endswith("4 left.")
+
+
+def test_what_the_kinds_option_spares_counts_as_left(uninstall):
+    assert "widget-metrics-reader" in uninstall(*DELETE, "--kinds=priorityclass", status=4).stdout
+
+
+def test_endpoints_written_by_hand_come_back_with_their_namespace(cluster, cli, widget, uninstall):
+    cluster.add(site := widget.site("eu"))
+    tenant = build.namespace("tenant")
+    tenant["metadata"] |= owned_by(site)
+    cluster.add(tenant)
+    addresses = {"addressType": "IPv4", "endpoints": [{"addresses": ["192.0.2.7"]}]}
+    endpoints = build.obj("discovery.k8s.io/v1", "EndpointSlice", "oracle", "tenant", **addresses)
+    create_as(cluster.client, "kubectl-create", endpoints)
+
+    uninstall()
+    cli("restore", cli.backups, "--yes", "--timeout=1s")
+    assert cluster.client.get(endpoints)["endpoints"][0]["addresses"] == ["192.0.2.7"]

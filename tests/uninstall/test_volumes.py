@@ -136,3 +136,18 @@ def test_data_delete_saves_neither_volumes_nor_secrets(cluster, cli, widget, bou
     assert "Cannot be brought back: the data in 1 volume (1Gi); 1 Secret" in result.text
     wait_for(lambda: not (cluster.client.get(volume) or file.exists()))
     assert not cluster.client.request("GET", "/api/v1/namespaces/olm-gc/secrets")["items"]
+
+
+def test_a_claim_that_appears_while_a_finalizer_runs_keeps_its_data(cluster, cli, widget, bound):
+    cluster.add(thing := widget.thing("one", finalizers=[FINALIZER]))
+    process = cli.start("uninstall", "widget", *DELETE, "--yes", "--timeout=60s")
+    wait_for(lambda: cluster.client.get(thing)["metadata"].get("deletionTimestamp"))
+    _, volume, file = bound("last-backup", **owned_by(thing))
+    wait_for(lambda: policy(cluster, volume) == "Retain")
+    cluster.client.patch(thing, {"metadata": {"finalizers": None}})
+
+    result = cli.finish(process)
+    assert result.returncode == 0, result.text
+    wait_for(lambda: phase(cluster, volume) == "Released")
+    assert file.read_text() == "data"
+    assert "last-backup" in cli("history", "pvc/shop/last-backup").stdout

@@ -45,6 +45,10 @@ class Note(msgspec.Struct, rename="camel"):
     finalizers: list[str] = []
     # The UIDs of the claims that its StatefulSets had. Nothing ties them to it once those are gone.
     claims: list[str] = []
+    # The API groups of its CRDs.
+    groups: list[str] = []
+    # By UID, what the purge lists and keeps, and why.
+    left: dict[str, str] = {}
 
 
 class _Format(msgspec.Struct):

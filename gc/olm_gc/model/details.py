@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from olm_gc.model import kinds, storage
+from olm_gc.model.collectables import storage_class
 from olm_gc.model.kinds import AnyKind
 from olm_gc.model.named_fields import named_in
 from olm_gc.model.objects import Obj, Ref, Struct, Timestamp
@@ -73,6 +74,8 @@ _WRITTEN = msgspec.json.Decoder(_Written)
 
 def has_unknown_schema(kind: AnyKind) -> bool:
     """Whether it takes whole objects to tell what they name. Those of the core group name nothing more."""
+    if kind in (kinds.CATALOG_SOURCE, storage_class.KIND):
+        return True
     return kind not in kinds.JUDGED and "." in kind.group and kind.group not in kinds.OLM_VERSIONS
 
 
@@ -118,6 +121,8 @@ def details_of(obj: Obj, kind: AnyKind, body: bytes) -> Details:
             drivers=tuple(name.decode() for name in _PLUGIN_FOLDER.findall(body)),
             ready=_is_ready(msgspec.json.decode(body)) if kind == kinds.DEPLOYMENT else None,
         )
+        if kind.name == "StatefulSet" and (name := _at(msgspec.json.decode(body), "spec", "serviceName")):
+            details = details._replace(names=(Ref(kinds.SERVICE.name, obj.namespace, name),))
     elif kind in (storage.CLAIM, storage.VOLUME):
         spec = _at(msgspec.json.decode(body), "spec")
         details = details._replace(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import lru_cache
 from typing import cast
 
 from olm_gc.model import backends, nodes, objects, olm, storage
@@ -224,6 +225,7 @@ BY_NAME: dict[str, AnyKind] = {kind.name: kind for kind in (*JUDGED, CONFIG_MAP,
 _BY_LOWER_NAME = {name.lower(): kind for name, kind in BY_NAME.items()}
 
 
+@lru_cache(maxsize=4096)
 def kind_of(name: str, group: str) -> AnyKind:
     """The kind with this name, in any letter case. Discovery supplies the plural of an unlisted one."""
     known = _BY_LOWER_NAME.get(name.lower())

@@ -11,8 +11,9 @@ from olm_gc.model.objects import Ref
 
 # By kind, how the name of such a field ends, in lower case. Its value is a name, or has a `name`.
 _ENDINGS = {
-    "Secret": ("secret", "secretkey", "certificate"),
-    "ConfigMap": ("configmap", "configmapkey"),
+    "Secret": ("secret", "secretkey", "secrettarget", "certificate", "credential"),
+    # An admission policy's paramRef has no kind, and a ConfigMap is the usual one.
+    "ConfigMap": ("configmap", "configmapkey", "configmaptarget", "param"),
     "Service": ("service", "backend"),
     "ServiceAccount": ("serviceaccount",),
     "PersistentVolumeClaim": ("claim",),
@@ -23,6 +24,7 @@ _ENDINGS = {
     "PriorityClass": ("priorityclass",),
     "ConsolePlugin": ("plugin",),
 }
+_SPELLED = {kind.lower(): kind for kind in _ENDINGS}
 _CLUSTER_SCOPED = {kind for kind in _ENDINGS if kind.endswith(("Class", "Plugin"))}
 # A status lists what a controller has seen, which is no use of it.
 _SKIPPED = ("metadata", "status")
@@ -31,14 +33,15 @@ _LONGEST_NAME = 253
 
 @lru_cache(maxsize=4096)
 def _kind_for(key: str) -> str | None:
-    """As `Secret` for secretName, tlsSecretRef and certificateRefs."""
-    stem = key.lower().removesuffix("s").removesuffix("ref").removesuffix("name")
-    stems = (stem, key.lower(), key.lower().removesuffix("name"))
+    """As `Secret` for secretName, tlsSecretRef, certificateRefs and provisioner-secret-name."""
+    word = key.lower().replace("-", "").replace("_", "")
+    stems = (word.removesuffix("s").removesuffix("ref").removesuffix("name"), word, word.removesuffix("name"))
     return next((kind for kind, ends in _ENDINGS.items() if any(s.endswith(ends) for s in stems)), None)
 
 
-def _ref(kind: object, namespace: object, name: object) -> Iterator[Ref]:
-    if isinstance(kind, str) and kind in _ENDINGS and isinstance(name, str) and len(name) <= _LONGEST_NAME:
+def _ref(spelled: object, namespace: object, name: object) -> Iterator[Ref]:
+    kind = _SPELLED.get(spelled.lower()) if isinstance(spelled, str) else None
+    if kind and isinstance(name, str) and len(name) <= _LONGEST_NAME:
         if kind in _CLUSTER_SCOPED:
             yield Ref(kind, "", name)
         elif namespace and isinstance(namespace, str):
@@ -59,7 +62,10 @@ def named_in(document: dict[str, Any], namespace: str) -> set[Ref]:
         elif isinstance(value, dict):
             place = value.get("namespace") or namespace
             named.update(_ref(value.get("kind") or kind, place, value.get("name")))
-            stack += ((inner, _kind_for(key), place) for key, inner in value.items())
+            # As secretNamespace belongs to secretName.
+            stack += (
+                (inner, _kind_for(key), value.get(f"{key}space") or place) for key, inner in value.items()
+            )
         elif kind:
             # Beside `secretName`, a `namespace` may well be about something else.
             named.update(_ref(kind, place, value), _ref(kind, namespace, value))

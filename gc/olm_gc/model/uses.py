@@ -26,14 +26,25 @@ def can_be_named(kind: AnyKind) -> bool:
     return kind in _NAMED
 
 
+def stateful_sets_of(claim: Obj, find: Find) -> Iterator[Obj]:
+    """Those that may have it from a template. Kubernetes names such a claim TEMPLATE-STATEFULSET-ORDINAL."""
+    stem, _, ordinal = claim.name.rpartition("-")
+    names = (stem[at + 1 :] for at, char in enumerate(stem) if char == "-" and ordinal.isdecimal())
+    return filter(None, (find(kinds.BY_NAME["StatefulSet"], claim.namespace, name) for name in names))
+
+
+def _pull_secrets(account: Obj | None) -> Iterator[Ref]:
+    """Kubernetes gives these to each new Pod of the account."""
+    if isinstance(account, ServiceAccount):
+        for secret in account.image_pull_secrets or ():
+            yield Ref(kinds.SECRET.name, account.namespace, secret.name or "")
+
+
 def _by_pods(consumer: AccountConsumer, find: Find) -> Iterator[Ref]:
     for used in consumer.uses():
         yield used
-        account = find(kinds.SERVICE_ACCOUNT, *used[1:]) if used.kind == kinds.SERVICE_ACCOUNT.name else None
-        if isinstance(account, ServiceAccount):
-            # Kubernetes gives these to each new Pod of the account.
-            for secret in account.image_pull_secrets or ():
-                yield Ref(kinds.SECRET.name, account.namespace, secret.name or "")
+        if used.kind == kinds.SERVICE_ACCOUNT.name:
+            yield from _pull_secrets(find(kinds.SERVICE_ACCOUNT, *used[1:]))
 
 
 def _by_claim(claim: storage.Volume, find: Find) -> Iterator[Ref]:
@@ -51,4 +62,5 @@ def named_by(obj: Obj, details: Details, find: Find) -> Iterator[Ref]:
         yield from _by_pods(obj, find)
     elif isinstance(obj, storage.Volume) and obj.namespace:
         yield from _by_claim(obj, find)
+    yield from _pull_secrets(obj)
     yield from details.names

@@ -30,6 +30,10 @@ _SENTENCES = {
         "{goes}, but it must stay because {clause}",
         "remove its ownerReference, or leave the operator installed",
     ),
+    Cause.KEPT_FROM_FINALIZER: (
+        "--keep cannot stop the operator's finalizer from deleting {ref}",
+        "keep its resource too, or drop that --keep: without --data delete, its volume is kept for undo",
+    ),
     Cause.SOMEONE_ELSES: ("{goes}, which is someone else's", "move it, or pass --operands delete"),
     Cause.OTHER_INSTALL: (_WOULD_GO, "uninstall that operator first"),
     Cause.REMADE_BY_OWNER: ("{by} manages {ref}, and would make it again", "remove it there"),

@@ -64,6 +64,9 @@ class _Mirrored:
 
 def _essence(obj: Obj) -> Obj:
     """Without what changes whenever a controller writes a status, or acts on a finalizer."""
+    if kinds.of(obj) == kinds.SECRET:
+        # Only its version shows that its data has changed.
+        return obj
     bare = structs.replace(obj.metadata, resource_version=None, finalizers=None, managed_fields=None)
     return structs.replace(obj, metadata=bare)
 

@@ -10,6 +10,7 @@ from olm_gc.commands import purge, scan
 from olm_gc.commands.plan import Approvals, judge_together
 from olm_gc.judge.reads.evidence import Evidence
 from olm_gc.judge.removal.installs import Install, installs
+from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster, Listing, Scopes
 from olm_gc.model.findings import Finding, Reason, Verdict
 from olm_gc.model.kinds import AnyKind
@@ -28,7 +29,9 @@ class Look(NamedTuple):
 
 
 def request(settings: Settings, packages: Sequence[str]) -> Request:
-    return replace(purge.request_for(settings), selection=Selection(operators=packages))
+    """--kinds limits what is deleted. What it spares is still looked for, since that is left."""
+    everything = settings.model_copy(update={"kinds": ()})
+    return replace(purge.request_for(everything), selection=Selection(operators=packages))
 
 
 class _Remembering:
@@ -55,7 +58,8 @@ async def look(
     scan.fill(report, cluster, asked)
     left = [install for install in installs(Evidence(cluster, asked)) if install.package in packages]
     installed = {install.package for install in left}
-    entries, among = report.entries, {entry.obj.uid for entry in report.entries}.difference(kept)
+    entries, spared = report.entries, set(kinds.COLLECTED).difference(report.settings.request.kinds)
+    among = {entry.obj.uid for entry in entries if kinds.of(entry.obj) not in spared}.difference(kept)
     # A package that is still installed in another namespace is not purged, but this install's orphans go.
     orphans = {
         entry.obj.uid: Approval()

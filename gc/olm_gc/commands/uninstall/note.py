@@ -16,7 +16,9 @@ from olm_gc.state import learning
 
 
 def progress_of(note: Note) -> Progress:
-    return Progress(set(note.removed), note.makers, set(note.defaults), note.dependencies, set(note.claims))
+    return Progress(
+        set(note.removed), note.makers, set(note.defaults), note.dependencies, set(note.claims), note.groups
+    )
 
 
 def begun(earlier: Note | None, removal: Removal) -> Note:
@@ -31,6 +33,7 @@ def begun(earlier: Note | None, removal: Removal) -> Note:
         id=(backups and earlier.id) or secrets.token_hex(8),
         namespace=removal.install.namespace,
         backups=backups,
+        left={} if removal.install.objects else earlier.left,
         dependencies=earlier.dependencies if resumed else [],
     )
 
@@ -69,6 +72,7 @@ def updated(note: Note, removal: Removal) -> Note:
         makers=note.makers | removal.makers,
         entries=note.entries | _evidence(removal),
         claims=sorted(removal.claims),
+        groups=sorted(removal.groups),
         finalizers=sorted({*note.finalizers, *finalizers}),
     )
 

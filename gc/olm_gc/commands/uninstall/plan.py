@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from msgspec import structs
+
 from olm_gc.backup import uninstall_notes
 from olm_gc.backup.uninstall_notes import Note
 from olm_gc.commands import scan
@@ -156,7 +158,10 @@ async def work_out(
         look = await leftovers.look(after, report, names, noted, {*removal.kept, *removal.staying})
         purged = {identity(entry.obj) for entry in report.deletable}
     with everything_checked():
-        left = outcome.left(removal, look.staying, noted.finalizers, predicted=True)
+        earlier_left = {uid: why for uid, why in noted.left.items() if uid not in (purged or ())}
+        left = outcome.left(removal, look.staying, noted.finalizers, earlier_left, predicted=True)
+    listed = {*earlier_left, *(entry.obj.uid for entry in look.staying)}
+    noted = structs.replace(noted, left={uid: why for uid, (_, why) in left.items() if uid in listed})
     return Plan(removal, report, noted, purged or set(), left)
 
 

@@ -39,6 +39,8 @@ class LivePlan:
         self._shown = plan.removal
         self._request = plan.removal.scene.evidence.request
         self._next_turn = 0.0
+        # Whether the latest plan has yet to be checked for objections.
+        self._unchecked = False
         self.removal = plan.removal
         self.note = plan.note
         # By UID, all that any version of the plan has held.
@@ -80,8 +82,21 @@ class LivePlan:
         changed = (
             mirror.changed or not mirror.deleted <= self.planned.keys() or mirror.refused or mirror.failures
         )
-        if changed and anyio.current_time() >= self._next_turn:
+        if self._unchecked or (changed and anyio.current_time() >= self._next_turn):
             await self._replan()
+
+    async def save_latecomers(self) -> list[Going]:
+        """While a finalizer runs, its object can gain a claim or a volume. That is too late to refuse.
+
+        Returns what has joined those that are on their way out.
+        """
+        if not self._mirror.changed or anyio.current_time() < self._next_turn:
+            return []
+        await self._replan(strict=False)
+        await self._saver.save(self.removal)
+        late = [going for going in self.removal.walk if going.underway and going.obj.uid not in self.planned]
+        self.planned |= {going.obj.uid: going for going in late}
+        return late
 
     async def refresh(self, *, strict: bool = True) -> None:
         """From new lists. Unless `strict`, an objection is left for the caller."""
@@ -111,14 +126,14 @@ class LivePlan:
             if remade := [obj.ref for obj in appeared if removal.is_default(obj) and self._has_begun()]:
                 self.defer(remade)
                 removal = self._plan_for(scene)
-            self.removal = removal
+            self.removal, self._unchecked = removal, not strict
+            took = anyio.current_time() - began
+            self._next_turn = anyio.current_time() + (took if took > _SLOW else 0)
             if not strict:
                 return
             self._stop_for_objections(removal)
             self.note = note.updated(self.note, removal)
         self.planned |= {uid: going for uid, going in removal.walk.going.items() if uid not in self.planned}
-        took = anyio.current_time() - began
-        self._next_turn = anyio.current_time() + (took if took > _SLOW else 0)
         await self._saver.save(removal)
         self.write_note()
 

@@ -76,6 +76,8 @@ class Saver:
         # By UID, the resourceVersion that the latest backup holds.
         self._versions: dict[str, str] = {}
         self._retained: set[str] = set()
+        # The UID and resourceVersion of each Secret whose data has been copied.
+        self._copied: set[tuple[str, str]] = set()
 
     def annotated(self, saved: Saved, removal: Removal) -> Saved:
         return saved._replace(uninstall=self._uninstall, remade_by=_remade_by(saved, removal))
@@ -105,9 +107,8 @@ class Saver:
         ]
 
     async def save(self, removal: Removal) -> None:
-        """Whatever has not been saved yet."""
+        """Whatever has not been saved yet, and each Secret that has changed since."""
         api, package, unsaved = self._mirror.source.api, removal.install.package, self._unsaved(removal)
-        secrets = [going.obj for going in unsaved if kinds.of(going.obj) == kinds.SECRET]
         # The files come first. If they cannot be written, nothing in the cluster has changed.
         saved = iter(await self.read(list(map(finding_of, unsaved)), removal.scene))
         while part := list(islice(saved, _OBJECTS_PER_FILE)):
@@ -118,4 +119,7 @@ class Saver:
             }
             await kept_data.retain_volumes(api, list(volumes.values()), package, self._uninstall)
             self._retained.update(volumes)
+            every = (going.obj for going in removal.walk if kinds.of(going.obj) == kinds.SECRET)
+            secrets = [obj for obj in every if (obj.uid, obj.version) not in self._copied]
             await kept_data.save_secrets(api, self._namespace, secrets, package, self._uninstall)
+            self._copied.update((obj.uid, obj.version) for obj in secrets)

@@ -84,10 +84,15 @@ class _Steps:
         spared = {finding.obj.uid for finding in tried if finding.action is not Action.DELETED}
         return [going for going in following if going.root.obj.uid not in spared]
 
+    async def _save_latecomers(self) -> None:
+        self._record_along(await self.live.save_latecomers())
+
     async def _wait(self, awaited: Sequence[Going], fix: str = "", *, storage_too: bool = False) -> None:
         """With no `fix`, what is left is no reason to stop. The last comparison names it."""
         timeout = self.live.removal.choices.timeout
-        left = await wait_until_gone(self._mirror, awaited, timeout, self._watcher, storage_too=storage_too)
+        left = await wait_until_gone(
+            self._mirror, awaited, timeout, self._watcher, self._save_latecomers, storage_too=storage_too
+        )
         if left and fix:
             raise UserError(f"after {format_duration(timeout)}, {describe(left)}; {fix}")
 
@@ -233,7 +238,7 @@ class _Steps:
             now = live.removal.scene.objects
         with everything_checked():
             staying = [entry for entry in (*look.staying, *report.deletable) if entry.obj.uid in now]
-            left = outcome.left(live.removal, staying, live.note.finalizers)
+            left = outcome.left(live.removal, staying, live.note.finalizers, live.note.left)
         planned = {*live.planned, *purged, *plan.purged}
         volumes = {volume.uid for _, volume in plan.removal.volumes()}
         unplanned = list(outcome.unplanned(plan.removal.scene.objects, planned | volumes, now))

@@ -1,9 +1,10 @@
 """Waiting for objects to go."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple
 
 import anyio
+import anyio.lowlevel
 
 from olm_gc.judge.impact.walk import Deleter, Going, foreign_finalizers
 from olm_gc.judge.ties import Tie
@@ -62,7 +63,13 @@ def _is_pending(going: Going, mirror: Mirror, *, storage_too: bool) -> bool:
 
 
 async def wait_until_gone(
-    mirror: Mirror, awaited: Sequence[Going], seconds: float, watcher: Watcher, *, storage_too: bool = False
+    mirror: Mirror,
+    awaited: Sequence[Going],
+    seconds: float,
+    watcher: Watcher,
+    meanwhile: Callable[[], Awaitable[None]] = anyio.lowlevel.checkpoint,
+    *,
+    storage_too: bool = False,
 ) -> list[Obj]:
     """Returns those that are left after so many seconds."""
     began, told = anyio.current_time(), 0
@@ -81,4 +88,5 @@ async def wait_until_gone(
         await mirror.news(min(_TICK, seconds - waited))
         # Events come in bursts, and each look goes through all that is awaited.
         await anyio.sleep(_PAUSE)
+        await meanwhile()
     return []

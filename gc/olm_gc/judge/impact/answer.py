@@ -8,11 +8,12 @@ from olm_gc.judge.guards import definitions
 from olm_gc.judge.impact import drivers
 from olm_gc.judge.impact.in_use import Need, Survivors, Use
 from olm_gc.judge.impact.objections import Cause, Objection
+from olm_gc.judge.impact.scene import Scene
 from olm_gc.judge.impact.walk import Deleter, Going, Step, Walk, is_derived, is_in_every_namespace
-from olm_gc.judge.managers import Manager, Who, managers
+from olm_gc.judge.managers import Manager, Who, manager_of, managers
 from olm_gc.judge.reads.evidence import Evidence, UncheckedError
 from olm_gc.judge.ties import HELM_POLICY, Tie, named_owners
-from olm_gc.model import kinds
+from olm_gc.model import kinds, storage
 from olm_gc.model.cluster import Problem
 from olm_gc.model.objects import Obj
 
@@ -58,6 +59,18 @@ def protections(going: Going, evidence: Evidence) -> Iterator[Objection]:
                 yield Objection(Cause.PROTECTED, obj, key, f"it is annotated {key}={value}")
 
 
+def _protected_with(going: Going, scene: Scene) -> Iterator[Objection]:
+    """A mark on a namespace protects the data in it, and a mark on a volume protects its claim."""
+    obj = going.obj
+    by_olm = marks.is_managed(obj) or any(marks.labelled_owners(obj))
+    holds_data = kinds.is_custom(obj) or kinds.of(obj) in (storage.CLAIM, kinds.SECRET)
+    namespace = scene.get(kinds.NAMESPACE, "", obj.namespace) if holds_data and not by_olm else None
+    volume = scene.get(storage.VOLUME, "", obj.bound_to) if isinstance(obj, storage.Volume) else None
+    for marked in filter(None, (namespace, volume)):
+        if manager := manager_of(marked, scene.evidence, Who.ADMIN):
+            yield Objection(Cause.PROTECTED, obj, manager.by, f"its {marked.ref} is protected: {manager.why}")
+
+
 def _other_installs(going: Going, survivors: Survivors) -> Iterator[Objection]:
     obj, kind = going.obj, kinds.of(going.obj)
     if kind in kinds.INSTALLS and not (going.deleter is Deleter.OLM_GC and going.step is Step.INSTALL):
@@ -67,10 +80,11 @@ def _other_installs(going: Going, survivors: Survivors) -> Iterator[Objection]:
             yield Objection(Cause.OTHER_INSTALL, obj, str(install), clause)
 
 
-def _judge(going: Going, survivors: Survivors, answer: Impact) -> None:
+def _judge(going: Going, scene: Scene, survivors: Survivors, answer: Impact) -> None:
     objections, told = list[Objection](), set[str]()
     try:
         objections += protections(going, survivors.before)
+        objections += _protected_with(going, scene)
         objections += _other_installs(going, survivors)
         for use in survivors.uses_of(going):
             if use.by in told:
@@ -100,6 +114,6 @@ def impact(walk: Walk, also_gone: Collection[str] = (), drivers_of: Collection[O
     """
     survivors, answer = Survivors(walk, also_gone), Impact()
     for going in filter(_is_judged, walk):
-        _judge(going, survivors, answer)
+        _judge(going, walk.scene, survivors, answer)
     answer.objections += drivers.objections(walk, survivors, drivers_of)
     return answer

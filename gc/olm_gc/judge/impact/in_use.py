@@ -15,7 +15,7 @@ from olm_gc.judge.reads.candidate import Candidate, Guard, Holder
 from olm_gc.judge.reads.evidence import Evidence, grouped
 from olm_gc.judge.rules import ownership
 from olm_gc.judge.ties import identity
-from olm_gc.model import kinds, uses
+from olm_gc.model import kinds, storage, uses
 from olm_gc.model.findings import Attribution, Reason
 from olm_gc.model.objects import Binding, Obj, Ref, Role, ServiceAccount
 from olm_gc.model.olm import Csv
@@ -93,12 +93,27 @@ class Survivors:
     def naming(self, ref: Ref) -> list[Ref]:
         return list(dict.fromkeys(self._naming.get(ref, ())))
 
+    @cached_property
+    def _served(self) -> dict[str, list[tuple[Ref, Ref]]]:
+        """By workload, each Service that stays and selects it, with something that names that Service."""
+        return grouped(
+            (identity(workload), (service.ref, user))
+            for service in filter(self.stays, self._scene.of_kind(kinds.SERVICE))
+            for user in self.naming(service.ref)[:1]
+            for workload in users.selected_by(service, self.before)
+        )
+
     def uses_of(self, going: Going) -> Iterator[Use]:
         """Raises after the last if something could not be read."""
         obj, kind = going.obj, kinds.of(going.obj)
         if uses.can_be_named(kind):
             need = Need.AVAILABLE if kind == kinds.CONSOLE_PLUGIN else Need.USED
             yield from (Use(need, str(user), f"{user} uses it") for user in self.naming(obj.ref))
+        if kind == storage.CLAIM:
+            for stateful_set in filter(self.stays, uses.stateful_sets_of(obj, self._scene.get)):
+                yield Use(Need.USED, str(stateful_set.ref), f"{stateful_set.ref} uses it")
+        for service, user in self._served.get(identity(obj), ()):
+            yield Use(Need.USED, str(user), f"{user} reaches it through {service}")
         if kind not in GUARDS or self._grants_nothing_afterwards(obj):
             return
         if isinstance(obj, Binding):

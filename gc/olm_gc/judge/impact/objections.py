@@ -13,6 +13,7 @@ class Cause(StrEnum):
     MANAGED = "managed"
     PLATFORM = "platform"
     KEPT = "kept"
+    KEPT_FROM_FINALIZER = "kept-from-finalizer"
     SOMEONE_ELSES = "someone-elses"
     OTHER_INSTALL = "other-install"
     REMADE_BY_OWNER = "remade-by-owner"

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
+from olm_gc.judge import writers
 from olm_gc.judge.impact.scene import Scene
 from olm_gc.judge.rules import references
 from olm_gc.judge.ties import Tie, identity
@@ -17,12 +18,12 @@ _HELM_FINALIZERS = {"helm.sdk.operatorframework.io/uninstall-release", "uninstal
 # OLM makes one of these for each CSV, under the CSV's name, and copies a CSV into each namespace it serves.
 _NAMED_AFTER_CSV = ("OperatorCondition", kinds.CSV.name)
 _DERIVED = {
-    *(("", name) for name in ("Endpoints", "Event")),
+    ("", "Event"),
     ("apps", "ControllerRevision"),
-    (kinds.ENDPOINT_SLICE.group, kinds.ENDPOINT_SLICE.name),
     ("events.k8s.io", "Event"),
     ("networking.k8s.io", "IPAddress"),
 }
+_ENDPOINTS = {("", "Endpoints"), (kinds.ENDPOINT_SLICE.group, kinds.ENDPOINT_SLICE.name)}
 # The API server keeps an APIService with this label for each version that a CRD serves.
 _FOR_A_CRD = "kube-aggregator.kubernetes.io/automanaged"
 _WORKLOADS = {(kind.group, kind.name) for kind in kinds.WORKLOADS}
@@ -91,6 +92,9 @@ def is_derived(obj: Obj) -> bool:
     kind = kinds.of(obj)
     if kind in kinds.CHILD_WORKLOADS:
         return any((owner.group, owner.kind) in _WORKLOADS for owner in obj.references)
+    if (kind.group, kind.name) in _ENDPOINTS:
+        # Behind a Service with no selector, someone writes these by hand.
+        return bool(obj.references) or not writers.writers(obj)
     return (kind.group, kind.name) in _DERIVED or (kind == kinds.API_SERVICE and _FOR_A_CRD in obj.labels)
 
 

@@ -28,7 +28,7 @@ def mark(removal: Removal) -> None:
     for made in removal.made.values():
         if choices.keeps(made.obj, scene):
             removal.keep([made.obj], "--keep names it")
-        elif made.by_program and removal.keeps_every_resource and kinds.of(made.obj) != kinds.LEASE:
+        elif made.by_program and removal.keeps_resources and kinds.of(made.obj) != kinds.LEASE:
             removal.keep([made.obj], _NEEDED_BY_KEPT)
     along = Walk(scene)
     along.take(Going(scene.objects[key], Step.RESOURCES, "") for key in removal.kept if key in scene.objects)

@@ -14,9 +14,7 @@ from olm_gc.model.text import series
 
 def finalizers_on_others(removal: Removal, names: Collection[str] = ()) -> Iterator[tuple[Obj, str]]:
     """The operator's finalizers on objects that stay, such as Nodes. `names` are known to be its own."""
-    scene = removal.scene
-    shared = {resource.crd.name for resource in removal.resources if resource.shared_with}
-    groups = {crd.group for crd in removal.crds if crd.name not in shared}
+    scene, groups = removal.scene, removal.groups
     own_kinds = {instance_kind(crd, scene.evidence) for crd in removal.crds}
 
     def is_its_own(finalizer: str) -> bool:
@@ -49,12 +47,24 @@ def kept_with(kept: Collection[str], entries: Sequence[Finding], removal: Remova
     return keys
 
 
+def _passes_to_another_owner(entry: Finding, removal: Removal) -> bool:
+    owners = (removal.scene.objects.get(owner.uid or "") for owner in entry.obj.references)
+    is_shared = entry.reason is Reason.OPERAND_LEFT and len(entry.obj.references) > 1
+    return is_shared and any(owner and owner not in removal.walk for owner in owners)
+
+
 def left(
-    removal: Removal, entries: Sequence[Finding], finalizers: Collection[str], *, predicted: bool = False
+    removal: Removal,
+    entries: Sequence[Finding],
+    finalizers: Collection[str],
+    earlier: Mapping[str, str],
+    *,
+    predicted: bool = False,
 ) -> dict[str, tuple[Obj, str]]:
     """By identity, all that is tied to the packages and stays although no option keeps it, each with why.
 
-    `entries` are what a purge of them lists and does not delete.
+    `entries` are what a purge of them lists and does not delete. `earlier` is what an earlier look found
+    left. That still counts, although the purge may have deleted all that tied it to the packages.
     """
     objects, found = removal.scene.objects, dict[str, tuple[Obj, str]]()
     for going in () if predicted else removal.walk:
@@ -64,10 +74,13 @@ def left(
             why = f"it is terminating, kept by {series(held)}" if held else "it was to go, and has not"
             found[identity(obj)] = obj, why
     found |= {key: (objects[key], why) for key, why in removal.staying.items()}
-    for entry in entries:
+    for entry in (entry for entry in entries if not _passes_to_another_owner(entry, removal)):
         cause = entry.objections[0].message if entry.objections else entry.note or entry.message.rstrip(".")
         found.setdefault(identity(entry.obj), (entry.obj, cause))
-    for obj, finalizer in () if predicted else finalizers_on_others(removal, finalizers):
+    for key in earlier.keys() & objects.keys() - removal.walk.going.keys():
+        found.setdefault(key, (objects[key], earlier[key]))
+    may_release = predicted and removal.install.objects
+    for obj, finalizer in () if may_release else finalizers_on_others(removal, finalizers):
         found[identity(obj)] = obj, f"it still has the operator's finalizer {finalizer}"
     kept = kept_with(removal.kept, entries, removal)
     return {key: pair for key, pair in found.items() if key not in kept}

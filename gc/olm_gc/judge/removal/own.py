@@ -1,6 +1,5 @@
 """What the operator made itself: finding it, deleting what nobody needs, and saving what may go."""
 
-import re
 from collections.abc import Iterator
 
 from olm_gc.judge import marks
@@ -16,16 +15,15 @@ from olm_gc.judge.impact.walk import (
 from olm_gc.judge.packages.attribution import attribute
 from olm_gc.judge.removal import maker, resources
 from olm_gc.judge.removal.authorship import creator
+from olm_gc.judge.removal.choices import Fate
 from olm_gc.judge.removal.maker import Made
 from olm_gc.judge.removal.plan import Progress, Removal
 from olm_gc.judge.rules import ownership
 from olm_gc.judge.ties import Tie, identity
-from olm_gc.model import kinds, storage
+from olm_gc.model import kinds, storage, uses
 from olm_gc.model.collectables import csi_driver
 from olm_gc.model.objects import Obj
 from olm_gc.model.workloads import Workload
-
-_STATEFUL_SET = kinds.BY_NAME["StatefulSet"]
 
 
 def find_made(removal: Removal, progress: Progress) -> None:
@@ -40,7 +38,7 @@ def find_made(removal: Removal, progress: Progress) -> None:
         recognised = maker.with_what_goes(recognised, walk)
         removal.makers[install.package] = recognised
         made = {identity(m.obj): m for m in maker.Search(recognised, walk, skipped).by_evidence()}
-        if not removal.keeps_every_resource:
+        if not removal.keeps_resources:
             walk.take(
                 Going(m.obj, Step.MADE, install.package) for m in made.values() if _may_be_taken(m, removal)
             )
@@ -48,7 +46,10 @@ def find_made(removal: Removal, progress: Progress) -> None:
         serving = maker.Search(maker.with_what_goes(recognised, walk), walk, skipped).by_what_they_serve(
             bindings
         )
-        made |= {identity(m.obj): m for m in serving if identity(m.obj) not in made}
+        # A kept resource has no use for these either, and a webhook with no backend would do harm.
+        made |= {
+            identity(m.obj): m for m in serving if removal.keeps_resources or identity(m.obj) not in made
+        }
         removal.made |= {key: m._replace(package=install.package) for key, m in made.items()}
 
 
@@ -61,6 +62,8 @@ def _may_be_taken(made: Made, removal: Removal) -> bool:
 def _why_not_taken(made: Made, removal: Removal) -> str:
     if not (made.proven or removal.choices.include_likely):
         return "the operator only likely made it; --include-likely deletes it"
+    if removal.choices.operands is not Fate.DELETE and removal.is_another_operators(made.obj):
+        return "it is another operator's resource, with its own operand; --operands delete deletes it"
     passive = (kinds.NAMESPACE, kinds.CRD)
     for owner in filter(None, (removal.scene.objects.get(o.uid or "") for o in made.obj.references)):
         if not (owner in removal.walk or identity(owner) in removal.made or kinds.of(owner) in passive):
@@ -104,15 +107,13 @@ def take_made(removal: Removal) -> None:
 
 
 def _template_claims(removal: Removal) -> Iterator[Going]:
-    """Kubernetes names them TEMPLATE-STATEFULSET-ORDINAL. Any claim that an operand mounts may go too."""
+    """Those from its StatefulSets' templates, and any other claim that an operand mounts."""
     scene = removal.scene
     workloads = [going for going in removal.walk if isinstance(going.obj, Workload)]
     mounted = {ref: going for going in workloads for ref in going.obj.uses()}  # type: ignore[attr-defined]
-    sets = {going.obj.ref[1:]: going for going in workloads if kinds.of(going.obj) == _STATEFUL_SET}
     for claim in scene.of_kind(storage.CLAIM):
-        stem = re.sub(r"-\d+$", "", claim.name)
-        ends = (stem[at + 1 :] for at, char in enumerate(stem) if char == "-" and stem != claim.name)
-        maker_of_it = next(filter(None, (sets.get((claim.namespace, end)) for end in ends)), None)
+        sets = (removal.walk.going.get(identity(obj)) for obj in uses.stateful_sets_of(claim, scene.get))
+        maker_of_it = next(filter(None, sets), None)
         if user := maker_of_it or mounted.get(claim.ref):
             why = f"it is a claim of {user.obj.ref}, so a finalizer may delete it"
             going = Going(

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from olm_gc.judge import writers
+from olm_gc.judge.guards.definitions import instance_kind
 from olm_gc.judge.impact.answer import Impact
 from olm_gc.judge.impact.scene import Scene
 from olm_gc.judge.impact.walk import Deleter, Going, Step, Walk, foreign_finalizers, is_derived
@@ -53,6 +54,8 @@ class Progress(NamedTuple):
     dependencies: Sequence[str] = ()
     # The UIDs of the claims that its StatefulSets had.
     claims: Collection[str] = ()
+    # The API groups of its CRDs, after which its finalizers are named.
+    groups: Collection[str] = ()
 
 
 @dataclass
@@ -63,6 +66,8 @@ class Removal:
     walk: Walk
     crds: list[Crd] = field(default_factory=list)
     resources: list[Resource] = field(default_factory=list)
+    # The API groups of the CRDs that are, or were, its alone.
+    groups: set[str] = field(default_factory=set)
     makers: dict[str, Maker] = field(default_factory=dict)
     # By identity, all that the operators made, whether or not it goes.
     made: dict[str, Made] = field(default_factory=dict)
@@ -92,8 +97,8 @@ class Removal:
         return [resource for resource in self.resources if not resource.kept]
 
     @property
-    def keeps_every_resource(self) -> bool:
-        return bool(self.resources) and not self.deleted_resources
+    def keeps_resources(self) -> bool:
+        return any(resource.kept for resource in self.resources)
 
     @property
     def has_finalizers(self) -> bool:
@@ -125,6 +130,15 @@ class Removal:
 
     def is_default(self, obj: Obj) -> bool:
         return is_default_resource(obj, self.scene, self.programs())
+
+    def is_another_operators(self, obj: Obj) -> bool:
+        """Whether it is a resource that another operator acts on: it owns something, or has a finalizer."""
+        acted_on = foreign_finalizers(obj) or self.scene.owned_by(obj.uid)
+        is_custom = kinds.is_custom(obj) and kinds.of(obj).group not in kinds.OLM_VERSIONS
+        return bool(acted_on) and is_custom and not self._is_of_its_crds(obj)
+
+    def _is_of_its_crds(self, obj: Obj) -> bool:
+        return any(instance_kind(crd, self.scene.evidence) == kinds.of(obj) for crd in self.crds)
 
     def keep(self, objects: Iterable[Obj], why: str) -> None:
         for obj in objects:

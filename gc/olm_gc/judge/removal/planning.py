@@ -10,6 +10,7 @@ from olm_gc.judge.impact.scene import Scene
 from olm_gc.judge.impact.walk import (
     Deleter,
     Going,
+    Step,
     Walk,
     is_derived,
     is_in_every_namespace,
@@ -32,6 +33,8 @@ _TEMPLATE_CLAIM = (
 
 def _is_theirs(going: Going, removal: Removal) -> bool:
     obj, scene = going.obj, removal.scene
+    if going.step in (Step.FINALIZED, Step.INSTALL, Step.MADE) and removal.is_another_operators(obj):
+        return True
     if going.tie not in (Tie.IN_NAMESPACE, Tie.DEFINED_BY) or is_derived(obj) or is_in_every_namespace(obj):
         return False
     if marks.is_managed(obj) or any(marks.labelled_owners(obj)) or kinds.of(obj).group in kinds.OLM_VERSIONS:
@@ -108,6 +111,8 @@ def plan_removal(
     removal = Removal(choices, list(leaving), Walk(scene))
     removal.crds = list({crd.name: crd for one in leaving for crd in resources.crds_of(one, scene)}.values())
     removal.resources = list(resources.with_fates(removal.crds, leaving, choices, scene))
+    shared = {resource.crd.name for resource in removal.resources if resource.shared_with}
+    removal.groups = {*progress.groups, *(crd.group for crd in removal.crds if crd.name not in shared)}
     must_go.take(removal, progress, dependencies_too=True)
     own.find_made(removal, progress)
     kept.mark(removal)

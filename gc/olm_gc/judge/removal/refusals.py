@@ -17,7 +17,7 @@ from olm_gc.judge.removal.choices import Fate
 from olm_gc.judge.removal.installs import Install
 from olm_gc.judge.removal.plan import Removal
 from olm_gc.judge.ties import identity
-from olm_gc.model import kinds
+from olm_gc.model import kinds, storage
 from olm_gc.model.backends import Crd
 from olm_gc.model.objects import Obj, condition
 from olm_gc.model.text import counted, series
@@ -78,7 +78,12 @@ def why_down(install: Install, scene: Scene) -> str:
 def _of_what_must_stay(removal: Removal) -> Iterator[Objection]:
     for key, going in removal.walk.going.items():
         root = going.root.obj.ref if going.parent else None
-        if not going.root.certain or going.underway:
+        if going.underway:
+            continue
+        if not going.root.certain:
+            is_claim = kinds.of(going.obj) == storage.CLAIM
+            if is_claim and removal.has_finalizers and removal.choices.keeps(going.obj, removal.scene):
+                yield Objection(Cause.KEPT_FROM_FINALIZER, going.obj)
             continue
         if key in removal.kept or (going.parent and removal.choices.keeps(going.obj, removal.scene)):
             yield Objection(Cause.KEPT, going.obj, clause=removal.kept.get(key, "--keep names it"), root=root)
@@ -152,11 +157,6 @@ def _of_each_crd(removal: Removal, pending: set[str]) -> Iterator[Objection]:
 def _of_each_resource(removal: Removal, pending: set[str]) -> Iterator[Objection]:
     scene = removal.scene
     for obj in (resource.obj for resource in removal.deleted_resources if identity(resource.obj) in pending):
-        namespace = scene.get(kinds.NAMESPACE, "", obj.namespace)
-        if namespace and (manager := manager_of(namespace, scene.evidence, Who.ADMIN)):
-            yield Objection(
-                Cause.PROTECTED, obj, manager.by, f"its {namespace.ref} is protected: {manager.why}"
-            )
         for reference in (reference for reference in obj.references if reference.controller):
             owner = scene.objects.get(reference.uid or "")
             if owner and owner not in removal.walk and owner not in removal.crds:

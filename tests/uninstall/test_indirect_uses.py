@@ -1,0 +1,108 @@
+"""Uses and marks that are one step away from the object that would go."""
+
+import pytest
+
+from tests.support import build
+from tests.uninstall.world import FINALIZER, World, claim, core, created, marked, owned, running
+
+
+@pytest.fixture
+def world():
+    return World()
+
+
+def resource(group, kind, **spec):
+    return [build.crd(kind, group), build.obj(f"{group}/v1", kind, "user", "shop", spec=spec)]
+
+
+def stateful_set(name, replicas=1, **spec):
+    obj = running(name, "default", kind="StatefulSet", replicas=replicas)
+    obj["spec"] |= spec
+    return obj
+
+
+CSI = "csi.storage.k8s.io/provisioner-secret"
+USERS = {
+    "keda": ("Secret", resource("keda.sh", "TriggerAuthentication", secretTargetRef=[{"name": "x"}])),
+    "istio": (
+        "Secret",
+        resource("networking.istio.io", "Gateway", servers=[{"tls": {"credentialName": "x"}}]),
+    ),
+    "lower-case-kind": ("Secret", resource("a.example.com", "A", secretRef={"name": "x", "kind": "secret"})),
+    "account": ("Secret", [build.account("pipeline", "shop", imagePullSecrets=[{"name": "x"}])]),
+    "catalog": ("Secret", [build.obj(build.V0, "CatalogSource", "private", "shop", spec={"secrets": ["x"]})]),
+    "storage-class": (
+        "Secret",
+        [
+            build.obj(
+                "storage.k8s.io/v1",
+                "StorageClass",
+                "fast",
+                provisioner="disk.example.com",
+                parameters={f"{CSI}-name": "x", f"{CSI}-namespace": "shop"},
+            )
+        ],
+    ),
+    "policy": (
+        "ConfigMap",
+        [
+            build.obj(
+                "admissionregistration.k8s.io/v1",
+                "ValidatingAdmissionPolicyBinding",
+                "limits",
+                spec={"policyName": "limits", "paramRef": {"name": "x", "namespace": "shop"}},
+            )
+        ],
+    ),
+    "stateful-set": ("Service", [stateful_set("db", serviceName="x")]),
+}
+
+
+@pytest.mark.parametrize("user", USERS)
+def test_what_is_named_in_a_less_usual_way_stays(world, user):
+    kind, users = USERS[user]
+    used = owned(core(kind, "x"), world.thing())
+    assert "in-use" not in world.plan(used).causes(used)
+    assert "in-use" in world.plan(used, *users).causes(used)
+
+
+def test_a_stateful_set_that_is_scaled_to_zero_uses_its_claims(world):
+    data, volume = claim("data-db-0")
+    owned(data, world.thing())
+    assert world.plan(data, volume, stateful_set("db", replicas=0)).causes(data) == {"in-use"}
+
+
+def test_the_workload_behind_a_service_that_is_in_use_stays(world):
+    backend = created(running("db", "default"))
+    service = created(core("Service", "db", spec={"selector": {"app": "main"}}))
+    route = resource("route.openshift.io", "Route", to={"kind": "Service", "name": "db"})
+    assert world.plan(backend, service).fate(backend) == "made"
+    plan = world.plan(backend, service, *route)
+    assert (plan.refusal, plan.fate(service), plan.fate(backend)) == ("", "stays", "stays")
+
+
+def test_another_operators_resource_that_it_made_needs_the_flag(world):
+    definition, database = resource("pg.example.com", "Cluster", instances=1)
+    data, volume = claim("pg-1")
+    objects = definition, created(database), owned(created(data, "pg-operator"), database), volume
+    assert world.plan(*objects, operands=None).fate(data) == "stays"
+    plan = world.plan(*objects)
+    assert (plan.fate(data), plan.going[database["metadata"]["uid"]]["theirs"]) == ("made", True)
+
+
+def test_a_mark_on_a_volume_or_a_namespace_protects_the_data(world):
+    data, volume = claim("data")
+    plan = world.plan(owned(data, world.thing()), marked(volume), data="delete")
+    assert plan.causes(data) == {"protected"}
+
+    other, key = claim("other", "vault")[0], created(core("Secret", "key", "vault", data={"a": "Yg=="}))
+    plan = world.plan(marked(build.namespace("vault")), owned(other, world.site()), key)
+    assert plan.causes(other) == {"protected"}
+    assert plan.fate(key) in ("stays", "may go")
+
+
+def test_keep_cannot_save_a_claim_from_a_finalizer(world):
+    operand = owned(stateful_set("db"), world.thing(finalizers=[FINALIZER]))
+    data, volume = claim("data-db-0")
+    plan = world.plan(operand, data, volume, keep=["pvc/shop/data-db-0"])
+    assert plan.causes(data) == {"kept-from-finalizer"}
