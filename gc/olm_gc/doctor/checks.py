@@ -93,7 +93,7 @@ def terminating(check: str, obj: Obj, now: datetime) -> Check:
         str(obj.ref),
         f"Terminating for {timedelta(seconds=age // timedelta(seconds=1))}, "
         f"waiting on {series(finalizers) or 'no finalizer'}. It still owns its objects.",
-        " ".join(["Get the finalizers' controllers running; olm-gc never removes a finalizer.", *effects]),
+        " ".join(["Get the finalizers' controllers running; olm-gc does not remove these.", *effects]),
     )
 
 
