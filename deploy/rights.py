@@ -8,8 +8,8 @@ import yaml
 
 from olm_gc.doctor import admission
 from olm_gc.judge import marks, writers
-from olm_gc.judge.reads import permissions
-from olm_gc.judge.reads.permissions import Need
+from olm_gc.judge.needs import permissions
+from olm_gc.judge.needs.permissions import Need
 from olm_gc.model import kinds
 from olm_gc.model.policy import CATALOG_NAMESPACES, OPERATOR_SDK
 

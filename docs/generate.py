@@ -10,7 +10,7 @@ import click
 
 from olm_gc.cli.main import COMMANDS
 from olm_gc.cli.options import CONNECTION, JUDGING
-from olm_gc.judge.reads import permissions
+from olm_gc.judge.needs import permissions
 from olm_gc.judge.reads.evidence import grouped
 from olm_gc.model import kinds
 from olm_gc.model.manager_marks import MANAGER_MARKS

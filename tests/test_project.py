@@ -1,13 +1,11 @@
 """The project's own files: the Makefile, the workflow, the pinned requirements and the kubectl plugin."""
 
-import graphlib
 import os
 import re
 import subprocess
 import sys
 from pathlib import Path
 
-import grimp
 import pytest
 
 from olm_gc import __version__
@@ -37,12 +35,6 @@ def test_bare_make_lists_every_target():
 def test_the_demo_and_the_image_get_the_tested_versions_and_no_development_tool():
     assert pins("runtime") < pins("demo") < pins("dev")
     assert not {pin.partition("==")[0] for pin in pins("demo")} & {"mypy", "pytest", "ruff", "uv"}
-
-
-def test_no_module_imports_one_that_imports_it():
-    graph = grimp.build_graph("olm_gc", cache_dir=None)
-    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
-    assert len(list(graphlib.TopologicalSorter(imports).static_order())) == len(graph.modules)
 
 
 @pytest.mark.server

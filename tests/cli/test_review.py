@@ -3,7 +3,7 @@
 import pytest
 
 from olm_gc.cli import review, terminal
-from olm_gc.judge.reads import permissions
+from olm_gc.judge.needs import permissions
 from olm_gc.reports.schema import decode
 from tests.cli.reporting import entry, report
 from tests.support import build

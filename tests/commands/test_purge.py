@@ -5,7 +5,7 @@ import json
 import pytest
 
 from olm_gc.demo import loader
-from olm_gc.judge.reads import permissions
+from olm_gc.judge.needs import permissions
 from olm_gc.model.kinds import Kind
 from olm_gc.model.objects import Obj
 from tests.faults.faults import FAULTS

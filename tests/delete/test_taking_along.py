@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from olm_gc.judge.reads import permissions
+from olm_gc.judge.needs import permissions
 from tests.support import build, cases
 from tests.support.cluster import wait_for
 

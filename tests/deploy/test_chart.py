@@ -10,7 +10,7 @@ import yaml
 from deploy import render
 from olm_gc import __version__
 from olm_gc.doctor import admission
-from olm_gc.judge.reads import permissions
+from olm_gc.judge.needs import permissions
 from olm_gc.model.settings import Judging, Worker, key_of
 from tests.deploy.tools import EVERY_OPTION, SWEEPS_ONLY, by_kind, container_of, documents, manifests, pod_of
 

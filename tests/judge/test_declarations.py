@@ -6,7 +6,8 @@ import msgspec
 import pytest
 
 from olm_gc.judge import guards
-from olm_gc.judge.reads import keys, permissions, plan
+from olm_gc.judge.needs import permissions, plan
+from olm_gc.judge.reads import keys
 from olm_gc.judge.verdicts import judge
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster, Listing, Scope

@@ -9,7 +9,7 @@ import msgspec
 import pytest
 
 from olm_gc.commands import purge
-from olm_gc.judge.finishing.choices import Flags
+from olm_gc.judge.step_flags import Flags
 from olm_gc.model.settings import Settings
 from tests.support import build, cases, judging
 from tests.support.build import account, binding, names, reference, role

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from olm_gc.demo import loader, programs
 from olm_gc.demo.client import Client, RequestError
 from olm_gc.demo.control_plane import ControlPlane
-from olm_gc.judge.reads import permissions
+from olm_gc.judge.needs import permissions
 from olm_gc.model import kinds
 from tests.support import build, cases, store
 

@@ -11,8 +11,8 @@ import msgspec
 from olm_gc.commands.preview import scene_of
 from olm_gc.commands.uninstall import leftovers
 from olm_gc.commands.uninstall.plan import chosen, work_out
-from olm_gc.judge.impact.scene import Scene
 from olm_gc.judge.removal.choices import Address, Choices, Fate
+from olm_gc.judge.scene import Scene
 from olm_gc.model import kinds
 from olm_gc.model.details import details_of
 from olm_gc.model.settings import Settings

@@ -10,8 +10,8 @@ import anyio
 from olm_gc.backup import kept_volumes, saved_secrets
 from olm_gc.backup.lookup import Lookup
 from olm_gc.judge.kept_data import account_of, is_saved
+from olm_gc.judge.needs.permissions import Need, Where
 from olm_gc.judge.reads.evidence import grouped
-from olm_gc.judge.reads.permissions import Need, Where
 from olm_gc.kube.api import Api
 from olm_gc.kube.discovery import Endpoint
 from olm_gc.kube.errors import ApiError

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import click
 
-from olm_gc.judge.finishing.choices import Flags
+from olm_gc.judge.step_flags import Flags
 
 F = TypeVar("F", bound=Callable[..., object])
 

@@ -12,7 +12,7 @@ from olm_gc.cli import terminal
 from olm_gc.cli.finishing import flags_of, step_options
 from olm_gc.cli.options import REPORT_FORMATS, examples, load, options
 from olm_gc.commands import fleet, plan, plan_file, purge
-from olm_gc.judge.finishing.choices import NO_FLAGS, Flags
+from olm_gc.judge.step_flags import NO_FLAGS, Flags
 from olm_gc.kube.api import Api, connect
 from olm_gc.model.cluster import Cluster
 from olm_gc.model.errors import Exit, InputError, nearest

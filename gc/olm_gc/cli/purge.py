@@ -18,7 +18,7 @@ from olm_gc.commands.purge import (
     request_for,
     with_steps,
 )
-from olm_gc.judge.finishing.choices import NO_FLAGS, Flags
+from olm_gc.judge.step_flags import NO_FLAGS, Flags
 from olm_gc.kube.api import Api, connect
 from olm_gc.model.cluster import Cluster
 from olm_gc.model.errors import Exit, InputError, UserError

@@ -16,8 +16,8 @@ from olm_gc.delete.pull_secrets import PullSecrets
 from olm_gc.delete.reading import Reader
 from olm_gc.delete.signals import on_interrupt
 from olm_gc.delete.verify import Verifier
+from olm_gc.judge.needs.permissions import Need, Where
 from olm_gc.judge.reads.evidence import grouped
-from olm_gc.judge.reads.permissions import Need, Where
 from olm_gc.kube.api import Api
 from olm_gc.model import kinds
 from olm_gc.model.backends import Crd

@@ -7,8 +7,8 @@ from dataclasses import replace
 from olm_gc.judge import details
 from olm_gc.judge.details import Details
 from olm_gc.judge.guards.definitions import instance_kind
-from olm_gc.judge.impact.scene import Scene
 from olm_gc.judge.reads.evidence import Evidence, grouped
+from olm_gc.judge.scene import Scene
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster
 from olm_gc.model.errors import InputError, UserError, nearest, suggest

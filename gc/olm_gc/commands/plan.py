@@ -10,8 +10,8 @@ from olm_gc.commands.noted import read_live
 from olm_gc.commands.plan_file import Part
 from olm_gc.delete.reading import CHANGED
 from olm_gc.delete.verify import why_not_found
-from olm_gc.judge.finishing.choices import Asked, Flags, Wishes
 from olm_gc.judge.reads.evidence import Evidence
+from olm_gc.judge.step_flags import Asked, Flags, Wishes
 from olm_gc.judge.verdicts import judge
 from olm_gc.kube.api import Api
 from olm_gc.model import kinds

@@ -7,12 +7,12 @@ from olm_gc.commands.uninstall import leftovers
 from olm_gc.commands.uninstall.plan import everything_checked, work_out
 from olm_gc.judge.explanation import explaining
 from olm_gc.judge.guards.definitions import instance_kind
-from olm_gc.judge.impact.scene import Scene
 from olm_gc.judge.impact.walk import Step
-from olm_gc.judge.packages import programs
 from olm_gc.judge.reads.evidence import Evidence
 from olm_gc.judge.removal.choices import Choices
 from olm_gc.judge.removal.installs import former_install, installs
+from olm_gc.judge.scene import Scene
+from olm_gc.judge.whose import programs
 from olm_gc.model import kinds
 from olm_gc.model.findings import Finding
 from olm_gc.model.request import Request, no_grace

@@ -6,8 +6,8 @@ from dataclasses import replace
 from olm_gc.commands import fleet, kept_data, noted, scan, step_choices
 from olm_gc.commands.plan import Approvals, judge_together
 from olm_gc.commands.plan_file import NEVER_PURGED
-from olm_gc.judge.finishing.choices import Flags
 from olm_gc.judge.reads.evidence import Evidence
+from olm_gc.judge.step_flags import Flags
 from olm_gc.kube.api import Api
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster

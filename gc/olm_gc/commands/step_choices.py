@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from olm_gc.commands.noted import NotedSource
-from olm_gc.judge.finishing.choices import Asked, Flags, Wishes
 from olm_gc.judge.finishing.prediction import predict
-from olm_gc.judge.impact.scene import Scene
 from olm_gc.judge.impact.walk import foreign_finalizers
 from olm_gc.judge.inventory import vacancies
 from olm_gc.judge.reads.evidence import Evidence
+from olm_gc.judge.scene import Scene
+from olm_gc.judge.step_flags import Asked, Flags, Wishes
 from olm_gc.judge.ties import identity
 from olm_gc.kube.api import Api
 from olm_gc.model.cluster import Cluster

@@ -17,8 +17,8 @@ from olm_gc.delete.hooks import DeleteHooks
 from olm_gc.delete.reading import GONE, Dropped, Reading, Route
 from olm_gc.judge import marks
 from olm_gc.judge.guards.accounts import pull_secret_to_delete
+from olm_gc.judge.needs.permissions import Need, Where
 from olm_gc.judge.reads.evidence import Evidence
-from olm_gc.judge.reads.permissions import Need, Where
 from olm_gc.kube.api import Api, Query
 from olm_gc.kube.discovery import Endpoint
 from olm_gc.model import kinds

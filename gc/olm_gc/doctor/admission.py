@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Any
 
-from olm_gc.judge.reads.permissions import Need
+from olm_gc.judge.needs.permissions import Need
 from olm_gc.kube.api import Api, Query
 from olm_gc.kube.discovery import Endpoint
 from olm_gc.kube.errors import ApiError

@@ -12,10 +12,10 @@ import anyio
 
 from olm_gc.doctor import admission, checks, failed_installs, olm_v0, olm_v1
 from olm_gc.doctor.checks import Check, Severity
+from olm_gc.judge.needs import permissions
+from olm_gc.judge.needs.permissions import Need
 from olm_gc.judge.packages.bundles import catalog_scopes
-from olm_gc.judge.reads import permissions
 from olm_gc.judge.reads.evidence import Evidence, UncheckedError, grouped
-from olm_gc.judge.reads.permissions import Need
 from olm_gc.judge.rules import ownership
 from olm_gc.kube.api import Api
 from olm_gc.kube.discovery import Discovery, Endpoint

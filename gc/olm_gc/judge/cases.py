@@ -4,8 +4,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import UTC
 
+from olm_gc.judge import declarations
 from olm_gc.judge.guards import GUARDS, accounts
-from olm_gc.judge.reads import declarations
 from olm_gc.judge.reads.candidate import Candidate, Guard, Holder
 from olm_gc.judge.reads.evidence import NotReadError, RefusedError, UncheckedError, grouped
 from olm_gc.model import kinds

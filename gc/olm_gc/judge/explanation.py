@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from olm_gc.judge import marks
 from olm_gc.judge.cases import examine, objections_to
+from olm_gc.judge.declarations import guards_of
 from olm_gc.judge.reads import keys
 from olm_gc.judge.reads.candidate import Candidate
-from olm_gc.judge.reads.declarations import guards_of
 from olm_gc.judge.reads.evidence import Evidence
 from olm_gc.judge.rules import ownership, references
 from olm_gc.judge.verdicts import judge

@@ -4,17 +4,16 @@ import gc
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from olm_gc.judge import inventory, marks, risk
+from olm_gc.judge import declarations, inventory, marks, risk
 from olm_gc.judge.cases import Case, examine, objections_to
 from olm_gc.judge.guards.dependents import companions
 from olm_gc.judge.inventory import listed as only_listed
 from olm_gc.judge.next_steps import advise
-from olm_gc.judge.packages.attribution import attribute
-from olm_gc.judge.reads import declarations
 from olm_gc.judge.reads.candidate import Candidate
 from olm_gc.judge.reads.evidence import Evidence, grouped
 from olm_gc.judge.rules import ownership
 from olm_gc.judge.rules.succession import succession
+from olm_gc.judge.whose.attribution import attribute
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster, Problem
 from olm_gc.model.findings import DOUBTS, Claim, Finding, Objection, Owner, Reason, Rule, Verdict

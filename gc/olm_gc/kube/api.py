@@ -11,8 +11,8 @@ from urllib.parse import urlsplit
 import anyio
 import msgspec
 
+from olm_gc.judge.needs.permissions import CLUSTER_IDENTITY, Need, Where
 from olm_gc.judge.reads import keys
-from olm_gc.judge.reads.permissions import CLUSTER_IDENTITY, Need, Where
 from olm_gc.kube import wire
 from olm_gc.kube.client import open_client
 from olm_gc.kube.credentials import Credentials

@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 from msgspec import UNSET
 
 from olm_gc import __version__
-from olm_gc.judge.finishing.choices import NAMESPACES
 from olm_gc.judge.inventory.advice import purge_with
 from olm_gc.judge.inventory.operators import Operator
+from olm_gc.judge.step_flags import NAMESPACES
 from olm_gc.model.cluster import Cluster, Problem
 from olm_gc.model.errors import Exit
 from olm_gc.model.findings import INVENTORY, Action, Finding, Verdict

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import anyio
 
-from olm_gc.judge.reads.plan import ReadPlan
+from olm_gc.judge.needs.plan import ReadPlan
 from olm_gc.model import kinds
 from olm_gc.model.cluster import EVERYWHERE, Cluster, Listing, Problem, Scope, Scopes
 from olm_gc.model.kinds import AnyKind

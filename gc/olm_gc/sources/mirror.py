@@ -14,9 +14,9 @@ from anyio.abc import TaskGroup
 from msgspec import structs
 
 from olm_gc.judge.guards.dependents import SEARCHED
-from olm_gc.judge.impact.scene import Scene
 from olm_gc.judge.packages import bundles
 from olm_gc.judge.reads.evidence import Evidence, grouped
+from olm_gc.judge.scene import Scene
 from olm_gc.kube.api import Query
 from olm_gc.kube.discovery import Endpoint
 from olm_gc.kube.errors import ApiError

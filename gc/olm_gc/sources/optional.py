@@ -10,9 +10,9 @@ from olm_gc.files import bundles
 from olm_gc.judge import marks
 from olm_gc.judge.guards.dependents import SEARCHED
 from olm_gc.judge.marks import is_marked_to_keep
-from olm_gc.judge.packages import related
+from olm_gc.judge.needs.permissions import Need, Where
 from olm_gc.judge.reads import keys
-from olm_gc.judge.reads.permissions import Need, Where
+from olm_gc.judge.whose import related
 from olm_gc.kube.api import Api, Listed, Query
 from olm_gc.kube.discovery import Discovery, Endpoint
 from olm_gc.kube.errors import ApiError

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
-from olm_gc.judge.impact.scene import without
+from olm_gc.judge.scene import without
 from olm_gc.judge.ties import identity
 from olm_gc.model.cluster import EVERYWHERE, Cluster, Listing, Scopes
 from olm_gc.model.kinds import AnyKind

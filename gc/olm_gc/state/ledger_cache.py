@@ -7,8 +7,8 @@ from typing import Protocol
 import structlog
 from msgspec.structs import replace
 
-from olm_gc.judge.packages.programs import to_remember
 from olm_gc.judge.reads.evidence import Evidence, UncheckedError
+from olm_gc.judge.whose.programs import to_remember
 from olm_gc.model.cluster import Cluster, Problem, StoredState
 from olm_gc.model.errors import UserError
 from olm_gc.model.ledger import Entries, Programs

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, suppress
 
 import anyio
 
-from olm_gc.judge.reads.permissions import Need, Where
+from olm_gc.judge.needs.permissions import Need, Where
 from olm_gc.kube.api import Api
 from olm_gc.model import kinds
 from olm_gc.model.errors import UserError

@@ -15,9 +15,9 @@ from olm_gc import __version__
 from olm_gc.backup.configmap_store import BackupStore
 from olm_gc.delete.signals import on_interrupt
 from olm_gc.doctor.checks import stuck_owners
-from olm_gc.judge.reads import permissions
+from olm_gc.judge.needs import permissions
+from olm_gc.judge.needs.plan import watched_kinds
 from olm_gc.judge.reads.evidence import Evidence
-from olm_gc.judge.reads.plan import watched_kinds
 from olm_gc.kube.api import Api, Query, connect
 from olm_gc.model import kinds
 from olm_gc.model.errors import UserError

@@ -17,7 +17,7 @@ from prometheus_client import (
 
 from olm_gc import __version__
 from olm_gc.backup import configmap_store
-from olm_gc.judge.reads import permissions
+from olm_gc.judge.needs import permissions
 from olm_gc.model import kinds
 from olm_gc.model.failures import Failure
 from olm_gc.model.findings import INVENTORY_REASONS, REASONS, Finding, Level, Rule

@@ -13,7 +13,6 @@ from olm_gc.commands.noted import NotedSource
 from olm_gc.commands.uninstall.patches import change_metadata
 from olm_gc.commands.uninstall.waiting import describe, wait_until_gone
 from olm_gc.delete.requested import Requested
-from olm_gc.judge.finishing.choices import is_home
 from olm_gc.judge.finishing.finalizers import Finalizers
 from olm_gc.judge.guards.dependents import label_of
 from olm_gc.judge.impact.in_use import Survivors
@@ -23,6 +22,7 @@ from olm_gc.judge.packages.index import packages
 from olm_gc.judge.removal import order
 from olm_gc.judge.removal.choices import Choices
 from olm_gc.judge.removal.plan import Removal
+from olm_gc.judge.step_flags import is_home
 from olm_gc.kube.api import Api
 from olm_gc.kube.errors import ApiError
 from olm_gc.kube.wire import Document

@@ -9,12 +9,12 @@ from olm_gc.backup.backup_format import Saved
 from olm_gc.commands import deletion, purge
 from olm_gc.commands.journal import Journal
 from olm_gc.commands.uninstall.saving import Saver
-from olm_gc.judge.finishing.choices import Asked
 from olm_gc.judge.finishing.steps import Steps, judge_steps, with_what_follows
 from olm_gc.judge.impact.walk import Going, Walk, is_in_every_namespace
 from olm_gc.judge.reads.evidence import grouped
 from olm_gc.judge.removal.choices import Choices
 from olm_gc.judge.removal.plan import Removal, is_worth_saving
+from olm_gc.judge.step_flags import Asked
 from olm_gc.kube.discovery import Endpoint
 from olm_gc.model import kinds
 from olm_gc.model.errors import UserError

@@ -13,7 +13,6 @@ from olm_gc.commands.uninstall import leftovers, note, rights
 from olm_gc.delete.trial import try_out
 from olm_gc.judge import marks
 from olm_gc.judge.impact.objections import Cause, Objection
-from olm_gc.judge.impact.scene import Scene
 from olm_gc.judge.impact.walk import Step
 from olm_gc.judge.packages.index import packages
 from olm_gc.judge.reads.evidence import Evidence, UncheckedError
@@ -22,6 +21,7 @@ from olm_gc.judge.removal.choices import Choices, Fate
 from olm_gc.judge.removal.installs import Install, former_install, installs
 from olm_gc.judge.removal.plan import Removal
 from olm_gc.judge.removal.planning import plan_removal
+from olm_gc.judge.scene import Scene
 from olm_gc.judge.ties import identity
 from olm_gc.model import kinds
 from olm_gc.model.errors import InputError, UserError

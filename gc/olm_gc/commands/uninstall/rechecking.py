@@ -12,11 +12,11 @@ from olm_gc.commands.journal import Journal
 from olm_gc.commands.uninstall import note
 from olm_gc.commands.uninstall.plan import Plan, chosen, everything_checked
 from olm_gc.commands.uninstall.saving import Saver
-from olm_gc.judge.impact.scene import Scene
 from olm_gc.judge.impact.walk import Deleter, Going, Step
 from olm_gc.judge.removal.choices import Fate
 from olm_gc.judge.removal.plan import Removal
 from olm_gc.judge.removal.planning import plan_removal
+from olm_gc.judge.scene import Scene
 from olm_gc.kube.discovery import Endpoint
 from olm_gc.model import kinds, storage
 from olm_gc.model.errors import UserError

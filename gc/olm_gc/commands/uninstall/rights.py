@@ -6,7 +6,7 @@ from functools import partial
 from olm_gc.backup import kept_data
 from olm_gc.commands import deletion
 from olm_gc.judge.impact.walk import Deleter
-from olm_gc.judge.reads.permissions import Need
+from olm_gc.judge.needs.permissions import Need
 from olm_gc.judge.removal.plan import Removal
 from olm_gc.kube.api import Api
 from olm_gc.model import kinds

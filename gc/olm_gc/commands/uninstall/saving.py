@@ -12,12 +12,12 @@ from olm_gc.backup import kept_data
 from olm_gc.backup.backup_format import Saved
 from olm_gc.commands.journal import Journal
 from olm_gc.judge import marks, rbac, writers
-from olm_gc.judge.impact.scene import Scene
 from olm_gc.judge.impact.walk import Going, Step
 from olm_gc.judge.reads.evidence import UncheckedError
 from olm_gc.judge.removal.authorship import OLM
 from olm_gc.judge.removal.choices import Fate
 from olm_gc.judge.removal.plan import Removal, can_hold_data, is_worth_saving
+from olm_gc.judge.scene import Scene
 from olm_gc.model import kinds
 from olm_gc.model.findings import Finding
 from olm_gc.model.objects import Binding, Obj

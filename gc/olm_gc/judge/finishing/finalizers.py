@@ -6,13 +6,14 @@ from functools import cached_property
 from olm_gc.judge import rbac, writers
 from olm_gc.judge.guards.definitions import instance_kind
 from olm_gc.judge.impact.in_use import Survivors
-from olm_gc.judge.impact.scene import Scene
 from olm_gc.judge.impact.walk import Going, foreign_finalizers, is_derived
 from olm_gc.judge.inventory.left_on_others import dead_finalizers
 from olm_gc.judge.managers import has_platform_mark
-from olm_gc.judge.packages import domains, made, programs, resources
+from olm_gc.judge.packages import resources
 from olm_gc.judge.removal import maker
 from olm_gc.judge.rules import ownership
+from olm_gc.judge.scene import Scene
+from olm_gc.judge.whose import domains, made, programs
 from olm_gc.model import kinds
 from olm_gc.model.backends import Crd
 from olm_gc.model.kinds import AnyKind

@@ -8,14 +8,14 @@ from typing import NamedTuple
 from msgspec import structs
 
 from olm_gc.judge import marks
-from olm_gc.judge.finishing.choices import Wishes, is_home
 from olm_gc.judge.finishing.steps import Steps, is_worth_naming, judge_steps, walk_from, with_what_follows
 from olm_gc.judge.guards import dependents
-from olm_gc.judge.impact.scene import Scene, without
 from olm_gc.judge.impact.walk import Walk
 from olm_gc.judge.inventory import remains
 from olm_gc.judge.reads.evidence import Evidence, UncheckedError, grouped
 from olm_gc.judge.removal import maker
+from olm_gc.judge.scene import Scene, without
+from olm_gc.judge.step_flags import Wishes, is_home
 from olm_gc.judge.ties import identity
 from olm_gc.judge.verdicts import judge
 from olm_gc.model import kinds

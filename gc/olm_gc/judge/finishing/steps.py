@@ -5,13 +5,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from olm_gc.judge import marks
-from olm_gc.judge.finishing.choices import FINALIZERS, Asked, is_home
 from olm_gc.judge.finishing.finalizers import Finalizers
 from olm_gc.judge.guards import api_users, definitions, dependents
 from olm_gc.judge.impact.answer import impact
 from olm_gc.judge.impact.in_use import Need, Survivors
 from olm_gc.judge.impact.objections import Cause
-from olm_gc.judge.impact.scene import Scene
 from olm_gc.judge.impact.walk import (
     Deleter,
     Going,
@@ -26,6 +24,8 @@ from olm_gc.judge.packages.index import packages
 from olm_gc.judge.reads.candidate import Candidate
 from olm_gc.judge.reads.evidence import UncheckedError, grouped
 from olm_gc.judge.removal.plan import can_hold_data
+from olm_gc.judge.scene import Scene
+from olm_gc.judge.step_flags import FINALIZERS, Asked, is_home
 from olm_gc.judge.ties import Tie, identity
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Problem

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from olm_gc.judge import marks, rbac, users
 from olm_gc.judge.managers import has_platform_mark
-from olm_gc.judge.packages import made
 from olm_gc.judge.reads.candidate import Causes, in_namespaces
 from olm_gc.judge.reads.evidence import Evidence, grouped, indexed
 from olm_gc.judge.rules import ownership
+from olm_gc.judge.whose import made
 from olm_gc.model import kinds
 from olm_gc.model.backends import Crd
 from olm_gc.model.cluster import EVERYWHERE

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from olm_gc.judge import marks, services
 from olm_gc.judge.guards import protection
-from olm_gc.judge.impact.scene import Scene
 from olm_gc.judge.managers import manager_of
 from olm_gc.judge.reads.candidate import Candidate, Causes, Holder, Reads, guard, when
 from olm_gc.judge.reads.evidence import Evidence, grouped, indexed
 from olm_gc.judge.rules import references
+from olm_gc.judge.scene import Scene
 from olm_gc.model import kinds
 from olm_gc.model.findings import Reason
 from olm_gc.model.kinds import AnyKind

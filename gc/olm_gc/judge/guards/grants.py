@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from olm_gc.judge import managers, marks, rbac, users, writers
 from olm_gc.judge.guards import protection
 from olm_gc.judge.guards.accounts import account_scopes
-from olm_gc.judge.packages import made
-from olm_gc.judge.packages.attribution import attribute
 from olm_gc.judge.reads.candidate import Candidate, Causes, Holder, Reads, guard, when
 from olm_gc.judge.reads.evidence import Evidence
 from olm_gc.judge.rules import ownership, succession
+from olm_gc.judge.whose import made
+from olm_gc.judge.whose.attribution import attribute
 from olm_gc.model import kinds
 from olm_gc.model.cluster import EVERYWHERE, Scope
 from olm_gc.model.findings import Lookup, Reason, Rule

@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Iterator
 
 from olm_gc.judge import marks, users
-from olm_gc.judge.packages import attribution, bundles, plans
+from olm_gc.judge.packages import bundles, plans
 from olm_gc.judge.packages.index import RECORDS, packages, possible_packages
 from olm_gc.judge.reads.candidate import Candidate, Causes, Reads, guard, in_namespaces, own_scope, when
 from olm_gc.judge.reads.evidence import Evidence, grouped, indexed
 from olm_gc.judge.rules import succession
+from olm_gc.judge.whose import attribution
 from olm_gc.model import kinds
 from olm_gc.model.cluster import EVERYWHERE, Scope
 from olm_gc.model.findings import Reason, Rule

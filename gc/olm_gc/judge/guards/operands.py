@@ -5,11 +5,12 @@ from contextlib import suppress
 
 from olm_gc.judge import marks
 from olm_gc.judge.guards import api_users, definitions
-from olm_gc.judge.packages import bundles, made, resources
-from olm_gc.judge.packages.attribution import attribute
+from olm_gc.judge.packages import bundles, resources
 from olm_gc.judge.packages.index import packages
 from olm_gc.judge.reads.candidate import Candidate, Causes, Holder, Reads, guard, in_namespaces
 from olm_gc.judge.reads.evidence import Evidence, UncheckedError, grouped, indexed
+from olm_gc.judge.whose import made
+from olm_gc.judge.whose.attribution import attribute
 from olm_gc.model import kinds
 from olm_gc.model.backends import Crd
 from olm_gc.model.cluster import EVERYWHERE

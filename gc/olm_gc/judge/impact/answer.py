@@ -8,10 +8,10 @@ from olm_gc.judge.guards import definitions
 from olm_gc.judge.impact import drivers
 from olm_gc.judge.impact.in_use import Need, Survivors, Use
 from olm_gc.judge.impact.objections import Cause, Objection
-from olm_gc.judge.impact.scene import Scene
 from olm_gc.judge.impact.walk import Deleter, Going, Step, Walk, is_derived, is_in_every_namespace
 from olm_gc.judge.managers import Manager, Who, manager_of, managers
 from olm_gc.judge.reads.evidence import Evidence, UncheckedError
+from olm_gc.judge.scene import Scene
 from olm_gc.judge.ties import HELM_POLICY, Tie, named_owners
 from olm_gc.model import kinds, storage
 from olm_gc.model.cluster import Problem

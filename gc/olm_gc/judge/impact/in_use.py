@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from olm_gc.judge import marks, rbac, users
 from olm_gc.judge.guards import GUARDS, accounts, definitions, dependents, grants, operands
-from olm_gc.judge.impact.scene import without
 from olm_gc.judge.impact.walk import Going, Walk
 from olm_gc.judge.managers import has_platform_mark
 from olm_gc.judge.reads.candidate import Candidate, Guard, Holder
 from olm_gc.judge.reads.evidence import Evidence, grouped
 from olm_gc.judge.rules import ownership
+from olm_gc.judge.scene import without
 from olm_gc.judge.ties import identity
 from olm_gc.model import kinds, storage, uses
 from olm_gc.model.findings import Attribution, Reason

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from olm_gc.judge import writers
-from olm_gc.judge.impact.scene import Scene
 from olm_gc.judge.rules import references
+from olm_gc.judge.scene import Scene
 from olm_gc.judge.ties import Tie, identity
 from olm_gc.model import kinds
 from olm_gc.model.objects import DELETION_FINALIZERS, Obj, OwnerReference, Ref

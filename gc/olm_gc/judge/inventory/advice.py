@@ -3,13 +3,13 @@
 import shlex
 from collections.abc import Sequence
 
-from olm_gc.judge.finishing.choices import OPERANDS
 from olm_gc.judge.guards import dependents
 from olm_gc.judge.impact.answer import impact
 from olm_gc.judge.impact.walk import Going, Step, Walk, is_derived
-from olm_gc.judge.packages.attribution import attribute
 from olm_gc.judge.reads.candidate import Candidate
 from olm_gc.judge.reads.evidence import UncheckedError, grouped
+from olm_gc.judge.step_flags import OPERANDS
+from olm_gc.judge.whose.attribution import attribute
 from olm_gc.model import kinds
 from olm_gc.model.findings import Advice, Command, Objection, Reason
 from olm_gc.model.objects import Obj

@@ -4,18 +4,18 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from olm_gc.judge import marks, risk, services
-from olm_gc.judge.finishing.choices import FINALIZERS
 from olm_gc.judge.guards import GUARDS
 from olm_gc.judge.guards.definitions import has_finalizer
 from olm_gc.judge.inventory.advice import address, delete_command, kubectl, purge_command
 from olm_gc.judge.inventory.finder import Advise, finder, may_have_living_owner, search_if
 from olm_gc.judge.managers import has_platform_mark
-from olm_gc.judge.packages import made
-from olm_gc.judge.packages.attribution import attribute
 from olm_gc.judge.packages.index import packages
 from olm_gc.judge.reads.candidate import Candidate, Entry, Reads, in_namespaces
 from olm_gc.judge.reads.evidence import Evidence
 from olm_gc.judge.rules import references
+from olm_gc.judge.step_flags import FINALIZERS
+from olm_gc.judge.whose import made
+from olm_gc.judge.whose.attribution import attribute
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Scope
 from olm_gc.model.findings import Advice, Level, Lookup, Reason, Risk, Verdict

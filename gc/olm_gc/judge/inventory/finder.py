@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from olm_gc.judge.guards import dependents
-from olm_gc.judge.packages.attribution import attribute
 from olm_gc.judge.reads.candidate import Candidate, Entry, Reads
 from olm_gc.judge.reads.evidence import Evidence
+from olm_gc.judge.whose.attribution import attribute
 from olm_gc.model import kinds
 from olm_gc.model.cluster import EVERYWHERE
 from olm_gc.model.findings import Advice, Attribution, Lookup, Presence, Reason, Risk, Verdict

@@ -1,12 +1,12 @@
 """What a gone package left on other people's objects: its finalizers, and its labels and taints on Nodes."""
 
-from olm_gc.judge.finishing.choices import FINALIZERS
 from olm_gc.judge.inventory.advice import purge_with
 from olm_gc.judge.inventory.finder import listed_only
-from olm_gc.judge.packages import domains, programs, related
 from olm_gc.judge.packages.index import packages
 from olm_gc.judge.reads.candidate import Candidate
 from olm_gc.judge.reads.evidence import Evidence
+from olm_gc.judge.step_flags import FINALIZERS
+from olm_gc.judge.whose import domains, programs, related
 from olm_gc.model.findings import Attribution, Level, Reason, Risk, Verdict
 from olm_gc.model.nodes import Node
 from olm_gc.model.objects import DELETION_FINALIZERS, Obj

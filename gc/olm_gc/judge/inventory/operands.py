@@ -4,18 +4,18 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from olm_gc.judge import marks
-from olm_gc.judge.finishing.choices import FINALIZERS, NAMESPACES, OPERANDS
 from olm_gc.judge.guards.definitions import instances, sharers
 from olm_gc.judge.impact.walk import foreign_finalizers
 from olm_gc.judge.inventory.advice import purge_command, uninstall_command
 from olm_gc.judge.inventory.finder import listed_only, may_have_living_owner
 from olm_gc.judge.managers import Who, manager_of
-from olm_gc.judge.packages import made, related
-from olm_gc.judge.packages.attribution import attribute
 from olm_gc.judge.packages.index import packages
 from olm_gc.judge.reads.candidate import Candidate
 from olm_gc.judge.reads.evidence import Evidence, UncheckedError
 from olm_gc.judge.rules import ownership, references
+from olm_gc.judge.step_flags import FINALIZERS, NAMESPACES, OPERANDS
+from olm_gc.judge.whose import made, related
+from olm_gc.judge.whose.attribution import attribute
 from olm_gc.model import kinds
 from olm_gc.model.findings import Attribution, Level, Reason, Risk
 from olm_gc.model.objects import Obj

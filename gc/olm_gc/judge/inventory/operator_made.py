@@ -6,10 +6,10 @@ from olm_gc.judge.guards.definitions import has_instances
 from olm_gc.judge.inventory import remains
 from olm_gc.judge.inventory.advice import uninstall_command
 from olm_gc.judge.inventory.finder import finder
-from olm_gc.judge.packages import made, related
 from olm_gc.judge.packages.index import packages
 from olm_gc.judge.reads.candidate import Candidate, Entry
 from olm_gc.judge.reads.evidence import Evidence
+from olm_gc.judge.whose import made, related
 from olm_gc.model import kinds
 from olm_gc.model.findings import Advice, Reason, Verdict
 from olm_gc.model.objects import Obj

@@ -3,7 +3,6 @@
 import re
 
 from olm_gc.judge import marks, risk
-from olm_gc.judge.finishing.choices import FINALIZERS, NAMESPACES, OPERANDS
 from olm_gc.judge.guards import dependents
 from olm_gc.judge.guards.definitions import has_finalizer, has_instances, instances, sharers
 from olm_gc.judge.impact.walk import foreign_finalizers
@@ -11,11 +10,12 @@ from olm_gc.judge.inventory.advice import delete_command, kubectl, purge_command
 from olm_gc.judge.inventory.finder import Advise, finder, may_have_living_owner, search_if
 from olm_gc.judge.managers import Who, manager_of
 from olm_gc.judge.packages import bundles
-from olm_gc.judge.packages.attribution import attribute
 from olm_gc.judge.packages.index import RECORDS, packages
 from olm_gc.judge.reads.candidate import Candidate, Entry, Reads
 from olm_gc.judge.reads.evidence import Evidence, UncheckedError, indexed
 from olm_gc.judge.rules import claims, ownership, references
+from olm_gc.judge.step_flags import FINALIZERS, NAMESPACES, OPERANDS
+from olm_gc.judge.whose.attribution import attribute
 from olm_gc.model import kinds
 from olm_gc.model.findings import Advice, Level, Owner, Presence, Reason, Risk, Rule, Verdict
 from olm_gc.model.ledger import InstalledExtension

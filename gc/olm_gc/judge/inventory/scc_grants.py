@@ -10,10 +10,10 @@ from olm_gc.judge import risk
 from olm_gc.judge.guards import GUARDS, protection
 from olm_gc.judge.inventory.advice import address, kubectl, purge_command
 from olm_gc.judge.inventory.finder import finder, may_have_living_owner
-from olm_gc.judge.packages import made
 from olm_gc.judge.reads.candidate import Candidate, Entry, Reads, in_namespaces
 from olm_gc.judge.reads.evidence import Evidence
 from olm_gc.judge.rules import references
+from olm_gc.judge.whose import made
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Scope
 from olm_gc.model.collectables.scc import STOCK_ENTRY, SecurityContextConstraints

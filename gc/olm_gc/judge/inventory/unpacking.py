@@ -12,10 +12,10 @@ from olm_gc.judge.inventory.advice import purge_command
 from olm_gc.judge.inventory.finder import is_narrowed
 from olm_gc.judge.managers import manager_of
 from olm_gc.judge.packages import bundles, unpack_jobs
-from olm_gc.judge.packages.attribution import attribute
 from olm_gc.judge.packages.index import packages
 from olm_gc.judge.reads.candidate import Candidate, Causes, Entry, Holder, Reads, guard
 from olm_gc.judge.reads.evidence import Evidence, UncheckedError
+from olm_gc.judge.whose.attribution import attribute
 from olm_gc.model import kinds
 from olm_gc.model.cluster import EVERYWHERE, Scope
 from olm_gc.model.findings import Advice, Attribution, Level, Lookup, Reason, Risk, Verdict

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from olm_gc.judge import marks, users
-from olm_gc.judge.finishing.choices import NAMESPACES
 from olm_gc.judge.inventory.advice import purge_with
 from olm_gc.judge.managers import manager_of
 from olm_gc.judge.packages.index import by_namespace
 from olm_gc.judge.reads.evidence import Evidence, UncheckedError, grouped, indexed
+from olm_gc.judge.step_flags import NAMESPACES
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Scope
 from olm_gc.model.findings import Advice, Attribution, Finding, Level, Reason, Risk, Verdict

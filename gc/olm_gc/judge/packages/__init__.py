@@ -1,1 +1,1 @@
-"""Which packages are installed, what each shipped, and whose an object is."""
+"""Which packages are installed, and what each shipped."""

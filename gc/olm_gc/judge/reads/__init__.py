@@ -1,1 +1,1 @@
-"""What the judge reads: declarations, the evidence that answers them, and the rights that they take."""
+"""How a rule or guard declares what it reads, and the evidence that answers it."""

@@ -4,8 +4,8 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from olm_gc.judge import writers
-from olm_gc.judge.impact.scene import Scene
 from olm_gc.judge.managers import Who, manager_of
+from olm_gc.judge.scene import Scene
 from olm_gc.model import kinds
 from olm_gc.model.details import Write
 from olm_gc.model.objects import Obj

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
-from olm_gc.judge.impact.scene import Scene
+from olm_gc.judge.scene import Scene
 from olm_gc.model import kinds
 from olm_gc.model.kinds import AnyKind
 from olm_gc.model.objects import Obj

@@ -6,12 +6,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 from olm_gc.judge import marks, rbac, services, writers
-from olm_gc.judge.impact.scene import Scene
 from olm_gc.judge.impact.walk import Step, Walk, is_derived
-from olm_gc.judge.packages import programs
 from olm_gc.judge.removal.authorship import OLM, creator, is_by_a_person_or_tool
 from olm_gc.judge.removal.installs import Install
 from olm_gc.judge.rules import ownership
+from olm_gc.judge.scene import Scene
+from olm_gc.judge.whose import programs
 from olm_gc.model import kinds
 from olm_gc.model.objects import Binding, Obj, PolicyRule, Ref, Struct
 from olm_gc.model.workloads import Workload

@@ -12,7 +12,6 @@ from olm_gc.judge.impact.walk import (
     is_derived,
     is_in_every_namespace,
 )
-from olm_gc.judge.packages.attribution import attribute
 from olm_gc.judge.removal import maker, resources
 from olm_gc.judge.removal.authorship import creator
 from olm_gc.judge.removal.choices import Fate
@@ -20,6 +19,7 @@ from olm_gc.judge.removal.maker import Made
 from olm_gc.judge.removal.plan import Progress, Removal
 from olm_gc.judge.rules import ownership
 from olm_gc.judge.ties import Tie, identity
+from olm_gc.judge.whose.attribution import attribute
 from olm_gc.model import kinds, storage, uses
 from olm_gc.model.collectables import csi_driver
 from olm_gc.model.objects import Obj

@@ -7,12 +7,12 @@ from typing import NamedTuple
 from olm_gc.judge import writers
 from olm_gc.judge.guards.definitions import instance_kind
 from olm_gc.judge.impact.answer import Impact
-from olm_gc.judge.impact.scene import Scene
 from olm_gc.judge.impact.walk import Deleter, Going, Step, Walk, foreign_finalizers, is_derived
 from olm_gc.judge.removal.authorship import is_default_resource
 from olm_gc.judge.removal.choices import Choices
 from olm_gc.judge.removal.installs import Install
 from olm_gc.judge.removal.maker import Made, Maker
+from olm_gc.judge.scene import Scene
 from olm_gc.judge.ties import identity
 from olm_gc.model import kinds, storage
 from olm_gc.model.backends import Crd

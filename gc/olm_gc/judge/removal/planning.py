@@ -6,7 +6,6 @@ from olm_gc.judge import marks
 from olm_gc.judge.impact.answer import impact
 from olm_gc.judge.impact.in_use import Need
 from olm_gc.judge.impact.objections import ACCEPTABLE, Cause, Objection
-from olm_gc.judge.impact.scene import Scene
 from olm_gc.judge.impact.walk import (
     Deleter,
     Going,
@@ -15,7 +14,6 @@ from olm_gc.judge.impact.walk import (
     is_derived,
     is_in_every_namespace,
 )
-from olm_gc.judge.packages.attribution import attribute
 from olm_gc.judge.removal import kept, must_go, own, refusals, resources
 from olm_gc.judge.removal.authorship import creator
 from olm_gc.judge.removal.choices import Choices
@@ -23,7 +21,9 @@ from olm_gc.judge.removal.installs import Install
 from olm_gc.judge.removal.maker import Made
 from olm_gc.judge.removal.plan import Progress, Removal
 from olm_gc.judge.rules import ownership
+from olm_gc.judge.scene import Scene
 from olm_gc.judge.ties import Tie, identity
+from olm_gc.judge.whose.attribution import attribute
 from olm_gc.model import kinds, storage
 
 _TEMPLATE_CLAIM = (

@@ -6,17 +6,17 @@ from olm_gc.judge import rbac
 from olm_gc.judge.guards import definitions
 from olm_gc.judge.impact.answer import protections
 from olm_gc.judge.impact.objections import Cause, Objection
-from olm_gc.judge.impact.scene import Scene
 from olm_gc.judge.impact.walk import Going, Step, foreign_finalizers, is_derived
 from olm_gc.judge.managers import Who, has_platform_mark, manager_of, managers
-from olm_gc.judge.packages import programs
 from olm_gc.judge.reads.candidate import Candidate
 from olm_gc.judge.reads.evidence import grouped
 from olm_gc.judge.removal import dependencies, maker
 from olm_gc.judge.removal.choices import Fate
 from olm_gc.judge.removal.installs import Install
 from olm_gc.judge.removal.plan import Removal
+from olm_gc.judge.scene import Scene
 from olm_gc.judge.ties import identity
+from olm_gc.judge.whose import programs
 from olm_gc.model import kinds, storage
 from olm_gc.model.backends import Crd
 from olm_gc.model.objects import Obj, condition

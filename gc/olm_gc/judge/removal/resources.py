@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from olm_gc.judge import marks, writers
 from olm_gc.judge.guards.definitions import instance_kind, instances
-from olm_gc.judge.impact.scene import Scene
 from olm_gc.judge.impact.walk import Going, Step, Walk
 from olm_gc.judge.managers import Who, managers
 from olm_gc.judge.reads.evidence import Evidence
 from olm_gc.judge.removal.choices import Choices, Fate
 from olm_gc.judge.removal.installs import Install, owning_installs
 from olm_gc.judge.removal.plan import Resource
+from olm_gc.judge.scene import Scene
 from olm_gc.model import kinds
 from olm_gc.model.backends import Crd
 from olm_gc.model.manager_marks import HELM_RELEASE

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 from olm_gc.judge import marks
-from olm_gc.judge.reads.permissions import CLUSTER_IDENTITY
+from olm_gc.judge.needs.permissions import CLUSTER_IDENTITY
 from olm_gc.model import kinds
 from olm_gc.model.backends import Crd, HasBackend
 from olm_gc.model.kinds import AnyKind

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from olm_gc.files import bundles, manifests
-from olm_gc.judge.reads.permissions import CLUSTER_IDENTITY
+from olm_gc.judge.needs.permissions import CLUSTER_IDENTITY
 from olm_gc.kube.discovery import is_mirror
 from olm_gc.model import kinds
 from olm_gc.model.errors import InputError

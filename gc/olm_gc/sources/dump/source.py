@@ -6,7 +6,7 @@ from typing import Any
 
 from olm_gc.files import documents
 from olm_gc.judge.guards.dependents import SEARCHED
-from olm_gc.judge.reads import plan
+from olm_gc.judge.needs import plan
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster, Listing, Problem, Scopes
 from olm_gc.model.errors import InputError

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from enum import StrEnum
 from typing import NamedTuple
 
-from olm_gc.judge.reads import plan
+from olm_gc.judge.needs import plan
 from olm_gc.model import kinds
 from olm_gc.model.kinds import AnyKind
 from olm_gc.model.policy import Policy

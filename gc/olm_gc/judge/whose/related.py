@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from olm_gc.judge import marks, services, ties, users, writers
 from olm_gc.judge.managers import manager_of
-from olm_gc.judge.packages import attribution, domains, made, programs
 from olm_gc.judge.packages.index import by_namespace
 from olm_gc.judge.reads.candidate import Reads, when
 from olm_gc.judge.reads.evidence import Evidence, grouped, indexed
+from olm_gc.judge.whose import attribution, domains, made, programs
 from olm_gc.model import kinds
 from olm_gc.model.backends import HasBackend
 from olm_gc.model.findings import Attribution

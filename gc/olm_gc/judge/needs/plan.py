@@ -4,11 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 
-from olm_gc.judge import inventory, marks, verdicts
+from olm_gc.judge import declarations, inventory, marks, verdicts
 from olm_gc.judge.guards import GUARDS
 from olm_gc.judge.inventory import listed, operators, unpacking
 from olm_gc.judge.packages import bundles
-from olm_gc.judge.reads import declarations
 from olm_gc.judge.reads.candidate import Reads
 from olm_gc.judge.reads.evidence import Evidence, grouped
 from olm_gc.judge.rules import ownership

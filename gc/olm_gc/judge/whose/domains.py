@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from olm_gc.judge.managers import Who, manager_of
-from olm_gc.judge.packages import bundles, made, resources
+from olm_gc.judge.packages import bundles, resources
 from olm_gc.judge.packages.index import packages
 from olm_gc.judge.reads.evidence import Evidence, grouped, indexed
+from olm_gc.judge.whose import made
 from olm_gc.model import kinds
 from olm_gc.model.findings import Attribution
 

@@ -5,10 +5,11 @@ from datetime import timedelta
 
 from olm_gc.judge import marks, writers
 from olm_gc.judge.managers import Who, manager_of
-from olm_gc.judge.packages import bundles, programs, resources
+from olm_gc.judge.packages import bundles, resources
 from olm_gc.judge.packages.index import packages
 from olm_gc.judge.reads.candidate import Candidate, Reads, when
 from olm_gc.judge.reads.evidence import Evidence, indexed
+from olm_gc.judge.whose import programs
 from olm_gc.model import kinds
 from olm_gc.model.cluster import EVERYWHERE
 from olm_gc.model.findings import Attribution, Lookup

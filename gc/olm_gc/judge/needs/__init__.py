@@ -1,0 +1,1 @@
+"""What the judge needs as a whole: the lists to read, and the rights that they take."""

@@ -1,0 +1,1 @@
+"""Which package an object belongs to, or was made by."""
