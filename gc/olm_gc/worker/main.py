@@ -1,7 +1,6 @@
 """Putting the worker together. Every replica watches and keeps a ledger, and the leader also reconciles."""
 
 import asyncio
-import gc
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -30,6 +29,7 @@ from olm_gc.state import breaker
 from olm_gc.state.breaker_rules import Breaker
 from olm_gc.state.configmaps import ENDPOINT, ConfigMaps
 from olm_gc.state.ledger_cache import Ledger
+from olm_gc.worker import memory
 from olm_gc.worker.controller import Controller
 from olm_gc.worker.grace import Clock, GraceTracker
 from olm_gc.worker.lease import Elector, lock_in
@@ -188,9 +188,7 @@ class Worker:
             await self._resync_now.wait(self.parts.settings.resync)
             self.parts.breaker_watch.relist()
             await self.parts.informer.resync()
-            # Each watch that was closed leaves a reference cycle in asyncio. A worker allocates so little
-            # that Python would let thousands pile up before it searched for them.
-            gc.collect()
+            memory.release()
             self._store(review=True)
             self._judge_everything()
 
