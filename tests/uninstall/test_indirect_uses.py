@@ -54,6 +54,44 @@ USERS = {
             )
         ],
     ),
+    "annotation": (
+        "Secret",
+        [
+            build.obj(
+                "networking.k8s.io/v1",
+                "Ingress",
+                "web",
+                "shop",
+                annotations={"nginx.ingress.kubernetes.io/auth-secret": "x"},
+            )
+        ],
+    ),
+    "ca-injection": (
+        "Secret",
+        [build.webhook("mine", annotations={"cert-manager.io/inject-ca-from-secret": "shop/x"})],
+    ),
+    "alias": (
+        "Service",
+        [
+            core(
+                "Service",
+                "alias",
+                "team",
+                spec={"type": "ExternalName", "externalName": "x.shop.svc.cluster.local"},
+            )
+        ],
+    ),
+    "variable": (
+        "Service",
+        [
+            running(
+                "app",
+                "default",
+                "team",
+                initContainers=[{"env": [{"name": "DB", "value": "pg://x.shop.svc:5432"}]}],
+            )
+        ],
+    ),
     "stateful-set": ("Service", [stateful_set("db", serviceName="x")]),
 }
 
@@ -106,3 +144,21 @@ def test_keep_cannot_save_a_claim_from_a_finalizer(world):
     data, volume = claim("data-db-0")
     plan = world.plan(operand, data, volume, keep=["pvc/shop/data-db-0"])
     assert plan.causes(data) == {"kept-from-finalizer"}
+
+
+@pytest.mark.parametrize(
+    ("name", "fields", "theirs"),
+    [
+        ("default", {}, False),
+        ("default", {"imagePullSecrets": [{"name": "registry"}]}, True),
+        ("default", {"annotations": {"eks.amazonaws.com/role-arn": "arn"}}, True),
+        ("deployer", {}, True),
+        ("deployer", {"imagePullSecrets": [{"name": "deployer-dockercfg-x7k2p"}]}, False),
+    ],
+)
+def test_an_account_with_a_stock_name_is_a_users_once_they_have_made_or_changed_it(
+    world, name, fields, theirs
+):
+    account = build.account(name, "tenant", **fields)
+    going = world.plan(owned(build.namespace("tenant"), world.site()), account).going
+    assert going.get(account["metadata"]["uid"], {}).get("theirs", False) == theirs

@@ -1,7 +1,7 @@
 """What an uninstall needs to know of an object beyond its usual fields. A sweep does not pay for these."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -11,13 +11,12 @@ import msgspec
 from olm_gc.model import kinds, storage
 from olm_gc.model.collectables import storage_class
 from olm_gc.model.kinds import AnyKind
-from olm_gc.model.named_fields import named_in
+from olm_gc.model.named_fields import named_in, named_in_annotations, services_addressed
 from olm_gc.model.objects import Obj, Ref, Struct, Timestamp
 
 # A CSI node plugin mounts this folder of the kubelet's.
 _PLUGIN_FOLDER = re.compile(rb'/kubelet/plugins/([-\w.]+)["/]')
 UNINSTALL_MESSAGE = "operator.openshift.io/uninstall-message"
-_INGRESS_CLASS = "kubernetes.io/ingress.class"
 
 
 class Write(NamedTuple):
@@ -35,7 +34,7 @@ class Write(NamedTuple):
 
 class Details(NamedTuple):
     writes: tuple[Write, ...] = ()
-    # What its fields name, for a kind whose schema we do not know.
+    # What it names, beyond what its typed fields show.
     names: tuple[Ref, ...] = ()
     # Of a Lease.
     holder: str = ""
@@ -68,6 +67,11 @@ class _Written(Struct):
     metadata: _Meta
 
 
+class _WithSpec(msgspec.Struct, gc=False):
+    spec: msgspec.Raw = msgspec.Raw()
+
+
+_WITH_SPEC = msgspec.json.Decoder(_WithSpec)
 _FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _WRITTEN = msgspec.json.Decoder(_Written)
 
@@ -107,6 +111,18 @@ def _shared(details: Details) -> Details:
     return details
 
 
+def _names(obj: Obj, kind: AnyKind, body: bytes) -> Iterator[Ref]:
+    if has_unknown_schema(kind):
+        yield from named_in(msgspec.json.decode(body), obj.namespace)
+    if has_unknown_schema(kind) or kind in (*kinds.WEBHOOKS, kinds.API_SERVICE):
+        yield from named_in_annotations(obj.annotations, obj.namespace)
+    if kind in kinds.TOP_LEVEL or kind == kinds.SERVICE:
+        spec = _WITH_SPEC.decode(body).spec
+        yield from services_addressed(bytes(spec))
+        if kind.name == "StatefulSet" and spec and (name := _at(msgspec.json.decode(spec), "serviceName")):
+            yield Ref(kinds.SERVICE.name, obj.namespace, name)
+
+
 def details_of(obj: Obj, kind: AnyKind, body: bytes) -> Details:
     created = obj.metadata.creation_timestamp
     details = Details(
@@ -121,8 +137,6 @@ def details_of(obj: Obj, kind: AnyKind, body: bytes) -> Details:
             drivers=tuple(name.decode() for name in _PLUGIN_FOLDER.findall(body)),
             ready=_is_ready(msgspec.json.decode(body)) if kind == kinds.DEPLOYMENT else None,
         )
-        if kind.name == "StatefulSet" and (name := _at(msgspec.json.decode(body), "spec", "serviceName")):
-            details = details._replace(names=(Ref(kinds.SERVICE.name, obj.namespace, name),))
     elif kind in (storage.CLAIM, storage.VOLUME):
         spec = _at(msgspec.json.decode(body), "spec")
         details = details._replace(
@@ -134,9 +148,4 @@ def details_of(obj: Obj, kind: AnyKind, body: bytes) -> Details:
         details = details._replace(message=_at(annotations, UNINSTALL_MESSAGE) or "")
     elif kind == kinds.LEASE:
         details = details._replace(holder=_at(msgspec.json.decode(body), "spec", "holderIdentity") or "")
-    elif has_unknown_schema(kind):
-        named = named_in(msgspec.json.decode(body), obj.namespace)
-        if name := obj.annotations.get(_INGRESS_CLASS):
-            named.add(Ref("IngressClass", "", name))
-        details = details._replace(names=tuple(sorted(named)))
-    return _shared(details)
+    return _shared(details._replace(names=tuple(sorted(set(_names(obj, kind, body))))))

@@ -3,7 +3,8 @@
 One table serves Ingresses, Routes, Gateways and other operators' resources, whose schemas we do not know.
 """
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -29,12 +30,13 @@ _CLUSTER_SCOPED = {kind for kind in _ENDINGS if kind.endswith(("Class", "Plugin"
 # A status lists what a controller has seen, which is no use of it.
 _SKIPPED = ("metadata", "status")
 _LONGEST_NAME = 253
+_SERVICE_HOST = re.compile(rb"(?<![-a-z0-9])([a-z][-a-z0-9]{0,62})\.([a-z0-9][-a-z0-9]{0,62})\.svc\b")
 
 
 @lru_cache(maxsize=4096)
 def _kind_for(key: str) -> str | None:
     """As `Secret` for secretName, tlsSecretRef, certificateRefs and provisioner-secret-name."""
-    word = key.lower().replace("-", "").replace("_", "")
+    word = key.lower().replace("-", "").replace("_", "").replace(".", "")
     stems = (word.removesuffix("s").removesuffix("ref").removesuffix("name"), word, word.removesuffix("name"))
     return next((kind for kind, ends in _ENDINGS.items() if any(s.endswith(ends) for s in stems)), None)
 
@@ -46,6 +48,20 @@ def _ref(spelled: object, namespace: object, name: object) -> Iterator[Ref]:
             yield Ref(kind, "", name)
         elif namespace and isinstance(namespace, str):
             yield Ref(kind, namespace, name)
+
+
+def named_in_annotations(annotations: Mapping[str, str | None], namespace: str) -> Iterator[Ref]:
+    """As an Ingress's auth-secret, or cert-manager's inject-ca-from-secret: NAME or NAMESPACE/NAME."""
+    for key, value in annotations.items():
+        if value and (kind := _kind_for(key.rpartition("/")[2])) in ("Secret", "ConfigMap", "IngressClass"):
+            place, _, name = value.rpartition("/")
+            yield from _ref(kind, place or namespace, name)
+
+
+def services_addressed(text: bytes) -> Iterator[Ref]:
+    """Those whose DNS name, NAME.NAMESPACE.svc, is anywhere in an object: in a variable, a flag or a URL."""
+    for name, namespace in _SERVICE_HOST.findall(text) if b".svc" in text else ():
+        yield Ref("Service", namespace.decode(), name.decode())
 
 
 def named_in(document: dict[str, Any], namespace: str) -> set[Ref]:

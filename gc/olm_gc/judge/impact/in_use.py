@@ -157,7 +157,11 @@ class Survivors:
     def _subjects_need(self, by: Ref) -> Need:
         # Every namespace has a default account, so that it exists shows nothing.
         account = self._scene.get(kinds.SERVICE_ACCOUNT, *by[1:]) if by.kind == "ServiceAccount" else None
-        idle = account is not None and is_stock(account) and not marks.is_marked_to_keep(account)
+        idle = (
+            account is not None
+            and (account.name == "default" or is_stock(account))
+            and not marks.is_marked_to_keep(account)
+        )
         return Need.AVAILABLE if idle or by.kind in ("User", "Group") else Need.USED
 
     def _is_spare_token(self, ref: Ref) -> bool:

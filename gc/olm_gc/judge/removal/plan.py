@@ -27,7 +27,7 @@ def can_hold_data(obj: Obj) -> bool:
 
 
 def is_worth_saving(obj: Obj) -> bool:
-    """Kubernetes makes the others again. So it does a default account, but not what was added to that."""
+    """Kubernetes makes the others again."""
     return not (is_derived(obj) or (is_stock(obj) and not writers.writers(obj)))
 
 
