@@ -264,7 +264,11 @@ def test_kept_data_is_listed_and_only_data_delete_lets_it_go(cluster, cli, bound
     assert "the claim ops/a (5Gi), kept for undo since 2" in listed.text
     assert "the Secret ops/master (14 bytes)" in listed.text
     assert "kept-for-undo" in cli("operators", "widget", "-o", "json").text
-    assert "2 volumes and 1 saved Secret" in cli("purge", "widget", "--data=delete", "--dry-run").text
+    dry_run = cli("purge", "widget", "--data=delete", "--dry-run").text
+    assert "2 volumes and 1 saved Secret" in dry_run
+    assert "To delete: 3 objects" in dry_run
+    assert "To keep: 1 object" in dry_run
+    assert "olm-gc purge widget --data=delete" in dry_run
     (cli.home / "plan.json").write_text(cli("purge", "widget", "--dry-run", "-o", "json").stdout)
     assert cli("apply", "plan.json", "--yes").returncode == 0
     assert "--yes" in cli("purge", "widget", "--data=delete").text
@@ -273,6 +277,7 @@ def test_kept_data_is_listed_and_only_data_delete_lets_it_go(cluster, cli, bound
     terminal = cli.on_terminal("purge", "widget", "--data=delete")
     terminal.answer("This cannot be undone", "y")
     assert terminal.finish() == 0
+    assert "To keep: 2 objects" in terminal.screen
     wait_for(lambda: not cluster.client.get(volume))
     assert (file.exists(), copies(cluster)) == (False, [])
     assert [policy(cluster, obj) for obj in (taken, marked)] == ["Retain", "Retain"]

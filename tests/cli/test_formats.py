@@ -15,7 +15,7 @@ from markdown_it import MarkdownIt
 
 from olm_gc.cli.main import cli as commands
 from olm_gc.model.errors import InputError
-from olm_gc.reports import formats, sentences
+from olm_gc.reports import formats, reasons, sentences
 from olm_gc.reports.schema import decode
 from tests.cli.reporting import entry, fleet, report, unreached
 from tests.support import cases
@@ -146,6 +146,16 @@ def test_no_leftovers_is_said_only_of_a_whole_and_empty_report(name):
     thin = report(notSeen=[{"resource": "clusterroles"}])
     for data in (report(CRD), report(entry("a", "broken")), report(problems=["roles"]), thin):
         assert "No leftovers" not in render(name, data)
+
+
+@pytest.mark.parametrize(
+    ("command", "other"), [("plan", "Needed by a vetoed object."), ("apply", "Not part of this plan.")]
+)
+def test_a_summary_gives_one_reason_for_each_object_and_no_flag_for_a_vetoed_one(command, other):
+    vetoed = entry("one", "remains", kind="Thing", reason="resource-left", approved=False)
+    document = decode(report(vetoed, entry("role"), command=command, toDelete=[]))
+    said = set(reasons.shared(document, document.entries))
+    assert said == {"1 Thing. Vetoed in the plan.", f"1 orphan. {other}"}
 
 
 def test_a_purge_shows_what_it_deletes_apart_from_what_it_keeps():

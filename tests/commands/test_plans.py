@@ -62,7 +62,7 @@ def test_an_approval_deletes_what_is_held_but_never_what_is_protected(review):
     held = {"ClusterRoleBinding/for-people", "ClusterRole/shared-reader"}
     result, deleted = review(approved(*held, "ClusterRole/pinned", approvedReasons=["protected"]))()
     assert deleted == PLAIN | held
-    assert "no approval covers protected" in result.text.lower()
+    assert "it is protected, which no approval can override" in result.text.lower()
 
 
 def test_calling_a_held_finding_an_orphan_approves_nothing(review):

@@ -141,3 +141,37 @@ def test_the_report_of_an_edited_plan_shows_what_apply_will_go_by(loaded, cli):
 
     (cli.home / "edited.json").write_text(json.dumps(plan | {"keep": True}))
     assert "apply will refuse this plan" in cli("report", "edited.json").text
+
+
+def test_a_refused_apply_says_that_the_veto_is_not_in_force(loaded, cli):
+    cli("plan", "p.json", "--keep=crb/a")
+
+    result = cli("apply", "p.json", "--yes", "--max-deletes=1")
+
+    assert result.returncode == 1
+    assert "Adds the label" not in result.text
+    assert "ClusterRoleBinding a was not labelled olm-gc/keep either" in result.text
+    assert not labelled(loaded)
+
+
+def test_a_narrowed_apply_names_its_flag_and_a_vetoed_resource_is_shown_as_protected(cluster, cli):
+    crds = [build.package_crd(kind, "gone") for kind in ("Thing", "Empty")]
+    thing = build.obj("gone.example.com/v1", "Thing", "one", "ops")
+    stuck = build.obj("v1", "ConfigMap", "stuck", "ops", finalizers=["gone.example.com/guard"])
+    cluster.load([*build.base(), *OTHERS, *crds, thing, stuck])
+    cluster.client.delete(stuck)
+    planned = cli("plan", "p.json", "--keep=thing/ops/one", "--keep=configmap/ops/stuck")
+    assert planned.returncode == 0, planned.text
+
+    for flag in ("--operator=b", "--owner=b.*"):
+        skipped = cli("apply", "p.json", flag, "--dry-run", "-o", "json").json["skipped"]
+        (note,) = (skip["note"] for skip in skipped if skip["kind"] == "CustomResourceDefinition")
+        assert note == f"it does not match {flag.partition('=')[0]}"
+    assert "matches nothing" not in cli("apply", "p.json", "--yes").text
+
+    for kind, target in (("thing.gone.example.com", "thing/ops/one"), ("configmaps", "configmap/ops/stuck")):
+        explained = cli("explain", target, "-o", "json").json
+        assert [objection["reason"] for objection in explained["finding"]["objections"]] == ["protected"]
+        assert "purge" not in " ".join(explained["changes"])
+        name = explained["name"]
+        assert explained["changes"][-1].endswith(f"kubectl label {kind}/{name} --namespace=ops olm-gc/keep-")

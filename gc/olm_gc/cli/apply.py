@@ -7,7 +7,7 @@ import structlog
 
 from olm_gc.cli import deleting, terminal
 from olm_gc.cli.options import DELETING, REPORT_FORMATS, examples, load, one_cluster, options, refuse_dump
-from olm_gc.commands import deletion, fleet, plan, plan_file
+from olm_gc.commands import deletion, fleet, plan, plan_file, vetoes
 from olm_gc.commands.journal import Tell
 from olm_gc.commands.plan import Approvals
 from olm_gc.commands.plan_file import Part, Plan
@@ -131,7 +131,7 @@ class _FleetApply:
             if report.deletable and not settings.dry_run:
                 await deletion.check_allowed(api, report)
         except UserError as error:
-            report.error = str(error)
+            report.error = vetoes.refusal(report, error)
         return report
 
     async def _delete(self, tell: Tell, api: Api, _: Settings) -> None:

@@ -96,6 +96,11 @@ async def label_and_delete(
     report.error = "; ".join(filter(None, (report.error, unlabelled)))
 
 
+def _refuse(report: Report, error: UserError, words: Sequence[str]) -> Exit:
+    report.error = vetoes.refusal(report, error)
+    return finish(report, words=words, plan_shown=True)
+
+
 async def carry_out(
     api: Api, report: Report, approvals: Mapping[str, Approval] | None, *, words: Sequence[str] = ("sweep",)
 ) -> Exit:
@@ -110,16 +115,21 @@ async def carry_out(
     going = {entry.obj.ref for entry in report.deletable}
     if unused := [ref for ref in left_by.to_note(report, approvals or {}) if ref not in going]:
         notices += lines.wrapped(f"Adds the annotation {marks.LEFT_BY} to {kinds_of(unused)}.")
-    full_list = show_plan(document, settings, notices)
     try:
         if count:
             await deletion.check_allowed(api, report)
         if not settings.yes:
             terminal.require_terminal("delete" if count else "label the vetoed objects")
+    except UserError as error:
+        # Without the notices, which announce changes that will not be made.
+        show_plan(document, settings)
+        return _refuse(report, error, words)
+    full_list = show_plan(document, settings, notices)
+    try:
+        if not settings.yes:
             terminal.confirm(question([report], f"{api.context} ({api.server})"), full_list)
     except UserError as error:
-        report.error = str(error)
-        return finish(report, words=words, plan_shown=True)
+        return _refuse(report, error, words)
     warned = len(report.warnings)
     with progress(settings, count) as (tell, _):
         await label_and_delete(api, report, approvals, tell, words)

@@ -84,6 +84,7 @@ async def purge(settings: Settings, flags: Flags = NO_FLAGS, *, all_data: bool =
         "purge",
         *(["--all-uninstalled"] if settings.all_uninstalled else settings.operator),
         *flags.words,
+        *(["--data=delete"] if all_data else []),
     )
     request = request_for(settings)
     if all_data and (settings.from_file or fleet.is_fleet(settings)):
@@ -135,7 +136,8 @@ async def _delete_kept_data(api: Api, report: Report, due: Sequence[Finding]) ->
     counts = ((volumes, "volume"), (len(due) - volumes, "saved Secret"))
     what = series(counted(number, noun) for number, noun in counts if number)
     if settings.dry_run:
-        report.warnings.append(f"this purge would also delete {what}, kept for undo, for good")
+        report.data_to_delete = [entry.obj.uid for entry in due]
+        report.warnings.append(f"this purge would permanently delete {what}, which olm-gc saved for restore")
         return
     await deletion.check_allowed(api, report)
     if (count := len(due) + len(report.deletable)) > settings.max_deletes:

@@ -60,6 +60,8 @@ async def let_go(api: Api, report: Report, entries: Sequence[Finding]) -> None:
 
     def record(outcome: Finding) -> None:
         outcomes[outcome.obj.uid] = outcome
+        if outcome.action is not Action.NONE:
+            report.data_to_delete.append(outcome.obj.uid)
         if outcome.action is Action.DELETED:
             fields = who | where | {"note": _NO_UNDO}
             file_store.append_history(path, history.of_finding(outcome, **fields).ended(Outcome.DELETED))

@@ -8,6 +8,7 @@ from msgspec import UNSET
 from olm_gc.commands import step_choices, vetoes
 from olm_gc.commands.noted import read_live
 from olm_gc.commands.plan_file import Part
+from olm_gc.commands.scan import unmatched_exclude
 from olm_gc.delete.reading import CHANGED
 from olm_gc.delete.verify import why_not_found
 from olm_gc.judge.reads.evidence import Evidence
@@ -61,9 +62,12 @@ def _why_it_stays(finding: Finding, approval: Approval) -> str:
     if finding.problems:
         return f"it could not be checked: {finding.problems[0].message}"
     if any(objection.reason == Reason.PROTECTED for objection in unreviewed):
-        return "no approval covers protected"
+        return "it is protected, which no approval can override"
+    if unreviewed and all(objection.reason == Reason.IN_USE for objection in unreviewed):
+        return f"still in use: {series((objection.message for objection in unreviewed), 3)}"
     if unreviewed:
-        return f"not approved for {series((f'{cause.reason} ({cause.message})' for cause in unreviewed), 3)}"
+        causes = (f"{objection.message} ({objection.reason})" for objection in unreviewed)
+        return f"the plan does not approve deleting it while {series(causes, 3)}"
     return "a leftover that stays still needs it"
 
 
@@ -130,7 +134,7 @@ def _wishes(part: Part, approvals: Approvals, report: Report) -> Wishes:
 async def prepare(api: Api, settings: Settings, part: Part, digest: str) -> tuple[Report, Approvals]:
     """The plan as it stands against the cluster now, and the approvals that still apply."""
     await check_cluster(api, part)
-    settings = _excluding(settings, part.kept)
+    given, settings = settings.exclude, _excluding(settings, part.kept)
     steps = any(wanted.entry.is_step for wanted in part.wanted.values())
     remains = steps or any(wanted.entry.verdict is Verdict.REMAINS for wanted in part.wanted.values())
     request = replace(settings.request, pods=PodReads.CLUSTER_WIDE, search_all_kinds=remains)
@@ -138,6 +142,9 @@ async def prepare(api: Api, settings: Settings, part: Part, digest: str) -> tupl
     whole = part.document.to_delete is not UNSET
     only = dict.fromkeys((*part.wanted, *part.vetoes), Approval())
     report, cluster = await read_live(api, settings, request if whole or steps else request.narrowed(only))
+    # The excludes that stand in for vetoes cannot be mistyped, and may name a kind that was not read.
+    spurious = {unmatched_exclude(pattern) for pattern in settings.exclude if pattern not in given}
+    report.warnings = [warning for warning in report.warnings if warning not in spurious]
     step_choices.list_homes(report, Evidence(cluster, request), occupied_too=True)
     # An entry that a reviewer took off the list must not go along with another.
     struck = (
@@ -170,6 +177,15 @@ async def prepare(api: Api, settings: Settings, part: Part, digest: str) -> tupl
 
 
 def _why_missing(planned: Entry, cluster: Cluster, request: Request) -> str:
+    operators, owners = request.selection.operators, request.selection.owners
+    if operators and planned.package not in operators:
+        return "it does not match --operator"
+    if owners and not any(
+        pattern.matches(owner.ref, any_namespace=not owner.ref.namespace)
+        for pattern in owners
+        for owner in planned.owners
+    ):
+        return "it does not match --owner"
     if planned.is_step:
         return "it is gone, or is no longer an uninstalled package's"
     kind = kinds.BY_NAME[planned.kind]
@@ -190,5 +206,5 @@ def _outdated(planned: Entry, now: Finding) -> str | None:
     if now.obj.version != planned.resource_version and planned.kind not in _REWRITTEN:
         return CHANGED.note
     if planned.reason == Reason.PROTECTED or planned.objects_with(Reason.PROTECTED):
-        return "no approval covers protected"
+        return "it is protected, which no approval can override"
     return "an unknown verdict cannot be approved" if planned.verdict is Verdict.UNKNOWN else None

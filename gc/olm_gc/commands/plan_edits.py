@@ -1,5 +1,7 @@
 """A saved plan as its reviewer left it: the counts, the digest and the command that `apply` goes by."""
 
+from msgspec import UNSET
+
 from olm_gc.commands import plan_file
 from olm_gc.files import documents
 from olm_gc.model.errors import UserError
@@ -7,7 +9,7 @@ from olm_gc.model.findings import Reason, Verdict
 from olm_gc.reports.schema import Document, Entry, Fleet, Suggestion, clusters_of
 
 # `apply` does not take these, or needs another value.
-_DROPPED_FLAGS = ("--max-deletes", "--include-likely", "--all-uninstalled", "--dry-run")
+_DROPPED_FLAGS = ("--max-deletes", "--include-likely", "--all-uninstalled", "--dry-run", "--data")
 
 
 def update(report: Document | Fleet, text: str, path: str, max_deletes: int) -> None:
@@ -24,6 +26,7 @@ def update(report: Document | Fleet, text: str, path: str, max_deletes: int) -> 
     report.digest = plan.digest
     for document, part in zip(clusters, plan.parts, strict=True):
         document.to_delete = [uid for uid, (entry, _) in part.wanted.items() if _can_be_approved(entry)]
+        document.data_to_delete = UNSET
         for entry in document.entries:
             if veto := part.vetoes.get(entry.uid):
                 entry.approved, entry.comment = False, veto.comment

@@ -33,6 +33,10 @@ Choose = Callable[[Report, Cluster, Request], object]
 _STALLED_AFTER = timedelta(minutes=1)
 
 
+def unmatched_exclude(pattern: str) -> str:
+    return f"the exclude {pattern} matches nothing"
+
+
 def _warnings(evidence: Evidence, report: Report) -> Iterator[str]:
     cluster, policy = evidence.cluster, evidence.policy
     yield from cluster.ledger.warnings
@@ -50,9 +54,7 @@ def _warnings(evidence: Evidence, report: Report) -> Iterator[str]:
         )
         yield f"no bundle was found in {series(policy.catalog_namespaces)} to prove whose suspects are; {fix}"
     yield from inventory.warnings(evidence)
-    yield from (
-        f"the exclude {text} matches nothing" for text in idle_excludes(cluster, report.entries, policy)
-    )
+    yield from map(unmatched_exclude, idle_excludes(cluster, report.entries, policy))
     if evidence.request.selection.owners and not report.findings:
         passes = (
             ", so --fail-on-orphans passes; check its spelling" if report.settings.fail_on_orphans else ""

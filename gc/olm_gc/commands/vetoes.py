@@ -58,6 +58,16 @@ async def find_unlabelled(api: Api, report: Report) -> None:
     report.to_label = [veto for veto, needs in zip(report.vetoes, needed, strict=True) if needs]
 
 
+def refusal(report: Report, error: UserError) -> str:
+    """The error for an `apply` that stopped before it labelled anything."""
+    if not (names := [str(veto.ref) for veto in report.to_label]):
+        return str(error)
+    return (
+        f"{error}. {series(names, 3)} {'were' if names[1:] else 'was'} not labelled {KEEP} either, so a "
+        f"sweep or the worker can still delete {'them' if names[1:] else 'it'}"
+    )
+
+
 async def label(api: Api, report: Report, plan: str) -> str:
     """Label `report.to_label`, and record that in the history. Returns an error if any could not be."""
     lookup, failures = Lookup(api), {}

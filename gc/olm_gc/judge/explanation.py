@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from olm_gc.judge import marks
 from olm_gc.judge.cases import examine, objections_to
 from olm_gc.judge.declarations import guards_of
+from olm_gc.judge.inventory import advice
 from olm_gc.judge.reads import keys
 from olm_gc.judge.reads.candidate import Candidate
 from olm_gc.judge.reads.evidence import Evidence
@@ -154,11 +155,21 @@ def _changes(finding: Finding) -> list[str]:
     return changes
 
 
+def _removing_keep(obj: Obj) -> str:
+    places = (("label", obj.labels), ("annotate", obj.annotations))
+    commands = (
+        advice.kubectl(verb, *advice.address(obj), f"{marks.KEEP}-", destroys="").command
+        for verb, place in places
+        if marks.KEEP in place
+    )
+    return " && ".join(commands)
+
+
 def _about_keep_label(obj: Obj) -> list[str]:
     if not marks.is_marked_to_keep(obj):
         return []
     reason = obj.annotations.get(KEEP_REASON)
     return [
         *([f"The reason for {marks.KEEP}: {reason}"] if reason else []),
-        f"To let olm-gc delete it, remove {marks.KEEP} from it.",
+        f"To let olm-gc delete it, run: {_removing_keep(obj)}",
     ]

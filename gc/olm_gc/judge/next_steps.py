@@ -2,10 +2,11 @@
 
 from collections.abc import Collection, Sequence
 
+from olm_gc.judge import marks
 from olm_gc.judge.cases import Case
 from olm_gc.judge.inventory import advice
 from olm_gc.judge.reads.evidence import UncheckedError
-from olm_gc.model.findings import Advice, Objection, Reason, Verdict
+from olm_gc.model.findings import STEPS, Advice, Objection, Reason, Verdict
 from olm_gc.model.objects import Ref
 
 _PURGED = (
@@ -25,6 +26,8 @@ def advise(case: Case, objections: Sequence[Objection], listed: Collection[Ref])
         return None
     if entry is None:
         return advice.about_workloads(candidate, objections) if in_purge else None
+    if entry.reason in STEPS and marks.is_marked_to_keep(candidate.obj):
+        return Advice(f"Kept because it is marked {marks.KEEP}.")
     try:
         given = entry.advise(candidate)
     except (advice.WithheldError, UncheckedError) as why:

@@ -16,7 +16,7 @@ from olm_gc.judge.rules.succession import succession
 from olm_gc.judge.whose.attribution import attribute
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster, Problem
-from olm_gc.model.findings import DOUBTS, Claim, Finding, Objection, Owner, Reason, Rule, Verdict
+from olm_gc.model.findings import DOUBTS, STEPS, Claim, Finding, Objection, Owner, Reason, Rule, Verdict
 from olm_gc.model.objects import Ref
 from olm_gc.model.request import Request
 from olm_gc.model.text import sentence, series
@@ -162,6 +162,10 @@ def _conclude(case: Case, deleting: set[Ref], after_grace: set[Ref], listed: set
     clauses = [clause, *(() if candidate.claims or candidate.entry else _likely(candidate, objections))]
     if deletable and (secret := obj.annotations.get(marks.PULL_SECRET)):
         clauses.append(f"its generated pull Secret {secret} goes with it")
+    if reason in STEPS and marks.is_marked_to_keep(obj):
+        # These entries may have no guards, but the label stops every flag and approval that could delete one.
+        keep = Objection(Reason.PROTECTED, marks.KEEP, f"it is marked {marks.KEEP}")
+        objections = list(dict.fromkeys([keep, *objections]))
     advice = advise(case, objections, listed)
     if candidate.entry:
         objections += (

@@ -1,16 +1,22 @@
 """Why objects stay, in words that fit any number of them, so that a shared reason is said once."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from olm_gc.judge.reads.evidence import grouped
 from olm_gc.model import kinds
 from olm_gc.model.findings import Reason, Verdict
+from olm_gc.model.objects import Ref
 from olm_gc.model.text import counted
 from olm_gc.reports import summary
 from olm_gc.reports.schema import Document, Entry
 
 _PURGED = "Only a purge deletes such objects."
+_VETOED, _NEEDED_BY_VETO, _SKIPPED, _NOT_IN_PLAN = "vetoed", "needed-by-veto", "skipped", "not-in-plan"
 _WHY: dict[str, str] = {
+    _VETOED: "Vetoed in the plan.",
+    _NEEDED_BY_VETO: "Needed by a vetoed object.",
+    _SKIPPED: "Listed under Skipped, with the reason.",
+    _NOT_IN_PLAN: "Not part of this plan.",
     Reason.PROTECTED: "Protected, or managed by another tool.",
     Reason.NO_OWNER: "No record proves an owner. Decide with olm-gc sweep --interactive.",
     Reason.DAMAGED_MARKS: "The owner labels are damaged.",
@@ -46,19 +52,26 @@ _WHY: dict[str, str] = {
     Reason.KEPT_FOR_UNDO: "Saved by an uninstall, so that olm-gc restore can bring the data back.",
     Reason.UNPACK_FAILED: f"OLM failed to unpack a bundle, and cannot install it again. {_PURGED}",
 }
-_OCCUPIED, _UNCOUNTED, _ORPHAN = "occupied", "uncounted", "orphan"
+_OCCUPIED, _UNCOUNTED = "occupied", "uncounted"
 
 
-def _cause(entry: Entry, document: Document) -> str:
+def _cause(entry: Entry, document: Document, skipped: Collection[Ref], *, has_veto: bool) -> str:
+    if entry.vetoed:
+        return _VETOED
     if entry.kind == kinds.CRD.name and entry.verdict is Verdict.REMAINS:
         if entry.instances:
             return _OCCUPIED
         if entry.instances is None:
             return _UNCOUNTED
     if entry.verdict is Verdict.ORPHAN:
-        return _ORPHAN
+        if entry.ref in skipped:
+            return _SKIPPED
+        # A new plan includes every orphan, except for the sake of a veto.
+        return _NEEDED_BY_VETO if document.command == "plan" and has_veto else _NOT_IN_PLAN
     # Outside a purge, what objects to these is mostly what the purge would delete first.
     telling = document.chooses or entry.reason not in (Reason.OPERATOR_LEFT, Reason.OPERATOR_MADE)
+    if entry.reason == Reason.STUCK_ON_FINALIZER and entry.objects_with(Reason.PROTECTED):
+        return Reason.PROTECTED
     if entry.verdict is Verdict.REMAINS and entry.objections and telling:
         return entry.objections[0].reason
     return entry.reason
@@ -71,13 +84,13 @@ def _why(cause: str, entries: list[Entry], document: Document) -> str:
         return f"A dump does not show whether {'they are' if entries[1:] else 'it is'} empty."
     if cause == _UNCOUNTED:
         return "The custom resources could not be listed."
-    if cause == _ORPHAN:
-        return "Not chosen, or needed by a leftover that stays."
     return _WHY.get(cause, f"The reason is {cause}.")
 
 
 def shared(document: Document, entries: Iterable[Entry]) -> Iterator[str]:
     """One sentence for each reason, the most common first."""
-    by_cause = grouped((_cause(entry, document), entry) for entry in entries)
+    skipped = {ref for refs in summary.skipped(document).values() for ref in refs}
+    has_veto = any(entry.vetoed for entry in document.entries)
+    by_cause = grouped((_cause(entry, document, skipped, has_veto=has_veto), entry) for entry in entries)
     for cause, alike in sorted(by_cause.items(), key=lambda pair: -len(pair[1])):
         yield f"{summary.tally(alike)}. {_why(cause, alike, document)}"

@@ -71,6 +71,8 @@ class Report:
     labelled: list[Entry] = field(default_factory=list)
     # All that a plan's reviewer keeps, in any way.
     kept: Collection[Ref] = ()
+    # The UIDs of the retained volumes and saved Secrets that a purge deletes.
+    data_to_delete: list[str] = field(default_factory=list)
     # The digest of the plan that is being applied.
     plan_digest: str = ""
     # What stood against deleting unattended when the cluster was read.
@@ -149,6 +151,7 @@ class Report:
             backups=self.backups,
             error=self.error or None,
             to_delete=[entry.obj.uid for entry in self.deletable] if words[0] in _CHOOSING else UNSET,
+            data_to_delete=self.data_to_delete or UNSET,
         )
         document.suggestions = list(suggestions(document, self.settings, words))
         return document

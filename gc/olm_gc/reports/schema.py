@@ -288,6 +288,8 @@ class Document(Struct, kw_only=True):
     backups: list[str] = []
     error: str | None = None
     to_delete: list[str] | UnsetType = UNSET
+    # Under `purge`: the UIDs of the retained volumes and saved Secrets that it deletes. `apply` never does.
+    data_to_delete: list[str] | UnsetType = UNSET
     suggestions: list[Suggestion] = []
     # In a saved plan, so that `plan` can tell that it has been edited.
     digest: str | UnsetType = UNSET
@@ -362,6 +364,11 @@ class Document(Struct, kw_only=True):
     def chooses(self) -> bool:
         """Whether its command deletes a chosen set of objects, and not just the orphans."""
         return self.to_delete is not UNSET
+
+    @property
+    def chosen(self) -> set[str]:
+        """The UIDs of everything that its command deletes."""
+        return {*(self.to_delete or ()), *(self.data_to_delete or ())}
 
     @property
     def is_reviewed(self) -> bool:

@@ -96,7 +96,8 @@ def of_steps(documents: Sequence[Document]) -> Iterator[str]:
 
 def action(document: Document, entry: Entry) -> str:
     """What was done to it. In a dry run of `apply` or `purge`, what would be."""
-    planned = document.dry_run and entry.uid in (document.to_delete or ())
+    lists = (document.to_delete, document.data_to_delete)
+    planned = document.dry_run and any(entry.uid in (uids or ()) for uids in lists)
     return "to delete" if planned else "vetoed" if entry.vetoed else entry.action
 
 

@@ -62,7 +62,7 @@ def selected(document: Document) -> list[Entry]:
     """What the command deletes, or in a dry run would delete."""
     if document.to_delete is UNSET:
         return [entry for entry in document.findings if entry.verdict is Verdict.ORPHAN and not entry.note]
-    chosen = set(document.to_delete)
+    chosen = document.chosen
     return [entry for entry in document.entries if entry.uid in chosen]
 
 
@@ -70,7 +70,7 @@ def fates(documents: Sequence[Document]) -> dict[str, tuple[int, int]]:
     """For a plan: how many objects of each operator go and how many stay, by the title of its group."""
     totals: dict[str, tuple[int, int]] = {}
     for document in documents:
-        chosen = set(document.to_delete or ())
+        chosen = document.chosen
         for group in groups(document) if document.chooses and document.dry_run else ():
             go, stay = totals.get(group.title, (0, 0))
             going = sum(entry.uid in chosen for entry in group.entries)
@@ -146,7 +146,7 @@ def groups(document: Document, entries: Iterable[Entry] | None = None) -> list[G
     """The operator with the worst object comes first, and among equals the one that left the most."""
     operators = {operator.package: operator for operator in document.operators}
     by_title: dict[str, Group] = {}
-    chosen = set(document.to_delete or ())
+    chosen = document.chosen
     for entry in sorted(document.entries if entries is None else entries, key=_rank):
         # Advice on how to get rid of an object would confuse where this very command deletes it.
         if entry.action is Action.DELETED or (entry.uid in chosen and entry.action is Action.NONE):

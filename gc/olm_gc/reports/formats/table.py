@@ -91,7 +91,8 @@ def _brief_gaps(documents: Sequence[Document]) -> Section:
 
 
 def _to_delete(documents: Sequence[Document]) -> list[str]:
-    refs = [entry.ref for document in documents if not document.error for entry in summary.selected(document)]
+    selected = (entry for document in documents if not document.error for entry in summary.selected(document))
+    refs = [entry.ref for entry in selected if entry.action is Action.NONE]
     return lines.wrapped(f"To delete: {words.kinds_of(refs, 4)}." if refs else "", "", "  ")
 
 
@@ -108,11 +109,11 @@ def _decided(documents: Sequence[Document]) -> Section:
 
 
 def _high_risk(documents: Sequence[Document], *, with_harm: bool = True) -> Section:
+    chosen = {id(document): document.chosen for document in documents}
+
     def block(entry: Entry, document: Document) -> list[str]:
         where = f"{document.context}: " if documents[1:] else ""
-        fate = (
-            ("delete " if entry.uid in (document.to_delete or ()) else "keep   ") if document.chooses else ""
-        )
+        fate = ("delete " if entry.uid in chosen[id(document)] else "keep   ") if document.chooses else ""
         harm = f"{entry.risk_message}." if entry.risk_message else entry.message
         return [
             *wide.named(entry, f"{fate}{where}{entry.ref}"),
@@ -130,7 +131,7 @@ def _high_risk(documents: Sequence[Document], *, with_harm: bool = True) -> Sect
 
 
 def _operators(document: Document, groups: Sequence[Group]) -> Section:
-    chosen = set(document.to_delete or ())
+    chosen = document.chosen
 
     def cells(entries: Sequence[Entry]) -> tuple[str, ...]:
         if not document.chooses:
@@ -150,7 +151,7 @@ def _operators(document: Document, groups: Sequence[Group]) -> Section:
 
 
 def _objects(document: Document, groups: Sequence[Group]) -> Section:
-    chosen = set(document.to_delete or ())
+    chosen = document.chosen
 
     def block(group: Group) -> Iterator[str]:
         yield from lines.heading(f"{group.title} ({group.state})" if group.state else group.title)

@@ -48,7 +48,7 @@ def body(document: Document) -> Iterator[str]:
     if document.lists_operators:
         yield from _operators(document)
     elif document.to_delete is not UNSET:
-        chosen = set(document.to_delete)
+        chosen = document.chosen
         for title, deleting in (("To keep", False), ("To delete" if document.dry_run else "The plan", True)):
             if entries := [entry for entry in document.entries if (entry.uid in chosen) is deleting]:
                 yield from (*heading(f"{title}: {counted(len(entries), 'object')}"), "")
