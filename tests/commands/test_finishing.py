@@ -2,6 +2,8 @@
 
 import base64
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -11,6 +13,7 @@ from olm_gc.model.ledger import Entry
 from olm_gc.model.settings import Settings
 from tests.support import build, cases
 from tests.support.cluster import wait_for
+from tests.support.process import environment
 
 FLAGS = ("--operands=delete", "--remove-finalizers", "--namespaces=delete")
 LABEL = "operators.coreos.com/gone.home"
@@ -25,6 +28,9 @@ PASSWORD = base64.b64encode(b"correct horse").decode()
 SECRET = build.obj("v1", "Secret", "db", "ops", **OWNED) | {"data": {"password": PASSWORD}}
 LABELLED = build.obj("v1", "ConfigMap", "labelled", "ops", labels={LABEL: ""})
 GOING = [CRD, OPERATOR, HOME, GROUP, THING, OPERAND, SECRET]
+ROTATED = base64.b64encode(b"battery staple").decode()
+HELD = {"finalizers": ["backup.example.org/hold"]}
+RELEASED = {"metadata": {"finalizers": None}}
 
 
 def existing(cluster, objects):
@@ -38,6 +44,19 @@ def load(cluster, *objects):
 
 def entries(report):
     return {cases.name_of(entry): entry for entry in cases.entries(report)}
+
+
+def is_terminating(cluster, obj):
+    return "deletionTimestamp" in cluster.client.get(obj)["metadata"]
+
+
+def owned_by(cluster, owner):
+    return {"ownerReferences": [build.reference(cluster.client.get(owner))]}
+
+
+def outcomes(cli):
+    records = cli("history", "-o", "json").json["deletions"]
+    return {cases.name_of(record): record["outcome"] for record in records}
 
 
 @pytest.mark.controllers
@@ -136,6 +155,116 @@ def test_a_veto_of_what_goes_along_keeps_its_owner(cluster, cli):
     load(cluster, *GOING)
     plan = cli("plan", "plan.json", *FLAGS, "--keep", "deployment/ops/db", "-o", "json").json
     assert cases.to_delete(plan) == build.names([HOME, GROUP])
+
+
+@pytest.mark.controllers
+def test_what_changed_after_the_plan_and_goes_with_its_owner_is_not_called_skipped(cluster, cli):
+    load(cluster, CRD, THING, OPERAND, SECRET)
+    cli("plan", "plan.json", *FLAGS)
+    cluster.client.patch(SECRET, {"data": {"password": ROTATED}})
+    cluster.client.patch(OPERAND, {"spec": {"replicas": 5}})
+
+    result = cli("apply", "plan.json", "--yes", "-o", "json")
+
+    assert (result.returncode, result.json["skipped"]) == (0, [])
+    assert not existing(cluster, [THING, OPERAND, SECRET])
+
+
+@pytest.mark.controllers
+def test_what_changes_while_an_earlier_round_waits_comes_back_as_it_was_deleted(cluster, cli):
+    hub = build.obj("gone.example.com/v1", "Hub", "hub", "ops", spec={"size": 1})
+    its = {"ownerReferences": [build.reference(hub)]}
+    rules = [{"apiGroups": ["gone.example.com"], "resources": ["things"], "verbs": ["*"]}]
+    agent = [
+        build.deployment("agent", "agent", **its),
+        build.account("agent", **its),
+        build.role("agent", rules, "ops", **its),
+        build.binding("agent", "agent", "ops/agent", namespace="ops", role_kind="Role", **its),
+    ]
+    first = build.obj("gone.example.com/v1", "Thing", "first", "ops")
+    secret = build.obj("v1", "Secret", "db", "ops", data={"password": PASSWORD}, **its)
+    load(cluster, CRD, build.package_crd("Hub", "gone", "home"), first, hub, secret, *agent)
+    slow = build.obj("v1", "ConfigMap", "slow", "ops", **HELD, **owned_by(cluster, first))
+    state = build.obj("v1", "ConfigMap", "state", "ops", data={"k": "old"}, **owned_by(cluster, hub))
+    cluster.add(slow, state)
+
+    process = cli.start("purge", "gone", *FLAGS, "--yes", "-o", "json")
+    wait_for(lambda: is_terminating(cluster, slow))
+    cluster.client.patch(secret, {"data": {"password": ROTATED}})
+    cluster.client.patch(state, {"data": {"k": "new"}})
+    cluster.client.patch(hub, {"spec": {"size": 2}})
+    cluster.client.patch(slow, RELEASED)
+    result = cli.finish(process)
+
+    assert not existing(cluster, [hub, secret, state])
+    assert set(outcomes(cli).values()) == {"deleted"}
+    assert cli("restore", *result.json["backups"], "--yes").returncode == 0
+    assert cluster.client.get(secret)["data"] == {"password": ROTATED}
+    assert cluster.client.get(state)["data"] == {"k": "new"}
+    assert cluster.client.get(hub)["spec"] == {"size": 2}
+
+
+@pytest.mark.controllers
+def test_a_claim_that_appears_while_a_finalizer_runs_keeps_its_volume(cluster, cli):
+    load(cluster, CRD, THING)
+    slow = build.obj("v1", "ConfigMap", "slow", "ops", **HELD, **owned_by(cluster, THING))
+    size = {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
+    disk = {"capacity": {"storage": "1Gi"}, "hostPath": {"path": "/data"}}
+    volume = build.obj(
+        "v1", "PersistentVolume", "disk", spec=size | disk | {"persistentVolumeReclaimPolicy": "Delete"}
+    )
+    cluster.add(slow, volume)
+
+    process = cli.start("purge", "gone", *FLAGS, "--yes", "-o", "json")
+    wait_for(lambda: is_terminating(cluster, slow))
+    claimed = size | {"volumeName": "disk", "resources": {"requests": {"storage": "1Gi"}}}
+    claim = build.obj("v1", "PersistentVolumeClaim", "late", "ops", spec=claimed, **owned_by(cluster, slow))
+    cluster.add(claim)
+    wait_for(lambda: cluster.client.get(volume)["spec"]["persistentVolumeReclaimPolicy"] == "Retain")
+    cluster.client.patch(slow, RELEASED)
+
+    assert cli.finish(process).returncode == 0
+    # Nothing here removes Kubernetes' own finalizer from a claim.
+    assert outcomes(cli)[cases.name_of(claim)] == "terminating"
+
+
+@pytest.mark.controllers
+def test_a_dependent_that_anothers_finalizer_holds_is_a_failure(cluster, cli):
+    held = build.obj("v1", "Secret", "held", "ops", **HELD, **OWNED)
+    load(cluster, CRD, THING, SECRET, held)
+    impatient = (
+        "import runpy; from olm_gc.commands.finishing import deleting; deleting._TIMEOUT = 3; "
+        "runpy.run_module('olm_gc', run_name='__main__')"
+    )
+
+    result = subprocess.run(
+        [sys.executable, "-c", impatient, "purge", "gone", *FLAGS, "--yes"],
+        env=environment(cli.home, cli.kubeconfig),
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+
+    screen = " ".join(result.stdout.split())
+    assert (result.returncode, "1 leftover" in screen) == (1, True), screen
+    assert "is kept by the finalizer backup.example.org/hold" in screen
+    recorded = outcomes(cli)
+    assert [recorded[cases.name_of(obj)] for obj in (SECRET, held)] == ["deleted", "terminating"]
+
+
+@pytest.mark.controllers
+@pytest.mark.parametrize("waiting", [HOME, CRD], ids=["namespace", "crd"])
+def test_what_waited_for_a_stuck_resource_is_restored_with_it(cluster, cli, waiting):
+    stuck = build.obj("gone.example.com/v1", "Thing", "one", "home", finalizers=["gone.example.com/clean"])
+    load(cluster, CRD, OPERATOR, HOME, stuck)
+    cluster.client.delete(waiting)
+    wait_for(lambda: is_terminating(cluster, stuck))
+
+    result = cli("purge", "gone", "--remove-finalizers", "--yes", "-o", "json")
+    wait_for(lambda: not cluster.client.get(waiting))
+
+    assert cli("restore", *result.json["backups"], "--yes").returncode == 0
+    assert not is_terminating(cluster, stuck)
 
 
 @pytest.mark.controllers

@@ -116,6 +116,37 @@ def test_rights_on_everything_hold_only_a_finalizer_that_is_in_nobodys_domain():
     assert cases.to_delete(report) == names([FINALIZED])
 
 
+@pytest.mark.parametrize(
+    ("writer", "rules", "another_operator", "stays"),
+    [
+        ("manager", ON_ALL, False, True),
+        ("manager", ON_ALL, True, False),
+        ("manager", build.READ_SECRETS, False, False),
+        ("other", ON_ALL, False, False),
+    ],
+)
+def test_a_workload_with_a_common_name_may_be_a_copy(writer, rules, another_operator, stays):
+    written = {"managedFields": build.written_by("kubectl-create", writer)}
+    resource = FINALIZED | {"metadata": FINALIZED["metadata"] | written}
+    *rights, _ = running_with(rules)
+    csv = build.csv("other.v1.0.0")
+    containers = [{"name": "c", "image": "example.com/acme/controller:v2", "command": ["/manager"]}]
+    spec = build.deployment_spec("a", containers=containers)
+    owned = {"ownerReferences": [reference(csv)]} if another_operator else {}
+    report = plan(
+        resource, *rights, csv, build.obj("apps/v1", "Deployment", "app", "ops", spec=spec, **owned)
+    )
+    if stays:
+        assert "Deployment ops/app" in why_skipped(resource, report)
+    assert cases.to_delete(report) == (set() if stays else names([CRD, resource]))
+
+
+def test_the_plan_names_a_terminating_namespace_that_it_frees():
+    closing = build.obj("v1", "Namespace", "shop", **DELETING)
+    stuck = build.obj("v1", "Secret", "s", "shop", finalizers=["widget.example.com/guard"], **DELETING)
+    assert any("Namespace shop is being deleted" in text for text in plan(closing, stuck)["warnings"])
+
+
 def test_only_the_packages_finalizer_is_removed_from_someone_elses_object():
     stuck = build.obj(
         "v1", "ConfigMap", "c", "ops", finalizers=["widget.example.com/x", "other.io/x"], **DELETING

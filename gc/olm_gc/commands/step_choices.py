@@ -98,6 +98,9 @@ async def add_steps(
         entry for entry in report.entries if entry.reason in STEPS and entry.note != before.get(entry.key)
     )
     report.skipped += ((entry.obj.ref, entry.note) for entry in noted if entry.note)
+    # What has changed since its review goes with its owner all the same, and is saved as it is by then.
+    along = {going.obj.ref for going in steps.walk if going.parent}
+    report.skipped = [(ref, note) for ref, note in report.skipped if ref not in along]
     report.warnings += dict.fromkeys(steps.mentions)
     report.problems = list(dict.fromkeys([*report.problems, *sorted(steps.gaps)]))
     _note_vacated(report, Evidence(after, request))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import anyio
 
@@ -16,7 +17,7 @@ from olm_gc.delete.requested import Requested
 from olm_gc.judge.finishing.finalizers import Finalizers
 from olm_gc.judge.guards.dependents import label_of
 from olm_gc.judge.impact.in_use import Survivors
-from olm_gc.judge.impact.walk import Going, Walk
+from olm_gc.judge.impact.walk import Going, Walk, foreign_finalizers
 from olm_gc.judge.inventory import remains
 from olm_gc.judge.packages.index import packages
 from olm_gc.judge.removal import order
@@ -35,7 +36,7 @@ from olm_gc.model.policy import Approval
 from olm_gc.reports.report import Report
 from olm_gc.sources.mirror import Mirror
 
-# How many seconds to wait for what one round deletes, and for a workload that may yet run a finalizer.
+# How many seconds to wait for any more of a round to go, and for a workload that may yet run a finalizer.
 _TIMEOUT = 120.0
 _FINALIZING_TIME = 20.0
 _INTERCEPTING = (*kinds.WEBHOOKS, kinds.API_SERVICE)
@@ -64,6 +65,10 @@ class _Run:
         # By UID.
         self._outcomes: dict[str, Finding] = {}
         self._vanished: set[str] = set()
+        # What went with a root, and was waited for in vain.
+        self._overdue: set[str] = set()
+        # The terminating namespaces and CRDs that something deleted had held.
+        self._freed: dict[str, Going] = {}
 
     def _is_gone(self, entry: Finding) -> bool:
         outcome = self._outcomes.get(entry.obj.uid, entry)
@@ -114,6 +119,8 @@ class _Run:
     async def _take(self, roots: Sequence[Going]) -> None:
         live, journal = self.live, self._run.journal
         following, finalizers = self._following(roots), dict(live.steps.finalizers)
+        freed = live.steps.freed
+        await live.begin_round(roots)
         for going in (going for going in following if going.parent):
             journal.record_along(live.finding_of(going), going.root.obj, Outcome.UNCONFIRMED)
         try:
@@ -121,31 +128,42 @@ class _Run:
                 await self._run.delete_requested(Requested(live), fresh, self._outcomes)
             begun = (root for root in roots if root.obj.terminating or self._is_gone(live.finding_of(root)))
             held = [root for root in begun if root.obj.uid in finalizers]
-            await self._let_operands_finalize(held)
+            await self._let_operands_finalize(held, following)
             for root in held:
                 await self._release(root, finalizers[root.obj.uid])
         finally:
             for root in roots:
                 live.asked.pop(root.obj.uid, None)
-            taken = [root for root in roots if self._is_gone(live.finding_of(root))]
-            live.taken |= {going.obj.uid: going for going in following if going.root in taken}
-            for going in (going for going in following if going.parent and going.root not in taken):
+            taken = {root.obj.uid for root in roots if self._is_gone(live.finding_of(root))}
+            awaited = [going for going in following if going.root.obj.uid in taken]
+            live.taken |= {going.obj.uid: going for going in awaited}
+            self._freed |= {going.obj.uid: going for going in freed if going.root.obj.uid in taken}
+            for going in (going for going in following if going.parent and going.root.obj.uid not in taken):
                 if self._mirror.current(going.root.obj):
                     journal.record_along(live.finding_of(going), going.root.obj, Outcome.NOT_DELETED)
-        await self._wait([going for going in following if going.root in taken], finalizers)
+        try:
+            await self._wait(awaited, finalizers)
+        finally:
+            live.taken |= {going.obj.uid: going for going in awaited}
 
-    async def _let_operands_finalize(self, roots: Sequence[Going]) -> None:
+    async def _add_latecomers(self, following: list[Going]) -> None:
+        for going in await self.live.save_latecomers(following):
+            following.append(going)
+            self._run.journal.record_along(self.live.finding_of(going), going.root.obj, Outcome.UNCONFIRMED)
+
+    async def _let_operands_finalize(self, roots: Sequence[Going], following: list[Going]) -> None:
         """A workload that goes later may be the one that acts on their finalizers."""
         if not roots:
             return
         scene, own = self.live.steps.walk.scene, {going.obj.uid for going in self._following(roots)}
         running = Finalizers(scene, Survivors(Walk(scene), {*own, *self.live.taken}))
         served = [root for root in roots if not root.obj.terminating and any(running.actors(root))]
-        await wait_until_gone(self._mirror, served, _FINALIZING_TIME, lambda _: None)
+        meanwhile = partial(self._add_latecomers, following)
+        await wait_until_gone(self._mirror, served, _FINALIZING_TIME, lambda _: None, meanwhile)
 
     async def _release(self, root: Going, finalizers: Sequence[str]) -> None:
         live, journal, finding = self.live, self._run.journal, self.live.finding_of(root)
-        await live.judge_again()
+        await live.judge_again(root.obj)
         if not self._mirror.current(root.obj):
             return
         if not live.is_planned(root.obj):
@@ -169,22 +187,24 @@ class _Run:
         self._outcomes[finding.obj.uid] = replace(finding, action=Action.FAILED, note=note)
         self._run.journal.record(self._outcomes[finding.obj.uid], Failure.FINALIZER)
 
-    async def _wait(self, awaited: Sequence[Going], finalizers: Mapping[str, Sequence[str]]) -> None:
+    async def _wait(self, awaited: list[Going], finalizers: Mapping[str, Sequence[str]]) -> None:
         """Kubernetes deletes dependents after their owner, so their finalizers are removed as they go."""
-        deadline = anyio.current_time() + _TIMEOUT
+        mirror, meanwhile = self._mirror, partial(self._add_latecomers, awaited)
+        deadline, fewest = anyio.current_time() + _TIMEOUT, len(awaited)
         whole = any(kinds.of(going.root.obj) == kinds.NAMESPACE for going in awaited)
-        while left := await wait_until_gone(self._mirror, awaited, 1, lambda _: None, storage_too=whole):
+        while left := await wait_until_gone(mirror, awaited, 1, lambda _: None, meanwhile, storage_too=whole):
             for obj in (obj for obj in left if obj.terminating and obj.uid in finalizers):
-                await change_metadata(self._mirror, obj, _without(finalizers[obj.uid]))
+                await change_metadata(mirror, obj, _without(finalizers[obj.uid]))
+            if len(left) < fewest:
+                deadline, fewest = anyio.current_time() + _TIMEOUT, len(left)
             if anyio.current_time() > deadline:
                 break
         stuck = {obj.uid: obj for obj in left}
-        for going in awaited:
-            # The namespace controller may only be slow.
-            if going.obj.uid in stuck and not going.parent and kinds.of(going.obj) != kinds.NAMESPACE:
-                self._fail(self.live.finding_of(going), describe([stuck.pop(going.obj.uid)]))
-        if stuck:
-            self._run.journal.warn(describe(list(stuck.values())))
+        for going in (going for going in awaited if going.obj.uid in stuck):
+            if going.parent:
+                self._overdue.add(going.obj.uid)
+            else:
+                self._fail(self.live.finding_of(going), describe([stuck[going.obj.uid]]))
 
     async def unlabel(self) -> None:
         """Only of objects that the plan names, and that are still nobody's leftover and not protected."""
@@ -206,15 +226,29 @@ class _Run:
                 else:
                     self._run.journal.record_changed(obj, entry.package, f"Its label {label} was taken off.")
 
+    def _conclude_along(self) -> None:
+        """From what is there now. Storage that only Kubernetes still holds is on its way, and no failure."""
+        report, live, journal = self._report, self.live, self._run.journal
+        listed, unlisted = {entry.obj.uid for entry in report.deletable}, []
+        for uid, going in ((uid, going) for uid, going in live.taken.items() if going.parent):
+            now, finding = self._mirror.current(going.obj), live.finding_of(going)
+            if now is None or now.terminating:
+                self._outcomes[uid] = replace(finding, action=Action.DELETED)
+                journal.record_along(finding, going.root.obj, Outcome.TERMINATING if now else Outcome.DELETED)
+            if now and (uid in self._overdue or (now.terminating and foreign_finalizers(now))):
+                self._outcomes[uid] = replace(finding, action=Action.FAILED, note=describe([now]))
+                unlisted += [] if uid in listed else [now]
+        # With no entry to show its failure, the run itself must.
+        if unlisted:
+            report.error = report.error or describe(unlisted)
+        for going in self._freed.values():
+            ended = Outcome.TERMINATING if self._mirror.current(going.obj) else Outcome.DELETED
+            journal.record_along(live.finding_of(going), going.root.obj, ended)
+
     def conclude(self) -> None:
         """Write the outcomes into the report and the history."""
         report, live = self._report, self.live
-        for uid, going in live.taken.items():
-            now = self._mirror.current(going.obj)
-            if going.parent and (now is None or now.terminating):
-                finding = replace(live.finding_of(going), action=Action.DELETED)
-                self._outcomes[uid] = finding
-                self._run.journal.record_along(finding, going.root.obj, Outcome.DELETED)
+        self._conclude_along()
         for entry in (entry for entry in report.deletable if entry.obj.uid not in self._vanished):
             outcome = self._outcomes.setdefault(entry.obj.uid, entry)
             if outcome.action is Action.NONE:

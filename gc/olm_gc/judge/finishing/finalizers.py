@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from functools import cached_property
 
-from olm_gc.judge import rbac, writers
+from olm_gc.judge import marks, rbac, writers
+from olm_gc.judge.guards import api_users
 from olm_gc.judge.guards.definitions import instance_kind
 from olm_gc.judge.impact.in_use import Survivors
 from olm_gc.judge.impact.walk import Going, foreign_finalizers, is_derived
 from olm_gc.judge.inventory.left_on_others import dead_finalizers
-from olm_gc.judge.managers import has_platform_mark
 from olm_gc.judge.packages import resources
 from olm_gc.judge.removal import maker
 from olm_gc.judge.rules import ownership
@@ -19,8 +19,6 @@ from olm_gc.model.backends import Crd
 from olm_gc.model.kinds import AnyKind
 from olm_gc.model.objects import Obj
 from olm_gc.model.workloads import Workload
-
-_OLM_ROLES = ("system:", "operator-controller", "catalogd")
 
 
 class Finalizers:
@@ -56,16 +54,14 @@ class Finalizers:
 
     @cached_property
     def _running(self) -> list[tuple[Workload, maker.Grants]]:
-        """With their rights. The platform and OLM may change anything, and act on no operator's finalizer."""
+        """With their rights."""
         evidence, running = self._scene.evidence, []
         for workload in filter(self._survivors.stays, self._scene.of_kind(*kinds.WORKLOADS)):
             if is_derived(workload):
                 continue
             roles = (
                 (binding.namespace, evidence.role(binding.role))
-                for used in workload.uses()
-                for binding in evidence.bindings.get(used, ())
-                if not (binding.role.name.startswith(_OLM_ROLES) or has_platform_mark(binding, evidence))
+                for binding in api_users.operators_bindings(workload, evidence)
             )
             grants = tuple((at, tuple(rbac.effective_rules(role, evidence))) for at, role in roles if role)
             running.append((workload, grants))
@@ -76,11 +72,22 @@ class Finalizers:
             if any(maker.may(grants, verb, obj, self._scene) for verb in ("update", "patch")):
                 yield workload
 
+    def _is_installed_by_olm(self, workload: Workload) -> bool:
+        extension = workload.labels.get(marks.EXTENSION_NAME)
+        return bool(extension and self._scene.get(kinds.EXTENSION, "", extension)) or any(
+            marks.names_csv(owner) and owner.uid in self._scene.objects for owner in workload.references
+        )
+
     def other_copies(self, going: Going) -> Iterator[Workload]:
-        """Workloads that may change it, and run the package's image or a program that has written to it."""
-        wrote = {name for name in writers.writers(going.obj) if not writers.is_generic(name)}
+        """Workloads that may change it, and run the package's image or a program that has written to it.
+
+        A common name such as `manager` counts too, unless the workload is known to be another operator.
+        """
+        written = writers.writers(going.obj)
+        telling = {name for name in written if not writers.is_generic(name)}
         for workload in self._may_change(going.obj):
             runs = workload.spec.pod_aliases if workload.spec else ()
+            wrote = telling if self._is_installed_by_olm(workload) else written
             if any(name in wrote or programs.is_named_after(name, going.package) for name in runs):
                 yield workload
 

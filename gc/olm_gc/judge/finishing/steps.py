@@ -42,6 +42,8 @@ class Steps:
     walk: Walk
     # What only a finalizer would delete. It is saved, since the operator's own workload may still run.
     may_go: list[Going] = field(default_factory=list)
+    # The terminating namespaces and CRDs that wait for something that goes. A restore needs them back.
+    freed: list[Going] = field(default_factory=list)
     # By identity: the finalizers to remove, and why each entry stays that does.
     finalizers: dict[str, list[str]] = field(default_factory=dict)
     skipped: dict[str, Objection] = field(default_factory=dict)
@@ -116,6 +118,7 @@ class _Judge:
         """Each with the object that it is about."""
         answer = impact(self._walk, self._gone, self._drivers())
         self._steps.gaps |= answer.gaps
+        self._note_freed()
         for objection in answer.objections:
             assert objection.obj
             reason = _REASONS.get(objection.cause, Reason.PROTECTED)
@@ -137,6 +140,21 @@ class _Judge:
                 yield from ((going, objection) for check in checks for objection in check(going))
             except UncheckedError as gap:
                 self._steps.gaps.add(gap.problem)
+
+    def _note_freed(self) -> None:
+        freed: dict[str, Going] = {}
+        for going in self._walk:
+            namespace = self._scene.get(kinds.NAMESPACE, "", going.obj.namespace)
+            for obj in (namespace, self._finalizers.crd_of(going.obj)):
+                if obj and obj.terminating and obj not in self._walk:
+                    why = f"it was being deleted, and waited for {going.obj.ref}"
+                    one = Going(obj, going.step, going.package, why, Deleter.KUBERNETES, False, going)
+                    freed.setdefault(identity(obj), one)
+        self._steps.freed = list(freed.values())
+        self._steps.mentions += (
+            f"{one.obj.ref} is being deleted, and goes once nothing holds it; it is backed up too"
+            for one in freed.values()
+        )
 
     def _drivers(self) -> list[Obj]:
         """The packages' workloads may implement these, even where the CSIDrivers themselves stay."""

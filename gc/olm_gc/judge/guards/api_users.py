@@ -14,9 +14,11 @@ from olm_gc.model.cluster import EVERYWHERE
 from olm_gc.model.findings import Lookup
 from olm_gc.model.objects import Binding, Ref, Role
 from olm_gc.model.stock import BUILT_IN_RESOURCES
+from olm_gc.model.workloads import Workload
 
 _NAMESPACE_GROUP = "system:serviceaccounts:"
 _ALL_ACCOUNTS = ("system:serviceaccounts", "system:authenticated")
+_OLM_ROLES = ("system:", "operator-controller", "catalogd")
 READ = (*kinds.ROLES, *kinds.BINDINGS, *users.CONSUMERS)
 
 
@@ -66,6 +68,13 @@ def bindings_for(crd: Crd, evidence: Evidence) -> Iterator[Binding]:
             # The platform's own workloads need no operator's CRD.
             if not (general and has_platform_mark(binding, evidence)):
                 yield binding
+
+
+def operators_bindings(workload: Workload, evidence: Evidence) -> Iterator[Binding]:
+    """Those by which it could act as an operator. OLM and the platform may do anything, and serve no CRD."""
+    for binding in (one for used in workload.uses() for one in evidence.bindings.get(used, ())):
+        if not (binding.role.name.startswith(_OLM_ROLES) or has_platform_mark(binding, evidence)):
+            yield binding
 
 
 def _whole_namespaces(binding: Binding) -> list[str]:

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from olm_gc.judge import rbac
-from olm_gc.judge.guards import definitions
+from olm_gc.judge.guards import api_users, definitions
 from olm_gc.judge.impact.answer import protections
 from olm_gc.judge.impact.objections import Cause, Objection
 from olm_gc.judge.impact.walk import Going, Step, foreign_finalizers, is_derived
-from olm_gc.judge.managers import Who, has_platform_mark, manager_of, managers
+from olm_gc.judge.managers import Who, manager_of, managers
 from olm_gc.judge.reads.candidate import Candidate
 from olm_gc.judge.reads.evidence import grouped
 from olm_gc.judge.removal import dependencies, maker
@@ -25,7 +25,6 @@ from olm_gc.model.workloads import Workload
 
 _OLM_PACKAGES = ("packageserver",)
 _OLM_NAMESPACES = ("openshift-operator-lifecycle-manager",)
-_OLM_ROLES = ("system:", "operator-controller", "catalogd")
 _DISABLED = "console.openshift.io/disable-operand-delete"
 
 
@@ -100,10 +99,8 @@ def _servers(crd: Crd, workloads: Sequence[Workload], scene: Scene) -> Iterator[
     """Those that may watch its resources, by any role. OLM and the platform may watch everything."""
     evidence, right = scene.evidence, rbac.Right("watch", crd.group, crd.plural)
     for workload in workloads:
-        for binding in (b for used in workload.uses() for b in evidence.bindings.get(used, ())):
+        for binding in api_users.operators_bindings(workload, evidence):
             role = evidence.role(binding.role)
-            if binding.role.name.startswith(_OLM_ROLES) or has_platform_mark(binding, evidence):
-                continue
             rules = rbac.effective_rules(role, evidence) if role else ()
             # OLM adds a CRD to `admin` and `edit`, and Kubernetes may not have filled them in yet.
             if binding.role.path in ("cluster-admin", "admin", "edit") or any(
