@@ -1,6 +1,5 @@
 """Fills the reference's generated tables from the code: `python -m docs.generate`, or `make docs`."""
 
-import inspect
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from importlib import import_module
@@ -37,29 +36,33 @@ def _command(name: str) -> click.Command:
     return import_module(f"olm_gc.cli.{name}").command
 
 
-def _options(command: click.Command, *, shared: bool) -> Iterator[str]:
-    listed = (
-        option
-        for option in command.params
-        if isinstance(option, click.Option) and (option.name in _SHARED) == shared
-    )
-    records = filter(None, (option.get_help_record(click.Context(command)) for option in listed))
-    rows = [(f"`{flags}`", " ".join(text.replace("*", "`*`").split())) for flags, text in records]
-    return _table(("Option", "Meaning"), rows) if rows else iter(())
+def _options(name: str, *, shared: bool) -> Iterator[tuple[str, str]]:
+    command = _command(name)
+    for option in command.params:
+        if not isinstance(option, click.Option) or (option.name in _SHARED) != shared:
+            continue
+        if record := option.get_help_record(click.Context(command)):
+            yield f"`{record[0]}`", " ".join(record[1].replace("*", "`*`").split())
 
 
 def commands() -> Iterator[str]:
-    for name in COMMANDS:
+    def usage(name: str) -> str:
         command = _command(name)
-        arguments = command.collect_usage_pieces(click.Context(command))[1:]
-        notes = (command.epilog or "").partition("\n\n")[2]
-        yield from (f"### {name}", "", f"`{' '.join(['olm-gc', name, *arguments])}`", "")
-        yield from (" ".join(f"{inspect.cleandoc(command.help or '')} {notes}".split()), "")
-        yield from (*_options(command, shared=False), "")
+        return f"`{' '.join([name, *command.collect_usage_pieces(click.Context(command))[1:]])}`"
+
+    return _table(("Command", "What it does"), ((usage(name), summary) for name, summary in COMMANDS.items()))
+
+
+def own_options() -> Iterator[str]:
+    """Each option once, with the commands that take it."""
+    takers = grouped((option, name) for name in COMMANDS for option in _options(name, shared=False))
+    rows = [(flags, ", ".join(names), meaning) for (flags, meaning), names in takers.items()]
+    rows.sort(key=lambda row: row[0].partition("--")[2])
+    return _table(("Option", "Commands", "Meaning"), rows)
 
 
 def shared_options() -> Iterator[str]:
-    return _options(_command("sweep"), shared=True)
+    return _table(("Option", "Meaning"), _options("sweep", shared=True))
 
 
 def waves() -> Iterator[str]:
@@ -103,7 +106,10 @@ def metrics() -> Iterator[str]:
     return _table(("Metric", "Type", "Labels", "Meaning"), sorted(rows))
 
 
-_TABLES = {table.__name__: table for table in (commands, shared_options, waves, protections, rights, metrics)}
+_TABLES = {
+    table.__name__: table
+    for table in (commands, own_options, shared_options, waves, protections, rights, metrics)
+}
 
 
 def filled(text: str) -> str:

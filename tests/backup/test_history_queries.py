@@ -109,7 +109,7 @@ def test_what_went_unplanned_is_flagged_and_no_undo_is_promised():
     shown = receipt(NAMESPACE)
     assert (str(shown.totals), shown.undo, shown.lost_backups) == ("1 unplanned", [], "")
     for text in texts(shown):
-        assert "Went unplanned, with no backup" in text
+        assert "Deleted outside the plan, with no backup" in text
         assert "missing.yaml" not in text
 
 

@@ -67,4 +67,4 @@ def test_a_refused_list_is_not_seen_and_the_operator_is_not_called_clean(cluster
     } in unseen
     text = cli("operators", "widget", kubeconfig=limited).text
     assert "Not seen" in text
-    assert "no right to list storageclasses.storage.k8s.io" in text
+    assert "no permission to list storageclasses.storage.k8s.io" in text

@@ -148,7 +148,7 @@ def test_an_operator_is_not_called_clean_while_a_kind_is_not_seen(output):
     assert "no leftovers" in flat(report(installed=["a"], command="operators"), output)
     text = flat(report(installed=["a"], command="operators", notSeen=unseen), output).lower()
     assert "no leftovers" not in text
-    assert all(part in text for part in ("not seen", "right to list storageclasses.storage.k8s.io"))
+    assert all(part in text for part in ("not seen", "permission to list storageclasses.storage.k8s.io"))
 
 
 def test_the_question_follows_a_summary_and_can_show_the_full_list(cluster, cli):

@@ -112,7 +112,7 @@ def test_a_sweep_that_may_not_list_secrets_keeps_the_account_and_its_token(clust
 
     held = cases.findings(report)[cases.name_of(holder)]
     assert (held["verdict"], held["reason"], report["complete"]) == ("held", "not-seen", True)
-    assert "no right to list secrets" in held["message"]
+    assert "no permission to list secrets" in held["message"]
     assert set(cases.findings(report, action="deleted")) == build.names(rbac)
     assert wait_for(lambda: cluster.client.get(token).get("data"))["token"]
 

@@ -43,7 +43,7 @@ def test_the_evidence_raises_for_a_scope_that_was_refused_or_never_read():
     listing = Listing(scopes=frozenset({Scope("a"), Scope("b")}), denied=frozenset({"b"}))
     evidence = Evidence(Cluster({kinds.TOKEN: listing}), Request())
     assert evidence.get(kinds.TOKEN, Ref("TokenSecret", "a", "t")) is None
-    with pytest.raises(RefusedError, match="no right to list secrets in b"):
+    with pytest.raises(RefusedError, match="no permission to list secrets in b"):
         evidence.get(kinds.TOKEN, Ref("TokenSecret", "b", "t"))
     with pytest.raises(NotReadError):
         evidence.get(kinds.TOKEN, Ref("TokenSecret", "c", "t"))
@@ -54,7 +54,7 @@ def test_the_evidence_raises_for_a_scope_that_was_refused_or_never_read():
 def test_unseen_tokens_hold_the_account_and_only_the_worker_waits_them_out():
     swept = with_refusal(kinds.TOKEN, ROLE, BINDING, ACCOUNT)
     assert [found.reason for found in swept.values()] == ["owner-gone", "owner-gone", "not-seen"]
-    assert "no right to list secrets in ops" in swept["ServiceAccount"].message
+    assert "no permission to list secrets in ops" in swept["ServiceAccount"].message
 
     ends = datetime(2026, 2, 4, 10, tzinfo=UTC)
     waiting = with_refusal(
@@ -75,7 +75,7 @@ def test_unseen_bundles_hold_what_a_running_operator_may_ship():
     assert {kind: found.reason for kind, found in held.items() if not found.deletable} == {
         "ClusterRole": "not-seen"
     }
-    assert "no right to list configmaps in" in held["ClusterRole"].message
+    assert "no permission to list configmaps in" in held["ClusterRole"].message
     accounted = install_plan("alive.v1.0.0", [running], "far")
     assert with_refusal(kinds.BUNDLE, shipped, running, accounted)["ClusterRole"].deletable
 

@@ -43,7 +43,9 @@ def test_an_uncovered_pair_is_held_with_the_rights_that_only_it_gives():
         report(*OLD, *pair("new", "v2.0.0", READ_PODS), *RUNNING), verdict="held", reason="in-use"
     )
     assert set(found) == PAIR
-    assert found["ClusterRoleBinding/old"]["message"].endswith("only this old pair gives get/list secrets.")
+    assert found["ClusterRoleBinding/old"]["message"].endswith(
+        "only this old role and binding grant get/list secrets."
+    )
 
 
 @pytest.mark.parametrize(

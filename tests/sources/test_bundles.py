@@ -17,7 +17,7 @@ def bundle(cluster):
 def test_no_right_is_a_warning_and_an_error_makes_verdicts_unknown(cluster, cli, proxy, bundle):
     blind = cli.report(kubeconfig=cluster.restricted())
     assert (blind["complete"], blind["findings"][0]["verdict"]) == (True, "suspect")
-    assert "no right to list ConfigMaps in olm" in blind["warnings"][0]
+    assert "no permission to list ConfigMaps in olm" in blind["warnings"][0]
     proxy.on(lambda exchange: exchange.status(500), "list", "configmaps", when=lambda r: r.namespace == "olm")
     failing = cli.report(kubeconfig=proxy.kubeconfig)
     assert (failing["complete"], failing["findings"][0]["verdict"]) == (False, "unknown")

@@ -194,7 +194,7 @@ def test_a_dump_says_what_it_lacks_and_is_never_acted_on(cli):
     assert not report["complete"]
     lacks, _, weakens = report["warnings"][0].partition("weakens")
     assert ("workloads" in lacks, "workload-running" in weakens, "in-use" in weakens) == (True, True, True)
-    assert "only ever reported on" in cli("sweep", "--yes", "-f", cases.path(CASE)).refusal(2)
+    assert "nothing can be deleted from a dump" in cli("sweep", "--yes", "-f", cases.path(CASE)).refusal(2)
 
 
 def test_a_snapshot_holds_no_secrets_and_records_what_it_could_not_read(cluster, cli):

@@ -313,7 +313,10 @@ def test_what_is_someone_elses_in_an_extensions_namespace_needs_the_flag(world):
     theirs = [core("Secret", "notes", "managed"), build.obj("other.example.com/v1", "Sink", "s", "managed")]
     assert [world.plan(*theirs, operands=None).causes(obj) for obj in theirs] == [{"someone-elses"}] * 2
     planned = world.plan(*theirs)
-    assert (planned.refusal, "of someone else's would go too" in planned.warnings) == ("", True)
+    assert (planned.refusal, "that the operator did not create would be deleted too" in planned.warnings) == (
+        "",
+        True,
+    )
     argo = marked(running("db", "default", "managed", kind="StatefulSet"), "annotations", ARGO)
     assert world.plan(argo, accept=["statefulset/db"]).causes(argo) == {"managed"}
     other = build.subscription("other", "managed")

@@ -47,7 +47,7 @@ def test_what_is_protected_or_managed_stays(cluster, cli, widget, refusal):
     with marked(cluster, widget.subscription, annotations=ARGO):
         line = refusal("widget", *KEEP, "--yes")
         assert "Subscription operators/widget would be deleted, but Argo CD" in line
-        assert "from Git" in line
+        assert "such as Git" in line
     with marked(cluster, widget.csv, labels={"olm-gc/keep": "true"}):
         assert "olm-gc/keep" in refusal("widget", *KEEP, "--yes")
     with marked(cluster, thing, labels={"kustomize.toolkit.fluxcd.io/name": "shop"}):
@@ -168,7 +168,7 @@ def test_without_the_right_to_save_it_names_both_ways_on(cluster, widget, refusa
     deleting = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch", "delete"]}]
     cluster.add(build.role("sre", deleting), build.binding("sre", "sre", "User:sre"))
     line = refusal("widget", *DELETE, "--yes", "--as", "sre")
-    assert "get those rights, or pass --data delete" in line
+    assert "get those permissions, or pass --data delete" in line
 
 
 def test_a_dry_run_prints_the_command_that_was_asked_for(cli, widget):

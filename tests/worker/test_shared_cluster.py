@@ -44,7 +44,12 @@ def test_status_shows_the_leader_its_settings_the_breaker_and_what_waits(cluster
     worker.stop()
     table = cli("status")
     assert table.returncode == 3
-    for text in ("no worker leads", "paused by hand", "grace=1h", "ServiceAccount ops/op, of ClusterService"):
+    for text in (
+        "no worker is the leader",
+        "paused by hand",
+        "grace=1h",
+        "ServiceAccount ops/op, of ClusterService",
+    ):
         assert text in table.text
 
 

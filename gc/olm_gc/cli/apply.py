@@ -31,19 +31,20 @@ from olm_gc.reports.schema import Fleet
         "olm-gc apply plan.json",
         "olm-gc apply fleet.json --context prod",
         then='In the plan, add "approved": false to an entry to keep it: apply labels it olm-gc/keep, and '
-        'stores a "comment" beside the veto as the reason. Add "approved": true to delete one '
-        'that the plan would keep. An approval covers the entry\'s "reason" only; list any further ones from '
-        'its "objections" under "approvedReasons". None covers protected, or a CRD that is in use. A plan '
-        "with any other key is refused.",
+        'stores a "comment" beside the veto as the reason. Add "approved": true to delete one that the plan '
+        'would keep. An approval covers the entry\'s "reason" only; list any further ones from its '
+        '"objections" under "approvedReasons". Protected objects and CRDs that are in use cannot be '
+        "approved. A plan with any other key is refused.",
     ),
 )
 @click.argument("path", metavar="PLAN", type=click.Path(readable=False))
 @options(*DELETING, "owner", "operator", "all_contexts", formats=REPORT_FORMATS)
 def command(path: str, **_: object) -> Exit:
-    """Delete exactly what a reviewed plan names.
+    """Delete the objects in a reviewed plan, and nothing else.
 
-    PLAN is what olm-gc plan saved, or the JSON or YAML of a dry sweep or purge. Each object is judged again,
-    and whatever has changed is skipped and listed. A fleet's plan is applied to each of its contexts.
+    PLAN is what olm-gc plan saved, or the JSON or YAML output of sweep --dry-run or purge --dry-run. Each
+    object is checked again, and any that has changed is skipped and listed. A multi-cluster plan is applied
+    to each of its contexts.
     """
     reviewed = plan_file.read_plan(path)
     settings = load(reviewed.defaults)

@@ -33,13 +33,13 @@ from olm_gc.state.configmaps import ConfigMaps
     "folder",
     metavar="DIR",
     type=click.Path(file_okay=False, path_type=Path),
-    help="Also copy them, with their history, to a folder that restore reads.",
+    help="Also copy the backups and their history to a folder, for use with restore.",
 )
 @options("output", "all_contexts", hidden=JUDGING)
 def command(folder: Path | None, **_: object) -> Exit:
     """List the worker's backups, or export them.
 
-    Each holds what the worker deleted of one owner. To see the objects, and what sweeps deleted, use
+    Each backup contains the deleted objects of one owner. To see the objects, and what sweeps deleted, use
     olm-gc history.
     """
     settings = load()

@@ -24,7 +24,7 @@ from olm_gc.reports import lines
 @click.command("demo", epilog=examples("olm-gc demo", "olm-gc demo --keep"))
 @options("keep", hidden=(*JUDGING, *CONNECTION))
 def command(**_: object) -> Exit:
-    """Clean up after invented operators, on a throw-away cluster. It touches no other."""
+    """Try olm-gc on a throw-away cluster with sample operators. It never touches your own clusters."""
     return _demo(keep=load().keep)
 
 

@@ -33,7 +33,7 @@ def command(old: str, new: str, **_: object) -> Exit:
     """Compare two saved reports of a cluster or a fleet.
 
     It lists what is new, changed and resolved. An object that NEW could not read, or did not look at, is
-    unverified and not resolved.
+    shown as unverified rather than resolved.
     """
     output = load().output
     before, after = _read(old), _read(new)

@@ -23,7 +23,7 @@ _COLOURS = {Severity.OK: "green", Severity.WARNING: "yellow", Severity.ERROR: "r
     epilog=examples(
         "olm-gc doctor",
         "olm-gc doctor --as system:serviceaccount:olm-gc:olm-gc",
-        then="With --dry-run it does not ask for the right to delete. It exits 1 when it finds an error.",
+        then="With --dry-run it does not check for permission to delete. It exits 1 when it finds an error.",
     ),
 )
 @options("output", "dry_run", "kinds", "reap_kinds", "marks", "all_contexts", hidden=JUDGING)

@@ -46,7 +46,8 @@ Branch = tuple[str, Sequence["Branch"]]
 def command(target: str, namespace: str | None, **_: object) -> Exit:
     """Show why one object is deleted or kept.
 
-    It also shows a role's rules and who is bound to it, a CRD's resources, and what a namespace still holds.
+    It also shows a role's rules and who is bound to it, a CRD's resources, and what a namespace still
+    contains.
     """
     settings = one_cluster(load(), dumps=True)
     return terminal.run(lambda: _explain(settings, target, namespace))

@@ -18,19 +18,21 @@ def step_options(command: F) -> F:
         type=_FATES,
         default="keep",
         show_default=True,
-        help="Whether the package's custom resources, and its operands that still run, are deleted.",
+        help="Keep or delete the package's custom resources, and the workloads and other objects that "
+        "its operator created.",
     )
     finalizers = click.option(
         "--remove-finalizers",
         is_flag=True,
-        help="Remove the package's finalizers from what is being deleted. No outside system is cleaned up.",
+        help="Remove the package's finalizers from objects being deleted. External resources are not "
+        "cleaned up.",
     )
     namespaces = click.option(
         "--namespaces",
         type=_FATES,
         default="keep",
         show_default=True,
-        help="Whether its unused OperatorGroups, and its namespaces in which nothing is left, are deleted.",
+        help="Keep or delete the package's unused OperatorGroups and empty namespaces.",
     )
     return operands(finalizers(namespaces(command)))
 

@@ -38,7 +38,7 @@ _FILES = ("csv", *receipt_formats.PAGES)
 )
 @click.argument("target", metavar="[KIND/[NAMESPACE/]NAME]", required=False)
 @click.option(
-    "--since", "start", metavar="TIME", help="From this UTC date or time on, or this long ago, as in 7d."
+    "--since", "start", metavar="TIME", help="Start at this UTC date or time, or this long ago, such as 7d."
 )
 @click.option("--until", "end", metavar="TIME", help="Up to this time, or to the end of this UTC date.")
 @options(
@@ -47,10 +47,10 @@ _FILES = ("csv", *receipt_formats.PAGES)
     formats=(*DATA_FORMATS, *_FILES),
 )
 def command(target: str | None, start: str | None, end: str | None, **_: object) -> Exit:
-    """Show what olm-gc deleted and restored, when, why and as whom.
+    """Show what olm-gc deleted or restored: when, why and by whom.
 
     It covers the worker, and the commands whose backups are in --backup-dir. With -o html or markdown it is
-    a receipt for a change ticket, which also says what stayed and how to undo it. A name may hold *.
+    a receipt for a change ticket, which also says what stayed and how to undo it. A name may contain *.
     """
     settings = load()
     refuse_dump(settings)

@@ -19,35 +19,35 @@ from olm_gc.model.text import printable
 # --help quick, and keeps the worker's libraries out of a sweep.
 _BY_TASK = {
     "Everyday commands": {
-        "operators": "List the operators, installed or not, and what each left.",
-        "uninstall": "Remove an installed operator, and all that it would leave.",
-        "plan": "Show all that can be cleaned up, and save it as a plan.",
-        "apply": "Delete exactly what a reviewed plan names.",
-        "history": "Show what olm-gc deleted and restored, when, why and as whom.",
-        "restore": "Create again what a backup holds.",
+        "operators": "List installed and removed operators, with their leftovers.",
+        "uninstall": "Remove an operator and everything OLM would leave behind.",
+        "plan": "Show everything that can be cleaned up, and save it as a plan.",
+        "apply": "Delete the objects in a reviewed plan, and nothing else.",
+        "history": "Show what olm-gc deleted or restored: when, why and by whom.",
+        "restore": "Restore deleted objects from a backup.",
     },
     "Look closer": {
         "explain": "Show why one object is deleted or kept.",
-        "preview": "Show what uninstalling an operator would leave.",
+        "preview": "Show what uninstalling an operator would leave behind.",
         "doctor": "Check OLM's APIs, olm-gc's permissions and stuck operators.",
         "report": "Show a saved report, in any format.",
         "diff": "Compare two saved reports of a cluster or a fleet.",
-        "snapshot": "Write a dump to stdout, fit for a bug report.",
+        "snapshot": "Dump the cluster's metadata to stdout, for a bug report.",
     },
     "Clean up in one step, or check in CI": {
         "sweep": "Find leftovers once, and delete the orphans.",
-        "purge": "Delete what uninstalled operators left, empty CRDs too.",
-        "verify": "Exit 4 while any object of a saved preview exists.",
+        "purge": "Delete uninstalled operators' leftovers, including empty CRDs.",
+        "verify": "Check that an uninstall left nothing (exit 4 if it did).",
     },
     "Run the worker": {
         "run": "Watch the cluster, and delete leftovers as they appear.",
         "status": "Show what the worker is doing.",
-        "pause": "Stop the worker and unattended sweeps until resume.",
-        "resume": "Say why the breaker tripped, and let deletions continue.",
+        "pause": "Pause deletions by the worker and by unattended sweeps.",
+        "resume": "Resume deletions after a pause or a circuit breaker trip.",
         "backups": "List the worker's backups, or export them.",
     },
     "Get started": {
-        "demo": "Clean up after invented operators, on a throw-away cluster.",
+        "demo": "Try olm-gc on a throw-away cluster with sample operators.",
         "completion": "Print the completion script for bash, zsh or fish.",
     },
 }
@@ -58,9 +58,9 @@ _EPILOG = """\b
 Examples:
   olm-gc --dry-run                 see what operators left behind
   olm-gc explain sa/ops/builder    see why one object is deleted or kept
-  olm-gc plan plan.json            save all that can be cleaned up as a plan
+  olm-gc plan plan.json            save a clean-up plan for review
   olm-gc apply plan.json           ask, back up, delete
-  olm-gc uninstall widget          remove an operator, and all that it would leave
+  olm-gc uninstall widget          remove an operator and its leftovers
   olm-gc demo                      try it on a throw-away cluster
 
 olm-gc COMMAND --help lists a command's options, such as --context and --kubeconfig. They are also
@@ -151,7 +151,7 @@ class _Commands(click.Group):
 def cli(context: click.Context, /, **_: object) -> object:
     """Find and delete what OLM leaves behind once an operator is gone.
 
-    It never deletes what is in use, and what it cannot verify it keeps. With no command, --dry-run is the
+    It never deletes an object that is in use, or one that it cannot check. With no command, --dry-run is the
     same as sweep --dry-run.
     """
     if context.invoked_subcommand:

@@ -20,10 +20,10 @@ from olm_gc.model.settings import Settings
 @click.argument("package", required=False)
 @options("output", "from_file", "all_contexts", formats=REPORT_FORMATS)
 def command(package: str | None, **_: object) -> Exit:
-    """List the operators, installed or not, and what each left.
+    """List installed and removed operators, with their leftovers.
 
-    With PACKAGE, it shows that operator's objects, each with its evidence and next step, and what it made
-    itself even while it is installed. It changes nothing.
+    With PACKAGE, it lists that operator's leftovers, each with the evidence and the next step. It also lists
+    the objects that the operator created at runtime, even if it is still installed. It changes nothing.
     """
     settings = load()
     if package is not None:

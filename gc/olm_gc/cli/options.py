@@ -72,7 +72,9 @@ def options(
     """A command's own options, then those that every command takes. `formats` are those of its -o."""
 
     def decorate(command: F) -> F:
-        config = click.option("--config", metavar="PATH", help="YAML or JSON file with any of these as keys.")
+        config = click.option(
+            "--config", metavar="PATH", help="YAML or JSON file that sets any of these options."
+        )
         command = config(command)
         for name in reversed(dict.fromkeys((*own, *JUDGING, *CONNECTION, *hidden))):
             command = _option(name, name in hidden and name not in own, formats)(command)
@@ -110,7 +112,7 @@ def _from_environment() -> dict[str, Any]:
             suffixes = (name.removeprefix(PREFIX) for name in known)
             if near := nearest(variable.removeprefix(PREFIX), suffixes, cutoff=0.75):
                 raise InputError(f"unknown variable {variable}; did you mean {PREFIX}{near}?")
-            terminal.note(f"Ignoring {variable}, which is no setting.")
+            terminal.note(f"Ignoring {variable}, which is not a known setting.")
     return values
 
 
@@ -173,9 +175,7 @@ def load(defaults: Mapping[str, Any] = {}) -> Settings:
 def refuse_dump(settings: Settings) -> None:
     if settings.from_file:
         command = click.get_current_context().info_name
-        raise InputError(
-            f"{command} works on a live cluster, and a dump is only reported on; drop --from-file"
-        )
+        raise InputError(f"{command} needs a live cluster, not a dump; drop --from-file")
 
 
 def one_cluster(settings: Settings, *, dumps: bool = False) -> Settings:

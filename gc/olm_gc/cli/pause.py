@@ -18,7 +18,7 @@ from olm_gc.state.configmaps import ConfigMaps
 @click.command("pause", epilog=examples("olm-gc pause", "olm-gc pause --all-contexts"))
 @options("dry_run", "all_contexts", hidden=JUDGING)
 def command(**_: object) -> Exit:
-    """Stop the worker and unattended sweeps until resume."""
+    """Pause deletions by the worker and by unattended sweeps."""
     return on_each_breaker(_pause)
 
 

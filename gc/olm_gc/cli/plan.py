@@ -95,21 +95,21 @@ _NO_VETOES = _Keep()
     "targets",
     metavar="KIND/[NAMESPACE/]NAME",
     multiple=True,
-    help="Veto this object. Takes *. Repeatable.",
+    help="Veto this object, so that it is kept. Accepts *. Repeatable.",
 )
-@click.option("--comment", metavar="TEXT", help="Why the objects of --keep are kept.")
+@click.option("--comment", metavar="TEXT", help="The reason for --keep, stored on the objects.")
 @step_options
 @options(
     *("include_likely", "operator", "owner", "all_contexts", "output", "max_deletes"), formats=REPORT_FORMATS
 )
 def command(file: Path, targets: Sequence[str], comment: str | None, **given: object) -> Exit:
-    """Show all that can be cleaned up, and save it as a plan.
+    """Show everything that can be cleaned up, and save it as a plan.
 
     The plan covers a sweep and a purge of every uninstalled package. Nothing is deleted until you apply it.
     """
     settings = load().model_copy(update={"dry_run": True, "interactive": False, "fail_on_orphans": False})
     if settings.from_file:
-        raise InputError("a plan is made on a live cluster, and a dump is only reported on; drop --from-file")
+        raise InputError("a plan needs a live cluster, not a dump; drop --from-file")
     if str(file) == "-":
         raise InputError("name a file for the plan; -o json writes it to standard output as well")
     keep = _Keep(targets, comment)

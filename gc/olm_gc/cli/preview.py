@@ -22,10 +22,10 @@ from olm_gc.model.settings import Settings
 @click.argument("package")
 @options("output", "from_file", formats=REPORT_FORMATS)
 def command(package: str, **_: object) -> Exit:
-    """Show what uninstalling an operator would leave.
+    """Show what uninstalling an operator would leave behind.
 
-    It judges the cluster as it would be without the operator and before any purge, with what the operator
-    made itself. It changes nothing.
+    It shows the cluster as it would be after the operator is removed and before any purge, including the
+    objects that the operator created at runtime. It changes nothing.
     """
     settings = one_cluster(load(), dumps=True).model_copy(update={"dry_run": True})
     return terminal.run(lambda: _preview(settings, package))

@@ -42,10 +42,11 @@ _SHOWN = 6
         "olm-gc purge widget --data delete",
         "olm-gc purge widget --dry-run --all-contexts -o json > plan.json",
         "olm-gc purge --all-uninstalled --include-likely",
-        then="A CRD is deleted only if it holds no resource, no installed operator owns, requires or ships "
-        "it, no other tool manages it, and no running workload has a role that names it. Custom resources, "
-        "workloads, finalizers and namespaces go only with their flags, which no variable or configuration "
-        "file sets. Each of those flags also takes the package's label off what stays.",
+        then="A CRD is deleted only if it has no custom resources, no installed operator owns, requires or "
+        "ships it, no other tool manages it, and no running workload has a role that names it. Custom "
+        "resources, workloads, finalizers and namespaces are removed only if you pass their flags, which no "
+        "environment variable or configuration file can set. Each of those flags also removes the package's "
+        "label from the objects that stay.",
     ),
 )
 @click.argument("packages", metavar="PACKAGE...", nargs=-1)
@@ -54,7 +55,7 @@ _SHOWN = 6
     type=click.Choice(["keep", "delete"]),
     default="keep",
     show_default=True,
-    help="Whether the volumes and Secrets that an uninstall kept are deleted. Only this flag sets it.",
+    help="Keep or permanently delete the volumes and Secrets that an uninstall saved. Flag only.",
 )
 @step_options
 @options(
@@ -63,10 +64,11 @@ _SHOWN = 6
     formats=REPORT_FORMATS,
 )
 def command(packages: tuple[str, ...], data: str, **given: object) -> Exit:
-    """Delete what uninstalled operators left, empty CRDs too.
+    """Delete uninstalled operators' leftovers, including empty CRDs.
 
-    Like a sweep, it shows the plan, asks, checks again and backs up. olm-gc restore undoes it, but for
-    the data that an uninstall kept: that goes with --data delete, and its Secrets also after 30 days.
+    Like a sweep, it shows the plan, asks, checks again and backs up. olm-gc restore undoes it, with one
+    exception: the volumes and Secrets that an uninstall saved. --data delete deletes those permanently, and
+    any purge deletes saved Secrets that are over 30 days old.
     """
     settings = load()
     if bool(packages) == settings.all_uninstalled:
@@ -91,7 +93,7 @@ async def purge(settings: Settings, flags: Flags = NO_FLAGS, *, all_data: bool =
         raise InputError("--data delete works on one live cluster; give one --context, and no --from-file")
     if settings.from_file:
         if not settings.dry_run:
-            raise InputError("a dump is only ever reported on; add --dry-run, or drop --from-file")
+            raise InputError("nothing can be deleted from a dump; add --dry-run, or drop --from-file")
         with terminal.progress("Reading the dump"):
             report = await from_dump(settings, flags)
         return deleting.finish(report, words=words)
@@ -156,4 +158,4 @@ async def _delete_kept_data(api: Api, report: Report, due: Sequence[Finding]) ->
     with terminal.progress(f"Deleting {what}"):
         await kept_data.let_go(api, report, due)
     if not settings.yes and report.deletable:
-        terminal.note("That is done, whatever you answer next.")
+        terminal.note("Your next answer is about the other leftovers, and will not undo that deletion.")

@@ -18,7 +18,9 @@ from olm_gc.state.stored import load_state
 
 _EFFECTS: dict[str, str] = {
     Cause.DELETIONS: "The count starts over. The orphans now waiting will be deleted, and not counted.",
-    Cause.VANISHED: "Those owners' loss is accepted, and the orphans now waiting will be deleted.",
+    Cause.VANISHED: (
+        "Those owners are taken to be removed on purpose, and the orphans now waiting will be deleted."
+    ),
 }
 
 
@@ -27,9 +29,9 @@ _EFFECTS: dict[str, str] = {
 )
 @options("dry_run", "all_contexts", hidden=JUDGING)
 def command(**_: object) -> Exit:
-    """Say why the breaker tripped, and let deletions continue.
+    """Resume deletions after a pause or a circuit breaker trip.
 
-    It accepts that cause, so that the breaker does not trip again at once.
+    It shows why the breaker tripped and acknowledges that cause, so that it does not trip again at once.
     """
     return on_each_breaker(_resume)
 
@@ -71,7 +73,9 @@ async def _resume(api: Api, settings: Settings) -> fleet.Answer:
     elif settings.dry_run:
         said.append("It stays so.")
     elif still:
-        said.append("The pause is over, but that still stops it; look into it and resume again.")
+        said.append(
+            "The pause is over, but the breaker still blocks deletions; look into it and resume again."
+        )
     else:
         said += ["Resumed.", *(_EFFECTS[trip.cause] for trip in accepted if trip.cause in _EFFECTS)]
     status = Exit.FAILED if still and not settings.dry_run else Exit.COMPLETE

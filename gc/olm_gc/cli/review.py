@@ -34,12 +34,14 @@ _MOST_LINES = 12
 # The least that is shown of a question's subject, above the help.
 _LEAST_LINES = 5
 _HELP = {
-    "y": "Delete this operator's orphans, or the one object that is asked about.",
+    "y": "Delete this operator's orphans, or the object shown.",
     "l": "Delete its orphans, and the suspects that are likely its own, unless they are in use.",
-    "e": "Decide about each object. A yes overrules the objections that are shown.",
-    "d": "Show every detail, in the pager. For an operator, also what the review does not offer.",
+    "e": "Decide about each object. A yes overrides the objections shown.",
+    "d": (
+        "Show every detail, in the pager. For an operator, that includes objects that cannot be deleted here."
+    ),
     "n": "Keep. Enter does the same.",
-    "a": "All the rest: delete every orphan from here on, keep all else, and end the review.",
+    "a": "Delete all the remaining orphans, keep everything else, and end the review.",
     "q": "Keep all the rest, and end the review. Your answers so far still count.",
     "b": "Go back to the previous question.",
     "?": "Show this help. Nothing is deleted before the last question, and Ctrl-C changes nothing.",
@@ -72,7 +74,7 @@ async def review(api: Api, report: Report, cluster: Cluster) -> Approvals:
     approvals = Review(report.document(), details).run()
     if not (wishes := step_choices.wishes_of_review(report, approvals)).asked:
         return approvals
-    with terminal.progress("Working out what goes with them"):
+    with terminal.progress("Finding their dependents"):
         await step_choices.add_steps(api, report, searched, request, approvals, wishes)
     return approvals
 

@@ -14,8 +14,9 @@ from olm_gc.worker import main as worker
 def command(**_: object) -> Exit:
     """Watch the cluster, and delete leftovers as they appear.
 
-    The worker remembers who installed what, so it can also delete what names no owner. It keeps its ledger,
-    breaker and backups in the state namespace, also with --dry-run.
+    The worker records in a ledger which operator installed each object, so it can also delete leftovers that
+    have no owner labels. It stores the ledger, its circuit breaker and its backups in the state namespace,
+    even with --dry-run.
     """
     settings = one_cluster(load())
     if settings.owner or settings.operator:

@@ -17,10 +17,11 @@ from olm_gc.sources.reachable import ReachableSource
 )
 @options("output", "marks", "protect", "catalog_namespaces", hidden=JUDGING, formats=("json", "yaml"))
 def command(**_: object) -> Exit:
-    """Write a dump to stdout, fit for a bug report.
+    """Dump the cluster's metadata to stdout, for a bug report.
 
-    It is JSON unless you ask for YAML, and holds only what the judge reads: names, labels, field
-    managers and RBAC rules. It has no Secret's data, custom resource's contents or container's environment.
+    It is JSON unless you ask for YAML, and contains only what olm-gc needs: names, labels, field
+    managers and RBAC rules. It leaves out Secret data, the contents of custom resources, and containers'
+    environment variables.
     """
     return terminal.run(lambda: _snapshot(one_cluster(load())))
 
@@ -34,5 +35,5 @@ async def _snapshot(settings: Settings) -> Exit:
     )
     problems = [*cluster.problems, *filter(None, [cluster.ledger.problem])]
     if problems:
-        terminal.show([*lines.gaps(problems), "The snapshot is incomplete, and records that."], err=True)
+        terminal.show([*lines.gaps(problems), "The snapshot is incomplete, and is marked as such."], err=True)
     return Exit.INCOMPLETE if problems else Exit.COMPLETE

@@ -35,15 +35,15 @@ _MOST_ROWS = 50
         "olm-gc status",
         "olm-gc status -o json | jq .waiting",
         "olm-gc status --all-contexts",
-        then="It exits 1 if no worker has run in the state namespace, and 3 if none leads now.",
+        then="It exits 1 if no worker has run in the state namespace, and 3 if there is no leader now.",
     ),
 )
 @options("output", "all_contexts", hidden=JUDGING)
 def command(**_: object) -> Exit:
     """Show what the worker is doing.
 
-    That is its leader, version, mode and settings, its last pass, the breaker, the admission policy, and
-    each object in grace.
+    It shows the leader, version, mode and settings, the last pass, the circuit breaker, the admission policy,
+    and each object that is waiting for its grace period to end.
     """
     return terminal.run(lambda: fleet.answer(load(), _status))
 
@@ -64,7 +64,9 @@ async def _read(api: Api, namespace: str) -> Data:
         raise UserError(f"no worker has run in namespace {namespace}; pass the worker's --state-namespace")
     leader, trip = _leader(lease), state.tripped
     published, settings = status.parse(stored) if stored else (status.Status("", "", False), None)
-    warnings = [] if leader else ["no worker leads now, so nothing is reaped; check the worker's Pods"]
+    warnings = (
+        [] if leader else ["no worker is the leader, so nothing is being deleted; check the worker's Pods"]
+    )
     if stored is None:
         warnings.append("no status is published; the worker is starting, or cannot write to its namespace")
     elif leader != published.leader:
@@ -160,7 +162,7 @@ def _table(data: Data) -> Iterator[str]:
         yield from ("", *lines.heading(title))
         for failure in data["notDeleted"]:
             yield from lines.wrapped(failure, "  ", "    ")
-    yield from _objects("Waiting for grace to end", data["waiting"], data["waitingTotal"])
+    yield from _objects("Waiting for the grace period to end", data["waiting"], data["waitingTotal"])
     if data["setAside"]:
         yield from _objects("Set aside, until", data["setAside"], data["setAsideTotal"])
         why = "These names keep coming back, or their namespace is past its own limit on deletions."

@@ -49,15 +49,15 @@ _OPTIONS = (
         "olm-gc sweep --dry-run --marks '[{name: operator-sdk}]'",
         then="Verdicts: an orphan is deleted. A held object has lost its owner but is needed or "
         "protected. A suspect has no provable owner. An unknown one could not be checked. Only a review "
-        "deletes held, suspect and broken objects. What remains, such as CRDs, is for olm-gc purge.",
+        "deletes held, suspect and broken objects. Use olm-gc purge for the objects listed as remains, "
+        "such as CRDs.",
     ),
 )
 @options(*_OPTIONS, formats=REPORT_FORMATS)
 def command(**_: object) -> Exit:
     """Find leftovers once, and delete the orphans.
 
-    It shows the plan and asks. Each object is then read and judged again, and saved in a backup, before it
-    is deleted.
+    It shows the plan and asks. Each object is then checked again and backed up before it is deleted.
     """
     settings = load()
     return terminal.run(lambda: sweep(settings))
@@ -70,7 +70,7 @@ async def sweep(settings: Settings, *, words: Sequence[str] = ("sweep",), of_ins
         raise InputError("--grace-from first-seen works on one live cluster; drop it")
     if settings.from_file:
         if not settings.dry_run and (settings.yes or settings.interactive):
-            raise InputError("a dump is only ever reported on; add --dry-run, or drop --from-file")
+            raise InputError("nothing can be deleted from a dump; add --dry-run, or drop --from-file")
         with terminal.progress("Reading the dump"):
             report = (await scan.read_dump(settings, request))[0]
         return finish(report, words=words)

@@ -139,7 +139,7 @@ def ask(question: str) -> str:
     finally:
         signal.signal(signal.SIGINT, previous)
     click.echo(err=True)
-    raise UserError("stopped at the question; nothing was changed")
+    raise UserError("cancelled at the prompt; nothing was changed")
 
 
 def confirm(question: str, full_list: Sequence[str] = ()) -> None:

@@ -1,4 +1,4 @@
-"""`uninstall`: remove an installed operator, and all that it would leave."""
+"""`uninstall`: remove an operator and everything OLM would leave behind."""
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -36,42 +36,48 @@ _DEFAULT = Choices("")
         "olm-gc uninstall widget --operands delete --dry-run",
         "olm-gc uninstall widget --operands delete --keep Backup",
         "olm-gc uninstall widget -n team-a --operands keep --yes",
-        then="It exits 0 if nothing is left, and 4 if the operator is gone but something of it stays. After "
-        "any interruption, run it again and it goes on.",
+        then="It exits 0 if nothing is left, and 4 if the operator is gone but some of its objects "
+        "remain. If it is interrupted, run it again to continue.",
     ),
 )
 @click.argument("package")
-@click.option("-n", "--namespace", default="", metavar="NAME", help="Which install, if there are several.")
+@click.option(
+    "-n",
+    "--namespace",
+    default="",
+    metavar="NAME",
+    help="The operator's namespace, if it is installed in several.",
+)
 @click.option(
     "--operands",
     type=_FATES,
-    help="What to do with the package's custom resources. Needed if there are any. Only this flag sets it.",
+    help="Keep or delete the package's custom resources. Required if there are any. Flag only.",
 )
 @click.option(
     "--data",
     type=_FATES,
     default=Fate.KEEP.value,
     show_default=True,
-    help="Whether volumes and Secrets are kept for an undo. Only this flag sets it.",
+    help="Keep volumes and Secrets so that they can be restored, or delete them. Flag only.",
 )
 @click.option(
     "--keep",
     "spared",
     multiple=True,
     metavar="KIND[/[NAMESPACE/]NAME]",
-    help="Spare these resources, and their CRD.",
+    help="Keep these custom resources and their CRD.",
 )
 @click.option(
     "--accept",
     multiple=True,
     metavar="KIND/[NAMESPACE/]NAME",
-    help="Let this object go although it is in use.",
+    help="Delete this object even though it is in use.",
 )
 @click.option(
-    "--with-dependencies", is_flag=True, help="Also uninstall what OLM installed for it, if that is unused."
+    "--with-dependencies", is_flag=True, help="Also uninstall its dependencies, if nothing else uses them."
 )
 @click.option(
-    "--timeout", default="5m", show_default=True, metavar="DURATION", help="How long each wait may take."
+    "--timeout", default="5m", show_default=True, metavar="DURATION", help="How long to wait for each step."
 )
 @options("include_likely", "dry_run", "yes", "output", "max_deletes", "backup_dir", formats=REPORT_FORMATS)
 def command(
@@ -85,10 +91,10 @@ def command(
     timeout: str,
     **_: object,
 ) -> Exit:
-    """Remove an installed operator, and all that it made.
+    """Remove an operator and everything OLM would leave behind.
 
-    It shows one plan, asks once, and saves all that goes, data included. It deletes the custom resources
-    while the operator can still finalize them, then the operator, then what is left.
+    It shows a plan, asks once, and backs up everything that it deletes, including data. It deletes the custom
+    resources first, while the operator can still run their finalizers, then the operator, then its leftovers.
     olm-gc restore undoes it.
     """
     settings = one_cluster(load())

@@ -17,9 +17,9 @@ from olm_gc.model.settings import Settings
 @click.argument("preview", metavar="PREVIEW.json")
 @options("output", "from_file", hidden=JUDGING, formats=(*REPORT_FORMATS, "junit"))
 def command(preview: str, **_: object) -> Exit:
-    """Exit 4 while any object of a saved preview exists.
+    """Check that an uninstall left nothing (exit 4 if it did).
 
-    Save the preview before the uninstall, and run this after it. It ignores grace, and changes nothing.
+    Save the preview before the uninstall, and run this after it. It ignores --grace, and changes nothing.
     """
     settings = one_cluster(load(), dumps=True).model_copy(update={"dry_run": True})
     return terminal.run(lambda: _verify(settings, preview))

@@ -49,7 +49,7 @@ async def check_allowed(api: Api, report: Report) -> None:
     purging = len(leftovers) < count or any(entry.obj.kind not in _SWEPT for entry in leftovers)
     if purging and (missing := await missing_for_leftovers(api, leftovers)):
         raise UserError(
-            f"there is no right to {series(missing, 5)}, so nothing was deleted; "
+            f"there is no permission to {series(missing, 5)}, so nothing was deleted; "
             "grant that, or leave those objects out with --exclude"
         )
 

@@ -30,7 +30,7 @@ Tell = Callable[[Finding, str], None]
 def heed_breaker(halt: str, report: Report) -> None:
     """A person may overrule a halt, but only the one that they were shown."""
     if halt and (report.settings.yes or halt != report.halt):
-        raise UserError(f"{halt}; to delete all the same, confirm on a terminal, without --yes")
+        raise UserError(f"{halt}; to delete anyway, confirm on a terminal, without --yes")
 
 
 def _digest(saved: Saved) -> bytes:
@@ -131,7 +131,7 @@ class Journal:
     def record_unsaved(self, findings: Sequence[Finding]) -> None:
         """For objects that have gone, and are in no backup."""
         records = (history.of_finding(finding, **self._who).ended(Outcome.DELETED) for finding in findings)
-        self._write_alone(records, "the history will not show what went unplanned")
+        self._write_alone(records, "the history will not show the unplanned deletions")
 
     def record_changed(self, obj: Obj, package: str | None, message: str) -> None:
         """For an object that stays."""

@@ -32,7 +32,9 @@ def check_listed(cluster: Cluster) -> None:
         listing = cluster.listing(kind)
         if listing.denied or listing.problem:
             cause = (
-                listing.problem.message if listing.problem else f"there is no right to list {kind.resource}"
+                listing.problem.message
+                if listing.problem
+                else f"there is no permission to list {kind.resource}"
             )
             raise UserError(f"{cause}, so nothing was deleted; fix that, or drop --data delete")
 

@@ -187,7 +187,7 @@ def _why_missing(planned: Entry, cluster: Cluster, request: Request) -> str:
     ):
         return "it does not match --owner"
     if planned.is_step:
-        return "it is gone, or is no longer an uninstalled package's"
+        return "it is gone, or no longer belongs to an uninstalled package"
     kind = kinds.BY_NAME[planned.kind]
     if kind not in cluster.listings:
         return "it is not selected"
@@ -199,7 +199,7 @@ def _why_missing(planned: Entry, cluster: Cluster, request: Request) -> str:
 
 def _outdated(planned: Entry, now: Finding) -> str | None:
     if now.obj.ref != planned.ref:
-        return "its UID is another object's"
+        return "its UID belongs to another object"
     if now.key[1] != (planned.reason if planned.is_inventory else None):
         return f"it is now listed as {now.verdict} ({now.reason})"
     # OLM keeps writing the status of an Operator object and of an OperatorGroup.

@@ -68,7 +68,7 @@ class Plan(NamedTuple):
         named = [part for part in self.parts if part.document.context == context]
         if matching := named or [part for part in self.parts if part.cluster_uid == cluster_uid]:
             return matching[0]
-        raise UserError("the plan has no part for this cluster; leave out its --context, or make a new plan")
+        raise UserError("the plan does not cover this cluster; leave out its --context, or make a new plan")
 
     @property
     def defaults(self) -> dict[str, object]:
@@ -95,7 +95,7 @@ def parse_plan(text: str, name: str) -> Plan:
     parts = [_part(document, name) for document in schema.clusters_of(report)]
     if not any(part.cluster_uid for part in parts):
         raise UserError(
-            f"{name}: does not name its cluster; with the right to get namespace kube-system, {_MAKE_ONE}"
+            f"{name}: does not name its cluster; with permission to get namespace kube-system, {_MAKE_ONE}"
         )
     settings = [_shared_settings(part.document.settings) for part in parts]
     if any(own != settings[0] for own in settings):
@@ -112,7 +112,9 @@ def _parse_report(text: str, name: str) -> tuple[Document | Fleet, str]:
         raise InputError(f"{error}; {_VETO}") from None
     data = documents.only_mapping(parsed, name, "a plan")
     if data.get("command") == "uninstall":
-        raise UserError(f"{name}: shows an uninstall, whose order only olm-gc uninstall keeps; run that")
+        raise UserError(
+            f"{name}: is the plan of an uninstall, which apply cannot carry out; run olm-gc uninstall"
+        )
     if "preview" in data:
         raise UserError(f"{name}: is a preview, which olm-gc verify takes; for a plan, {_MAKE_ONE}")
     # A plan that a script has cut down may lack `complete`, which says nothing about what to delete.
@@ -165,7 +167,7 @@ def _place_of(mapping: dict[str, Any], place: str) -> str:
 
 def _part(document: Document, name: str) -> Part:
     if document.source == "dump":
-        raise UserError(f"{name}: was made from a dump, which is only ever reported on; {_MAKE_ONE}")
+        raise UserError(f"{name}: was made from a dump, so it cannot be applied; {_MAKE_ONE}")
     part, chosen = Part(document), None if document.to_delete is UNSET else set(document.to_delete)
     # An object can stand twice, as left over and as broken. A veto on either counts.
     declined = {entry.uid for entry in document.entries if entry.approved is False}
@@ -257,7 +259,7 @@ def check_replaceable(path: Path, vetoed_again: Callable[[Entry], bool] = lambda
     """A new plan must not erase a reviewer's decision. It may repeat those that `plan --keep` wrote."""
     if not path.is_file() or not path.stat().st_size:
         return
-    refusal = f"{path}: is no plan, or holds a reviewer's decisions; remove it, or name another file"
+    refusal = f"{path}: is not a plan, or contains a reviewer's decisions; remove it, or name another file"
     try:
         report, digest = _parse_report(documents.read_text(path), str(path))
     except UserError:

@@ -61,7 +61,7 @@ async def preview(source: Source, report: Report, package: str) -> None:
     report.removed = sorted(map(uninstall_fields.finding_of, by_itself), key=lambda entry: entry.obj.ref)
     report.uninstall = plan.report.uninstall
     if not report.removed:
-        report.warnings.append(f"package {package} is not installed, so this is what it has left already")
+        report.warnings.append(f"package {package} is not installed, so these are its current leftovers")
     predicted = PredictedSource(source, replace(before, ledger=ledger), [going.obj for going in by_itself])
     scan.fill(report, await read_cluster(predicted, request), request)
 

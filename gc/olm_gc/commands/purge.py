@@ -176,7 +176,7 @@ def _installed(report: Report, cluster: Cluster, packages: Collection[str]) -> I
             where = f" in {series(operator.namespaces, 3)}" if operator.namespaces else ""
             why = (
                 f"package {operator.package} is installed{where}, so nothing was deleted; to remove it "
-                f"and all that it leaves, run olm-gc uninstall {operator.package}"
+                f"and its leftovers, run olm-gc uninstall {operator.package}"
             )
             yield operator.package, why
     for extension in cluster.items(kinds.EXTENSION):

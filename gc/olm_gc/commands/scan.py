@@ -52,7 +52,9 @@ def _warnings(evidence: Evidence, report: Report) -> Iterator[str]:
             if cluster.from_dump
             else "check --catalog-namespaces"
         )
-        yield f"no bundle was found in {series(policy.catalog_namespaces)} to prove whose suspects are; {fix}"
+        yield (
+            f"no bundle was found in {series(policy.catalog_namespaces)} to show who owns the suspects; {fix}"
+        )
     yield from inventory.warnings(evidence)
     yield from map(unmatched_exclude, idle_excludes(cluster, report.entries, policy))
     if evidence.request.selection.owners and not report.findings:
@@ -84,8 +86,9 @@ def _stalled_deletions(cluster: Cluster, now: datetime) -> Iterator[str]:
     ]
     if stalled:
         yield (
-            f"Kubernetes' garbage collector has not finished deleting {series(stalled, 3)}. Until it does, "
-            "they stay in force; check kube-controller-manager, and any broken APIService or webhook"
+            f"Kubernetes' garbage collector has not finished deleting {series(stalled, 3)}. Until it "
+            "does, they remain in effect; check kube-controller-manager, and any broken APIService or "
+            "webhook"
         )
 
 

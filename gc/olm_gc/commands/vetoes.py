@@ -83,7 +83,7 @@ async def label(api: Api, report: Report, plan: str) -> str:
         return ""
     return (
         f"{series(failures, 3)} could not be labelled {KEEP}, so a later sweep or the worker may override "
-        f"the veto ({next(iter(failures.values()))}); apply the plan again with the right to patch them"
+        f"the veto ({next(iter(failures.values()))}); apply the plan again with permission to patch them"
     )
 
 

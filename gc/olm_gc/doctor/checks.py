@@ -134,6 +134,7 @@ def unavailable_api_services(evidence: Evidence, now: datetime) -> Iterator[Chec
             error_if(not service or now - (available.last_transition_time or now) >= STUCK_AFTER),
             str(api.ref),
             f"Unavailable ({available.reason}): {quoted(available.message)}. Until that ends, API discovery "
-            f"is incomplete and namespaces cannot finish deleting. It is no leftover, as {owner.ref} exists.",
+            "is incomplete and namespaces cannot finish deleting. It is not a leftover, because "
+            f"{owner.ref} exists.",
             f"{fix} If the operator is no longer wanted, uninstall it.",
         )

@@ -134,7 +134,9 @@ def _lack(needs: Sequence[Need], namespace: str) -> Check:
     # These show every Secret or ConfigMap, so going without them is a sound choice.
     if first in (permissions.FOR_TOKENS, permissions.FOR_BUNDLES):
         exposed = f"all {subject} in {f'namespace {namespace}' if namespace else 'the cluster'}"
-        return Check("optional-permission", Severity.OK, subject, f"{message} That right shows {exposed}.")
+        return Check(
+            "optional-permission", Severity.OK, subject, f"{message} That permission exposes {exposed}."
+        )
     return Check("optional-permission", Severity.WARNING, subject, message, fix)
 
 

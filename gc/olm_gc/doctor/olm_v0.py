@@ -105,5 +105,5 @@ def missing_finalizer_rights(evidence: Evidence) -> Iterator[Check]:
                 f"None of its accounts ({series(account.path for account in accounts)}) can update "
                 f"{series(f'{right.resource} in {right.group}' for right in lacking)}. "
                 'On OpenShift it will be refused with "cannot set blockOwnerDeletion".',
-                "Have the operator's bundle ask for that right, or grant it to the account.",
+                "Have the operator's bundle request that permission, or grant it to the account.",
             )

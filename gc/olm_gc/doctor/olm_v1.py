@@ -64,7 +64,7 @@ def _grant(failure: str) -> str:
         for (user, namespace, group, resource), verbs in refused.items()
     ]
     if not steps and _LISTS_RIGHTS.search(failure):
-        return "Grant its installer account the rights that the message lists."
+        return "Grant its installer account the permissions that the message lists."
     return " ".join(steps)
 
 

@@ -31,7 +31,7 @@ _RBAC = {kind.name: kind for kind in (*kinds.ROLES, *kinds.BINDINGS)}
 _LATER_DOCUMENTS = re.compile(r"^---(\s|$)", re.MULTILINE)
 # The key, and the lines below it that are blank, indented further, or items of its list.
 _DEPLOYMENTS = re.compile(r"^( +)deployments: *\r?\n(?:(?:\1[- ].*| *\r?)\n)+", re.MULTILINE)
-_UNACCOUNTED = "so its CSV counts as unaccounted for"
+_UNACCOUNTED = "so olm-gc cannot tell what its CSV ships"
 DAMAGED = f"is damaged and was skipped, {_UNACCOUNTED}"
 
 # Gives up to that many of a file's first bytes, as text.

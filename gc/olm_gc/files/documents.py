@@ -59,7 +59,9 @@ def opened(path: str | Path) -> Iterator[IO[bytes]]:
                 yield file
     except OSError as error:
         name = display_name(path)
-        raise InputError(f"cannot read {name}: {error.strerror}; check the path and its rights") from None
+        raise InputError(
+            f"cannot read {name}: {error.strerror}; check the path and its permissions"
+        ) from None
 
 
 def check_size(size: int, name: str) -> None:
@@ -191,7 +193,7 @@ def walk(folder: Path) -> list[Path]:
     """Every file below a folder. A folder that cannot be listed is an error, not an empty one."""
 
     def refuse(error: OSError) -> None:
-        raise InputError(f"cannot read {error.filename}: {error.strerror}; check its rights")
+        raise InputError(f"cannot read {error.filename}: {error.strerror}; check its permissions")
 
     found: list[Path] = []
     visited: set[Path] = set()

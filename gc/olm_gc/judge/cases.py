@@ -95,7 +95,7 @@ def _grace(case: Case) -> Objection | None:
     if case.tokens_unseen and timing.unseen_token_grace_ends:
         grace_ends, flag = (
             timing.unseen_token_grace_ends,
-            "--unseen-token-grace, since there is no right to list secrets",
+            "--unseen-token-grace, since there is no permission to list secrets",
         )
     ends = grace_ends(case.candidate.obj)
     if ends is None:

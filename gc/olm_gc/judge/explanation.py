@@ -28,8 +28,10 @@ _REMEDIES = {
     Reason.WORKLOAD_RUNNING: "Kept until {by} is deleted.",
     Reason.AGGREGATED: "Kept until {by} no longer selects it.",
     Reason.GRACE: "Kept until it is older than --grace.",
-    Reason.NOT_SEEN: f"{_BECAUSE} Run it again with that right.",
-    Reason.NO_OWNER: "Kept because nothing proves its owner: no bundle or worker's ledger names it.",
+    Reason.NOT_SEEN: f"{_BECAUSE} Run it again with that permission.",
+    Reason.NO_OWNER: (
+        "Kept because its owner is not known: neither a bundle nor the worker's ledger names it."
+    ),
     Reason.DAMAGED_MARKS: "Kept until its owner labels are fixed.",
     Reason.LEDGER_LOST: "Kept until {by} is upgraded or uninstalled.",
     Reason.UNFOLLOWED_REFERENCE: "Kept until its ownerReference to {by} is removed.",
@@ -88,7 +90,10 @@ def explain(obj: Obj, cluster: Cluster, request: Request) -> Explanation:
     elif candidate.kind not in kinds.COLLECTED:
         message, changes = f"A sweep never deletes a {obj.kind}.", _about_keep_label(obj)
     else:
-        message, changes = f"It is no leftover: {ownership.why_unlisted(candidate)}.", _once_gone(candidate)
+        message, changes = (
+            f"It is not a leftover: {ownership.why_unlisted(candidate)}.",
+            _once_gone(candidate),
+        )
     guarded = [objection for objection in objections if objection.reason in GUARD_REASONS]
     idle = _not_applicable(candidate) - {objection.reason for objection in guarded}
     return Explanation(
@@ -125,7 +130,7 @@ def _once_gone(candidate: Candidate) -> list[str]:
         or references.is_collected_by_kubernetes(candidate.obj, candidate.evidence)
     ):
         return []
-    return [f"It is judged as a leftover once {' and '.join(present)} is deleted."]
+    return [f"It becomes a leftover once {' and '.join(present)} is deleted."]
 
 
 def _marks(obj: Obj, policy: Policy) -> list[str]:
@@ -141,7 +146,10 @@ def _changes(finding: Finding) -> list[str]:
     if finding.advice:
         return [finding.advice.next_step]
     if finding.reason is Reason.SUPERSEDED:
-        return ["Its account may be in use, but loses no right. It stays if the successor's grants shrink."]
+        return [
+            "Its ServiceAccount may be in use, but loses no permission. It is kept if the newer CSV's "
+            "roles stop covering it."
+        ]
     if finding.deletable:
         return [f"It stays if its owner returns, something uses it, or it is labelled {marks.KEEP}=true."]
     if finding.problems:

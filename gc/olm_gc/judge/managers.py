@@ -117,7 +117,7 @@ def _by_marks(obj: Obj, evidence: Evidence, who: Who) -> Iterator[Manager]:
         if mark.field_manager:
             yield Manager(who, key, f"{mark.tool} manages it, as the field manager {key}", mark.tool, True)
         elif mark not in MANAGER_MARKS or not _came_with_operator(obj, mark, key, value, evidence):
-            yield Manager(who, key, f"{mark.tool} claims it with {key}", mark.tool)
+            yield Manager(who, key, f"{mark.tool} manages it, as {key} shows", mark.tool)
 
 
 def is_released(obj: Obj) -> bool:

@@ -54,5 +54,5 @@ def advise(case: Case, objections: Sequence[Objection], listed: Collection[Ref])
     if (for_purge or entry.reason in _PURGED) and not any(
         found.reason is Reason.PROTECTED for found in against
     ):
-        step += f" Once that has changed, run {advice.purge_command(candidate)}."
+        step += f" When that is resolved, run {advice.purge_command(candidate)}."
     return Advice(step, instances=given.instances)

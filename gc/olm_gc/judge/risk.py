@@ -26,7 +26,7 @@ _POWERS = {
     "impersonate others": [
         Right("impersonate", "", resource) for resource in ("users", "groups", "serviceaccounts")
     ],
-    "mint tokens for other accounts": [Right("create", "", "serviceaccounts/token")],
+    "create tokens for other ServiceAccounts": [Right("create", "", "serviceaccounts/token")],
     "create workloads": [Right("create", kind.group, kind.plural) for kind in kinds.WORKLOADS],
     "change workloads": [
         Right(verb, kind.group, kind.plural) for kind in kinds.WORKLOADS for verb in ("update", "patch")

@@ -73,4 +73,4 @@ def why_dead(backend: Ref, evidence: Evidence) -> str | None:
             if evidence.cluster.listing(kinds.SERVICE).served
             else f"{backend} is not in the dump"
         )
-    return None if has_backend(service, evidence) else f"{backend} has nothing behind it"
+    return None if has_backend(service, evidence) else f"{backend} has no endpoints or workload"

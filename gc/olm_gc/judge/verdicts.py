@@ -127,7 +127,7 @@ def _verdict(case: Case, objections: list[Objection], problems: list[Problem]) -
         return (
             Verdict.ORPHAN,
             Reason.SUPERSEDED,
-            f"{gone}, and the grants of {heir.successor} cover all of this pair's",
+            f"{gone}, and the grants of {heir.successor} cover everything that this role and binding grant",
         )
     return Verdict.ORPHAN, Reason.OWNER_GONE, gone
 
@@ -139,7 +139,9 @@ def _likely(candidate: Candidate, objections: list[Objection]) -> list[str]:
         :1
     ]
     hinted = (
-        [f"it is likely package {found.package}'s: {found.evidence}"] if found and not found.proven else []
+        [f"it likely belongs to package {found.package}: {found.evidence}"]
+        if found and not found.proven
+        else []
     )
     return [*hinted, *clauses]
 
@@ -161,7 +163,7 @@ def _conclude(case: Case, deleting: set[Ref], after_grace: set[Ref], listed: set
     verdict, reason, clause = _verdict(case, objections, problems)
     clauses = [clause, *(() if candidate.claims or candidate.entry else _likely(candidate, objections))]
     if deletable and (secret := obj.annotations.get(marks.PULL_SECRET)):
-        clauses.append(f"its generated pull Secret {secret} goes with it")
+        clauses.append(f"its generated pull Secret {secret} is deleted with it")
     if reason in STEPS and marks.is_marked_to_keep(obj):
         # These entries may have no guards, but the label stops every flag and approval that could delete one.
         keep = Objection(Reason.PROTECTED, marks.KEEP, f"it is marked {marks.KEEP}")

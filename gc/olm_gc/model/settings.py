@@ -214,35 +214,41 @@ class Target(_Keys):
     """Which cluster, and as whom. A suggested command repeats these."""
 
     kubeconfig: Annotated[Text | None, Flag("PATH")] = Field(
-        None, description="Kubeconfig to use instead of kubectl's choice."
+        None, description="Path to the kubeconfig. The default is the same as kubectl's."
     )
-    context: Texts = Field((), description="Kubeconfig context. Repeat it where --all-contexts is offered.")
+    context: Texts = Field(
+        (), description="Kubeconfig context. Repeatable for commands that have --all-contexts."
+    )
     as_: Text | None = Field(None, description="User to impersonate.")
     as_group: Texts = Field((), description="Group to impersonate, with --as. Repeatable.")
     state_namespace: Annotated[str, _checked(_namespace)] = Field(
-        STATE_NAMESPACE, description="Namespace of the ledger, breaker and worker's backups."
+        STATE_NAMESPACE, description="Namespace in which the worker stores its state and backups."
     )
 
 
 class Judging(_Keys):
     """What decides the verdicts. A suggested command repeats these too."""
 
-    grace: Duration = Field(300.0, description="Keep what is newer (in the worker: orphaned for less).")
-    kinds: Kinds = Field((), description="Collect only these kinds, in kubectl's spellings.")
+    grace: Duration = Field(
+        300.0, description="Skip objects younger than this (worker: time since orphaned)."
+    )
+    kinds: Kinds = Field((), description="Clean up only these kinds, named as in kubectl.")
     exclude: Annotated[Patterns, Flag("PATTERN", adds_up=True)] = Field(
-        (), description="Protect objects or owners: [KIND/][NAMESPACE/]NAME, with *."
+        (), description="Never delete these objects, or what they own: [KIND/][NAMESPACE/]NAME. Accepts *."
     )
     protect: Annotated[tuple[Protection, ...], Flag(YAML, adds_up=True)] = Field(
-        (), description="More tools' marks that protect, as a YAML list."
+        (), description="Extra labels, annotations or field managers that protect an object, as a YAML list."
     )
     olm_removed: OlmVersions = Field(
-        (), description="OLM v0, v1 or (with no value) both were removed on purpose."
+        (), description="Treat OLM v0 or v1 as removed on purpose. With no value, both."
     )
     marks: Annotated[tuple[Mark, ...], Flag(YAML)] = Field(
-        (), description="Other ownership marks to follow, as a YAML list."
+        (), description="Extra labels or annotations that name an object's owner, as a YAML list."
     )
     catalog_namespaces: Namespaces = Field(
-        CATALOG_NAMESPACES, description="Namespaces whose unpacked bundles prove who installed an object."
+        CATALOG_NAMESPACES,
+        description="Namespaces whose bundle ConfigMaps are trusted to show which operator installed an "
+        "object.",
     )
     ignore_other_installs: bool = Field(
         False, description="Use only --state-namespace, and do not search for other olm-gc installs."
@@ -257,58 +263,82 @@ class Worker(_Keys):
         "127.0.0.1:8080", description="Address of /metrics, /healthz and /readyz."
     )
     unseen_token_grace: Duration = Field(
-        30 * 86400.0, description="Grace for an account whose token Secrets the worker may not list."
+        30 * 86400.0,
+        description="Grace period for a ServiceAccount when the worker may not list its token Secrets.",
     )
-    start_paused: bool = Field(False, description="Pause once, on first starting with this, until resume.")
+    start_paused: bool = Field(
+        False,
+        description="Start paused until olm-gc resume. Applies only to the first start with this option.",
+    )
     resync: Period = Field(600.0, description="Time between full passes.")
-    lease_duration: Period = Field(15.0, ge=3, description="How long a standby waits for a silent leader.")
-    backup_retention: Period = Field(30 * 86400.0, description="How long the worker keeps backups.")
-    breaker_max_deletes: int = Field(200, ge=0, description="Trip past this many deletions in the window.")
-    breaker_delete_window: Period = Field(3600.0, description="The window for counting deletions.")
-    breaker_vanish_fraction: Annotated[float, Flag("SHARE")] = Field(
-        0.5, ge=0, le=1, description="Trip when more than this share of owners vanish in the window."
+    lease_duration: Period = Field(
+        15.0, ge=3, description="How long a standby waits before taking over from an unresponsive leader."
     )
-    breaker_vanish_min_owners: int = Field(10, ge=1, description="Fewer owners never trip it by vanishing.")
-    breaker_vanish_window: Period = Field(600.0, description="The window for counting vanished owners.")
-    breaker_max_returns: int = Field(3, ge=1, description="Set aside a reaped name that is back this often.")
-    breaker_return_window: Period = Field(86400.0, description="The window for counting returns.")
+    backup_retention: Period = Field(30 * 86400.0, description="How long the worker keeps backups.")
+    breaker_max_deletes: int = Field(
+        200, ge=0, description="Stop deleting after this many deletions in the delete window."
+    )
+    breaker_delete_window: Period = Field(3600.0, description="Time window for --breaker-max-deletes.")
+    breaker_vanish_fraction: Annotated[float, Flag("SHARE")] = Field(
+        0.5,
+        ge=0,
+        le=1,
+        description="Stop deleting if more than this fraction of CSVs and ClusterExtensions disappear in "
+        "the vanish window.",
+    )
+    breaker_vanish_min_owners: int = Field(
+        10, ge=1, description="Apply --breaker-vanish-fraction only if there are at least this many owners."
+    )
+    breaker_vanish_window: Period = Field(600.0, description="Time window for --breaker-vanish-fraction.")
+    breaker_max_returns: int = Field(
+        3, ge=1, description="Stop deleting an object that has been recreated this many times."
+    )
+    breaker_return_window: Period = Field(86400.0, description="Time window for --breaker-max-returns.")
 
 
 class Settings(Target, Judging, Worker):
-    request_timeout: Period = Field(20.0, description="Give up on a server that is silent for this long.")
+    request_timeout: Period = Field(20.0, description="How long to wait for the API server to respond.")
     log_format: Literal["auto", "console", "json"] = Field(
-        "auto", description="Logs on stderr; auto is readable on a terminal and JSON otherwise."
+        "auto", description="Format of the logs on stderr. auto is console on a terminal, and JSON otherwise."
     )
-    qps: Annotated[float, Flag("N")] = Field(50, ge=0, description="Deletions per second; 0 lifts the limit.")
+    qps: Annotated[float, Flag("N")] = Field(
+        50, ge=0, description="Maximum deletions per second, or 0 for no limit."
+    )
 
     dry_run: bool = Field(False, description="Only show what it would do.")
-    yes: Annotated[bool, Flag(short="-y")] = Field(False, description="Do not ask.")
-    output: Annotated[Text, Flag(short="-o")] = Field("table", description="Format on stdout.")
+    yes: Annotated[bool, Flag(short="-y")] = Field(False, description="Do not ask for confirmation.")
+    output: Annotated[Text, Flag(short="-o")] = Field("table", description="Output format.")
     from_file: Annotated[Texts, Flag("PATH", short="-f")] = Field(
-        (), description="Read a dump: a file, folder, archive or -. Repeatable."
+        (),
+        description="Read a dump instead of a cluster: a file, folder, archive, or - for stdin. Repeatable.",
     )
-    all_contexts: bool = Field(False, description="Every context of the kubeconfig, in parallel.")
-    owner: Patterns = Field((), description="Only these owners' objects: [NAMESPACE/]NAME, with *.")
+    all_contexts: bool = Field(False, description="Run on every context in the kubeconfig, in parallel.")
+    owner: Patterns = Field((), description="Only objects of these owners: [NAMESPACE/]NAME. Accepts *.")
     operator: Annotated[Names, Flag("PACKAGE")] = Field(
         (), description="Only these packages' objects. Repeatable."
     )
     interactive: Annotated[bool, Flag(short="-i")] = Field(
-        False, description="Review operator by operator, held and suspect objects too."
+        False, description="Review one operator at a time, including held and suspect objects."
     )
     grace_from: Literal["creation", "first-seen"] = Field(
-        "creation", description="With first-seen, grace starts when a sweep first finds the orphan."
+        "creation",
+        description="Count --grace from an object's creation, or from when a sweep first saw it orphaned.",
     )
-    max_deletes: int = Field(200, ge=0, description="Refuse to start when more would be deleted.")
+    max_deletes: int = Field(
+        200, ge=0, description="Delete nothing if the plan has more than this many objects."
+    )
     backup_dir: Annotated[Path | None, Flag("DIR")] = Field(
-        None, description="Folder for backups, instead of your state folder."
+        None, description="Folder for backups. The default is in your user's state folder."
     )
     fail_on_orphans: bool = Field(False, description="Exit 4 when orphans are found.")
     all_uninstalled: bool = Field(False, description="Every package that is no longer installed.")
-    include_likely: bool = Field(False, description="Also what is only likely that package's.")
+    include_likely: bool = Field(
+        False, description="Include objects that probably belong to the package, without proof."
+    )
     since: Period = Field(0.0, description="Only records newer than this.")
     # Checked once the backup is read, since it may hold any kind.
     only: Annotated[tuple[str, ...], BeforeValidator(_commas), Flag("PATTERN")] = Field(
-        (), description="Only these objects: [KIND/][NAMESPACE/]NAME, with *."
+        (), description="Only these objects: [KIND/][NAMESPACE/]NAME. Accepts *."
     )
     keep: bool = Field(False, description="Leave the cluster running until Ctrl-C, to try things on.")
 

@@ -131,7 +131,10 @@ class Row(NamedTuple):
             yield "Vetoed", f"in {_plan_of(record)}, and labelled {KEEP}."
             yield from [("Comment", record.comment)] if record.comment else ()
         if record.unplanned:
-            yield "", "It went during the uninstall, although the plan did not say so. It has no backup."
+            yield (
+                "",
+                "It was deleted during the uninstall, although it was not in the plan. It has no backup.",
+            )
             yield from [("", record.message)] if record.message else ()
         elif owner := record.deleted_with:
             verb = "went" if record.outcome is Outcome.DELETED else "goes"
@@ -223,7 +226,11 @@ class Receipt:
         high = {"it stayed": map(_first_high, history.stayed), "it was restored": restored}
         unplanned = [str(record.ref) for record in history.deletions if record.unplanned]
         return [
-            *([("Went unplanned, with no backup", f"{series(unplanned, 10)}.")] if unplanned else []),
+            *(
+                [("Deleted outside the plan, with no backup", f"{series(unplanned, 10)}.")]
+                if unplanned
+                else []
+            ),
             *(
                 (f"High risk, and {fate}", f"{record.ref}: {record.risk_message}.")
                 for fate, records in high.items()

@@ -13,8 +13,10 @@ PAGES = {"html": ("receipt.html.j2", html.page), "markdown": ("receipt.md.j2", m
 _MOST_FLAGS = 5
 _LEGEND = {
     "deleted": "olm-gc backed it up, and its own DELETE removed it.",
-    "went along": "It went with a deleted object, as a CRD's roles or a custom resource's workloads do.",
-    "unplanned": "It went during an uninstall whose plan did not say so. It has no backup.",
+    "went along": (
+        "It was deleted along with another object, as a CRD's roles or a custom resource's workloads are."
+    ),
+    "unplanned": "It was deleted during an uninstall, although it was not in the plan. It has no backup.",
     "vetoed": "A plan's reviewer kept it, and olm-gc labelled it olm-gc/keep.",
     "stayed": "A command listed it and left it, and it still exists or was deleted after this period.",
     "risk": "The harm that the object could do while it stayed, and not the risk of deleting it.",

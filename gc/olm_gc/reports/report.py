@@ -25,7 +25,7 @@ from olm_gc.reports.words import stamp
 
 # These delete a chosen set of objects, which the verdicts alone do not show.
 _CHOOSING = ("apply", "plan", "purge", "uninstall")
-_UNUSED = "the unused OperatorGroups, and the namespaces in which nothing is left. It backs them up"
+_UNUSED = "the unused OperatorGroups and empty namespaces. It backs them up"
 
 
 @dataclass(frozen=True)

@@ -230,7 +230,9 @@ class NotSeen(Struct):
     @property
     def cause(self) -> str:
         return (
-            f"there is no right to {self.right}" if self.right else f"{self.resource} could not all be read"
+            f"there is no permission to {self.right}"
+            if self.right
+            else f"{self.resource} could not all be read"
         )
 
 

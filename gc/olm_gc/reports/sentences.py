@@ -16,11 +16,11 @@ from olm_gc.reports.summary import selected, tally
 
 REMOVED = "Removed by the uninstall itself"
 UNUSED = "No longer used by any operator"
-_OUTSIDE = "What the operator made in outside systems is not cleaned up."
+_OUTSIDE = "What the operator created in outside systems is not cleaned up."
 VERDICTS = {
     "orphan": "Its owner is gone and nothing uses it. A sweep deletes it.",
     "held": "Its owner is gone, but it is in use or protected. It is kept.",
-    "suspect": "Nothing proves whose it is. It is kept unless a reviewer approves it.",
+    "suspect": "Its owner cannot be proved. It is kept unless a reviewer approves it.",
     "unknown": "Something could not be read, so it could not be checked. It is kept.",
     "remains": "OLM or the operator left it, and a sweep never deletes it. Its entry gives the next step.",
     "broken": "It points at something that is gone. It is kept unless a reviewer approves it.",
@@ -69,13 +69,13 @@ def details(entry: Entry, *, full: bool = True) -> Iterator[Detail]:
 
 def _effects(entry: Entry) -> Iterator[Detail]:
     if entry.goes_with:
-        yield Detail("Goes with", f"{entry.goes_with.ref}.")
+        yield Detail("Deleted with", f"{entry.goes_with.ref}.")
     if entry.takes:
-        yield Detail("Takes along", f"{series(str(other.ref) for other in entry.takes)}.")
+        yield Detail("Also deletes", f"{series(str(other.ref) for other in entry.takes)}.")
     if entry.removes_finalizers:
         yield Detail("Finalizers removed", f"{series(entry.removes_finalizers)}. {_OUTSIDE}")
     if entry.unlabels:
-        yield Detail("Label taken off", f"{series(str(other.ref) for other in entry.unlabels)}.")
+        yield Detail("Label removed from", f"{series(str(other.ref) for other in entry.unlabels)}.")
 
 
 def of_steps(documents: Sequence[Document]) -> Iterator[str]:
@@ -91,7 +91,7 @@ def of_steps(documents: Sequence[Document]) -> Iterator[str]:
     if names := sorted({name for entry in chosen for name in entry.removes_finalizers or ()}):
         yield f"Removes the finalizer {series(names, 2)}. {_OUTSIDE}"
     if unlabelled := {other.ref for entry in chosen for other in entry.unlabels or ()}:
-        yield f"Takes an uninstalled package's label off {words.kinds_of(unlabelled, 3)}."
+        yield f"Removes an uninstalled package's label from {words.kinds_of(unlabelled, 3)}."
 
 
 def action(document: Document, entry: Entry) -> str:
@@ -136,7 +136,7 @@ def headline(documents: Sequence[Document]) -> str:
         return _of_uninstall(documents[0], preview.package)
     if not entries:
         if not all(document.complete for document in documents):
-            return "Nothing could be proved."
+            return "Nothing was found, but not everything could be checked."
         if any(document.not_seen for document in documents):
             return f"Nothing found in what {'could be seen' if documents[0].cluster else 'the dump holds'}."
         abandoned = sum(operator.abandoned for document in documents for operator in document.operators)

@@ -35,7 +35,7 @@ def suggestions(document: Document, settings: Settings, words: Sequence[str]) ->
 def _uninstalling(document: Document, settings: Settings, words: Sequence[str]) -> Iterator[Suggestion]:
     if document.command == "preview" and document.preview and document.removed:
         uninstall = lines.arguments(settings, "uninstall", document.preview.package)
-        yield Suggestion("To remove it in the order that leaves the least", uninstall)
+        yield Suggestion("To uninstall it cleanly", uninstall)
     elif document.command == "uninstall" and document.dry_run and not document.error:
         yield Suggestion("To uninstall it", lines.arguments(settings, *words))
 
@@ -64,7 +64,9 @@ def _looking(document: Document, settings: Settings) -> Suggestion | None:
             "To see what one left", lines.arguments(settings, "operators", left[0].title, *files)
         )
     if document.cluster and not document.saw_all:
-        return Suggestion("To see what olm-gc lacks", lines.arguments(settings, "doctor", judging=False))
+        return Suggestion(
+            "To see which permissions or APIs are missing", lines.arguments(settings, "doctor", judging=False)
+        )
     if staying := [entry for entry in document.leftovers if entry.verdict is not Verdict.ORPHAN]:
         worst = min(staying, key=summary.severity).ref
         explain = lines.arguments(settings, "explain", f"{worst.kind}/{worst.path}", *files)
@@ -81,4 +83,4 @@ def _purging(document: Document, settings: Settings) -> Iterator[Suggestion]:
             yield Suggestion("To see what a purge would delete", purge)
         else:
             plan = lines.arguments(settings, "plan", "plan.json")
-            yield Suggestion("To plan the whole clean-up, empty CRDs too", plan)
+            yield Suggestion("To plan the whole clean-up, including empty CRDs", plan)

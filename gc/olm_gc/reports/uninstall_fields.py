@@ -41,9 +41,12 @@ def finding_of(going: Going) -> Finding:
 
 
 def unplanned(obj: Obj, package: str) -> Finding:
-    why = "it was in no plan, and went while the uninstall ran. No backup holds it"
+    why = "it was not in the plan, but was deleted while the uninstall ran. It has no backup"
     return _removed(
-        obj, Reason.UNPLANNED, why, Attribution(package, False, "it went during that package's uninstall")
+        obj,
+        Reason.UNPLANNED,
+        why,
+        Attribution(package, False, "it was deleted during that package's uninstall"),
     )
 
 
@@ -191,5 +194,5 @@ def add_comparison(
     report.uninstall.gone = sum(not is_derived(obj) for obj in gone)
     report.uninstall.left = _mentioned(left.values())
     report.uninstall.unplanned = _mentioned(
-        (obj, "it went meanwhile, and no backup holds it") for obj in vanished
+        (obj, "it was deleted in the meantime, and has no backup") for obj in vanished
     )

@@ -35,7 +35,7 @@ class Going(_Object, kw_only=True):
     saved: Literal["backup", "secret", "volume"] | None = None
     # Of a claim or a volume.
     size: str | None = None
-    # Someone other than OLM and the operator put it there.
+    # Someone other than OLM and the operator created it.
     theirs: bool = False
     holds_data: bool = False
 

@@ -168,10 +168,10 @@ def _steps(document: Document) -> Iterator[str]:
         along = [one for one in objects if one.deleted_by != Deleter.OLM_GC]
         if own:
             yield f"{_STEPS[order[index]]} {_named(own)}." + (
-                f" With that go {_kinds(along)}." if along else ""
+                f" That also deletes {_kinds(along)}." if along else ""
             )
         else:
-            yield f"Wait for {_named(along)} to go."
+            yield f"Wait for {_named(along)} to be deleted."
     if purged := summary.selected(document):
         few = len(purged) <= _FEW
         names = series(str(entry.ref) for entry in purged) if few else words.kinds_of(e.ref for e in purged)
@@ -230,7 +230,9 @@ def plan(document: Document, room: int | None) -> list[str]:
         8,
         most,
     )
-    everything = _section("Every object that goes:", [] if room else _everything(document), "object", 0, most)
+    everything = _section(
+        "Every object to be deleted:", [] if room else _everything(document), "object", 0, most
+    )
     kept = _section(
         "Kept by your options:", _with_reasons(uninstall.kept) if room is None else [], "object", 0, most
     )
@@ -281,7 +283,7 @@ def outcome(document: Document, *, whole: bool) -> Iterator[str]:
     lists = {
         "Deleted": [str(obj.ref) for obj in document.deleted] if whole else [],
         "Failed": [f"{obj.ref}: {obj.note}" for obj in tried if obj.action is Action.FAILED],
-        "Gone, although no plan had it": _with_reasons(uninstall.unplanned),
+        "Deleted, although not in the plan": _with_reasons(uninstall.unplanned),
         "Left": _with_reasons(uninstall.left) if uninstall.gone is not None else [],
     }
     yield from _fitted(
@@ -292,10 +294,11 @@ def outcome(document: Document, *, whole: bool) -> Iterator[str]:
         if any(one.saved in ("volume", "secret") for one in uninstall.objects):
             purge = f"olm-gc purge {uninstall.packages[0]} --data delete"
             yield from lines.wrapped(
-                f"Volumes and Secrets that went are kept for an undo. To let them go, run {purge}."
+                "Volumes and Secrets are saved so that they can be restored. To delete them permanently, "
+                f"run {purge}."
             )
         if unused := summary.unused(document):
             yield from lines.wrapped(
-                f"No longer used, and yours to delete: {series((str(one.ref) for one in unused), 4)}."
+                f"No longer used, so you can delete: {series((str(one.ref) for one in unused), 4)}."
             )
     yield from (*suggestions(document), *lines.heading(last_line(document)))

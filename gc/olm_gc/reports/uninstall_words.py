@@ -23,8 +23,8 @@ _KEEP = "keep it with --keep {address}"
 # By cause: what is wrong, and what to do.
 _SENTENCES = {
     Cause.IN_USE: (_WOULD_GO, "remove that use first"),
-    Cause.PROTECTED: (_WOULD_GO, "lift that protection first"),
-    Cause.MANAGED: (_WOULD_GO, "remove it there, from Git, or it comes back"),
+    Cause.PROTECTED: (_WOULD_GO, "remove that protection first"),
+    Cause.MANAGED: (_WOULD_GO, "remove it from that tool's source, such as Git, or it will be recreated"),
     Cause.PLATFORM: ("{goes}, but it is part of the platform: {clause}", "turn it off in the platform"),
     Cause.KEPT: (
         "{goes}, but it must stay because {clause}",
@@ -34,9 +34,9 @@ _SENTENCES = {
         "--keep cannot stop the operator's finalizer from deleting {ref}",
         "keep its resource too, or drop that --keep: without --data delete, its volume is kept for undo",
     ),
-    Cause.SOMEONE_ELSES: ("{goes}, which is someone else's", "move it, or pass --operands delete"),
+    Cause.SOMEONE_ELSES: ("{goes}, which the operator did not create", "move it, or pass --operands delete"),
     Cause.OTHER_INSTALL: (_WOULD_GO, "uninstall that operator first"),
-    Cause.REMADE_BY_OWNER: ("{by} manages {ref}, and would make it again", "remove it there"),
+    Cause.REMADE_BY_OWNER: ("{by} manages {ref}, and would recreate it", "remove it there"),
     Cause.ADMISSION: ("{by} refuses to let {ref} be deleted", "kubectl delete --dry-run=server says why"),
     Cause.OPERANDS: ("{clause}", "pass --operands delete or --operands keep. {look}"),
     Cause.OTHER_COPY: (
@@ -62,14 +62,14 @@ _SENTENCES = {
     ),
     Cause.PART_OF_OLM: (
         "{by} is part of OLM, which every other operator needs",
-        "it goes only with OLM itself",
+        "it can only be removed together with OLM",
     ),
     Cause.REQUIRED: ("{clause}, so OLM would install {package} again", "first run {other}"),
     Cause.UNCHECKED: ("cannot tell whether the uninstall is safe: {clause}", ""),
-    Cause.RIGHTS: ("these credentials may not {clause}", "get those rights, or use --as"),
+    Cause.RIGHTS: ("these credentials may not {clause}", "get those permissions, or use --as"),
     Cause.CANNOT_SAVE: (
         "the data cannot be kept for an undo, since these credentials may not {clause}",
-        "get those rights, or pass --data delete to let it go",
+        "get those permissions, or pass --data delete to delete it permanently",
     ),
     Cause.LIMIT: (
         "{by} objects would be deleted, more than --max-deletes {clause}",
@@ -161,9 +161,12 @@ def _of_uses(removal: Removal) -> Iterator[str]:
         if kinds.of(going.obj) == kinds.CONSOLE_PLUGIN:
             yield _still_enabled(going.obj.name, use.by)
         elif use.need is Need.NAMED:
-            yield f"{going.obj.ref} goes, but {use.by} stays and grants to that name; remove it there"
+            yield (
+                f"{going.obj.ref} is deleted, but {use.by} still grants permissions to that name; remove "
+                "the entry there"
+            )
         else:
-            yield f"{going.obj.ref} goes although others may rely on it: {use.clause}"
+            yield f"{going.obj.ref} is deleted although others may rely on it: {use.clause}"
 
 
 def _of_plugins(removal: Removal, purged: Collection[str]) -> Iterator[str]:
@@ -191,7 +194,7 @@ def _of_resources(removal: Removal, refused: Mapping[str, str]) -> Iterator[str]
     for going in removal.requested(Step.RESOURCES):
         by, obj = refused.get(going.obj.uid), going.obj
         if removal.is_default(obj) and (by or foreign_finalizers(obj)):
-            when = f"{by} refuses to let it go" if by else "the operator makes it again"
+            when = f"{by} refuses its deletion" if by else "the operator recreates it"
             yield (
                 f"the operator created {obj.ref} itself. If {when}, it is deleted after the operator and its "
                 "finalizers are removed, so what it has in outside systems stays"
@@ -221,7 +224,7 @@ def notices(
         if removal.walk.going[key].root.certain
     ]:
         names = series(map(str, sorted(theirs)), 5)
-        yield f"{words.kinds_of(theirs)} of someone else's would go too: {names}"
+        yield f"{words.kinds_of(theirs)} that the operator did not create would be deleted too: {names}"
     yield from dict.fromkeys((*_of_uses(removal), *_of_plugins(removal, purged)))
     yield from _of_resources(removal, refused)
     for finalizer, objects in grouped(
@@ -229,7 +232,7 @@ def notices(
     ).items():
         yield (
             f"the operator's finalizer {finalizer} is on {series((str(obj.ref) for obj in objects), 3)}. "
-            "Unless the operator takes it off first, deleting those later hangs"
+            "Unless the operator removes it first, deleting those later hangs"
         )
     for dependency, why in removal.spared.items():
         command = uninstall_command(dependency.package, dependency.namespace)

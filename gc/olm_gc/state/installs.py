@@ -85,7 +85,7 @@ async def _with_state(api: Api, installs: Sequence[Ref]) -> Problem | None:
         except UserError:
             cause = "its namespace's ConfigMaps cannot be read"
         if cause:
-            what = f"{install} is an olm-gc that a cluster admin gave its rights, and {cause}"
+            what = f"{install} is another olm-gc install, and {cause}"
             fix = (
                 f"pass --state-namespace={install.namespace} to use that state, or {_OVERRIDE} to go without"
             )

@@ -21,7 +21,7 @@ FORMAT_VERSION = 1
 # Well under a ConfigMap's 1 MiB, so that one change rewrites little.
 SHARD_BYTES = 256 * 1024
 _MOST_SHARDS = 1024
-_LOSS = "what only it knew will be suspect and stay"
+_LOSS = "objects whose owner only the ledger recorded are kept as suspects"
 
 
 @dataclass

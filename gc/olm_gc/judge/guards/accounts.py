@@ -166,7 +166,7 @@ def _require_tokens_if_mounted(owner: Ref, evidence: Evidence) -> None:
         if not _is_generated_for_an_account(secret, evidence):
             message = (
                 f"{user} uses {secret}, which could be a token of {owner}, "
-                f"and there is no right to list secrets in {owner.namespace}"
+                f"and there is no permission to list secrets in {owner.namespace}"
             )
             raise RefusedError(Problem(kinds.TOKEN.plural, message))
 
@@ -211,7 +211,10 @@ def group_rights_remain(candidate: Candidate) -> Causes:
     if evidence.request.by_worker and evidence.cluster.listing(kinds.TOKEN).refuses(Scope(namespace)):
         group = Ref("Group", "", f"system:serviceaccounts:{namespace}")
         for binding in (binding for binding in evidence.bindings.get(group, ()) if not is_stock(binding)):
-            yield Holder(binding.ref), f"there is no right to list secrets, and {binding.ref} grants to it"
+            yield (
+                Holder(binding.ref),
+                f"there is no permission to list secrets, and {binding.ref} grants to it",
+            )
 
 
 @guard(Reason.NOT_SEEN)
@@ -220,7 +223,7 @@ def pull_secret_stranded(candidate: Candidate) -> Causes:
     name = candidate.obj.annotations.get(marks.PULL_SECRET)
     if name and candidate.evidence.request.by_worker:
         secret = Ref(kinds.SECRET.name, candidate.obj.namespace, name)
-        yield secret, f"the worker would strand its pull {secret}; olm-gc sweep deletes both"
+        yield secret, f"the worker would leave behind its pull {secret}; olm-gc sweep deletes both"
 
 
 @indexed

@@ -17,7 +17,7 @@ def backend_alive(candidate: Candidate) -> Causes:
     listed_as_broken = candidate.entry is not None and candidate.entry.verdict is Verdict.BROKEN
     for backend in services.backends(candidate.obj, candidate.evidence):
         if backend is None:
-            yield "backend", "its backend is no Service, so olm-gc cannot tell that it is gone"
+            yield "backend", "its backend is not a Service, so olm-gc cannot tell that it is gone"
         elif service := candidate.evidence.get(kinds.SERVICE, backend):
             dead = (
                 services.why_dead(backend, candidate.evidence)
@@ -34,7 +34,7 @@ def selects_workload(candidate: Candidate) -> Causes:
     for workload in map(users.shown_as, users.selected_by(candidate.obj, candidate.evidence)):
         yield workload, f"it selects the Pods of {workload}"
     if not candidate.obj.selector or services.has_endpoints(candidate.obj, candidate.evidence):
-        yield "endpoints", "it may lead to something that is no workload of this cluster"
+        yield "endpoints", "it may point outside the cluster"
 
 
 @indexed

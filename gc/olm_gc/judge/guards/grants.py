@@ -23,7 +23,7 @@ def old_pair_needed(candidate: Candidate) -> Causes:
         rights = series(rbac.describe(heir.lost))
         yield (
             f"{heir.successor}: {rights}",
-            f"{heir.successor} runs on, and only this old pair gives {rights}",
+            f"{heir.successor} is still running, and only this old role and binding grant {rights}",
         )
 
 
@@ -96,7 +96,7 @@ def subjects_need_it(candidate: Candidate) -> Causes:
         if why := _why_kept(account, candidate):
             yield account.ref, f"it grants to {account.ref}, which is kept: {why}"
         elif not (_is_owners_own(account, candidate) or users.is_used(account.ref, evidence)):
-            yield account.ref, f"it grants to {account.ref}, which exists and is not that owner's"
+            yield account.ref, f"it grants to {account.ref}, which exists and does not belong to that owner"
     for ref in binding.accounts:
         for user in users.users_of(ref, evidence):
             yield user, f"{user} uses its subject {ref}"
@@ -148,4 +148,7 @@ def aggregated(candidate: Candidate) -> Causes:
     for aggregator in aggregators if crds is None else ():
         yield Holder(aggregator.ref), f"{aggregator.ref} aggregates it"
     for crd in crds or ():
-        yield Holder(crd), f"{aggregators[0].ref} aggregates it, and {crd}, which it is about, stays"
+        yield (
+            Holder(crd),
+            f"{aggregators[0].ref} aggregates it, and {crd}, which its rules cover, still exists",
+        )

@@ -139,7 +139,9 @@ def bundles_seen(candidate: Candidate) -> Causes:
     """A running operator's bundle may ship an object of this name too."""
     evidence = candidate.evidence
     if (refused := bundles.refused(evidence)) and _may_be_shipped(candidate):
-        right = f"there is no right to list configmaps in {series(refused, 3)}, where bundles are unpacked"
+        right = (
+            f"there is no permission to list configmaps in {series(refused, 3)}, where bundles are unpacked"
+        )
         for csv in bundles.unaccounted_csvs(evidence):
             if candidate.obj.namespace in ("", csv.namespace):
                 yield csv, f"{csv} may ship it too, and {right}"
@@ -222,4 +224,4 @@ def _by_label_or_reference(candidate: Candidate) -> Iterable[Scope]:
 def workload_running(candidate: Candidate) -> Causes:
     for owner in candidate.owners:
         for workload in users.workloads_of(owner, candidate.evidence):
-            yield workload, f"{workload} still carries that owner's marks"
+            yield workload, f"{workload} still has that owner's labels or annotations"

@@ -82,7 +82,7 @@ def _other_owners(obj: Obj, evidence: Evidence) -> Causes:
             yield Holder(owner.ref), f"{owner.ref} owns it"
         elif not resources.link_kind(reference):
             named = f"{reference.kind} {reference.name}"
-            yield named, f"its ownerReference names {named}, which is not that package's"
+            yield named, f"its ownerReference names {named}, which does not belong to that package"
 
 
 @guard(Reason.IN_USE, Reads((), select=_owner_lookups))

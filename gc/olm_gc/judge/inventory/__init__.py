@@ -107,6 +107,6 @@ def warnings(evidence: Evidence) -> Iterator[str]:
     listings = {kind: listing for kind, listing in evidence.cluster.listings.items() if kind.informational}
     consequence = "so remains and broken may be incomplete"
     if denied := sorted({kind.resource for kind, listing in listings.items() if listing.denied}):
-        yield f"there is no right to list {series(denied, 5)}, {consequence}"
+        yield f"there is no permission to list {series(denied, 5)}, {consequence}"
     for problem in dict.fromkeys(listing.problem for listing in listings.values() if listing.problem):
         yield f"{problem.message}; {consequence}"

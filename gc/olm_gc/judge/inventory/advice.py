@@ -61,7 +61,7 @@ def delete_command(candidate: Candidate, what: str) -> Command:
     for other in along:
         # A report does not read all that a namespace holds.
         if kinds.of(other) == kinds.NAMESPACE:
-            raise WithheldError(f"{other.ref} would be deleted, with all that is in it")
+            raise WithheldError(f"{other.ref} would be deleted, with everything in it")
     answer = impact(walk)
     for objection in answer.objections:
         raise WithheldError(f"{(objection.obj or obj).ref} would be deleted, and {objection.clause}")

@@ -108,7 +108,7 @@ def _fixed(step: str) -> Advise:
 
 def _conversion_advice(candidate: Candidate) -> Advice:
     change = '--patch={"spec":{"conversion":{"strategy":"None","webhook":null}}}'
-    risked = "nothing at once, but resources that are stored in another version can lose fields"
+    risked = "nothing immediately, but resources that are stored in another version can lose fields"
     patch = kubectl("patch", *address(candidate.obj), "--type=merge", change, destroys=risked)
     return Advice("Install the operator again, or turn the CRD's conversion off.", [patch], destructive=True)
 

@@ -51,7 +51,8 @@ def _clause(obj: Obj) -> str:
 
 def _advise(candidate: Candidate) -> Advice:
     return Advice(
-        f"olm-gc restore brings it back. To delete it for good, run {purge_command(candidate)} --data delete."
+        f"olm-gc restore brings it back. To delete it permanently, run {purge_command(candidate)} --data "
+        "delete."
     )
 
 
@@ -68,5 +69,5 @@ def candidates(evidence: Evidence) -> Iterator[Candidate]:
                 doubts=[Objection(Reason.PROTECTED, str(manager.by), manager.why) for manager in protectors],
                 examined_with=(),
                 entry=Entry(Verdict.REMAINS, Reason.KEPT_FOR_UNDO, _clause(obj), _RISK, _advise),
-                made=Attribution(package, True, "the uninstall of that package kept it"),
+                made=Attribution(package, True, "olm-gc saved it for restore"),
             )

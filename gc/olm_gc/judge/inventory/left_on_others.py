@@ -23,7 +23,7 @@ def _by_program(name: str | None, evidence: Evidence) -> Attribution | None:
     package = programs.package_named(name, evidence) if name else None
     if not (package and packages(evidence).is_uninstalled(package)):
         return None
-    return Attribution(package, False, f"that package's program, {name}, wrote to it")
+    return Attribution(package, False, f"that package's operator binary, {name}, wrote to it")
 
 
 def dead_finalizers(obj: Obj, evidence: Evidence) -> dict[str, Attribution]:

@@ -27,8 +27,8 @@ def _left_by(extension: Extension, evidence: Evidence) -> Iterator[tuple[Obj, bo
         if installs is not None and all(install.kind == kinds.EXTENSION.name for install in installs):
             vacated.add(namespace)
             step = (
-                f"OLM v0 makes it again while anything has the label {marks.PACKAGE_PREFIX}{operator.name}. "
-                "Take that label off, and then delete it."
+                f"OLM v0 recreates it while anything has the label {marks.PACKAGE_PREFIX}{operator.name}. "
+                "Remove that label, and then delete it."
             )
             yield operator, True, "OLM v0 named it after that package", step
     if _MIGRATED not in extension.annotations:

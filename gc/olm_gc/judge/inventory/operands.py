@@ -83,7 +83,7 @@ def operand(obj: Obj, evidence: Evidence) -> Candidate | None:
         whose = whose._replace(proven=False)
     candidate = Candidate(obj, evidence, made=whose)
     state = "" if installed else ", which is uninstalled,"
-    clause = f"package {whose.package}{state} {'' if whose.proven else 'likely '}put it there"
+    clause = f"package {whose.package}{state} {'' if whose.proven else 'likely '}created it"
     purge = purge_command(candidate, NAMESPACES if kinds.of(obj) == kinds.NAMESPACE else OPERANDS)
     step = f"A plain purge keeps it. {purge} deletes it, unless something still uses it."
     runs = isinstance(obj, Workload) and not (installed or obj.scaled_to_zero or obj.finished)

@@ -114,7 +114,9 @@ def _operator_advice(candidate: Candidate) -> Advice:
     if not other_carriers(candidate.obj, candidate.evidence):
         return Advice(f"{purge_command(candidate)} deletes it, once nothing carries its label.")
     purge = purge_command(candidate, NAMESPACES)
-    return Advice(f"{purge} takes its label off what stays, and then deletes it.", answers_use=True)
+    return Advice(
+        f"{purge} removes its label from the objects that stay, and then deletes it.", answers_use=True
+    )
 
 
 def _is_listed(obj: Obj, evidence: Evidence) -> bool:
@@ -260,7 +262,7 @@ def _installer(candidate: Candidate) -> Entry | None:
         return None
     candidate.claims += claimed
     what = (
-        "it served as the installer"
+        "it was the installer"
         if candidate.kind == kinds.SERVICE_ACCOUNT
         else "it gives rights to the installer"
     )

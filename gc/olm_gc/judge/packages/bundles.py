@@ -149,7 +149,7 @@ def warnings(evidence: Evidence) -> Iterable[str]:
     listing = evidence.cluster.listing(kinds.BUNDLE)
     if denied := refused(evidence):
         yield (
-            f"there is no right to list ConfigMaps in {series(denied, 5)}, so unpacked bundles there "
+            f"there is no permission to list ConfigMaps in {series(denied, 5)}, so unpacked bundles there "
             "prove nothing, and what they may ship is kept; grant it, as the chart's catalogNamespaces does"
         )
     for bundle in (bundle for bundle in listing.items if bundle.damage):

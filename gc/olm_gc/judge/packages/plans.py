@@ -101,7 +101,7 @@ def why_not_its_work(obj: Obj, evidence: Evidence) -> str | None:
         )
     if all(listed.predates(obj) for listed in ran):
         return f"it was created after {ran[-1].plan.ref} had ended"
-    return f"{ran[-1].plan.ref} found it in place"
+    return f"{ran[-1].plan.ref} found that it already existed"
 
 
 @indexed

@@ -33,12 +33,12 @@ class NotReadError(UncheckedError):
 
 
 class RefusedError(UncheckedError):
-    """There is no right to list an optional kind."""
+    """There is no permission to list an optional kind."""
 
 
 def refusal(resource: str, namespace: str = "") -> RefusedError:
     where = f" in {namespace}" if namespace else ""
-    return RefusedError(Problem(resource, f"there is no right to list {resource}{where}"))
+    return RefusedError(Problem(resource, f"there is no permission to list {resource}{where}"))
 
 
 def grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:

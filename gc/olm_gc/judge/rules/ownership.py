@@ -66,7 +66,7 @@ def _why_someone_elses(candidate: Candidate) -> str | None:
 def _doubts(candidate: Candidate) -> Iterator[Objection]:
     obj = candidate.obj
     if _has_damaged_marks(candidate):
-        yield Objection(Reason.DAMAGED_MARKS, "marks", "it has owner marks that no rule can follow")
+        yield Objection(Reason.DAMAGED_MARKS, "marks", "its owner labels are incomplete or malformed")
     elif not candidate.claims:
         sign = f"it is labelled {marks.MANAGED}" if marks.MANAGED in obj.labels else "OLM wrote it"
         # OLM also puts this label on an admin's own account, so it does not show who made the object.
@@ -75,7 +75,7 @@ def _doubts(candidate: Candidate) -> Iterator[Objection]:
         rule = candidate.claims[0].rule
         yield Objection(Reason.REPORT_ONLY, rule, f"the rule {rule} is not configured to delete")
     if why := _why_someone_elses(candidate):
-        yield Objection(Reason.OTHER_MAKER, "maker", f"{why}, so it may be an admin's own")
+        yield Objection(Reason.OTHER_MAKER, "maker", f"{why}, so an admin may have created it")
     for reference in (owner for owner in obj.references if not references.names_csv_by_uid(obj, owner)):
         if why := references.why_unfollowed(obj, reference, candidate.evidence):
             clause = f"its ownerReference {why}, so Kubernetes cannot tell whether that owner is gone"
@@ -96,7 +96,7 @@ def why_unlisted(candidate: Candidate) -> str | None:
         if claim.presence is Presence.PRESENT:
             return claim.why_present
     if noted := candidate.evidence.cluster.ledger.entry(obj).made_by:
-        return f"an uninstall noted it as package {noted[0]}'s, so it is listed under remains"
+        return f"an uninstall recorded that it belongs to package {noted[0]}, so it is listed under remains"
     if (
         candidate.claims
         or marks.is_managed(obj)

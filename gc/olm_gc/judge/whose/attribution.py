@@ -90,7 +90,8 @@ def _loose_stems(evidence: Evidence) -> dict[str, list[str]]:
 
 def own_hints(obj: Obj, evidence: Evidence) -> Iterator[Hint]:
     yield from (
-        Hint(package, 4, "its name starts like that package's") for package in _named_like(obj.name, evidence)
+        Hint(package, 4, "its name starts with that package's name")
+        for package in _named_like(obj.name, evidence)
     )
     similar = next(filter(None, map(_loose_stems(evidence).get, _prefixes(obj.name))), [])
     if len(similar) == 1 and not _named_like(obj.name, evidence):

@@ -135,7 +135,7 @@ def _by_writer(obj: Obj, evidence: Evidence) -> Attribution | None:
     # An account can be created with no fields, and so with no field manager. Whoever edits it is then alone.
     if obj.kind == kinds.SERVICE_ACCOUNT.name and writers.was_only_edited(obj):
         return None
-    return Attribution(package, False, f"that package's program, {name}, is its only field manager")
+    return Attribution(package, False, f"that package's operator binary, {name}, is its only field manager")
 
 
 def _by_label(obj: Obj, evidence: Evidence) -> Attribution | None:

@@ -81,7 +81,9 @@ def _by_creator(obj: Obj, evidence: Evidence) -> Attribution | None:
     package = programs.package_named(name, evidence) if name else None
     if not (package and programs.is_no_older(obj, package, evidence)):
         return None
-    return Attribution(package, False, f"that package's program, {name}, wrote it when it was created")
+    return Attribution(
+        package, False, f"that package's operator binary, {name}, wrote it when it was created"
+    )
 
 
 def _by_served(obj: Obj, evidence: Evidence) -> Attribution | None:
@@ -171,7 +173,9 @@ def _by_leadership(lease: Obj, evidence: Evidence) -> Attribution | None:
         return None
     if len(runners) != 1 or not programs.is_no_older(lease, runners[0], evidence):
         return None
-    return Attribution(runners[0], False, f"that package's program, {name}, wrote it in its own namespace")
+    return Attribution(
+        runners[0], False, f"that package's operator binary, {name}, wrote it in its own namespace"
+    )
 
 
 def made_by(obj: Obj, evidence: Evidence) -> Attribution | None:

@@ -76,7 +76,7 @@ def _appendices(document: Document) -> Iterator[str]:
         yield from _refs("Skipped", grouped((sentence(skip.note), skip.ref) for skip in document.skipped))
     # These say what an operator has left, so they also say what more it may have.
     if document.not_seen and document.command in ("operators", "preview"):
-        yield from heading("Not seen, so more may be left:")
+        yield from heading("Not seen, so there may be more leftovers:")
         yield from (*(line for kind in document.not_seen for line in wrapped(kind.cause, "  ", "    ")), "")
     if document.chooses or (document.command == "operators" and not document.lists_operators):
         yield from _unused(document)
