@@ -125,7 +125,7 @@ def test_the_evidence_stays_while_anything_else_of_the_package_fails(cluster, cl
     proxy.on(lambda exchange: exchange.status(403), "delete", "serviceaccounts")
     result = purge(cli, "gone", kubeconfig=proxy.kubeconfig)
     assert (result.returncode, exist(cluster, CRD, OPERATOR)) == (1, [True, True])
-    assert all("it goes last" in skipped["note"] for skipped in result.json["skipped"])
+    assert all("it must be deleted last" in skipped["note"] for skipped in result.json["skipped"])
     assert len(result.json["skipped"]) == 2
 
 

@@ -92,7 +92,7 @@ class Script:
         return {uid: str(outcome.action) for uid, outcome in deleter.outcomes.items()}
 
 
-STAYS = dict.fromkeys(("role", "account"), Dropped("judged again, it stays"))
+STAYS = dict.fromkeys(("role", "account"), Dropped("the final check kept it"))
 
 
 async def test_one_backup_comes_first_and_each_wave_follows_its_own_recheck():

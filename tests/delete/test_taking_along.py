@@ -108,7 +108,7 @@ def test_an_accounts_generated_pull_secret_goes_with_it_and_nothing_else_does(cl
     assert all(map(cluster.client.get, plain))
 
     refused = cli.sweep(kubeconfig=cluster.restricted(needs=(*permissions.TO_REAP, permissions.FOR_TOKENS)))
-    assert (refused.returncode, "no right to delete its pull Secret" in refused.stdout) == (0, True)
+    assert (refused.returncode, "no permission to delete its pull Secret" in refused.stdout) == (0, True)
     assert all(map(cluster.client.get, (*plain, *unanswered)))
 
     def lose_the_answer(exchange):

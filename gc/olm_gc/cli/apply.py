@@ -62,7 +62,7 @@ async def apply_to_cluster(settings: Settings, reviewed: Plan, path: str) -> Exi
 
 
 class _FleetApply:
-    """Judge every cluster, ask once, and delete in all at once. A cluster that fails stops no other."""
+    """Check every cluster, ask once, then delete in parallel. One failing does not stop the others."""
 
     def __init__(self, settings: Settings, reviewed: Plan, path: str) -> None:
         self._settings = settings

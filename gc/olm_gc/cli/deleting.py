@@ -31,7 +31,7 @@ def finish(report: Report, *, words: Sequence[str] = ("sweep",), plan_shown: boo
     else:
         terminal.show_data(document, output)
     if output == "csv":
-        # A spreadsheet has no place for them.
+        # CSV has no place for warnings, so they go to stderr.
         for warning in report.warnings:
             terminal.note(f"Warning: {warning}")
     if report.error:
@@ -40,7 +40,7 @@ def finish(report: Report, *, words: Sequence[str] = ("sweep",), plan_shown: boo
 
 
 def _has_reader(settings: Settings) -> bool:
-    """A script that asked for data gets it in the report, and keeps stderr for logs."""
+    """Whether a person will read the plan. For a script, it is in the report and stderr is for logs."""
     return settings.output in formats.TERMINAL or sys.stderr.isatty() or not settings.yes
 
 
@@ -55,7 +55,7 @@ def show_plan(document: Document, settings: Settings, notices: Sequence[str] = (
 
 
 def show_warnings(warnings: Sequence[str], settings: Settings) -> None:
-    """Those that came up after the plan was shown. Other formats hold them all."""
+    """Print the warnings that arose after the plan was shown. Other formats include them in the report."""
     for warning in warnings if settings.output in formats.TERMINAL else ():
         terminal.note(f"Warning: {warning}")
 
@@ -82,7 +82,7 @@ def question(reports: Sequence[Report], place: str) -> str:
 async def label_and_delete(
     api: Api, report: Report, approvals: Mapping[str, Approval] | None, tell: Tell, words: Sequence[str]
 ) -> None:
-    """Vetoes come first, since a worker may be running. One that fails stops no approved deletion."""
+    """Label vetoed objects first, since a worker may be running. A failed label does not stop deletions."""
     plan = words[1] if words[0] == "apply" else ""
     unlabelled = await vetoes.label(api, report, plan)
     if report.deletable:

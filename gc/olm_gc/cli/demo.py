@@ -65,7 +65,7 @@ def _demo(*, keep: bool) -> Exit:
             f"the demo needs {error.name}; in olm-gc's checkout, run pip install '.[demo]'"
         ) from None
     _clean_up_on_signals()
-    # In a pipe, the audit log would come between the tables that say the same.
+    # When piped, audit log lines would be mixed in with tables that give the same information.
     structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
     with terminal.progress("Fetching a Kubernetes control plane, the first time only"):
         folder = programs.find(programs.CONTROL_PLANE)

@@ -1,4 +1,7 @@
-"""The flags with which `purge` and `plan` finish the job. No variable or configuration file sets them."""
+"""Flags of `purge` and `plan` for operands, finalizers and namespaces.
+
+No variable or configuration file sets them.
+"""
 
 from collections.abc import Callable
 from typing import TypeVar

@@ -92,7 +92,7 @@ class _Reader:
             terminal.write(receipt_formats.page(settings.output, receipts, subject, failed))
 
     async def show(self, settings: Settings) -> Exit:
-        """Without the cluster it still shows what the files hold, with a problem."""
+        """If the cluster is unreachable, show the local files' history and report the problem."""
         try:
             with terminal.progress("Reading the history"):
                 async with connect(settings) as api:

@@ -82,7 +82,7 @@ def _quick_imports() -> Iterator[None]:
     try:
         yield
     finally:
-        # What imports create lives until the end, so no search for cycles need look at it.
+        # What imports create lives until the end, so Python's garbage collector can skip it.
         gc.freeze()
         gc.enable()
         if certificates is None:

@@ -117,7 +117,7 @@ def _from_environment() -> dict[str, Any]:
 
 
 def _from_flags(context: click.Context | None) -> Iterator[dict[str, Any]]:
-    """Those before the command's name, then those after it."""
+    """Flags given before the command's name, overridden by those given after it."""
     if context:
         yield from _from_flags(context.parent)
         names = (*Settings.model_fields, "config")

@@ -59,7 +59,7 @@ class _Keep:
         await plan.veto(api, report, cluster, request, approvals, commented, flags)
 
     def check_found(self, reports: Sequence[Report]) -> None:
-        """A mistyped veto must not pass for one that holds."""
+        """Reject a --keep that matches nothing, so that a typo does not leave an object unprotected."""
         vetoes = [veto for report in reports for veto in report.vetoes]
         for target, entries in zip(self.targets, self.matching(vetoes), strict=True):
             if not entries:

@@ -68,7 +68,7 @@ def command(packages: tuple[str, ...], data: str, **given: object) -> Exit:
 
     Like a sweep, it shows the plan, asks, checks again and backs up. olm-gc restore undoes it, with one
     exception: the volumes and Secrets that an uninstall saved. --data delete deletes those permanently, and
-    any purge deletes saved Secrets that are over 30 days old.
+    a purge also deletes saved Secrets that are over 30 days old.
     """
     settings = load()
     if bool(packages) == settings.all_uninstalled:

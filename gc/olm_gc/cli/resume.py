@@ -50,7 +50,7 @@ def why_tripped(trip: Trip) -> str:
 async def breaker_answer(
     api: Api, settings: Settings, text: str, status: Exit = Exit.COMPLETE
 ) -> fleet.Answer:
-    """Warns first if this namespace's breaker may not be the one that the worker heeds."""
+    """Warns first if this namespace's breaker may not be the one that the worker uses."""
     namespace = settings.state_namespace
     state = await load_state(api, namespace, search=not settings.ignore_other_installs)
     if state.problem or not state.found:

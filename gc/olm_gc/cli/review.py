@@ -192,7 +192,7 @@ class Review:
             if answer == "y":
                 return Move.NEXT, _approve(orphans)
             if answer == "l":
-                # This settles only whose they are. One that is in use is still kept.
+                # This approves only their ownership. One that is in use is still kept.
                 return Move.NEXT, _approve(orphans) | _approve(likely, DOUBTS)
             if answer != "e":
                 return Move(answer), _approve(orphans) if answer == "a" else {}
@@ -247,7 +247,7 @@ def _merged(answers: Iterable[Approvals]) -> Approvals:
 
 
 def _open(group: Group) -> list[Entry]:
-    """What a reviewer may have deleted."""
+    """The entries that a reviewer is allowed to approve for deletion."""
     return [
         entry for entry in group.entries if _is_offered(entry) and not entry.objects_with(Reason.PROTECTED)
     ]

@@ -1,4 +1,4 @@
-"""How every command deletes: the limits, one `Deletion`, and stopping in good order."""
+"""How every command deletes: the limits, one `Deletion`, and graceful shutdown."""
 
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -55,7 +55,7 @@ async def check_allowed(api: Api, report: Report) -> None:
 
 
 async def missing_for_leftovers(api: Api, leftovers: Sequence[Finding]) -> list[str]:
-    """The rights that deleting these takes. A CRD's resources are watched while it is deleted."""
+    """The missing permissions for deleting these. A CRD's resources are watched while it is deleted."""
     objects = [(kinds.BY_NAME[leftover.obj.kind], leftover.obj) for leftover in leftovers]
     defined = [
         (Kind(crd.name, crd.group, crd.plural, Obj), crd) for _, crd in objects if isinstance(crd, Crd)
@@ -144,7 +144,7 @@ class Deletion:
             report.problems = list(dict.fromkeys([*report.problems, *deleter.problems]))
 
     async def watch_crds(self, crds: Iterable[Saved]) -> None:
-        """Before deleting what takes these CRDs along. Raises unless they are empty.
+        """Call before a deletion that cascades to these CRDs. Raises unless they are empty.
 
         From now until this deletion ends, any new resource of theirs is saved in a backup.
         """

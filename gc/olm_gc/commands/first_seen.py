@@ -33,7 +33,7 @@ class FirstSeen:
         return replace(request, timing=request.timing._replace(grace_ends=self._grace_ends))
 
     def save(self, findings: Iterable[Finding]) -> None:
-        """Whatever is no orphan now is forgotten, so that its grace starts over if it becomes one again."""
+        """Forget objects that are no longer orphans, so that their grace period starts over next time."""
         orphans = (finding.obj for finding in findings if finding.deletable or finding.waiting)
         times = {obj.uid: self._since(obj) for obj in orphans}
         file_store.write_whole(self._path, msgspec.json.encode(times).decode())

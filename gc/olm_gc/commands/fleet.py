@@ -1,4 +1,4 @@
-"""Doing the same work on several clusters at once. A cluster that fails stops no other."""
+"""Doing the same work on several clusters at once. One failing does not stop the others."""
 
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Sequence
@@ -27,7 +27,7 @@ _OPEN_FILES = 4096
 
 @dataclass(frozen=True)
 class Visit(Generic[T]):
-    """What came of one cluster: a result, or else why there is none."""
+    """The result from one cluster, or its error."""
 
     context: str
     settings: Settings

@@ -28,7 +28,7 @@ Tell = Callable[[Finding, str], None]
 
 
 def heed_breaker(halt: str, report: Report) -> None:
-    """A person may overrule a halt, but only the one that they were shown."""
+    """A person may override a tripped breaker, but only for the cause that they were shown."""
     if halt and (report.settings.yes or halt != report.halt):
         raise UserError(f"{halt}; to delete anyway, confirm on a terminal, without --yes")
 
@@ -122,7 +122,7 @@ class Journal:
         )
 
     def record_along(self, finding: Finding, root: Obj, outcome: Outcome) -> None:
-        """For a saved object that goes with `root`, and gets no DELETE of ours."""
+        """Record a backed-up dependent of `root`, which we do not delete directly."""
         if finding.obj.uid in self._backups:
             owner = OwnerReference(root.api_version, root.kind, root.name, root.uid)
             record = history.of_finding(finding, **self._who)

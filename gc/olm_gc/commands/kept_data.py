@@ -1,4 +1,4 @@
-"""Letting go of the volumes and Secrets that an uninstall kept for an undo. Nothing brings them back."""
+"""Permanently deleting the volumes and Secrets that an uninstall saved for restore."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -27,7 +27,7 @@ def is_volume(entry: Finding) -> bool:
 
 
 def check_listed(cluster: Cluster) -> None:
-    """Otherwise `--data delete` would seem to have left nothing."""
+    """Raise if volumes or Secrets could not be listed, or `--data delete` would seem to have succeeded."""
     for kind in (storage.VOLUME, kept_data.SAVED_SECRET):
         listing = cluster.listing(kind)
         if listing.denied or listing.problem:

@@ -1,6 +1,6 @@
 """Noting on an unused namespace or OperatorGroup which packages left it.
 
-Only a package's leftovers tie these to it. Without the note, a purge would erase its own to-do list.
+Only its leftovers link a package to these, so without the annotation a purge would lose that link.
 """
 
 from collections.abc import Collection
@@ -18,14 +18,14 @@ from olm_gc.reports.report import Report
 
 
 def to_note(report: Report, approvals: Approvals) -> dict[Ref, list[str]]:
-    """What only the packages used that are about to be purged, each with its packages."""
+    """The namespaces and OperatorGroups used only by the packages being purged, with those packages."""
     purged = {approvals[entry.obj.uid].package for entry in report.deletable if entry.obj.uid in approvals}
     operators = (operator for operator in report.operators if operator.package in purged)
     return grouped((unused, operator.package) for operator in operators for unused in operator.unused)
 
 
 async def note(api: Api, report: Report, approvals: Approvals) -> list[str]:
-    """Returns a warning if any could not be annotated, which stops no deletion."""
+    """Returns a warning if any could not be annotated. Deletion goes ahead anyway."""
     failures = {}
     for ref, packages in to_note(report, approvals).items():
         try:

@@ -82,7 +82,7 @@ async def check_cluster(api: Api, part: Part) -> None:
 
 
 def _excluding(settings: Settings, kept: Iterable[Ref]) -> Settings:
-    """What a reviewer keeps needs its namespace, and an account is of no use without its bindings."""
+    """Exclude the objects that a reviewer keeps, so that their namespaces and bindings are kept too."""
     patterns = (lines.pattern_for(ref) for ref in kept if ref.namespace and ref.kind in kinds.WAVE)
     return settings.model_copy(update={"exclude": (*settings.exclude, *patterns)})
 
@@ -96,7 +96,7 @@ async def veto(
     vetoed: list[Entry],
     flags: Flags,
 ) -> None:
-    """Take these out of a new plan, and with them what `apply` would keep for their sake."""
+    """Remove the vetoed objects from a new plan, along with the objects that they need."""
     report.vetoes, report.kept = vetoed, {entry.ref for entry in vetoed}
     request = replace(request, policy=_excluding(report.settings, report.kept).policy)
     uids = {entry.uid for entry in vetoed}
@@ -146,7 +146,7 @@ async def prepare(api: Api, settings: Settings, part: Part, digest: str) -> tupl
     spurious = {unmatched_exclude(pattern) for pattern in settings.exclude if pattern not in given}
     report.warnings = [warning for warning in report.warnings if warning not in spurious]
     step_choices.list_homes(report, Evidence(cluster, request), occupied_too=True)
-    # An entry that a reviewer took off the list must not go along with another.
+    # An entry that a reviewer removed from toDelete must not be deleted as another's dependent.
     struck = (
         entry.ref for entry in part.document.entries if entry.goes_with and entry.uid not in part.wanted
     )

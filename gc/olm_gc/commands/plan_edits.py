@@ -1,4 +1,4 @@
-"""A saved plan as its reviewer left it: the counts, the digest and the command that `apply` goes by."""
+"""A saved plan as its reviewer left it: its counts, digest and `apply` command, updated."""
 
 from msgspec import UNSET
 

@@ -169,7 +169,7 @@ def _part(document: Document, name: str) -> Part:
     if document.source == "dump":
         raise UserError(f"{name}: was made from a dump, so it cannot be applied; {_MAKE_ONE}")
     part, chosen = Part(document), None if document.to_delete is UNSET else set(document.to_delete)
-    # An object can stand twice, as left over and as broken. A veto on either counts.
+    # An object can be listed twice, as left over and as broken. A veto on either counts.
     declined = {entry.uid for entry in document.entries if entry.approved is False}
     declined |= {
         entry.uid for entry in document.findings if not (entry.approved or _is_proposed(entry, chosen))
@@ -184,7 +184,7 @@ def _part(document: Document, name: str) -> Part:
             raise InputError(f'{name}: {entry.ref} has a "comment", which decides nothing; {_VETO}')
         if entry.vetoed and (entry.comment or entry.uid not in part.vetoes):
             part.vetoes[entry.uid] = entry
-        # A veto on what would stay anyway still counts, since what is kept keeps what it needs.
+        # A veto on an object that would stay anyway still counts: it also keeps what that object needs.
         if entry.uid in part.wanted or not (proposed or entry.approved is not UNSET):
             continue
         if entry.uid in declined or (entry.ref in skipped and not entry.approved):
@@ -215,7 +215,7 @@ def _is_proposed(entry: Entry, chosen: set[str] | None) -> bool:
 
 
 def _overruled(entry: Entry, document: Document, *, proposed: bool) -> frozenset[tuple[str, str]]:
-    """No approval overrules anything for a CRD, as its resources would go with it."""
+    """Objections to a CRD cannot be overridden, since deleting it deletes its custom resources."""
     reasons: set[str] = {entry.reason, *(entry.approved_reasons or ())} if entry.approved else set()
     if proposed and document.command == "apply":
         reasons |= {objection.reason for objection in entry.objections}

@@ -42,7 +42,7 @@ async def scene_of(source: Source, request: Request) -> Scene:
 
 async def preview(source: Source, report: Report, package: str) -> None:
     """Fill the report with what would stay of the package, and what would be deleted by itself."""
-    # What an uninstall leaves is left however new it is.
+    # Ignore the grace period: a leftover of an uninstall counts however new it is.
     settings = report.settings.model_copy(update={"grace": 0})
     request = explaining(settings.policy, settings.timing._replace(grace_ends=no_grace))
     scene = await scene_of(source, leftovers.request(settings, [package]))

@@ -23,7 +23,7 @@ from olm_gc.sources.dump.source import DumpSource
 
 
 def request_for(settings: Settings) -> Request:
-    """A purge reads all that could speak for keeping a CRD."""
+    """A purge reads everything that could be a reason to keep a CRD."""
     return replace(settings.request, pods=PodReads.CLUSTER_WIDE, search_all_kinds=True)
 
 
@@ -63,7 +63,7 @@ def choose_for_purge(
 
 
 def choose_only_kept_data(report: Report, request: Request) -> bool:
-    """An operator that was installed again is not purged, but what its uninstall kept can be let go."""
+    """An operator that was installed again is not purged, but its saved data can be deleted."""
     installed = {operator.package for operator in report.operators if operator.installed}
     kept = list(filter(kept_data.is_kept, report.entries))
     wanted = set(request.selection.operators)
@@ -152,7 +152,7 @@ def _approvals(report: Report, packages: Collection[str], *, include_likely: boo
 
 
 def _approval(entry: Finding, package: str, *, include_likely: bool) -> Approval | None:
-    """Purging overrules no guard. `include_likely` overrules only the doubt about whose an object is."""
+    """Purging overrules no guard. `include_likely` overrides only doubts about ownership."""
     if kept_data.is_kept(entry):
         return None
     if entry.reason in STEPS:

@@ -57,7 +57,7 @@ class Deleter:
         # By UID. These are whole however `delete` ends, cancellation included.
         self.outcomes: dict[str, Finding] = {}
         self.problems: list[Problem] = []
-        # What a live reading took from the nominees, by UID.
+        # The objects that a live reading ruled out, by UID.
         self.dropped: dict[str, Dropped] = {}
 
     async def delete(self, nominees: Sequence[Finding]) -> None:
@@ -77,12 +77,14 @@ class Deleter:
                 self._drop(uid, _STOPPED)
 
     def _keep_evidence(self) -> None:
-        """Without it, a second run might not know whose the objects are that could not be deleted."""
+        """Keep the evidence of ownership after a failure, so that a second run can attribute what is left."""
         failed = (outcome for outcome in self.outcomes.values() if outcome.action is Action.FAILED)
         left = {outcome.package: outcome.obj.ref for outcome in failed if not is_evidence(outcome)}
         for uid, finding in list(self._pending.items()):
             if is_evidence(finding) and finding.package in left:
-                self._drop(uid, Dropped(f"it goes last, and {left[finding.package]} could not be deleted"))
+                self._drop(
+                    uid, Dropped(f"it must be deleted last, and {left[finding.package]} could not be deleted")
+                )
 
     async def _verify(self) -> Reading:
         await anyio.sleep_until(self._next_turn)
@@ -105,7 +107,7 @@ class Deleter:
         return reading.recheck_error
 
     async def _back_up(self, reading: Reading) -> bool:
-        """Returns whether everything has a backup. What has none stays, and may hold other objects."""
+        """Returns whether everything has a backup. An object without one stays, and may keep others."""
         copies = (copy for saved in reading.saved.values() for copy in saved)
         unsaved = [copy for copy in copies if _version(copy.finding) not in self._backed_up]
         refused = await self._hooks.back_up(unsaved) if unsaved else {}

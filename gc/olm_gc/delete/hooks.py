@@ -44,7 +44,7 @@ class DeleteHooks(Protocol):
         """How many of these, from the first, may be deleted. With none, they are judged again."""
 
     def check(self) -> None:
-        """The last word, with no wait between it and the requests."""
+        """The final check, with no await between it and the DELETE requests."""
 
     def record(self, finding: Finding, failure: Failure | None) -> None:
         """Told of each deletion and of each failure."""

@@ -43,7 +43,7 @@ def saved_pull_secret(account: Finding, evidence: Evidence) -> Saved | None:
         obj=secret,
         message=f"It is the generated pull Secret of {account.obj.ref}. A restored account gets a new one.",
         objections=(),
-        risk=Risk(Level.LOW, "It is worth nothing without its account."),
+        risk=Risk(Level.LOW, "It is useless without its ServiceAccount."),
     )
     metadata = msgspec.structs.replace(secret.metadata, annotations=None, managed_fields=None)
     return Saved(finding, msgspec.json.encode({"metadata": metadata, "type": kinds.PULL_SECRET_TYPE}))
@@ -79,7 +79,7 @@ class _SecretReader:
         if live is None or live.terminating:
             reading.dropped[judged.obj.uid] = GONE
         elif marks.is_marked_to_keep(live) or any(ref.uid != self._account.uid for ref in live.references):
-            reading.dropped[judged.obj.uid] = Dropped("it has gained an owner or a mark to keep it")
+            reading.dropped[judged.obj.uid] = Dropped("it now has another owner, or is marked to keep")
         else:
             reading.confirmed.append(replace(judged, obj=live))
             reading.saved[live.uid] = [self._saved]
@@ -98,7 +98,7 @@ class PullSecrets:
         name = account.annotations.get(marks.PULL_SECRET)
         need = Need(kinds.SECRET, "delete", "", Where.CATALOGS, name or "")
         if name and not await self._api.may(need, account.namespace):
-            return f"it stays, since there is no right to delete its pull Secret {name} along with it"
+            return f"it stays, since there is no permission to delete its pull Secret {name} along with it"
         return None
 
     def expect(self, account: Obj, secret: Saved) -> None:

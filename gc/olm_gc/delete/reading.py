@@ -13,7 +13,7 @@ from olm_gc.model.objects import Obj
 
 
 class Dropped(NamedTuple):
-    """Why a nominee gets no DELETE."""
+    """Why an object that was selected for deletion is not deleted."""
 
     note: str
     # It no longer exists, or its deletion has begun.
@@ -34,7 +34,7 @@ class Route(NamedTuple):
 
 
 def is_evidence(finding: Finding) -> bool:
-    """Whether it shows whose a package's other leftovers are."""
+    """Whether it is the evidence that ties other leftovers to their package."""
     return finding.reason in (Reason.CRD_LEFT, Reason.OPERATOR_LEFT)
 
 

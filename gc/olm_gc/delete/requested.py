@@ -1,4 +1,4 @@
-"""Deleting objects that are no leftovers, together with what they own, because an admin has asked for it."""
+"""Deleting objects that are not leftovers, together with what they own, because an admin has asked for it."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol
@@ -72,6 +72,6 @@ class _RequestedReading(Reading):
         return all(self._plan.is_planned(finding.obj) for finding in batch)
 
     def route(self, obj: Obj) -> Route:
-        """What it owns is meant to go with it, and its finalizers are meant to run."""
+        """Cascade to its dependents, and let its finalizers run."""
         self._tried.add(obj.uid)
         return Route(self._plan.endpoint(obj), "Background")

@@ -22,7 +22,7 @@ class _Copies(Reading):
         reading = _Copies(math.inf)
         for uid, finding in nominees.items():
             if kept_data.SAVED_LABEL not in finding.obj.labels:
-                reading.dropped[uid] = Dropped("it is no saved copy of a Secret")
+                reading.dropped[uid] = Dropped("it is not a saved copy of a Secret")
             elif is_marked_to_keep(finding.obj):
                 reading.dropped[uid] = Dropped(f"it is marked {KEEP}")
             else:

@@ -1,4 +1,4 @@
-"""Stopping in good order on Ctrl-C or SIGTERM."""
+"""Shutting down gracefully on Ctrl-C or SIGTERM."""
 
 import asyncio
 import signal

@@ -107,7 +107,7 @@ class Verifier:
     timing: Timing
     load_state: LoadState
     approvals: Mapping[str, Approval] = field(default_factory=dict)
-    # Whether any change at all to an object voids its nomination, as after a review.
+    # Whether any change to an object cancels its deletion, as it does after a review.
     exact: bool = False
     cached: Cached = lambda _: None
     # The worker has neither, as it deletes no CRD and no Secret.
@@ -145,7 +145,7 @@ class Verifier:
             return cluster, _Judged(self, source, recheck, good_until), judge(cluster, request)
 
         cluster, reading, judged = await with_head_start(source, read_and_judge)
-        # What has changed stays, so what it holds must be judged again.
+        # Changed objects stay, so the objects that they need must be judged again.
         while changed := self._changed(nominees, findings := _by_nominee(nominees, judged)):
             for uid in changed:
                 del only[uid]
@@ -193,7 +193,7 @@ class Verifier:
 
 def _why_it_stays(finding: Finding) -> str:
     causes = [*(gap.message for gap in finding.problems), *(cause.message for cause in finding.objections)]
-    return f"judged again, it stays: {causes[0]}" if causes else "judged again, it stays"
+    return f"the final check kept it: {causes[0]}" if causes else "the final check kept it"
 
 
 def _by_kind(objects: Iterable[Obj]) -> dict[kinds.AnyKind, list[Obj]]:

@@ -79,7 +79,7 @@ def _state(state: StoredState) -> Iterator[Check]:
 
 
 async def _admission_policy(api: Api, namespace: str) -> Check:
-    """Its lack is a warning only beside a worker that deletes."""
+    """A missing admission policy is a warning only if a worker is deleting."""
     found, reaps = await admission.enforcement(api, namespace), False
     with suppress(UserError):
         stored = await ConfigMaps(api, namespace).get(status.NAME)

@@ -39,7 +39,7 @@ class Case:
 
     @property
     def is_clear(self) -> bool:
-        """Whether nothing of its own keeps it, grace and skipped reads apart."""
+        """Whether nothing objects to deleting it, ignoring grace, skipped reads and its holders."""
         candidate = self.candidate
         checked = not (candidate.problems or self.unchecked) and candidate.kind in GUARDS
         return _is_wanted(candidate) and checked and all(map(candidate.approval.covers, self.objections))
@@ -53,7 +53,7 @@ def _is_wanted(candidate: Candidate) -> bool:
     entry, approval = candidate.entry, candidate.approval
     if entry is None:
         return True
-    # A purge takes a broken object only for being its package's.
+    # A purge deletes a broken object only because it belongs to the package.
     if approval.package and (entry.verdict is Verdict.BROKEN or candidate.made):
         return approval.listed is entry.reason and bool(
             candidate.made and approval.package in candidate.made.packages
@@ -77,7 +77,7 @@ def _ask(guard: Guard, case: Case) -> None:
         case.skipped = case.skipped or gap.problem
     except RefusedError as gap:
         case.tokens_unseen |= guard is accounts.tokens_seen
-        # The worker may never list Secrets, so it waits until a token in use would have been missed.
+        # The worker may never list Secrets, so it waits until someone would have noticed a token failing.
         if not (guard is accounts.tokens_seen and candidate.evidence.request.timing.unseen_token_grace_ends):
             clause = f"{gap.problem.message}, so it may still be in use"
             said.append(objection := Objection(Reason.NOT_SEEN, gap.problem.resource, clause))

@@ -20,7 +20,7 @@ def reads_of(kind: AnyKind) -> tuple[Reads, ...]:
 
 
 def guards_of(candidate: Candidate) -> tuple[Guard, ...]:
-    """The worker only counts what remains or is broken, so it asks no guard about those."""
+    """The worker only counts remains and broken objects, so it runs no guards on them."""
     if candidate.entry and candidate.evidence.request.by_worker:
         return ()
     if candidate.entry and candidate.entry.guards is not None:

@@ -63,7 +63,7 @@ class Explanation:
 
 
 def explaining(policy: Policy, timing: Timing, *, search_all_kinds: bool = False) -> Request:
-    """The request to read and judge under. What narrows a report must not hide the object."""
+    """The request for `explain`. It ignores filters such as --kinds, which could hide the object."""
     everything = Selection(kinds=kinds.COLLECTED)
     return Request(
         policy,

@@ -138,7 +138,10 @@ def _by_admin(obj: Obj, evidence: Evidence, owners: Sequence[Owner]) -> Iterator
 
 
 def managers(obj: Obj, evidence: Evidence, *among: Who, owners: Sequence[Owner] = ()) -> Iterator[Manager]:
-    """All who have a say over it, or just those `among`. An exclude may name one of its `owners`."""
+    """Everything that manages or protects it, or just those `among`.
+
+    An exclude may name one of its `owners`.
+    """
     among = among or tuple(Who)
     if Who.RESERVED in among and _has_reserved_name(obj):
         yield Manager(Who.RESERVED, "name", "its name is reserved for Kubernetes' own objects")

@@ -90,7 +90,7 @@ def has_unreadable_labels(obj: Obj) -> bool:
 
 
 def names_foreign_owner(obj: Obj) -> bool:
-    """Whether its owner labels are whole, but for a kind that is none of olm-gc's business."""
+    """Whether its owner labels are whole, but for a kind that olm-gc does not handle."""
     return any(all(obj.labels.get(key) for key in family) for family in (_V0_KEYS, _V1_KEYS))
 
 

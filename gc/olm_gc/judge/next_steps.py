@@ -1,4 +1,4 @@
-"""Holding advice to the guards: a command is printed only where olm-gc could delete the object itself."""
+"""Checking advice against the guards: a delete command is printed only if olm-gc would allow it."""
 
 from collections.abc import Collection, Sequence
 
@@ -43,7 +43,7 @@ def advise(case: Case, objections: Sequence[Objection], listed: Collection[Ref])
             *(gap.message for gap in gaps if gap not in case.answered),
         ]
     elif for_purge or entry.verdict is Verdict.REMAINS:
-        # A purge takes a package's leftovers together, so until one is tried they do not keep each other.
+        # A purge deletes a package's leftovers together, so outside a purge they do not block each other.
         together = {found for ref, found in case.holders.items() if ref in listed and not in_purge}
         clauses = [found.message for found in against if found not in together]
     else:

@@ -106,7 +106,7 @@ def _selecting(evidence: Evidence) -> dict[tuple[str, str] | None, list[Role]]:
 
 
 def aggregators(obj: Obj, evidence: Evidence) -> Iterator[Role]:
-    """The ClusterRoles that take in a ClusterRole's rules."""
+    """The ClusterRoles that aggregate a ClusterRole's rules."""
     for label in () if obj.namespace else (None, *((key, value or "") for key, value in obj.labels.items())):
         for role in _selecting(evidence).get(label, ()):
             if role.name != obj.name and any(selects(selector, obj.labels) for selector in role.selectors):
@@ -114,7 +114,7 @@ def aggregators(obj: Obj, evidence: Evidence) -> Iterator[Role]:
 
 
 def all_aggregators(obj: Obj, evidence: Evidence) -> list[Role]:
-    """With those that take in one of those."""
+    """Its direct and indirect aggregators."""
     found: dict[str, Role] = {}
     queue = [obj]
     while queue:
@@ -125,7 +125,7 @@ def all_aggregators(obj: Obj, evidence: Evidence) -> list[Role]:
 
 
 def effective_rules(role: Role, evidence: Evidence) -> Sequence[PolicyRule]:
-    """With those that Kubernetes fills an aggregating role with, or is about to."""
+    """A role's rules, including those that Kubernetes has aggregated into it or is about to."""
     parts = evidence.partial_list(kinds.CLUSTER_ROLE) if role.selectors else ()
     selected = (part for part in parts if any(selects(selector, part.labels) for selector in role.selectors))
     return [*role.rules, *(rule for part in selected for rule in part.rules)]

@@ -34,13 +34,13 @@ NO_FLAGS = Flags()
 
 
 def is_home(entry: Finding) -> bool:
-    """Whether it is a namespace or an OperatorGroup that goes only once all else has."""
+    """Whether it is a namespace or an OperatorGroup, which is deleted after everything else."""
     made = entry.reason is Reason.OPERAND_LEFT and kinds.of(entry.obj) == kinds.NAMESPACE
     return made or entry.reason is Reason.UNUSED
 
 
 class Asked(NamedTuple):
-    """An entry that is to go."""
+    """An entry that the admin asked to delete."""
 
     entry: Finding
     # Whether the package's finalizers may be removed from it, and from what goes with it.
@@ -59,5 +59,5 @@ class Wishes:
     unlabel: Collection[str] = ()
     # What a reviewer keeps.
     kept: Collection[Ref] = ()
-    # The packages of which all goes that an uninstall would have proven. A saved plan names that already.
+    # Packages whose operands are all deleted, as in an uninstall. A saved plan already lists them.
     operands_of: Collection[str] = ()

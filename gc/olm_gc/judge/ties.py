@@ -1,4 +1,4 @@
-"""What ties an object to another, so that deleting the other takes it along. Every walk uses this table."""
+"""What ties an object to another, so that deleting the other deletes it too. Every walk uses this table."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from enum import Enum, auto

@@ -18,7 +18,7 @@ _WORKLOAD_NAMES = {kind.name for kind in kinds.WORKLOADS}
 
 
 def shown_as(workload: Obj) -> Ref:
-    """Pods come and go, so the workload that made one stands for it."""
+    """Show a Pod as the workload that created it, since Pods come and go."""
     for reference in workload.references:
         if reference.controller and reference.kind in _WORKLOAD_NAMES and reference.name:
             return Ref(reference.kind, workload.namespace, reference.name)

@@ -35,7 +35,7 @@ def is_selected(candidate: Candidate) -> bool:
 
 
 def _settle(deleting: set[Ref], holds: dict[Ref, list[Ref]]) -> set[Ref]:
-    """Take out of `deleting` whatever a survivor holds, until nothing changes."""
+    """Remove from `deleting` every object that a surviving object needs, until nothing changes."""
     survivors = [holder for holder in holds if holder not in deleting]
     while survivors:
         for held in holds.get(survivors.pop(), ()):
@@ -56,13 +56,13 @@ def _holds(cases: Sequence[Case]) -> dict[Ref, list[Ref]]:
         (holder, case.candidate.obj.ref)
         for case in cases
         for holder, objection in case.holders.items()
-        # No approval takes a role from a leftover binding that stays.
+        # An approval cannot delete a role that a surviving leftover binding refers to.
         if not case.candidate.approval.covers(objection) or _is_leftover(holder, case.candidate.evidence)
     )
 
 
 def deletable_once_read(candidates: Sequence[Candidate]) -> list[Candidate]:
-    """Those that nothing read so far keeps, grace apart. Only they are worth the costly reads."""
+    """The candidates that look deletable so far, ignoring grace. Only these need the costly reads."""
     cases = list(map(examine, candidates))
     deleting = _settle({case.candidate.obj.ref for case in cases if case.is_clear}, _holds(cases))
     return [case.candidate for case in cases if case.candidate.obj.ref in deleting]
@@ -74,7 +74,7 @@ def _may_reap(candidate: Candidate) -> bool:
 
 @contextmanager
 def _without_cycle_search() -> Iterator[None]:
-    """Judging makes no reference cycle. Searching for some would cost more the larger the cluster is."""
+    """Pause Python's garbage collector. Judging creates no cycles, and scans are slow on large clusters."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -28,7 +28,8 @@ from olm_gc.model.objects import Obj
 from olm_gc.model.settings import Settings
 
 PAGE = 500
-# The server limits a page only by its number of objects. A larger one is dropped, and asked for in parts.
+# The server limits a page only by its number of objects. An oversized page is dropped, and requested again in
+# smaller parts.
 PAGE_BYTES = 8 * 2**20
 _CONCURRENT_LISTS = 8
 _RELISTS = 2
@@ -149,7 +150,11 @@ class Api:
                 size = max(1, size // 8)
                 continue
             if meta.token and meta.token == token:
-                raise ApiError("list", kind.resource, "its pages repeat; check any proxy in between")
+                raise ApiError(
+                    "list",
+                    kind.resource,
+                    "the server returned the same page twice; check any proxy in between",
+                )
             listed.version, token = meta.resource_version, meta.token or ""
             if not token or query.first or query.cached:
                 listed.partial, listed.remaining = bool(token), meta.remaining_item_count
@@ -285,7 +290,7 @@ class Api:
         return (await self._transport.send(request, msgspec.json.Decoder(wire.Review).decode)).status.allowed
 
     async def user(self) -> str | None:
-        """Who the server takes these credentials for. Nothing is stored by asking."""
+        """The username of these credentials, according to the server. The request changes nothing."""
         body = {"apiVersion": _SELF_REVIEW.api_version, "kind": _SELF_REVIEW.kind.name}
         request = Request("create", _SELF_REVIEW.kind.resource, _SELF_REVIEW.path(), body=body)
         try:

@@ -208,7 +208,7 @@ class Client:
 async def _delete_only_once(
     request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
 ) -> aiohttp.ClientResponse:
-    """aiohttp repeats a DELETE whose connection dropped. A 404 could then be our own doing or another's."""
+    """aiohttp repeats a DELETE whose connection dropped. A 404 would then not show who deleted the object."""
     try:
         return await send(request)
     except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:

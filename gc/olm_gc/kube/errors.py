@@ -24,7 +24,7 @@ def without_tokens(text: str) -> str:
 
 
 class ConnectError(UserError):
-    """No credential or no connection could be had, so the server saw no request."""
+    """Getting credentials or connecting failed, so the server saw no request."""
 
     def __init__(self, cause: str, code: int = 0) -> None:
         super().__init__(cause)
@@ -72,7 +72,7 @@ class ApiError(UserError):
 
     @property
     def may_have_landed(self) -> bool:
-        """Whether the server may have carried the request out all the same."""
+        """Whether the server may have carried out the request despite the error."""
         return not self.denied_by and (self.code == 0 or self.code >= 500)
 
     def is_absent(self, name: str) -> bool:

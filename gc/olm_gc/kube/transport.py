@@ -30,7 +30,7 @@ T = TypeVar("T")
 _METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE"}
 _READ_ATTEMPTS = 3
 _LONGEST_RETRY_AFTER = 10.0
-# A server that answers drop by drop gets this many timeouts in all.
+# A response that trickles in may take this many timeouts in total.
 _SLOWEST_ANSWER = 6
 _FIXES = {
     401: "the credentials were refused; sign in again",

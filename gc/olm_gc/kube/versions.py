@@ -2,5 +2,5 @@
 
 
 def is_older(version: str, than: str) -> bool:
-    """An object's version only grows, unless etcd is restored. One that is no number tells nothing."""
+    """An object's version only grows, unless etcd is restored. A non-numeric version cannot be compared."""
     return version.isdecimal() and than.isdecimal() and int(version) < int(than)

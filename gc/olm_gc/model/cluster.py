@@ -39,7 +39,10 @@ Scopes = Collection[Scope]
 
 @dataclass(frozen=True)
 class Listing(Generic[T_co]):
-    """One kind's objects. No items mean no objects only if it is served, allowed and has no problem."""
+    """One kind's objects.
+
+    An empty list proves absence only if the kind is served, allowed and has no problem.
+    """
 
     items: Sequence[T_co] = ()
     served: bool = True
@@ -50,7 +53,7 @@ class Listing(Generic[T_co]):
     scopes: frozenset[Scope] | None = None
     # For an optional kind: the namespaces where it may not be listed, with "" for cluster-wide.
     denied: frozenset[str] = frozenset()
-    # Why an object's absence from a dump proves nothing, although no read failed.
+    # Why an object missing from a dump may still exist, although no read failed.
     uncovered: Problem | None = None
     # For the search of all other kinds: the resources that it had no right to list.
     refused: tuple[str, ...] = ()
@@ -77,7 +80,7 @@ class Listing(Generic[T_co]):
         ]
 
     def updated(self, newer: "Listing[Any]") -> "Listing[Any]":
-        """This listing, with a later one in place of what that covers."""
+        """This listing, with the scopes that a later one covers replaced by that one's objects."""
         listed = {obj.uid for obj in newer.items}
         return Listing(
             [*(obj for obj in newer.outside(self.items) if obj.uid not in listed), *newer.items],

@@ -30,7 +30,7 @@ def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """The end of a message about an unknown word: the near one, or else all of them."""
+    """A hint for an unknown word: the closest match, or else all valid words."""
     choices = list(known)
     near = nearest(word, choices)
     return f"did you mean {near!r}?" if near else f"use one of {', '.join(choices)}"

@@ -138,7 +138,7 @@ class Rule(StrEnum):
 
 
 class Owner(NamedTuple):
-    """Whom a rule names. With no namespace, one of that name in any namespace counts."""
+    """An owner, as a rule names it. With no namespace, one of that name in any namespace counts."""
 
     kind: AnyKind
     namespace: str
@@ -165,7 +165,7 @@ class Presence(StrEnum):
 
 
 class Claim(NamedTuple):
-    """One rule's word on one owner."""
+    """What one rule found about one owner."""
 
     rule: str
     owner: Owner
@@ -258,7 +258,7 @@ class Effects(NamedTuple):
     finalizers: Sequence[str] = ()
     # For an Operator object: what stays, and loses its label.
     unlabels: Sequence[Ref] = ()
-    # The entry that takes this one along.
+    # The entry whose deletion also deletes this one.
     goes_with: Ref | None = None
 
 
@@ -278,7 +278,7 @@ class Finding:
     risk: Risk
     # An orphan, or every objection to it was approved.
     deletable: bool
-    # Deletable but for grace, its own or that of what holds it.
+    # Deletable once the grace period ends: its own, or that of an object that needs it.
     waiting: bool
     # For an account: its token Secrets may not be listed, so the worker gives it a longer grace.
     tokens_unseen: bool = False

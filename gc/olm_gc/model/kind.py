@@ -25,7 +25,7 @@ class Kind(Generic[T_co]):
     optional: bool = False
     # Most reports can do without it, so a failure to list it is only a warning.
     informational: bool = False
-    # It bears on nothing that the worker deletes, so the worker neither reads it nor has the right to.
+    # It affects nothing that the worker deletes, so the worker neither reads it nor has permission to.
     commands_only: bool = False
     # For a kind of olm-gc's own making: the real kind that it is a view of.
     view_of: "Kind[Any] | None" = None

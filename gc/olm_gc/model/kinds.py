@@ -109,7 +109,7 @@ WORKLOADS = tuple(
 
 DEPLOYMENT, CRON_JOB = WORKLOADS[0], WORKLOADS[3]
 JOB = cast(Kind[Job], WORKLOADS[-2])
-# Controllers make the numerous ones by the thousand, from the top-level ones.
+# Controllers create child workloads by the thousand from the top-level ones.
 TOP_LEVEL, CHILD_WORKLOADS = WORKLOADS[:-4], WORKLOADS[-4:]
 
 CONFIG_MAP = Kind(
@@ -207,7 +207,8 @@ APPROVABLE: tuple[AnyKind, ...] = (
     *(*WEBHOOKS, API_SERVICE, CONSOLE_PLUGIN),
     *(*ROLES, *BINDINGS, *PURGED, *UNPACKING),
 )
-# These take along the RBAC and Pods that OLM made for them. Other leftovers are deleted without a cascade.
+# Deleting these cascades to the RBAC and Pods that OLM made for them. Other leftovers are deleted without a
+# cascade.
 CASCADING: tuple[AnyKind, ...] = (CRD, *UNPACKING)
 
 # The kinds that the judge knows the shape of. Which of them it reads is declared by its rules and guards.
@@ -243,7 +244,10 @@ def is_custom(obj: Obj) -> bool:
 
 
 def is_leftover_kind(kind: AnyKind) -> bool:
-    """Whether a sweep or a purge may delete an operator's. A custom resource of that name is another kind."""
+    """Whether a sweep or a purge may delete objects of this kind.
+
+    A custom resource of that name is another kind.
+    """
     return kind.name in WAVE and kind == BY_NAME[kind.name] and kind not in UNPACKING
 
 

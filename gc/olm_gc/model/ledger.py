@@ -71,7 +71,7 @@ class Entry(Struct):
         return replace(self, since=None) != Entry(self.kind)
 
     def merged(self, later: "Entry") -> "Entry":
-        """All that either knows. The grace clock is the later one's, if it has one."""
+        """Combine two entries. The later one's grace start wins, if it has one."""
         packages: dict[tuple[str, str], set[str]] = {}
         for installer in (*self.installers, *later.installers):
             packages.setdefault(installer[:2], set()).update(installer.packages)

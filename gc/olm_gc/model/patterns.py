@@ -59,7 +59,7 @@ def parse_pattern(text: str, other_kinds: Iterable[kinds.AnyKind] = ()) -> Patte
     if named or first == "*":
         names = dict.fromkeys(kind.name for kind in named) or ["*"]
         readings += (_Reading(kind, namespace, name) for kind in names)
-    # A mistyped kind must not pass for a namespace.
+    # A mistyped kind must not be mistaken for a namespace.
     elif len(front) > 1 or first != first.lower() or nearest(first, _TYPO_PRONE, cutoff=0.85):
         near = nearest(first.lower(), dict.fromkeys(kind.name.lower() for _, kind in known))
         fix = f"did you mean {near!r}?" if near else "write it as kubectl does, as in sa/ops/builder"

@@ -41,7 +41,7 @@ class Selection(NamedTuple):
 
 
 class PodReads(Enum):
-    """Pods and their like are always read for an object that nothing else keeps. This is for the others."""
+    """Whether to read Pods for objects that are kept anyway. For any other object they are always read."""
 
     NEVER = auto()
     IN_NAMESPACES = auto()

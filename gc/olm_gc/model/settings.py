@@ -385,13 +385,13 @@ class Settings(Target, Judging, Worker):
 
     @property
     def timing(self) -> Timing:
-        """A sweep's, in which grace counts from an object's creation."""
+        """The timing for a sweep, in which grace counts from an object's creation."""
         idle_since = (datetime.now(UTC) - TOKEN_IDLE).date().isoformat()
         return Timing(self._grace_ends, tokens_idle_since=idle_since)
 
     @property
     def request(self) -> Request:
-        """That of a sweep's report."""
+        """The request for a sweep's report."""
         pods = PodReads.CLUSTER_WIDE if self.interactive else PodReads.IN_NAMESPACES
         return Request(self.policy, self.selection, self.timing, inventory=True, pods=pods)
 

@@ -55,7 +55,7 @@ class Volume(Obj):
         return (self.spec and self.spec.volume_name) or ""
 
     def secrets(self, claim_namespace: str) -> Iterator[Ref]:
-        """Those with which its driver reaches it."""
+        """The Secrets that its driver uses to access the storage."""
         spec = self.spec or _Spec()
         plugins = (part for part in structs.astuple(spec) if isinstance(part, _Plugin))
         for named in (

@@ -68,9 +68,9 @@ def _cause(entry: Entry, document: Document, skipped: Collection[Ref], *, has_ve
     if entry.verdict is Verdict.ORPHAN:
         if entry.ref in skipped:
             return _SKIPPED
-        # A new plan includes every orphan, except for the sake of a veto.
+        # A new plan includes every orphan, unless a vetoed object needs it.
         return _NEEDED_BY_VETO if document.command == "plan" and has_veto else _NOT_IN_PLAN
-    # Outside a purge, what objects to these is mostly what the purge would delete first.
+    # Outside a purge, these are mostly blocked by objects that the purge would delete first.
     telling = document.chooses or entry.reason not in (Reason.OPERATOR_LEFT, Reason.OPERATOR_MADE)
     if entry.reason == Reason.STUCK_ON_FINALIZER and entry.objects_with(Reason.PROTECTED):
         return Reason.PROTECTED

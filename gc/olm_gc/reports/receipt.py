@@ -65,7 +65,7 @@ class Totals(msgspec.Struct, rename="camel"):
 
 
 def _counts(record: Record) -> bool:
-    """Nothing goes along until its owner is surely gone."""
+    """A dependent counts as deleted only once its owner's deletion is confirmed."""
     return not (record.is_deletion and record.went_along) or record.outcome is Outcome.DELETED
 
 
@@ -266,7 +266,7 @@ class Receipt:
         return {record.restored_from: record for record in self.history.restores}
 
     def rows(self, records: Sequence[Record]) -> list[Row]:
-        """What went along is folded into its owner's row, if that is among them."""
+        """One row for each record. A dependent is folded into its owner's row, if there is one."""
         by_uid = {record.uid: record for record in records}
         owned = [(_last_owner(record, by_uid), record) for record in records]
         along = grouped((owner.uid, record) for owner, record in owned if owner is not record)

@@ -62,7 +62,7 @@ def table(receipt: Receipt, folder: Path) -> Iterator[str]:
                 yield f"  Backup: {printable(backup or '')}"
             yield from _row(row)
         yield ""
-    # A whole cluster's can be thousands.
+    # A whole cluster can have thousands.
     shows_stayed = bool(history.stayed and (settings.operator or history.pattern))
     if shows_stayed:
         yield from lines.heading("What stayed")

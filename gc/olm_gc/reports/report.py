@@ -34,7 +34,7 @@ class Origin:
     server: str = ""
     # The UID of kube-system, which tells clusters apart.
     uid: str = ""
-    # Who the server took the credentials for.
+    # The username, according to the API server.
     user: str | None = None
 
 
@@ -75,7 +75,7 @@ class Report:
     data_to_delete: list[str] = field(default_factory=list)
     # The digest of the plan that is being applied.
     plan_digest: str = ""
-    # What stood against deleting unattended when the cluster was read.
+    # Why unattended deletion was blocked when the cluster was read, such as a tripped breaker.
     halt: str = ""
     # Why deleting stopped early.
     error: str = ""
@@ -190,7 +190,7 @@ def _operator(operator: Operator, unrequired: Collection[str]) -> schema.Operato
 
 
 def idle_excludes(cluster: Cluster, findings: Sequence[Finding], policy: Policy) -> Iterator[str]:
-    """Those that match nothing, and so may be mistyped."""
+    """The excludes that match nothing, and so may be mistyped."""
     owners = {claim.owner for finding in findings for claim in finding.claims}
     for pattern in policy.excludes:
         objects = (obj for listing in cluster.listings.values() for obj in listing.items)

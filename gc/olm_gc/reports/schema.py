@@ -379,7 +379,7 @@ class Document(Struct, kw_only=True):
 
     @property
     def saw_all(self) -> bool:
-        """Only then does an empty list mean that nothing is left."""
+        """Whether everything was read. Only then does an empty list mean that nothing is left."""
         return self.complete and not self.not_seen
 
     @property

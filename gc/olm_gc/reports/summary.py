@@ -148,7 +148,7 @@ def groups(document: Document, entries: Iterable[Entry] | None = None) -> list[G
     by_title: dict[str, Group] = {}
     chosen = document.chosen
     for entry in sorted(document.entries if entries is None else entries, key=_rank):
-        # Advice on how to get rid of an object would confuse where this very command deletes it.
+        # Drop advice on how to delete an object when this command is already deleting it.
         if entry.action is Action.DELETED or (entry.uid in chosen and entry.action is Action.NONE):
             entry = structs.replace(entry, next_step=UNSET, commands=UNSET)
         title = entry.package or (str(entry.owners[0].ref) if entry.owners else NO_OPERATOR)

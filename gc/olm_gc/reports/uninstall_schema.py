@@ -25,7 +25,7 @@ class Mentioned(_Object, kw_only=True):
 
 
 class Going(_Object, kw_only=True):
-    """An object that goes, or may go."""
+    """An object that will or may be deleted."""
 
     step: str
     # For resources: those of one round have gone before the next begins.
@@ -58,7 +58,7 @@ class Uninstall(msgspec.Struct, rename="camel", gc=False, kw_only=True):
     kept: list[Mentioned] = []
     # What a deployment tool manages, in the order in which to remove it there.
     remove_from_git: list[Mentioned] = []
-    # What is tied to the operator and stays all the same. In a plan this is a prediction.
+    # The operator's objects that are not deleted. In a plan this is a prediction.
     left: list[Mentioned] = []
     # How many of the planned objects are gone. It is None until the cluster has been listed again.
     gone: int | None = None

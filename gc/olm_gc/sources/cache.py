@@ -1,4 +1,4 @@
-"""The worker's informer: a cluster as its watches show it. Nothing is deleted on its word alone."""
+"""The worker's informer: a cluster as its watches show it. Deletions are always confirmed by a live read."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -94,7 +94,7 @@ class Informer:
         )
 
     def view(self, ledger: StoredState) -> Cluster:
-        """The cache alone, as if no workload ran. It shows what changed, and is no ground for a verdict."""
+        """The cache alone, as if no workload ran. It shows what changed, but must not decide a verdict."""
         listings = self._unwatched | {kind: reflector.listing for kind, reflector in self._reflectors.items()}
         cluster = replace(self._served, listings=listings, ledger=ledger)
         distrust_unserved(cluster)

@@ -77,7 +77,7 @@ async def _may_list(api: Api, kind: AnyKind, namespace: str) -> bool:
 
 
 async def list_if_allowed(api: Api, endpoint: Endpoint, query: Query) -> Listed | None:
-    """None where there is no right to."""
+    """None where there is no permission to."""
     if not await _may_list(api, endpoint.kind, query.namespace):
         return None
     allowed = api.memo.listed
@@ -87,7 +87,7 @@ async def list_if_allowed(api: Api, endpoint: Endpoint, query: Query) -> Listed 
             Listed(await _bundles_in(api, query.namespace)) if is_bundle else await api.list(endpoint, query)
         )
     except ApiError as error:
-        # A command that loses a right halfway must not go on with less evidence than it showed.
+        # A command that loses a permission halfway must not continue with less evidence than its plan had.
         if error.code == 403 and (endpoint.kind, query.namespace) not in allowed:
             return None
         raise

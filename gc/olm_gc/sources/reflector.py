@@ -35,7 +35,7 @@ class Reflector:
         self._endpoint: Endpoint | None = None
         self._scope = anyio.CancelScope()
         self._objects: dict[str, Obj] = {}
-        # Every event has all kinds looked at, so this is made again only once `_objects` has changed.
+        # Every event reads the listing of every kind, so this is rebuilt only when `_objects` changes.
         self._listing: Listing[Any] | None = None
         self._version = ""
         self._listed_before = False

@@ -48,7 +48,7 @@ def _created(obj: Obj) -> float:
 
 
 def is_tenants(finding: Finding) -> bool:
-    """Whether `edit` in one namespace is enough to make an object like it."""
+    """Whether someone with the `edit` role in one namespace could create such an object."""
     return finding.obj.kind == kinds.SERVICE_ACCOUNT.name and not finding.made_with
 
 
@@ -112,7 +112,7 @@ class Rules:
         }
         present = set(map(_digest, self._present)) if state.deletions else ()
         for tool in state.deletions.values():
-            # A name that came back with its owner was reinstalled, and is no sign of a fight.
+            # An object that came back with its owner was reinstalled, so it does not count as recreated.
             if tool.owner in present:
                 tool.name = ""
 
@@ -224,7 +224,10 @@ class Breaker:
         return self._clock() < self.state.uninstalling_until
 
     def observe(self, stored: ConfigMap) -> None:
-        """Take a version that a watch delivered. One from before the trip is late or restored, no resume."""
+        """Take a version that a watch delivered.
+
+        One older than the trip is a late event or an etcd restore, not a resume.
+        """
         state = parse(stored)
         if state.tripped or not (self._seen and is_older(stored.version, self._seen.version)):
             self._note(state, stored.version)

@@ -1,7 +1,8 @@
 """Remembering olm-gc/keep, which OLM erases when an install or an upgrade writes an object again.
 
 Kubernetes does not record who removed a label. But OLM writes only for an InstallPlan, and sets labels and
-annotations of its own. So the mark is forgotten if it alone has gone, and is remembered in any other case.
+annotations of its own. So the mark is forgotten if nothing else changed when it was removed, and remembered
+otherwise.
 """
 
 import hashlib

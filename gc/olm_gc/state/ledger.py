@@ -84,7 +84,7 @@ class LedgerStore:
                 loaded.warnings.append(f"the ledger {name} is damaged and was ignored; {_LOSS}")
                 continue
             for uid, entry in entries.items():
-                # An entry stands twice if a split was interrupted. Its grace then starts over.
+                # An entry is stored twice if a split was interrupted. Its grace then starts over.
                 if twin := loaded.entries.get(uid):
                     entry = replace(entry.merged(twin), since=None)
                 loaded.entries[uid] = entry

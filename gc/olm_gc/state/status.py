@@ -59,7 +59,7 @@ class Status(Struct):
     waiting_total: int = 0
     set_aside: list[Item] = []
     set_aside_total: int = 0
-    # Orphans that are past their grace and were tried in vain, each with the cause.
+    # Orphans past their grace period that could not be deleted, each with the cause.
     not_deleted: list[str] = []
     not_deleted_total: int = 0
 

@@ -1,4 +1,4 @@
-"""How `uninstall` tells a worker to stand back. It is noted in the breaker, which the worker watches."""
+"""How `uninstall` pauses a worker. This is recorded in the breaker, which the worker watches."""
 
 import time
 from collections.abc import AsyncIterator, Iterable

@@ -175,7 +175,7 @@ class Controller:
         ]
 
     def _restart_bound_accounts(self, orphans: list[Finding]) -> None:
-        """A token in use is noticed only once it has lost its rights, so its long grace counts from then.
+        """Restart an account's grace while it is bound: a token in use is noticed only once it stops working.
 
         Otherwise a worker that has been paused, or only reporting, would delete binding and account at once.
         """

@@ -27,7 +27,7 @@ from olm_gc.model.settings import Settings
 log = structlog.get_logger()
 
 UNVERIFIED = "unverified"
-# The label for custom resources, whose kinds are without number.
+# The label for custom resources, whose kinds would make the label unbounded.
 _OTHER = "other"
 # The most packages that `open_findings` names. Neither label below can be a package's name.
 MOST_PACKAGES = 50
@@ -74,20 +74,24 @@ class Metrics:
         def histogram(name: str, meaning: str, *labels: str) -> Histogram:
             return Histogram(f"olm_gc_{name}", meaning, labels, registry=registry, buckets=_SECONDS)
 
-        self.reaped = counter("reaped", "Objects that the worker's own DELETE removed.", "kind", "rule")
+        self.reaped = counter("reaped", "Objects that the worker deleted.", "kind", "rule")
         self.failures = counter("reap_failures", "Orphans that could not be deleted.", "kind", "reason")
-        self.delay = histogram("reap_delay_seconds", "From the end of grace to deletion.")
-        self.pass_duration = histogram("pass_duration_seconds", "A pass, with its deletions.", "scope")
+        self.delay = histogram("reap_delay_seconds", "Time from the end of the grace period to deletion.")
+        self.pass_duration = histogram(
+            "pass_duration_seconds", "Duration of a pass, including its deletions.", "scope"
+        )
         self.last_success = gauge("last_success_timestamp_seconds", "When a pass last checked everything.")
         self.complete = gauge("complete", "1 if the leader's last pass checked everything.")
         self.tripped = gauge("breaker_tripped", "1 while the breaker stops all deletion.")
         self.leader = gauge("leader", "1 on the replica that holds the Lease.")
-        self.tracked = gauge("tracked_objects", "Objects whose installers the stored ledger knows.")
+        self.tracked = gauge(
+            "tracked_objects", "Objects whose installing operator is recorded in the ledger."
+        )
         collected = [kind.name for kind in kinds.COLLECTED]
         self._leftovers = _Counts(
             gauge(
                 "leftovers",
-                "Leftovers, but for remains and broken.",
+                "Leftovers, excluding remains and broken objects.",
                 "kind",
                 "verdict",
                 "reason",
@@ -96,27 +100,44 @@ class Metrics:
         )
         self._open = gauge(
             "open_findings",
-            f"Findings; names the {MOST_PACKAGES} worst packages.",
+            f"Findings by package, for the {MOST_PACKAGES} worst packages.",
             "risk",
             "package",
         )
         self._open_series: set[tuple[str, str]] = set()
         self._inventory = {
             verdict: _Counts(
-                gauge(verdict, f"A report's {verdict}, at the last full pass.", "kind", "reason", "risk"),
+                gauge(
+                    verdict,
+                    f"Objects listed under {verdict} at the last full pass.",
+                    "kind",
+                    "reason",
+                    "risk",
+                ),
                 product([_OTHER], reasons, Level),
             )
             for verdict, reasons in INVENTORY_REASONS.items()
         }
         self._set_aside = _Counts(
-            gauge("set_aside", "Orphans past a limit on one name or namespace.", "kind"), product(collected)
+            gauge(
+                "set_aside",
+                "Orphans skipped because they keep being recreated, or their namespace is over its "
+                "deletion limit.",
+                "kind",
+            ),
+            product(collected),
         )
-        self.backup_bytes = gauge("backup_bytes", "The room that the leader's backups take.")
-        gauge("backup_limit_bytes", "The room for backups.").set(configmap_store.MOST_BYTES)
-        self._missing = gauge("permission_missing", "1 while the server refuses this.", "resource", "verb")
+        self.backup_bytes = gauge("backup_bytes", "Total size of the leader's backups.")
+        gauge("backup_limit_bytes", "Maximum total size of the backups.").set(configmap_store.MOST_BYTES)
+        self._missing = gauge(
+            "permission_missing",
+            "1 while the API server forbids this verb on this resource.",
+            "resource",
+            "verb",
+        )
         self._stuck = gauge("stuck_owners", "Owners terminating for over five minutes.", "kind")
         self._requests = counter(
-            "api_requests", "Requests to the API server; code 0 got no answer.", "verb", "code"
+            "api_requests", "Requests to the API server; code 0 means no response.", "verb", "code"
         )
         gauge("build_info", "Always 1.", "version").labels(__version__).set(1)
         gauge("dry_run", "1 if this worker only reports.").set(settings.dry_run)

@@ -98,7 +98,7 @@ class StateWriter:
 
         due = self._parts.grace.due()
         failed = [(findings[uid], why) for uid, why in controller.backlog.failed.items() if uid in findings]
-        # A tenant's come last, so that they cannot push the others off the list.
+        # Objects that a tenant could have forged come last, so that they cannot push others off the list.
         failed.sort(key=lambda pair: (is_tenants(pair[0]), pair[0].obj.ref))
         return status.Status(
             self._parts.elector.identity,

@@ -20,7 +20,7 @@ _OPENSHIFT_MADE = "openshift.io/create-dockercfg-secrets"
 
 
 def accounts_or_itself(candidate: Candidate) -> list[Ref]:
-    """A binding is guarded as its accounts are, since they are of no use without it."""
+    """A binding's ServiceAccounts, or the object itself. An account in use needs its bindings."""
     return candidate.obj.accounts if isinstance(candidate.obj, Binding) else [candidate.obj.ref]
 
 
@@ -187,7 +187,7 @@ def _is_generated_for_an_account(secret: Ref, evidence: Evidence) -> bool:
     *succession.READS,
 )
 def secrets_used(candidate: Candidate) -> Causes:
-    """An account's tokens and pull Secret go with it, and are worth nothing without its bindings."""
+    """An account's tokens and pull Secret are deleted with it, and are useless without its bindings."""
     heir = succession.succession(candidate)
     if heir and not heir.lost:
         return
@@ -206,7 +206,7 @@ def tokens_seen(candidate: Candidate) -> Causes:
 
 @guard(Reason.NOT_SEEN, Reads(kinds.BINDINGS, recheck=False))
 def group_rights_remain(candidate: Candidate) -> Causes:
-    """The worker's long wait shows a token in use only if it has lost its rights meanwhile."""
+    """The worker's long grace period exposes a token in use only if the token loses its permissions."""
     namespace, evidence = candidate.obj.namespace, candidate.evidence
     if evidence.request.by_worker and evidence.cluster.listing(kinds.TOKEN).refuses(Scope(namespace)):
         group = Ref("Group", "", f"system:serviceaccounts:{namespace}")

@@ -116,7 +116,7 @@ def label_of(operator: Obj) -> str:
 
 
 def carriers(operator: Obj, evidence: Evidence) -> Iterator[Obj]:
-    """What carries an Operator object's label, but for what goes with a CRD or a Service that carries it."""
+    """Objects with an Operator object's label, except dependents of a CRD or Service that has it too."""
     labelled = _labelled(evidence).get(label_of(operator), ())
     deleted_along = {role.uid for obj in labelled for role in companions(obj, evidence)}
     others = (obj for obj in labelled if obj.ref != operator.ref and obj.kind not in _COPYING_LABELS)
@@ -125,7 +125,7 @@ def carriers(operator: Obj, evidence: Evidence) -> Iterator[Obj]:
 
 @guard(Reason.IN_USE, *SEARCH)
 def label_carried(candidate: Candidate) -> Causes:
-    """OLM makes an Operator object again while anything carries its label."""
+    """OLM recreates an Operator object while any object has its label."""
     for carrier in carriers(candidate.obj, candidate.evidence):
         yield Holder(carrier.ref), f"{carrier.ref} still carries its label"
     _require_all_kinds(candidate.evidence)

@@ -67,7 +67,7 @@ def _why_kept(account: Obj, candidate: Candidate) -> str | None:
 
 
 def _subject_lookups(candidate: Candidate) -> Iterator[Lookup]:
-    """What it takes to tell who made each account, in a purge."""
+    """The reads that a purge needs to tell who created each account."""
     evidence, in_purge = candidate.evidence, candidate.made or candidate.approval.package
     for ref in candidate.obj.accounts if in_purge and isinstance(candidate.obj, Binding) else ():
         found = (

@@ -80,7 +80,7 @@ def _csv_scopes(candidate: Candidate) -> list[Scope]:
 def subscription_waiting(candidate: Candidate) -> Causes:
     sharers = [install for _, install in _sharers(candidate)]
     waiting = {subscription.ref: False for subscription in sharers if isinstance(subscription, Subscription)}
-    # Once a later version runs, the guard that speaks of that version gives the one reason.
+    # Once a later version runs, the guard for that version gives the only reason.
     later_version = len(waiting) < len(sharers)
     for owner in (owner for owner in candidate.installs if owner.kind == kinds.CSV):
         for name in (owner.name, *possible_packages(candidate)):

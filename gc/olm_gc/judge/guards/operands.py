@@ -136,7 +136,7 @@ def _is_last_record(obj: Obj, package: str, evidence: Evidence) -> bool:
 
 @guard(Reason.IN_USE)
 def last_evidence(candidate: Candidate) -> Causes:
-    """Without this CRD or Operator object, nothing would show any more whose the objects are that stay."""
+    """Keep a CRD or Operator object that is the last evidence of which package other leftovers belong to."""
     obj, evidence, package = candidate.obj, candidate.evidence, candidate.approval.package
     left = _left(evidence).get(package, ()) if package else ()
     last = bool(left) and _is_last_record(obj, package, evidence)

@@ -1,4 +1,4 @@
-"""`remains` and `broken`: what a report lists beside its findings. Nothing deletes them unasked."""
+"""`remains` and `broken`: what a report lists beside its findings. They are deleted only on request."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -42,7 +42,7 @@ def _look(finder: Finder, obj: Obj, evidence: Evidence) -> Candidate | None:
         if not worth_a_look:
             return None
     except NotReadError:
-        # It is kept without an entry, so that the finder's reads are made.
+        # Return a candidate with no entry, so that the data the finder needs gets read.
         worth_a_look = False
     if kinds.BY_NAME[obj.kind] in kinds.COLLECTED and ownership.leftover(obj, evidence):
         return None

@@ -47,7 +47,7 @@ def _owners(obj: Obj, evidence: Evidence) -> list[Obj]:
 
 
 def _is_exempt(candidate: Candidate, *, whatever_its_owner: bool = False) -> bool:
-    """Whether someone else looks after it."""
+    """Whether another owner or tool is responsible for it."""
     obj, evidence = candidate.obj, candidate.evidence
     if obj.terminating or may_have_living_owner(candidate) or has_platform_mark(obj, evidence):
         return True

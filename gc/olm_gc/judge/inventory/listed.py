@@ -1,4 +1,4 @@
-"""What is listed with its package, and which no sweep or plain purge deletes."""
+"""Objects that are listed under their package, but that a sweep or a purge without flags never deletes."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress

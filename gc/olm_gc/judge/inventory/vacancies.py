@@ -67,7 +67,7 @@ def _holding_something(evidence: Evidence) -> set[str]:
 
 
 def _is_unused(obj: Obj, evidence: Evidence) -> bool:
-    """What could not be seen counts as a use."""
+    """Treat it as in use if anything could not be read."""
     with suppress(UncheckedError):
         if obj.terminating or manager_of(obj, evidence):
             return False

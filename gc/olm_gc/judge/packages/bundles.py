@@ -122,7 +122,7 @@ def shipments(obj: Obj, evidence: Evidence) -> list[Shipment]:
 
 @indexed
 def unaccounted_csvs(evidence: Evidence) -> list[Ref]:
-    """The running CSVs of which nothing says what they ship."""
+    """The running CSVs whose objects are not recorded in any InstallPlan, bundle or ledger entry."""
     entries = evidence.cluster.ledger.entries.values()
     known = {installer[:2] for entry in entries for installer in entry.installers}
     known |= {("", shipment.csv) for entry in entries for shipment in entry.shipments if shipment.whole}

@@ -11,7 +11,7 @@ from olm_gc.model import kinds
 from olm_gc.model.objects import Obj
 from olm_gc.model.olm import Csv
 
-# The index rests on these. Whether a package is installed can change, so a guard that asks also rechecks
+# The index is built from these. Whether a package is installed can change, so a guard that asks also rechecks
 # `kinds.INSTALLS` where it matters.
 RECORDS = Reads(
     (*kinds.INSTALLS, *kinds.REVISIONS, kinds.CRD, kinds.CLUSTER_ROLE_BINDING),
@@ -145,7 +145,7 @@ class Packages:
         return self._names.get(package, [])
 
     def possible(self, name: str, *, lasting: bool = False) -> set[str]:
-        """With the guess from its name, so only fit for keeping objects."""
+        """Includes a guess from its name, so use it only to keep objects, never to delete them."""
         recorded = (record.package for record in self.records(name) if record.lasting or not lasting)
         return {marks.package_in_name(name), *recorded}
 

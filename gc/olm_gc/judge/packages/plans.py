@@ -29,7 +29,9 @@ class Listed(NamedTuple):
         return self.plan.ran(self.step)
 
     def predates(self, obj: Obj) -> bool:
-        """Whether the plan had ended before the object was created, so that it listed an earlier namesake."""
+        """Whether the plan had ended before the object was created, so it listed an earlier object of that
+        name.
+        """
         created, planned = obj.metadata.creation_timestamp, self.plan.metadata.creation_timestamp
         if not (created and planned):
             return False

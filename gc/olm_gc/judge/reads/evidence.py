@@ -74,7 +74,10 @@ class Evidence:
 
     @property
     def searches_all_kinds(self) -> bool:
-        """That is one list for each kind, so a routine sweep of a live cluster and the worker do without."""
+        """Whether every kind is listed.
+
+        That is costly, so the worker and sweeps of a live cluster skip it.
+        """
         request = self.request
         asked = request.search_all_kinds or request.of_installed or self.cluster.from_dump
         return asked and not request.by_worker
@@ -93,7 +96,7 @@ class Evidence:
                 raise NotReadError(not_read(kind))
 
     def partial_list(self, kind: Kind[T_co]) -> Sequence[T_co]:
-        """What was read, perhaps not all there is, without copied CSVs and what is as good as deleted."""
+        """The objects read so far, which may not be all. Leaves out copied CSVs and deleted objects."""
         items: Sequence[Any] | None = self._partial.get(kind)
         if items is None:
             items = self.cluster.items(kind)

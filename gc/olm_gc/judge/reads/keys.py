@@ -39,7 +39,7 @@ def mark_keys(policy: Policy) -> list[str]:
 
 
 def is_mark(key: str, policy: Policy) -> bool:
-    """Whether a label or annotation with this key speaks of ownership or protection."""
+    """Whether a label or annotation with this key marks ownership or protection."""
     return any(matches(pattern, key) for pattern in mark_keys(policy))
 
 

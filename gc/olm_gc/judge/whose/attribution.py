@@ -1,4 +1,7 @@
-"""Which package an object belongs to: proven by a record, or likely from hints. A hint makes no orphan."""
+"""Which package an object belongs to: proven by a record, or likely from hints.
+
+A hint is never enough to make an object an orphan.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -174,7 +177,7 @@ def attribute(candidate: Candidate) -> Attribution | None:
         return candidate.made
     with suppress(UncheckedError):
         if proven := _from_records(candidate):
-            # Of several, one that is gone is why the object is listed.
+            # Of several packages, prefer an uninstalled one, since that is why the object is listed.
             first, *others = sorted(
                 proven, key=lambda package: bool(packages(candidate.evidence).installs(package))
             )
@@ -190,7 +193,8 @@ def attribute(candidate: Candidate) -> Attribution | None:
         if not (candidate.claims or marks.is_managed(candidate.obj) or candidate.doubts):
             return None
         (best, weight), (_, next_weight) = [*_weights(candidate).most_common(2), ("", 0), ("", 0)][:2]
-        # What has lost its owner is not a running operator's just for having been made beside it.
+        # An object whose owner is gone does not belong to a running operator just because it was created near
+        # it.
         if weight > next_weight and not (
             candidate.claims
             and packages(candidate.evidence).installs(best)

@@ -1,4 +1,4 @@
-"""Which package a finalizer, a label or a taint is of, by its domain. That is never more than likely."""
+"""Which package a finalizer, label or taint belongs to, judging by its domain. This is never proof."""
 
 from collections.abc import Iterator
 

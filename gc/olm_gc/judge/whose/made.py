@@ -132,7 +132,7 @@ def _by_writer(obj: Obj, evidence: Evidence) -> Attribution | None:
     package = programs.package_named(name, evidence) if name else None
     if not (package and programs.is_no_older(obj, package, evidence)):
         return None
-    # An account can be created with no fields, and so with no field manager. Whoever edits it is then alone.
+    # A ServiceAccount can be created with no field manager. Its first editor then looks like its creator.
     if obj.kind == kinds.SERVICE_ACCOUNT.name and writers.was_only_edited(obj):
         return None
     return Attribution(package, False, f"that package's operator binary, {name}, is its only field manager")

@@ -80,7 +80,7 @@ def is_older(obj: Obj, package: str, evidence: Evidence) -> bool:
 
 @indexed
 def _running(evidence: Evidence) -> dict[str, list[Workload]]:
-    """By program. Pods are read only when something rests on the answer, so they count where they were."""
+    """By program. Pods are read only when needed, so only those read so far count."""
     evidence.require(*kinds.TOP_LEVEL)
     workloads = evidence.partial_list_or_raise(*kinds.WORKLOADS)
     return grouped((name, found) for found in workloads if found.spec for name in found.spec.pod_aliases)

@@ -143,7 +143,7 @@ def _by_moment(obj: Obj, evidence: Evidence) -> Attribution | None:
     name = writers.sole_writer(obj) or _creator(obj)
     if not (name and name in programs_of(obj) and writers.is_generic(name)):
         return None
-    # An account can be created with no field manager. Whoever edits it is then alone.
+    # A ServiceAccount can be created with no field manager. Its first editor then looks like its creator.
     if obj.kind == kinds.SERVICE_ACCOUNT.name and writers.was_only_edited(obj):
         return None
     near = [other for other in _proven(evidence).get(name, ()) if _made_together(obj, other.created)]

@@ -1,4 +1,7 @@
-"""One file for each kind that needs no guard of its own. Each has `COLLECTABLES`, and is found by itself."""
+"""One file for each kind that needs no guard of its own.
+
+Each has `COLLECTABLES`, and is discovered automatically.
+"""
 
 from importlib import import_module
 from pkgutil import iter_modules

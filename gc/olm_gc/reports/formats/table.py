@@ -197,7 +197,7 @@ def _unused(document: Document) -> Section:
 
 
 def _problems(document: Document) -> list[Problem]:
-    """Without one for each CRD that a dump does not show to be empty. The reasons say that once."""
+    """The problems, except those about CRDs that a dump cannot show to be empty: those are summarised."""
     if document.source != "dump":
         return document.problems
     uncounted = {entry.name.partition(".")[0] for entry in document.remains if entry.instances is None}

@@ -74,7 +74,7 @@ def _appendices(document: Document) -> Iterator[str]:
         yield from _refs("Gone", {"": [skip.ref for skip in document.skipped]})
     else:
         yield from _refs("Skipped", grouped((sentence(skip.note), skip.ref) for skip in document.skipped))
-    # These say what an operator has left, so they also say what more it may have.
+    # These commands list an operator's leftovers, so they also name the kinds that could not be read.
     if document.not_seen and document.command in ("operators", "preview"):
         yield from heading("Not seen, so there may be more leftovers:")
         yield from (*(line for kind in document.not_seen for line in wrapped(kind.cause, "  ", "    ")), "")
@@ -129,7 +129,7 @@ def group_title(document: Document, own: Group) -> list[str]:
 
 
 def group(document: Document, own: Group, *, full: bool = False, more: More = lambda _: ()) -> Iterator[str]:
-    """One operator. What objects with the same verdict, reason and owner share is said once, below them."""
+    """One operator. Details shared by objects with the same verdict, reason and owner are printed once."""
     yield from group_title(document, own)
     for note in own.notes if full else ():
         yield from wrapped(note, "  ", "    ")
@@ -198,7 +198,7 @@ def undone(document: Document) -> Iterator[str]:
 def _what_stays(document: Document) -> Iterator[str]:
     if staying := [entry for entry in document.entries if entry.action is Action.NONE]:
         yield from (*heading(f"What stays: {counted(len(staying), 'object')}"), "")
-        # No longer as a plan, so that each keeps its next step.
+        # Clear `to_delete`, so that each entry keeps its next step.
         yield from listing(structs.replace(document, to_delete=UNSET), staying, full=True)
     yield from _unused(document)
 

@@ -1,4 +1,4 @@
-"""What a file's place tells in a support bundle, a Velero backup or a must-gather."""
+"""What a file's path reveals in a support bundle, a Velero backup or a must-gather."""
 
 import re
 from collections.abc import Iterable

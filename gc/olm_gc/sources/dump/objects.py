@@ -60,7 +60,7 @@ def _unpacked(obj: Obj, document: dict[str, Any], name: str) -> Bundle:
 
 
 def _gist(obj: Obj) -> Any:
-    """It without what a snapshot leaves out, or the order of its keys."""
+    """The object for comparison: ignores key order, and the fields that a snapshot leaves out."""
     return snapshot.item(obj, _KEPT_ANNOTATIONS)
 
 

@@ -1,4 +1,4 @@
-"""A snapshot: a List of just what the judge reads, with a header that says how whole it is."""
+"""A snapshot: a List of just what the judge reads, with a header that says how complete it is."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -152,7 +152,7 @@ def render(cluster: Cluster, policy: Policy) -> dict[str, Any]:
     items = [
         item(obj if kind in kinds.JUDGED else Obj(obj.metadata, obj.api_version, obj.kind), keys)
         for kind, listing in listings
-        # The search of other kinds keeps only some objects of each, which would pass for all of them.
+        # The search of other kinds keeps only some objects of each, which would look like a complete list.
         for obj in (listing.items if kind != kinds.ALL_OTHER_KINDS else ())
         if not is_copy(obj)
     ]
