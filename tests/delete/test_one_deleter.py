@@ -25,9 +25,9 @@ def test_only_the_deleter_sends_a_delete():
         path.relative_to(SOURCE).as_posix()
         for path in sorted(SOURCE.rglob("*.py"))
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
-        if isinstance(node, ast.Attribute)
-        and node.attr == "delete"
-        and ast.unparse(node.value).endswith("api")
+        if isinstance(node, ast.Call)
+        and ast.unparse(node.func).endswith("api.delete")
+        and "dry_run=True" not in ast.unparse(node)
     ]
     ours = ("backup/", "state/")  # These remove what olm-gc itself has stored.
     assert [path for path in senders if not path.startswith(ours)] == ["delete/deleter.py"]

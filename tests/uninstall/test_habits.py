@@ -220,7 +220,9 @@ def test_a_kept_resource_keeps_what_was_made_but_no_dead_webhook(cluster, cli, w
 
 
 def test_what_is_left_counts_in_every_run_until_it_is_put_right(cluster, widget, uninstall):
-    cluster.add(users := build.obj("v1", "ConfigMap", "users", "shop", finalizers=[FINALIZER]))
+    cluster.add(
+        users := build.obj("v1", "ConfigMap", "users", "shop", finalizers=["widget.example.com/protect"])
+    )
     for _ in range(2):
         assert "ConfigMap shop/users" in uninstall(status=4).stdout
     cluster.client.patch(users, {"metadata": {"finalizers": None}})
@@ -233,7 +235,7 @@ def test_suspects_count_as_left_after_the_purge_has_taken_their_evidence(cluster
     assert uninstall(status=4).stdout.splitlines()[-1].endswith("4 left.")
 
 
-def test_what_the_kinds_option_spares_counts_as_left(uninstall):
+def test_what_the_kinds_option_spares_counts_as_left(widget, uninstall):
     assert "widget-metrics-reader" in uninstall(*DELETE, "--kinds=priorityclass", status=4).stdout
 
 

@@ -56,7 +56,9 @@ def test_it_leaves_nothing_and_restore_brings_it_back(cluster, cli, operators):
     requests = [(event["verb"], event.get("objectRef", {}).get("resource")) for event in audit()]
     # Each is first tried as a dry run, so the last request for a kind is the real one.
     deleted = list(dict.fromkeys(resource for verb, resource in requests[::-1] if verb == "delete"))[::-1]
-    assert deleted[:5] == ["things", "sites", "subscriptions", "installplans", "clusterserviceversions"]
+    # Kubernetes may delete the InstallPlan first, with its Subscription.
+    deleted.remove("installplans")
+    assert deleted[:4] == ["things", "sites", "subscriptions", "clusterserviceversions"]
     assert not {verb for verb, _ in requests} & {"patch", "update"}
     assert ("watch", "things") in requests
     assert ("get", "things") not in requests

@@ -7,7 +7,7 @@ from msgspec import structs
 
 from olm_gc.backup.uninstall_notes import Note
 from olm_gc.judge.impact.walk import foreign_finalizers
-from olm_gc.judge.removal.maker import RESTORED_FROM
+from olm_gc.judge.marks import RESTORED_FROM
 from olm_gc.judge.removal.plan import Progress, Removal
 from olm_gc.judge.whose import programs
 from olm_gc.model import kinds

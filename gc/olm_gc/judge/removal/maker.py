@@ -18,7 +18,6 @@ from olm_gc.model.workloads import Workload
 
 # What a program with a common name created counts only within this many seconds of a proven object.
 _NEAR = 5
-RESTORED_FROM = "olm-gc/restored-from"
 _WITH_BACKEND = (*kinds.WEBHOOKS, kinds.API_SERVICE, kinds.CONSOLE_PLUGIN)
 # Each is a namespace, or "" for all of them, and the rules that hold there.
 Grants = tuple[tuple[str, tuple[PolicyRule, ...]], ...]
@@ -69,7 +68,7 @@ def _moment(obj: Obj) -> int:
 
 
 def _is_restored(obj: Obj) -> bool:
-    return RESTORED_FROM in obj.annotations
+    return marks.RESTORED_FROM in obj.annotations
 
 
 def operator_workloads(install: Install, scene: Scene) -> list[Workload]:
