@@ -239,7 +239,9 @@ def test_what_the_kinds_option_spares_counts_as_left(widget, uninstall):
     assert "widget-metrics-reader" in uninstall(*DELETE, "--kinds=priorityclass", status=4).stdout
 
 
-def test_endpoints_written_by_hand_come_back_with_their_namespace(cluster, cli, widget, uninstall):
+def test_what_users_wrote_in_place_of_kubernetes_comes_back_with_its_namespace(
+    cluster, cli, proxy, widget, uninstall
+):
     cluster.add(site := widget.site("eu"))
     tenant = build.namespace("tenant")
     tenant["metadata"] |= owned_by(site)
@@ -247,7 +249,14 @@ def test_endpoints_written_by_hand_come_back_with_their_namespace(cluster, cli, 
     addresses = {"addressType": "IPv4", "endpoints": [{"addresses": ["192.0.2.7"]}]}
     endpoints = build.obj("discovery.k8s.io/v1", "EndpointSlice", "oracle", "tenant", **addresses)
     create_as(cluster.client, "kubectl-create", endpoints)
+    cluster.add(account := build.account("default", "tenant", imagePullSecrets=[{"name": "registry"}]))
 
     uninstall()
-    cli("restore", cli.backups, "--yes", "--timeout=1s")
+    # As Kubernetes does as soon as the namespace is back.
+    generated = build.account("default", "tenant")
+    proxy.on(
+        lambda _: cluster.add(generated), "create", "serviceaccounts", when=lambda r: r.namespace == "tenant"
+    )
+    cli("restore", cli.backups, "--yes", "--timeout=1s", kubeconfig=proxy.kubeconfig)
+    assert cluster.client.get(account)["imagePullSecrets"] == [{"name": "registry"}]
     assert cluster.client.get(endpoints)["endpoints"][0]["addresses"] == ["192.0.2.7"]

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import msgspec
 
-from olm_gc.backup import notes
 from olm_gc.backup.backup_format import Restorable
+from olm_gc.judge import marks
 from olm_gc.judge.marks import KEEP
 from olm_gc.kube.api import Api, Query
 from olm_gc.kube.discovery import Endpoint
@@ -20,7 +20,7 @@ from olm_gc.model.objects import Obj, OwnerReference
 
 def is_or_restores(live: Obj, uid: str | None) -> bool:
     """Whether it is the object with this UID, or `restore` made it, as either mark shows."""
-    return uid in (live.uid, live.mark(notes.RESTORED_FROM) or live.uid) or KEEP in live.labels
+    return uid in (live.uid, live.mark(marks.RESTORED_FROM) or live.uid) or KEEP in live.labels
 
 
 class Lookup:

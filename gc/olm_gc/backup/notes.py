@@ -11,9 +11,6 @@ from olm_gc.model import kinds
 from olm_gc.model.findings import Finding
 from olm_gc.model.objects import Obj, PolicyRule
 
-# On a restored object: the UID of the one that was deleted. It is a label if the annotations are full.
-RESTORED_FROM = "olm-gc/restored-from"
-
 # A restored object has none of these.
 PREFIX = "backup.olm-gc/"
 CHECKSUM = f"{PREFIX}sha256"

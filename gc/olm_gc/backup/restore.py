@@ -216,12 +216,22 @@ class Restorer:
         except ApiError as error:
             if error.code != 409:
                 raise
-            return await self._is_taken(restoration)
+            if not self._is_new_default_account(restoration):
+                return await self._is_taken(restoration)
+            created = await self._api.patch(endpoint, item.obj.namespace, item.obj.name, body)
         restoration.step, restoration.live_uid = Step.RESTORED, created["metadata"]["uid"]
         if restoration.waits:
             restoration.note = ""
         await self._put_status(restoration, endpoint, created)
         return True
+
+    def _is_new_default_account(self, restoration: Restoration) -> bool:
+        """Kubernetes adds one to a namespace at once, before we can create the one that was saved."""
+        obj = restoration.item.obj
+        return (restoration.item.kind, obj.name) == (kinds.SERVICE_ACCOUNT, "default") and any(
+            entry.live_uid and (entry.item.kind, entry.item.obj.name) == (kinds.NAMESPACE, obj.namespace)
+            for entry in self._plan
+        )
 
     async def _is_taken(self, restoration: Restoration) -> bool:
         """Whether an object that will stay has its name."""

@@ -7,6 +7,7 @@ import msgspec
 from olm_gc.backup import notes
 from olm_gc.backup.backup_format import Restorable, creatable
 from olm_gc.backup.restoration import Restoration
+from olm_gc.judge import marks
 from olm_gc.judge.marks import KEEP, TOKEN_ACCOUNT
 from olm_gc.kube.wire import Document
 from olm_gc.model import kinds, openshift, storage
@@ -52,10 +53,10 @@ def body_of(
     labels, annotations = metadata.get("labels") or {}, notes.annotations_of(body)
     if restoration.keep:
         labels[KEEP] = "true"
-    labels.pop(notes.RESTORED_FROM, None)
-    annotations[notes.RESTORED_FROM] = item.obj.uid
+    labels.pop(marks.RESTORED_FROM, None)
+    annotations[marks.RESTORED_FROM] = item.obj.uid
     if sum(len(f"{key}{value}".encode()) for key, value in annotations.items()) > _MOST_ANNOTATION_BYTES:
-        labels[notes.RESTORED_FROM] = annotations.pop(notes.RESTORED_FROM)
+        labels[marks.RESTORED_FROM] = annotations.pop(marks.RESTORED_FROM)
     metadata |= {"labels": labels, "annotations": annotations}
     if item.obj.terminating:
         finalizers = item.obj.metadata.finalizers or ()

@@ -12,6 +12,7 @@ from olm_gc.backup.restore_data import KeptData
 from olm_gc.backup.restore_order import choose_copies, in_order
 from olm_gc.backup.restore_owners import Owners, with_references
 from olm_gc.backup.restore_shipped import PROMISE, ShippedData
+from olm_gc.judge import marks
 from olm_gc.kube.api import Api
 from olm_gc.kube.errors import ApiError
 from olm_gc.model import kinds, storage
@@ -131,7 +132,7 @@ class _Planner:
 
     async def _plan_existing(self, restoration: Restoration, current: Obj, *, shipped: bool) -> None:
         restoration.step = Step.EXISTS
-        if current.mark(notes.RESTORED_FROM) in restoration.old_uids - {""}:
+        if current.mark(marks.RESTORED_FROM) in restoration.old_uids - {""}:
             restoration.live_uid = current.uid
         elif not (restoration.left_to or is_or_restores(current, restoration.item.obj.uid)):
             restoration.note = "a newer object has this name, and may differ from the backup"

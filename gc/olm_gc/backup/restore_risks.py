@@ -158,7 +158,7 @@ def _newer_accounts(
         if not account or not (created := account.metadata.creation_timestamp):
             continue
         saved = copies.get(ref, [])
-        if any(copy.obj.uid in (account.uid, account.mark(notes.RESTORED_FROM)) for copy in saved):
+        if any(copy.obj.uid in (account.uid, account.mark(marks.RESTORED_FROM)) for copy in saved):
             continue
         since = item.saved_at or item.obj.metadata.creation_timestamp
         if any(copy.backup == item.backup for copy in saved) or (since and created > since):
@@ -188,7 +188,7 @@ def _newer_aggregators(item: Restorable, role: Role, evidence: Evidence) -> str:
     for aggregator in () if marks.is_api_role(role) else rbac.all_aggregators(role, evidence):
         newer = _is_newer(aggregator, item)
         # A restore marks what it creates. What this one is about to create has no creation time.
-        marked = marks.KEEP in aggregator.labels or aggregator.mark(notes.RESTORED_FROM)
+        marked = marks.KEEP in aggregator.labels or aggregator.mark(marks.RESTORED_FROM)
         restored = marked and (newer or not aggregator.metadata.creation_timestamp)
         unknown = noted is not None and notes.name_fingerprint(aggregator.name) not in noted.split()
         if (newer or unknown) and not restored:

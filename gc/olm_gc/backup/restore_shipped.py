@@ -69,7 +69,7 @@ def _examine(restoration: Restoration, live: Document, saved: Document) -> _Foun
 
     replaced = [place for place, value in now.items() if then.get(place) != value]
     # Removing a key leaves no field manager. When OLM does it, the mark of a restore goes too.
-    removed_by_hand = not replaced and obj.mark(notes.RESTORED_FROM) in restoration.old_uids
+    removed_by_hand = not replaced and obj.mark(marks.RESTORED_FROM) in restoration.old_uids
     upgraded = not _csv_names(obj) <= _csv_names(restoration.item.obj)
     by_olm = written and all(is_olms(*place) for place in replaced)
     return _Found.OVERWRITTEN if by_olm and not (removed_by_hand or upgraded) else _Found.CHANGED
@@ -124,7 +124,7 @@ class ShippedData:
         changes = {part: values for part, values in changes.items() if values}
         changes["metadata"] = {
             "resourceVersion": live["metadata"]["resourceVersion"],
-            "annotations": {notes.RESTORED_FROM: item.obj.uid},
+            "annotations": {marks.RESTORED_FROM: item.obj.uid},
         }
         try:
             await self._api.patch(Endpoint.of(item.kind), item.obj.namespace, item.obj.name, changes)

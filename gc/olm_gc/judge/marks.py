@@ -26,6 +26,8 @@ TOKEN_ACCOUNT = "kubernetes.io/service-account.name"
 TOKEN_LAST_USED = "kubernetes.io/legacy-token-last-used"
 TOKEN_MAKER = "kubernetes.io/created-by"
 KEEP = "olm-gc/keep"
+# On a restored object: the UID of the one that was deleted. It is a label if the annotations are full.
+RESTORED_FROM = "olm-gc/restored-from"
 # A purge notes its packages here, on the unused namespaces and OperatorGroups that it leaves.
 LEFT_BY = "olm-gc/left-by"
 # On an account, from OpenShift 4.16: the name of its generated pull Secret.
