@@ -78,3 +78,23 @@ def test_verify_exits_4_until_every_previewed_object_is_gone(cluster, cli):
     assert cli("verify", "preview.json").returncode == 0
     (cli.home / "plan.json").write_text(cli("--dry-run", "-o", "json").stdout)
     assert "is not a preview" in cli("verify", "plan.json").refusal(2)
+
+
+def test_verify_looks_for_secrets_and_for_any_other_kind(cluster, cli):
+    csv = build.csv("op.v1.0.0")
+    by_csv = {"ownerReferences": [build.reference(csv)]}
+    owned = [
+        build.obj("v1", "Secret", "op-key", "ops", data={"key": "aHVudGVyMg=="}),
+        build.obj("coordination.k8s.io/v1", "Lease", "op-leader", "ops"),
+    ]
+    for obj in owned:
+        obj["metadata"] |= by_csv
+    cluster.load([*build.base(), csv, *owned])
+    (cli.home / "preview.json").write_text(cli("preview", "op", "-o", "json").stdout)
+    cluster.remove(csv)
+
+    result = cli("verify", "preview.json", "-o", "json")
+    assert (result.returncode, result.json["totals"]["leftovers"]) == (4, 2), result.text
+    assert "aHVudGVyMg==" not in result.text
+    cluster.remove(*owned)
+    assert cli("verify", "preview.json").returncode == 0

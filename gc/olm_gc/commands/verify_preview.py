@@ -14,6 +14,7 @@ from olm_gc.model.text import series
 from olm_gc.reports.report import Report
 from olm_gc.reports.schema import Document, Entry, parse
 from olm_gc.sources.base import Source, read_into
+from olm_gc.sources.live import LiveSource
 
 _SAVE_ONE = "save one with olm-gc preview PACKAGE -o json, before the uninstall"
 
@@ -65,6 +66,8 @@ def _as_found(entry: Entry, obj: Obj, package: str) -> Finding:
 async def verify(source: Source, report: Report, preview: Document) -> None:
     """Fill the report with what exists. Names count, not UIDs, since OLM makes some objects again."""
     assert preview.preview
+    if isinstance(source, LiveSource):
+        source.lists_secrets = True
     cluster, expected = await source.begin(), _previewed(preview)
     wanted = dict.fromkeys(kinds.kind_of(entry.kind, entry.group) for entry in expected)
     await read_into(cluster, source, [kinds.CRD, *wanted])

@@ -49,6 +49,8 @@ class LiveSource:
         self._load_state = load_state
         self._keep = keep
         self._sizes = api.memo.sizes
+        # Off for a sweep, which a mark on any object could otherwise make list every Secret.
+        self.lists_secrets = False
 
     async def begin(self) -> Cluster:
         found = self.discovery = await self.api.discover(kinds.JUDGED)
@@ -57,7 +59,7 @@ class LiveSource:
         return Cluster(groups=found.served_groups, ledger=ledger, resources=found.resources)
 
     async def locate(self, kind: AnyKind) -> Endpoint | Problem | None:
-        if kind == kinds.SECRET:
+        if kind == kinds.SECRET and not self.lists_secrets:
             return Problem(kind.plural, "Secrets cannot be owners; remove the mark that names one")
         known = kind in kinds.JUDGED or self.discovery.knows(kind.group)
         return (self.discovery if known else await self.api.discover([kind])).find(kind)
