@@ -162,7 +162,7 @@ def _of_uses(removal: Removal) -> Iterator[str]:
             yield _still_enabled(going.obj.name, use.by)
         elif use.need is Need.NAMED:
             yield (
-                f"{going.obj.ref} is deleted, but {use.by} still grants permissions to that name; remove "
+                f"{going.obj.ref} is deleted, but {use.by} stays and still grants to that name; remove "
                 "the entry there"
             )
         else:
