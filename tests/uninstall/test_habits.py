@@ -260,3 +260,12 @@ def test_what_users_wrote_in_place_of_kubernetes_comes_back_with_its_namespace(
     cli("restore", cli.backups, "--yes", "--timeout=1s", kubeconfig=proxy.kubeconfig)
     assert cluster.client.get(account)["imagePullSecrets"] == [{"name": "registry"}]
     assert cluster.client.get(endpoints)["endpoints"][0]["addresses"] == ["192.0.2.7"]
+
+
+def test_a_resource_that_went_with_its_owner_is_not_recorded_as_staying(cluster, cli, widget, uninstall):
+    cluster.add(site := widget.site("eu"))
+    cluster.add(widget.thing("owned", **owned_by(site)))
+    uninstall()
+    history = cli("history", "-o", "json").json
+    assert [record["name"] for record in history["stayed"] if record["kind"] == "Thing"] == []
+    assert [record["name"] for record in history["deletions"] if record["kind"] == "Thing"] == ["owned"]

@@ -7,7 +7,7 @@ from olm_gc.backup.history import Outcome, Record
 from olm_gc.model import kinds
 from olm_gc.model.findings import Action, Level
 from olm_gc.model.objects import Meta, Obj, Ref
-from olm_gc.reports.schema import Document, Entry
+from olm_gc.reports.schema import Document, Entry, Operand
 
 _UNUSED_VERSIONS = {kinds.NAMESPACE.name: "v1", kinds.OPERATOR_GROUP.name: f"{kinds.OLM_V0}/v1"}
 
@@ -36,12 +36,21 @@ def record_of(entry: Entry, note: str | None, **who: str | None) -> Record:
     )
 
 
+def _operands_left(document: Document) -> list[Operand]:
+    """One that went with its owner has no action of its own, so the final comparison decides."""
+    operands = [operand for operand in document.operands or () if operand.action is not Action.DELETED]
+    if not document.uninstall or document.uninstall.gone is None:
+        return operands
+    left = {entry.uid for entry in document.uninstall.left}
+    return [operand for operand in operands if operand.fate == "keep" or operand.uid in left]
+
+
 def records_of(document: Document, **who: str | None) -> Iterator[Record]:
     skipped = {skip.ref: skip.note for skip in document.skipped}
     for entry in (entry for entry in document.entries if entry.action is not Action.DELETED):
         yield record_of(entry, entry.note or skipped.get(entry.ref) or entry.next_step or None, **who)
     package = document.preview.package if document.preview else None
-    for operand in (operand for operand in document.operands or () if operand.action is not Action.DELETED):
+    for operand in _operands_left(document):
         yield _stayed(
             operand.ref,
             operand.api_version,
