@@ -20,13 +20,14 @@ from olm_gc.backup.restore_wait import State
 from olm_gc.cli import terminal
 from olm_gc.cli.options import JUDGING, examples, load, one_cluster, options
 from olm_gc.delete.saved_secrets import delete_copies
+from olm_gc.judge.inventory import advice
 from olm_gc.judge.marks import KEEP
 from olm_gc.kube.api import Api, connect
 from olm_gc.model import kinds
 from olm_gc.model.errors import Exit, InputError
 from olm_gc.model.findings import Action
 from olm_gc.model.settings import Settings, parse_duration
-from olm_gc.model.text import counted
+from olm_gc.model.text import counted, series
 from olm_gc.reports import lines
 from olm_gc.reports.schema import SCHEMA, Named
 from olm_gc.state.configmaps import ConfigMaps
@@ -232,11 +233,11 @@ def _summary(plan: Sequence[Restoration], *, dry_run: bool) -> Iterator[str]:
     restored = _at(plan, Step.RESTORED)
     if any(restoration.is_install for restoration in restored):
         yield from lines.wrapped("What the operator deleted in systems outside the cluster is not restored.")
-    if kept := sum(restoration.keep for restoration in restored):
-        yield from lines.wrapped(
-            f"{'Each is' if kept == len(restored) else f'{kept} of them are'} labelled {KEEP}=true, so that "
-            f"olm-gc keeps it. To hand one back, run kubectl label KIND NAME {KEEP}-"
-        )
+    if kept := [restoration.item.obj for restoration in restored if restoration.keep]:
+        names = series((str(obj.ref) for obj in kept), 10)
+        how = "for each, run a command like this" if kept[1:] else "run"
+        yield from lines.wrapped(f"Labelled {KEEP}=true: {names}. To allow deleting again, {how}:")
+        yield "  " + advice.kubectl("label", *advice.address(kept[0]), f"{KEEP}-", destroys="").command
     if any(restoration.item.kind == kinds.SERVICE_ACCOUNT for restoration in restored):
         yield from lines.wrapped(
             "A restored ServiceAccount's old tokens stay invalid: restart its Pods and issue new ones."

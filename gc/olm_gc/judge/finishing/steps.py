@@ -203,7 +203,7 @@ class _Judge:
         if going.underway or not is_worth_naming(obj):
             return
         if going.tie in (Tie.IN_NAMESPACE, Tie.DEFINED_BY) and not self._belongs(going, asked):
-            yield Objection(Reason.IN_USE, str(obj.ref), "nothing asks for its deletion")
+            yield Objection(Reason.IN_USE, str(obj.ref), "it is not part of this plan")
         at_stake = can_hold_data(obj) or kinds.of(obj) in kinds.WORKLOADS
         if at_stake and asked.shown is not None and obj.ref not in asked.shown:
             yield Objection(Reason.IN_USE, str(obj.ref), "the plan does not show that")
