@@ -110,8 +110,10 @@ def test_what_names_the_deleted_csv_in_a_way_that_kubernetes_cannot_follow_is_an
 
 
 def test_rights_on_everything_hold_only_a_finalizer_that_is_in_nobodys_domain():
+    written = {"managedFields": build.written_by("kubectl-create")}
+    claimed = FINALIZED | {"metadata": FINALIZED["metadata"] | written}
     unclaimed = build.obj("widget.example.com/v1", "Widget", "odd", "ops", finalizers=["other.io/x"])
-    report = plan(FINALIZED, unclaimed, *running_with(ON_ALL))
+    report = plan(claimed, unclaimed, *running_with(ON_ALL))
     assert "may still act on its finalizer other.io/x" in why_skipped(unclaimed, report)
     assert cases.to_delete(report) == names([FINALIZED])
 
@@ -123,10 +125,12 @@ def test_rights_on_everything_hold_only_a_finalizer_that_is_in_nobodys_domain():
         ("manager", ON_ALL, True, False),
         ("manager", build.READ_SECRETS, False, False),
         ("other", ON_ALL, False, False),
+        (None, ON_ALL, False, True),
+        (None, ON_ALL, True, False),
     ],
 )
 def test_a_workload_with_a_common_name_may_be_a_copy(writer, rules, another_operator, stays):
-    written = {"managedFields": build.written_by("kubectl-create", writer)}
+    written = {"managedFields": build.written_by("kubectl-create", writer)} if writer else {}
     resource = FINALIZED | {"metadata": FINALIZED["metadata"] | written}
     *rights, _ = running_with(rules)
     csv = build.csv("other.v1.0.0")

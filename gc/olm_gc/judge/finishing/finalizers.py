@@ -85,6 +85,9 @@ class Finalizers:
         """
         written = writers.writers(going.obj)
         telling = {name for name in written if not writers.is_generic(name)}
+        if not going.obj.metadata.managed_fields:
+            # Nothing shows who wrote it, so whatever is named like an operator may have.
+            written = frozenset(writers.SCAFFOLDED)
         for workload in self._may_change(going.obj):
             runs = workload.spec.pod_aliases if workload.spec else ()
             wrote = telling if self._is_installed_by_olm(workload) else written
