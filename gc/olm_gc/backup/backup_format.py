@@ -35,7 +35,7 @@ _DEEPEST_STORED = 500
 
 
 class Stage(IntEnum):
-    """Data comes before whatever would make it anew, and webhooks after the operator that answers them."""
+    """Data is restored before anything that would generate it anew, and webhooks after their operator."""
 
     DEFINITIONS = auto()
     LEFTOVERS = auto()
@@ -62,11 +62,11 @@ class Saved(NamedTuple):
     body: bytes
     # For a binding: the rules of its role, if they were read. A role that does not exist has none.
     role_rules: Sequence[PolicyRule] | None = None
-    # For a ClusterRole: the names of those that take in its rules, if they were read.
+    # For a ClusterRole: the names of the roles that aggregate it, if they were read.
     aggregators: Sequence[str] | None = None
     # The same for all that one uninstall saved, however many runs it took.
     uninstall: str = ""
-    # It holds no data and only OLM or the operator wrote it, so they make it again once they are back.
+    # Who recreates it after a restore, if it holds no data and only OLM or the operator wrote it.
     remade_by: Literal["", "OLM", "operator"] = ""
 
 
@@ -103,7 +103,7 @@ def kind_of(document: Document) -> AnyKind:
 def creatable(document: Document, *also: str) -> Document:
     metadata = {key: value for key, value in document["metadata"].items() if key not in (*_SERVER_SET, *also)}
     kind = kind_of(document)
-    # Kubernetes and OLM work the status of these out again, and it is large.
+    # Drop the status of these kinds: it is large, and Kubernetes or OLM rebuilds it.
     dropped = "status" if kind in kinds.OLM or kinds.is_leftover_kind(kind) else ""
     return {key: value for key, value in document.items() if key != dropped} | {"metadata": metadata}
 
@@ -132,7 +132,10 @@ def document_of(saved: Saved) -> Document:
 
 
 def _stub(secret: Document, obj: Obj) -> Document:
-    """What finds a Secret's saved copy. Any annotation may repeat the data, so nearly all are left out."""
+    """Just enough of a Secret to find its saved copy.
+
+    Most annotations are dropped: they may repeat the data.
+    """
     metadata = {key: value for key, value in secret["metadata"].items() if key in _STUB_METADATA}
     # The server refuses to create this, so `kubectl create -f` makes no empty Secret in the real one's place.
     metadata["resourceVersion"] = "1"
@@ -144,7 +147,7 @@ def _stub(secret: Document, obj: Obj) -> Document:
 
 
 def creation_order(document: Document) -> tuple[Stage, int]:
-    """Leftovers come in the reverse of the order of their deletion, so that each finds what it names."""
+    """Leftovers are created in reverse order of deletion, so that whatever each refers to already exists."""
     kind = kind_of(document)
     for stage, members in _STAGES.items():
         if kind in members:
@@ -198,7 +201,7 @@ def _has_checksum(document: Document) -> bool:
 def parse(text: str, name: str, saved_at: datetime | None = None) -> list[Restorable]:
     if (header := _HEADER.search(text)) and int(header[1]) > FORMAT_VERSION:
         raise InputError(f"{name}: was written by a later olm-gc (format {header[1]}); upgrade this one")
-    # A role that is cut before its resourceNames is still valid, and grants more.
+    # A role that is truncated before its resourceNames is still valid, and grants more.
     counts = _LAST_LINE.findall(text)
     if (header or _CHECKED in text) and not counts:
         raise InputError(f"{name}: is cut off, as it lacks the line {_END!r}; find a whole copy")

@@ -211,7 +211,10 @@ class BackupStore:
         self._current.update((record.uid, stored.name) for record in records)
 
     async def _take_over(self, name: str, payload: bytes, records: Sequence[Record]) -> ConfigMap:
-        """The earlier backup of this name held the same objects, but may have been trimmed since."""
+        """Reuse an earlier backup of this name if possible, or else write a new one.
+
+        It held the same objects, but may have been trimmed since.
+        """
         earlier = await self._configmaps.get(name)
         if earlier and not earlier.terminating:
             if configmap_parts.is_open(earlier):

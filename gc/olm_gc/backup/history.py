@@ -173,7 +173,7 @@ def of_finding(finding: Finding, **who: str | None) -> Record:
 
 
 def _carrier(finding: Finding) -> OwnerReference | None:
-    """A role that goes along comes with the finding of its CRD, and is among that finding's companions."""
+    """A role that is deleted with its CRD comes with the CRD's finding, as one of its companions."""
     if all(companion.uid != finding.obj.uid for companion in finding.companions):
         return None
     for reference in finding.obj.references:
@@ -209,10 +209,10 @@ def parse(text: str, backup: str) -> tuple[list[Record], int]:
 
 
 async def namesakes(api: Api, records: Sequence[Record]) -> list[Obj]:
-    """At least the objects that have these records' names now, and are not terminating."""
+    """The live objects with these records' names that are not terminating. The result may include others."""
     lookup, live = Lookup(api), []
     for kind, own in grouped((kinds.of(record.obj), record.ref) for record in records).items():
-        # By list, because the worker may not get the kinds that it collects.
+        # Use a list, because the worker has no `get` permission on the kinds that it collects.
         places = {(ref.namespace, ref.name) for ref in own}
         for namespace, name in places if len(places) <= _FEW else [("", "")]:
             live += await lookup.listed(kind, namespace, name)

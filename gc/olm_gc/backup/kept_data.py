@@ -67,7 +67,7 @@ async def release_surviving_volumes(api: Api, package: str) -> None:
     try:
         volumes = await kept_volumes.retained_for(api, package)
     except ApiError as error:
-        # Whoever may not list volumes has retained none.
+        # Without permission to list volumes, the uninstall cannot have retained any.
         if error.code == 403:
             return
         raise
@@ -108,7 +108,7 @@ async def save_secrets(
 
 
 async def _is_absent(api: Api, namespace: str) -> bool:
-    """If it may not be read, creating a Secret in it will tell."""
+    """If the namespace may not be read, assume that it exists. Creating a Secret in it will show."""
     with suppress(ApiError):
         return not await api.get(_NAMESPACES, "", namespace)
     return False

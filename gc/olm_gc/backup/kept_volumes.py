@@ -39,7 +39,7 @@ def is_for_its_claim(volume: Document) -> bool:
 
 
 async def change(api: Api, name: str, changes_for: Callable[[Document], Document | None]) -> bool:
-    """Patch the very version that `changes_for` saw. Returns whether it asked for a change."""
+    """Patch only the resourceVersion that `changes_for` saw. Returns whether it asked for a change."""
     for attempt in range(1, _ATTEMPTS + 1):
         volume = await api.get(VOLUMES, "", name)
         if not volume or not (changes := changes_for(volume)):
@@ -96,7 +96,10 @@ async def by_claim_uid(api: Api) -> dict[str, str]:
 
 
 async def release_if_bound(lookup: Lookup, name: str) -> bool:
-    """Put the old policy back if the volume's claim is there to stay. Returns whether none is left to."""
+    """Put the old reclaim policy back if the volume's claim exists and is not being deleted.
+
+    Returns True if the volume needs nothing more.
+    """
     volume = await lookup.api.get(VOLUMES, "", name)
     if not volume or not releasing(volume):
         return True

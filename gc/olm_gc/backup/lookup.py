@@ -29,7 +29,7 @@ class Lookup:
         self._endpoints: dict[AnyKind, Endpoint | None] = {}
 
     def forget(self, kind: AnyKind) -> None:
-        """Its CRD has just been created."""
+        """Forget what discovery said about a kind, because its CRD has just been created."""
         self._endpoints.pop(kind, None)
 
     async def served(self, kind: AnyKind) -> Endpoint | None:
@@ -101,7 +101,7 @@ class Lookup:
         return bool(obj.references)
 
     async def is_closed(self, namespace: str) -> bool:
-        """Whether nothing can be created in it. If it may not be read, creating the object will tell."""
+        """Whether nothing can be created in the namespace. If it may not be read, the create will show."""
         try:
             found = await self.api.get(Endpoint.of(kinds.NAMESPACE), "", namespace)
         except ApiError as error:

@@ -60,13 +60,13 @@ def _digest(value: object) -> str:
 
 
 def checksum(document: Document) -> str:
-    """Of its values, so that it holds in any encoding, layout or order of keys."""
+    """A checksum of its values, which does not depend on encoding, layout or key order."""
     others = {key: value for key, value in annotations_of(document).items() if key != CHECKSUM}
     return _digest(with_annotations(document, others))
 
 
 def fingerprint(rule: PolicyRule) -> str:
-    """Of what it grants. The rules themselves can be too large for an annotation."""
+    """A digest of what it grants. The rules themselves can be too large for an annotation."""
     return _digest([sorted(part or ()) for part in msgspec.structs.astuple(rule)])[:16]
 
 

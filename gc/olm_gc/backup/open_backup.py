@@ -24,7 +24,7 @@ class _Entry:
     sent_at: float = 0
 
     def may_still_be_deleted(self, survivor: Obj) -> bool:
-        """A DELETE names one resourceVersion, so it cannot land on an object that has changed since."""
+        """A DELETE has a resourceVersion precondition, so it fails if the object has changed since."""
         recent = anyio.current_time() - self.sent_at < DOUBT_SECONDS
         return recent and self.record.target.resource_version in (None, survivor.version)
 
@@ -62,7 +62,7 @@ class OpenBackup:
         entry.unanswered = max(0, entry.unanswered - 1)
 
     def supersede(self, older: "OpenBackup") -> None:
-        """Keep one copy of each object: this one, which takes over any doubt about the older one."""
+        """Keep only this copy of each object. It inherits any unconfirmed DELETE from the older copy."""
         for uid in self._entries.keys() & older._entries.keys():
             old, new = older._entries[uid], self._entries[uid]
             if not old.record.confirmed:

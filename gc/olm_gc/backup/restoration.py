@@ -1,4 +1,4 @@
-"""One object on its way back from a backup."""
+"""The state of one object during a restore."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -22,7 +22,7 @@ _HINTS = {
 class Step(StrEnum):
     CREATE = "create"
     EXISTS = "exists"
-    # It is made again by others, or must not be.
+    # Something else recreates it, or it must not be recreated.
     SKIPPED = "skipped"
     # It is created only on request: see `Restoration.wider` and `Restorable.changed`.
     WITHHELD = "withheld"
@@ -47,7 +47,7 @@ class Restoration:
     keep: bool = True
     # The deleted object still has the name, and its removal is waited for.
     waits: bool = False
-    # The very object of the backup is still there, but its owners are gone, so Kubernetes will delete it.
+    # The original object still exists, but its owners are gone, so Kubernetes will delete it.
     doomed: bool = False
     # An account's generated Secrets that went with it.
     dead_secrets: list[str] = field(default_factory=list)
@@ -109,7 +109,7 @@ class Restoration:
         self.step, self.note = Step.WITHHELD, why
 
     def fail(self, error: UserError) -> None:
-        """One object's failure spares the others, unless the server itself is lost."""
+        """One object's failure does not stop the others, unless the server is unreachable."""
         self.step, self.note = Step.FAILED, str(error)
         if not isinstance(error, ApiError):
             return

@@ -1,4 +1,4 @@
-"""Creating again what a backup holds. It changes only its own objects, volumes, and data that OLM reset."""
+"""Recreates the objects in a backup. It changes only those, their volumes, and data that OLM reset."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
@@ -60,7 +60,7 @@ class Restorer:
         self._stalled = False
 
     async def run(self, seconds: float, *, allow_wider: bool = False, whole: bool = True) -> None:
-        """All that can be is in place before an operator starts, or it would make new keys and volumes.
+        """Restore all that we can before the operator starts, or it would create new keys and volumes.
 
         Without `whole`, the plan has only some of an uninstall's objects.
         """
@@ -111,7 +111,7 @@ class Restorer:
             install.arrival = arrival
 
     async def _refill_all(self) -> None:
-        """Throughout the wait: the operator should start with its data, and OLM may write an object twice."""
+        """Runs throughout the wait: the operator should start with its data, and OLM may write twice."""
         for restoration in self._to_refill:
             if restoration.step not in (Step.RESTORED, Step.EXISTS, Step.SKIPPED):
                 continue
@@ -226,7 +226,7 @@ class Restorer:
         return True
 
     def _is_new_default_account(self, restoration: Restoration) -> bool:
-        """Kubernetes adds one to a namespace at once, before we can create the one that was saved."""
+        """Kubernetes creates `default` in a new namespace at once, before we can restore the saved one."""
         obj = restoration.item.obj
         return (restoration.item.kind, obj.name) == (kinds.SERVICE_ACCOUNT, "default") and any(
             entry.live_uid and (entry.item.kind, entry.item.obj.name) == (kinds.NAMESPACE, obj.namespace)
@@ -234,7 +234,7 @@ class Restorer:
         )
 
     async def _is_taken(self, restoration: Restoration) -> bool:
-        """Whether an object that will stay has its name."""
+        """Whether its name is taken by an object that is not being deleted."""
         current = await self._lookup.current(restoration.item)
         if (
             not current
@@ -267,7 +267,7 @@ class Restorer:
         return not any(version.get("served") for version in versions) or bool(await self._lookup.served(kind))
 
     async def _references(self, restoration: Restoration) -> list[Document]:
-        """Those that it can have now. It gets the others once their owners exist."""
+        """The ownerReferences that can be set now. The others are added once their owners exist."""
         references = await self._owners.of(restoration.item)
         for reference in references.gone:
             restoration.drop_reference(reference)
@@ -323,7 +323,10 @@ class Restorer:
             )
 
     async def _release_survivors(self, *, whole: bool) -> None:
-        """The volumes of claims that never went. A finalizer that is still at work may yet delete those."""
+        """Put back the reclaim policy of volumes whose claims were never deleted.
+
+        A finalizer that is still running may yet delete those claims.
+        """
         at_rest = whole and not any(
             entry.waits and entry.step not in (Step.RESTORED, Step.EXISTS) for entry in self._plan
         )

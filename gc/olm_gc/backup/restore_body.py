@@ -27,7 +27,7 @@ def generated_secrets(account: Restorable) -> set[str]:
 
 
 def status_of(item: Restorable) -> object:
-    """A custom resource's status can be the only record of something. Kubernetes works out its own."""
+    """A custom resource's status can be the only record of something. Built-in kinds get theirs rebuilt."""
     status = item.document.get("status")
     if "." not in item.kind.group or item.kind.built_in or item.kind in (*kinds.OLM, *kinds.WORKLOADS):
         return None
@@ -67,7 +67,7 @@ def body_of(
 
 
 def _service(body: Document, _: Restoration) -> None:
-    """Its addresses may have been given to another. "None" is no address: it makes it headless."""
+    """Its IPs may now belong to another Service. "None" is not an IP: it marks a headless Service."""
     spec = body.get("spec")
     if isinstance(spec, dict) and spec.get("clusterIP") != "None":
         body["spec"] = {key: value for key, value in spec.items() if key not in ("clusterIP", "clusterIPs")}
@@ -115,7 +115,7 @@ def _token(body: Document, _: Restoration) -> None:
 
 
 def _claim(body: Document, restoration: Restoration) -> None:
-    """Kubernetes takes a new claim that says it is bound for one that has lost its volume."""
+    """Kubernetes marks a new claim Lost if the claim says that it is already bound."""
     annotations, spec = body["metadata"]["annotations"], body.setdefault("spec", {})
     for key in _BINDING_ANNOTATIONS:
         annotations.pop(key, None)

@@ -73,7 +73,7 @@ class KeptData:
                         )
 
     async def saved_secret(self, restoration: Restoration) -> SavedSecret | None:
-        """Its earliest copy. It warns of any later ones, which no restore of this one deletes."""
+        """The Secret's earliest copy. Warns of any later copies, which this restore does not delete."""
         stub, namespace = restoration.item, self._state_namespace
         if not (uninstall := stub.note(notes.UNINSTALL)):
             return None
@@ -107,7 +107,7 @@ class KeptData:
             restoration.step, restoration.note = Step.LOST, _NO_COPY
 
     async def _copy_elsewhere(self, stub: Restorable) -> Obj | None:
-        """It is never used unasked, since anyone could have made it."""
+        """Such a copy is never used automatically, since anyone could have created it."""
         with suppress(ApiError):
             if uninstall := stub.note(notes.UNINSTALL):
                 query = Query(name=saved_secrets.copy_name(stub.obj, uninstall))

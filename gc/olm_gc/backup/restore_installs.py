@@ -1,4 +1,4 @@
-"""What it takes for OLM to install again, at the same version, an operator that a backup holds."""
+"""Prepares a backed-up operator so that OLM reinstalls it at the same version."""
 
 import json
 import shlex
@@ -40,7 +40,7 @@ def leave_to_operators(plan: Sequence[Restoration]) -> None:
     remade_accounts: dict[Ref, Restoration] = {}
     for restoration in plan:
         item = restoration.item
-        # The label would keep a later uninstall from removing what is simply part of an operator again.
+        # No keep label: it belongs to an operator again, and the label would block a later uninstall.
         restoration.keep = kinds.is_leftover_kind(item.kind) and not restoration.installs
         if restoration.installs:
             restoration.left_to = _remaker(restoration)

@@ -10,7 +10,7 @@ from olm_gc.model.objects import Ref
 
 
 def choose_copies(items: Sequence[Restorable]) -> list[Restoration]:
-    """The later copy wins, but within one uninstall the first: a finalizer may have changed the object."""
+    """Use the latest copy. Within one uninstall, use the first: a finalizer may have changed later ones."""
     if all(item.saved_at for item in items):
         items = sorted(items, key=lambda item: item.saved_at.timestamp() if item.saved_at else 0)
     chosen: dict[tuple[AnyKind, Ref], Restoration] = {}
@@ -30,7 +30,7 @@ def by_old_uid(plan: Iterable[Restoration]) -> dict[str, Restoration]:
 
 
 def in_order(plan: Sequence[Restoration]) -> list[Restoration]:
-    """As `creation_order` has it. Within one of its stages, each owner comes before what it owns."""
+    """Sort by `creation_order`. Within a stage, each owner comes before its dependents."""
     ranks = {id(restoration): creation_order(restoration.item.document) for restoration in plan}
     owners = by_old_uid(plan)
     ordered, seen = [], set()

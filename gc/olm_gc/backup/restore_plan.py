@@ -195,7 +195,7 @@ async def _check_references(lookup: Lookup, owners: Owners, restoration: Restora
 
 
 async def _frees_its_name(lookup: Lookup, restoration: Restoration, current: Obj) -> bool:
-    """Whether the object that has the name is on its way out."""
+    """Whether the object that now has this name is being deleted."""
     uid = restoration.item.obj.uid
     if current.terminating:
         restoration.waits = True

@@ -183,7 +183,7 @@ def _newer_bindings(role: Restorable, copies: dict[Ref, list[Restorable]], evide
 
 
 def _newer_aggregators(item: Restorable, role: Role, evidence: Evidence) -> str:
-    """A role that has come to select its labels takes in its rules."""
+    """A ClusterRole whose aggregationRule now selects its labels would gain its rules."""
     noted = item.note(notes.AGGREGATORS)
     for aggregator in () if marks.is_api_role(role) else rbac.all_aggregators(role, evidence):
         newer = _is_newer(aggregator, item)

@@ -26,7 +26,7 @@ from olm_gc.model.errors import UserError
 from olm_gc.model.objects import Obj
 
 _SECTIONS = ("data", "binaryData")
-# More would be a fight with a controller.
+# Needing more than this means that a controller is undoing our writes.
 _MOST_PATCHES = 10
 # OLM can run an InstallPlan once more after it is complete, from a stale cache.
 _QUIET_SECONDS = 10.0
@@ -118,7 +118,7 @@ class ShippedData:
         return anyio.current_time() - self._patched_at < _QUIET_SECONDS
 
     async def _patch(self, restoration: Restoration, live: Document, saved: _Saved) -> bool:
-        """Only the version that was examined. Returns False if there is a later one."""
+        """Patch only the resourceVersion that was examined. Returns False if the object has changed since."""
         item, then = restoration.item, saved.document
         changes = {part: dict.fromkeys(live.get(part) or ()) | (then.get(part) or {}) for part in _SECTIONS}
         changes = {part: values for part, values in changes.items() if values}

@@ -132,7 +132,7 @@ async def _is_plan_running(lookup: Lookup, subscription_status: Document) -> boo
 
 
 def _of_csv(csv: Document) -> Arrival:
-    """OLM tries a Failed one again, so that is no reason to stop waiting."""
+    """OLM retries a Failed CSV, so keep waiting."""
     name, status = csv["metadata"]["name"], csv.get("status") or {}
     if status.get("phase") == "Succeeded":
         return Arrival(State.INSTALLED, f"{name} is installed")

@@ -31,7 +31,7 @@ class Note(msgspec.Struct, rename="camel"):
     dependencies: list[str] = []
     # The UIDs of all that was to be gone before the purge.
     removed: list[str] = []
-    # The CSVs and ClusterExtensions for which a worker was asked to stand back.
+    # The CSVs and ClusterExtensions for which the worker was asked to suspend deletions.
     owners: list[Ref] = []
     # The files that earlier runs wrote, until one has finished. Undoing the uninstall takes them all.
     backups: list[str] = []
@@ -40,7 +40,7 @@ class Note(msgspec.Struct, rename="camel"):
     makers: dict[str, Maker] = {}
     # By UID, what the InstallPlans said, and what the operator was proven to have made.
     entries: dict[str, Entry] = {}
-    # The resources that the operator makes again or will not let go, and the finalizers that it uses.
+    # The resources that the operator recreates or refuses to have deleted, and the finalizers that it uses.
     defaults: list[Ref] = []
     finalizers: list[str] = []
     # The UIDs of the claims that its StatefulSets had. Nothing ties them to it once those are gone.

@@ -1,4 +1,4 @@
-"""What an uninstall needs to know of an object beyond its usual fields. A sweep does not pay for these."""
+"""The extra fields that an uninstall needs from an object. A sweep does not decode them."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -28,13 +28,13 @@ class Write(NamedTuple):
     # The length of its list of fields, apart from the metadata.
     content: int
     has_metadata: bool
-    # It wrote the first field of `spec`. That stays its own, whoever edits the object later.
+    # This manager created `spec`. managedFields keeps showing that, whoever edits the object later.
     began_spec: bool = False
 
 
 class Details(NamedTuple):
     writes: tuple[Write, ...] = ()
-    # What it names, beyond what its typed fields show.
+    # The objects that it refers to by name, beyond those in its typed fields.
     names: tuple[Ref, ...] = ()
     # Of a Lease.
     holder: str = ""
@@ -77,7 +77,10 @@ _WRITTEN = msgspec.json.Decoder(_Written)
 
 
 def has_unknown_schema(kind: AnyKind) -> bool:
-    """Whether it takes whole objects to tell what they name. Those of the core group name nothing more."""
+    """Whether finding its references needs the whole object.
+
+    Core kinds have none beyond their typed fields.
+    """
     if kind in (kinds.CATALOG_SOURCE, storage_class.KIND):
         return True
     return kind not in kinds.JUDGED and "." in kind.group and kind.group not in kinds.OLM_VERSIONS
@@ -107,7 +110,7 @@ def _is_ready(deployment: Mapping[str, Any]) -> bool | None:
 
 @lru_cache(maxsize=1024)
 def _shared(details: Details) -> Details:
-    """Thousands of objects have the same."""
+    """Share one instance, since thousands of objects have equal details."""
     return details
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from olm_gc.model.objects import Ref
 
-# By kind, how the name of such a field ends, in lower case. Its value is a name, or has a `name`.
+# By kind, the lower-case suffixes of fields that refer to it. The value is a name, or has a `name`.
 _ENDINGS = {
     "Secret": ("secret", "secretkey", "secrettarget", "certificate", "credential"),
     # An admission policy's paramRef has no kind, and a ConfigMap is the usual one.
@@ -27,7 +27,7 @@ _ENDINGS = {
 }
 _SPELLED = {kind.lower(): kind for kind in _ENDINGS}
 _CLUSTER_SCOPED = {kind for kind in _ENDINGS if kind.endswith(("Class", "Plugin"))}
-# A status lists what a controller has seen, which is no use of it.
+# A status lists what a controller has observed, which does not count as a use.
 _SKIPPED = ("metadata", "status")
 _LONGEST_NAME = 253
 _SERVICE_HOST = re.compile(rb"(?<![-a-z0-9])([a-z][-a-z0-9]{0,62})\.([a-z0-9][-a-z0-9]{0,62})\.svc\b")
@@ -35,7 +35,7 @@ _SERVICE_HOST = re.compile(rb"(?<![-a-z0-9])([a-z][-a-z0-9]{0,62})\.([a-z0-9][-a
 
 @lru_cache(maxsize=4096)
 def _kind_for(key: str) -> str | None:
-    """As `Secret` for secretName, tlsSecretRef, certificateRefs and provisioner-secret-name."""
+    """The kind that a field refers to: `Secret` for secretName, tlsSecretRef or certificateRefs."""
     word = key.lower().replace("-", "").replace("_", "").replace(".", "")
     stems = (word.removesuffix("s").removesuffix("ref").removesuffix("name"), word, word.removesuffix("name"))
     return next((kind for kind, ends in _ENDINGS.items() if any(s.endswith(ends) for s in stems)), None)
@@ -51,7 +51,7 @@ def _ref(spelled: object, namespace: object, name: object) -> Iterator[Ref]:
 
 
 def named_in_annotations(annotations: Mapping[str, str | None], namespace: str) -> Iterator[Ref]:
-    """As an Ingress's auth-secret, or cert-manager's inject-ca-from-secret: NAME or NAMESPACE/NAME."""
+    """References in annotations, such as auth-secret or inject-ca-from-secret: NAME or NAMESPACE/NAME."""
     for key, value in annotations.items():
         if value and (kind := _kind_for(key.rpartition("/")[2])) in ("Secret", "ConfigMap", "IngressClass"):
             place, _, name = value.rpartition("/")
@@ -59,7 +59,7 @@ def named_in_annotations(annotations: Mapping[str, str | None], namespace: str) 
 
 
 def services_addressed(text: bytes) -> Iterator[Ref]:
-    """Those whose DNS name, NAME.NAMESPACE.svc, is anywhere in an object: in a variable, a flag or a URL."""
+    """The Services whose DNS name, NAME.NAMESPACE.svc, appears anywhere: in a variable, a flag or a URL."""
     for name, namespace in _SERVICE_HOST.findall(text) if b".svc" in text else ():
         yield Ref("Service", namespace.decode(), name.decode())
 
@@ -78,7 +78,7 @@ def named_in(document: dict[str, Any], namespace: str) -> set[Ref]:
         elif isinstance(value, dict):
             place = value.get("namespace") or namespace
             named.update(_ref(value.get("kind") or kind, place, value.get("name")))
-            # As secretNamespace belongs to secretName.
+            # For example, secretNamespace gives the namespace for secretName.
             stack += (
                 (inner, _kind_for(key), value.get(f"{key}space") or place) for key, inner in value.items()
             )

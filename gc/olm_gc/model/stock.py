@@ -23,7 +23,10 @@ BUILT_IN_RESOURCES = frozenset(
 
 
 def _is_as_generated(account: Obj) -> bool:
-    """An admin may have configured it, or have created `deployer` on a cluster that is not OpenShift."""
+    """Whether the account is still as the platform created it.
+
+    An admin may have configured it, or have created `deployer` on a cluster that is not OpenShift.
+    """
     pulls = (account.image_pull_secrets or ()) if isinstance(account, ServiceAccount) else ()
     by_openshift = [
         *(openshift.is_generated_for(account.name, secret.name or "") for secret in pulls),

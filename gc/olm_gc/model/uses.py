@@ -11,7 +11,7 @@ from olm_gc.model.workloads import AccountConsumer
 
 # An object, by its kind, namespace and name.
 Find = Callable[[AnyKind, str, str], Obj | None]
-# A custom kind may have the name of one of these, and is not meant.
+# Matched by API group too, since a custom kind can have the same name as one of these.
 _NAMED = {
     *(kinds.SECRET, kinds.CONFIG_MAP, kinds.SERVICE, kinds.SERVICE_ACCOUNT, kinds.CONSOLE_PLUGIN),
     *(storage.CLAIM, storage.VOLUME, storage_class.KIND, csi_driver.KIND),
@@ -27,7 +27,10 @@ def can_be_named(kind: AnyKind) -> bool:
 
 
 def stateful_sets_of(claim: Obj, find: Find) -> Iterator[Obj]:
-    """Those that may have it from a template. Kubernetes names such a claim TEMPLATE-STATEFULSET-ORDINAL."""
+    """The StatefulSets whose templates may have created it.
+
+    Such a claim is named TEMPLATE-STATEFULSET-ORDINAL.
+    """
     stem, _, ordinal = claim.name.rpartition("-")
     names = (stem[at + 1 :] for at, char in enumerate(stem) if char == "-" and ordinal.isdecimal())
     return filter(None, (find(kinds.BY_NAME["StatefulSet"], claim.namespace, name) for name in names))
@@ -57,7 +60,7 @@ def _by_claim(claim: storage.Volume, find: Find) -> Iterator[Ref]:
 
 
 def named_by(obj: Obj, details: Details, find: Find) -> Iterator[Ref]:
-    """All that this object needs by name."""
+    """Every object that this one refers to by name and needs."""
     if isinstance(obj, AccountConsumer):
         yield from _by_pods(obj, find)
     elif isinstance(obj, storage.Volume) and obj.namespace:

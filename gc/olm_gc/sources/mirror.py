@@ -48,7 +48,7 @@ class _Mirrored:
     version: str = ""
     problem: Problem | None = None
     refused: bool = False
-    # It should be watched, and is not: its watch has failed.
+    # True if it should be watched, but its watch has failed.
     stale: bool = False
     watch: anyio.CancelScope | None = None
 
@@ -63,7 +63,7 @@ class _Mirrored:
 
 
 def _essence(obj: Obj) -> Obj:
-    """Without what changes whenever a controller writes a status, or acts on a finalizer."""
+    """The object without the fields that change when a controller writes a status or removes a finalizer."""
     if kinds.of(obj) == kinds.SECRET:
         # Only its version shows that its data has changed.
         return obj
@@ -160,7 +160,7 @@ class Mirror:
         self._base.listings |= await read_all(self.source, {kinds.BUNDLE: scopes})
 
     async def _read_specs(self, crds: _Mirrored, earlier: Cluster) -> None:
-        """They come with their schemas, so they are listed again only if a CRD has changed."""
+        """CRDs come with their large schemas, so list them again only if one has changed."""
         specs = earlier.listing(kinds.CRD_SPEC)
         known = {(crd.uid, crd.version) for crd in specs.items}
         if (
@@ -269,7 +269,7 @@ class Mirror:
                 self._api.trim(obj, self._api.protect)
                 known, body = mirrored.objects.get(obj.uid), listed.bodies[obj.uid]
                 found[obj.uid] = known if known and known.version == obj.version else obj, body
-                # The watch may not have told of this version yet, and it is the one that will be deleted.
+                # The watch may not have delivered this version yet, and it is the one that will be deleted.
                 if known and known.version != obj.version:
                     self._inspect(mirrored.kind, obj, body)
                     self._put(mirrored, obj)
@@ -327,7 +327,7 @@ class Mirror:
             await concurrently([partial(self._list, mirrored) for mirrored in stale])
 
     async def news(self, seconds: float) -> None:
-        """Wait for any event, for so long at most."""
+        """Wait for any watch event, or until the timeout."""
         with anyio.move_on_after(seconds):
             await self._news.wait()
         self._news = anyio.Event()

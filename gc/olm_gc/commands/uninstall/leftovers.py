@@ -24,18 +24,18 @@ from olm_gc.sources.base import Source, read_cluster
 class Look(NamedTuple):
     approvals: Approvals
     installs: Sequence[Install]
-    # What the purge lists and does not delete, apart from what another install needs or an undo.
+    # What the purge lists but keeps, except what another install needs and what is kept for undo.
     staying: Sequence[Finding]
 
 
 def request(settings: Settings, packages: Sequence[str]) -> Request:
-    """--kinds limits what is deleted. What it spares is still looked for, since that is left."""
+    """--kinds limits what is deleted. Other kinds are still searched, since they count as left behind."""
     everything = settings.model_copy(update={"kinds": ()})
     return replace(purge.request_for(everything), selection=Selection(operators=packages))
 
 
 class _Remembering:
-    """A source whose ledger also knows what the note does."""
+    """A source whose ledger includes the entries in the uninstall's note."""
 
     def __init__(self, source: Source, note: Note) -> None:
         self._source = source

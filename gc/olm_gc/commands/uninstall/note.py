@@ -22,7 +22,7 @@ def progress_of(note: Note) -> Progress:
 
 
 def begun(earlier: Note | None, removal: Removal) -> Note:
-    """The earlier note goes on, unless that uninstall was finished or undone."""
+    """Continue the earlier note, unless that uninstall was finished or undone."""
     earlier = earlier or Note()
     removed = set(earlier.removed)
     undone = any(going.obj.annotations.get(RESTORED_FROM) in removed for going in removal.walk)
@@ -39,7 +39,10 @@ def begun(earlier: Note | None, removal: Removal) -> Note:
 
 
 def _evidence(removal: Removal) -> Entries:
-    """The InstallPlans go with the Subscription, and with them the proof of what OLM installed."""
+    """Record what OLM installed.
+
+    The proof is in the InstallPlans, which are deleted with the Subscription.
+    """
     csvs = {csv.ref[1:] for install in removal.installs for csv in install.csvs}
     packages = {install.package for install in removal.installs}
     entries = {
@@ -78,5 +81,5 @@ def updated(note: Note, removal: Removal) -> Note:
 
 
 def finished(note: Note) -> Note:
-    """What a client of the same name creates from now on is not the operator's."""
+    """Forget the operator's programs: what a client of the same name creates later is not the operator's."""
     return structs.replace(note, id="", backups=[], makers={}, defaults=[])

@@ -16,7 +16,7 @@ _ATTEMPTS = 3
 
 
 async def change_metadata(mirror: Mirror, obj: Obj, changes: Callable[[Obj], Document]) -> None:
-    """Of the very version that `changes` was shown, so that nobody else's write is lost."""
+    """Patch only the resourceVersion that `changes` saw, so that no concurrent write is lost."""
     for attempt in range(1, _ATTEMPTS + 1):
         live = (await mirror.bodies([obj])).get(obj.uid)
         if not (live and (wanted := changes(live[0]))):
@@ -32,7 +32,7 @@ async def change_metadata(mirror: Mirror, obj: Obj, changes: Callable[[Obj], Doc
 
 
 async def release(mirror: Mirror, removal: Removal) -> None:
-    """Cut the accounts and RBAC of kept operands loose, so that neither OLM nor Kubernetes deletes them."""
+    """Detach kept operands' accounts and RBAC from the CSV, or OLM or Kubernetes would delete them."""
     labels = (marks.OWNER, marks.OWNER_KIND, marks.OWNER_NAMESPACE)
     for obj in removal.released:
         await change_metadata(
@@ -54,6 +54,6 @@ async def remove_finalizers(mirror: Mirror, removal: Removal, defaults: Sequence
     crds = {resource.obj.uid: resource.crd for resource in removal.resources}
     evidence = Survivors(removal.walk, ()).evidence
     for obj in defaults:
-        # Something else that runs may be the one to act on them.
+        # Another running workload may be the controller for these finalizers.
         if not any(api_users.with_rights(crds[obj.uid], evidence)):
             await change_metadata(mirror, obj, without_operators_finalizers)

@@ -1,4 +1,4 @@
-"""The one plan: the resources, the installs, and what the purge will take. Nothing here changes anything."""
+"""Plans an uninstall: the resources, the installs, and what the purge will delete. It changes nothing."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -72,7 +72,7 @@ def everything_checked() -> Iterator[None]:
 
 
 def _check_trace(choices: Choices, found: Sequence[Install], evidence: Evidence) -> None:
-    """With no install to remove, there must be the remains of one."""
+    """If the package is not installed, the cluster must have some trace of it."""
     known = sorted(packages(evidence).known)
     if choices.package not in known:
         raise InputError(scan.unknown_package(choices.package, known))
@@ -107,7 +107,7 @@ def chosen(choices: Choices, evidence: Evidence, earlier: Note | None) -> Instal
 
 
 def _check_addresses(removal: Removal) -> None:
-    """A mistyped --keep would let the very thing go that it was meant to keep."""
+    """A mistyped --keep would delete the object that it was meant to keep."""
     scene, choices = removal.scene, removal.choices
     resources = [resource.obj for resource in removal.resources]
     known = [
@@ -143,7 +143,7 @@ async def work_out(
     report: Report,
     earlier: Note | None,
 ) -> Plan:
-    """What stays decides what the purge takes, and the reverse. So both are worked out until they agree."""
+    """What stays and what the purge deletes depend on each other, so compute both until they agree."""
     progress, purged, predicted_for = note.progress_of(earlier or Note()), None, None
     warnings = list(report.warnings)
     for _ in range(3):
@@ -166,7 +166,7 @@ async def work_out(
 
 
 async def _of_admission(mirror: Mirror, plan: Plan) -> list[Objection]:
-    """Admission may let a resource go once others have gone, and a default one goes after the operator."""
+    """Admission may allow a deletion once other resources are gone. Default resources follow the operator."""
     removal = plan.removal
     tried = [g.obj for g in removal.requested(Step.RESOURCES, Step.FINALIZED, Step.INSTALL) if not g.underway]
     plan.refused = await try_out(mirror.source.api, [(mirror.endpoint(obj), obj) for obj in tried])
@@ -181,7 +181,7 @@ async def _of_admission(mirror: Mirror, plan: Plan) -> list[Objection]:
 
 
 async def _of_the_run(mirror: Mirror, plan: Plan) -> list[Objection]:
-    """What speaks against carrying the plan out here and now. A dry run only warns of missing rights."""
+    """Objections to running the plan here and now. A dry run only warns of missing rights."""
     report, removal, settings = plan.report, plan.removal, plan.report.settings
     objections = []
     if report.halt and not (mirror.ledger.problem and settings.dry_run):

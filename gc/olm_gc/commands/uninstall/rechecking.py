@@ -1,4 +1,4 @@
-"""The plan while it is carried out: judged again whenever the cluster changes, and saved before it grows."""
+"""The plan while it runs: judged again whenever the cluster changes, with new objects saved first."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -25,7 +25,7 @@ from olm_gc.model.objects import Obj, Ref
 from olm_gc.reports import uninstall_words
 from olm_gc.sources.mirror import Mirror
 
-# Judging that takes longer than this many seconds is not repeated until as long again has passed.
+# If judging takes more than this many seconds, wait that long again before repeating it.
 _SLOW = 0.2
 _NEVER_UNSEEN = (storage.CLAIM, storage.VOLUME, kinds.NAMESPACE, kinds.CRD, *kinds.INSTALLS)
 
@@ -86,9 +86,9 @@ class LivePlan:
             await self._replan()
 
     async def save_latecomers(self) -> list[Going]:
-        """While a finalizer runs, its object can gain a claim or a volume. That is too late to refuse.
+        """Save the claims, volumes and other dependents that appear while a finalizer runs.
 
-        Returns what has joined those that are on their way out.
+        It is too late to object to them. Returns the new objects whose deletion is under way.
         """
         if not self._mirror.changed or anyio.current_time() < self._next_turn:
             return []
@@ -99,7 +99,7 @@ class LivePlan:
         return late
 
     async def refresh(self, *, strict: bool = True) -> None:
-        """From new lists. Unless `strict`, an objection is left for the caller."""
+        """List everything again, and plan again. Unless `strict`, the caller must check for objections."""
         await self._mirror.refresh(self._request)
         await self._replan(strict=strict)
 
@@ -153,7 +153,7 @@ class LivePlan:
                 )
 
     def _needs_a_new_plan(self, going: Going, removal: Removal, is_resource: bool) -> bool:
-        """Anything else that appears is saved, and goes with the rest."""
+        """Whether a new object stops the uninstall. Any other is saved, and deleted with the rest."""
         obj, kind = going.obj, kinds.of(going.obj)
         if going.underway or going.step is Step.DEFAULTS or not going.root.certain:
             return False

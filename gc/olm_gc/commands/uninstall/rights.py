@@ -1,4 +1,4 @@
-"""Every right that an uninstall will need, asked for before it begins."""
+"""Checks every permission that an uninstall will need, before it begins."""
 
 from collections.abc import Iterable
 from functools import partial

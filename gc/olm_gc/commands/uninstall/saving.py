@@ -1,4 +1,4 @@
-"""Saving all that goes or may go, before anything does."""
+"""Saves every object that will or may be deleted, before the first deletion."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -38,7 +38,7 @@ def _holds_data(saved: Saved) -> bool:
 
 
 def _remade_by(saved: Saved, removal: Removal) -> Literal["", "OLM", "operator"]:
-    """Who makes it again by themselves, once the operator is back."""
+    """Who will recreate it once the operator is reinstalled."""
     obj = saved.finding.obj
     kind, written, holds_data = kinds.of(obj), writers.writers(obj), _holds_data(saved)
     if kind in kinds.INSTALLS or kind == kinds.CRD:
@@ -56,7 +56,7 @@ def _remade_by(saved: Saved, removal: Removal) -> Literal["", "OLM", "operator"]
 
 
 def _with_grants(saved: Saved, scene: Scene) -> Saved:
-    """By these, a restore can tell that it would grant more than was deleted."""
+    """`restore` uses these to tell whether it would grant more than was deleted."""
     obj, evidence = saved.finding.obj, scene.evidence
     with suppress(UncheckedError):
         if isinstance(obj, Binding):

@@ -1,4 +1,4 @@
-"""Carrying a plan out, step by step, and then comparing the cluster with what it was."""
+"""Runs a plan step by step, then compares the cluster before and after."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -28,9 +28,9 @@ from olm_gc.reports.uninstall_fields import finding_of
 from olm_gc.sources.mirror import Mirror
 from olm_gc.state import uninstalls
 
-# How many seconds all but the waiting may take, before a worker stops standing back.
+# Seconds allowed for the work itself, on top of the waits, before a worker resumes deleting.
 _WORKING_TIME = 600
-# The purge, and the deletion of what the operator made, are repeated so often at most.
+# The limit on passes of the purge, and of deleting what the operator created.
 _MOST_PASSES = 5
 _ASK_THE_OPERATOR = "the operator is still installed. Read its log, then run this again"
 _ASK_OLM = "check that OLM runs, with olm-gc doctor, then run this again"
@@ -50,7 +50,7 @@ class _Steps:
         return [going for going in self.live.removal.requested(step) if not going.underway]
 
     def _count(self, findings: Sequence[Finding]) -> None:
-        """What the operator makes again counts once."""
+        """An object that the operator recreates counts only once."""
         self._deleted.update((finding.obj.api_version, finding.obj.ref) for finding in findings)
         if len(self._deleted) > (limit := self._plan.report.settings.max_deletes):
             raise UserError(f"more has to go than --max-deletes {limit} allows; run this again to go on")
@@ -60,14 +60,14 @@ class _Steps:
         return [going for going in self.live.removal.walk if going.root.obj.uid in uids]
 
     def _record_along(self, following: Sequence[Going]) -> None:
-        """Written first, so that a run that is killed leaves a trace of what may have gone."""
+        """Record dependents before the DELETE, so that a killed run leaves a trace of what may be gone."""
         for going in following:
             if going.deleter is not Deleter.OLM_GC and going.obj.uid not in self._recorded:
                 self._recorded[going.obj.uid] = going
                 self._run.journal.record_along(finding_of(going), going.root.obj, Outcome.UNCONFIRMED)
 
     async def _delete(self, roots: Sequence[Going]) -> list[Going]:
-        """Returns them, and what goes with them."""
+        """Returns the roots that were deleted, and their dependents."""
         findings, following = (
             [replace(finding_of(root), deletable=True) for root in roots],
             self._following(roots),
@@ -88,7 +88,7 @@ class _Steps:
         self._record_along(await self.live.save_latecomers())
 
     async def _wait(self, awaited: Sequence[Going], fix: str = "", *, storage_too: bool = False) -> None:
-        """With no `fix`, what is left is no reason to stop. The last comparison names it."""
+        """Without a `fix`, a timeout is not an error: the final comparison reports what is left."""
         timeout = self.live.removal.choices.timeout
         left = await wait_until_gone(
             self._mirror, awaited, timeout, self._watcher, self._save_latecomers, storage_too=storage_too
@@ -97,7 +97,7 @@ class _Steps:
             raise UserError(f"after {format_duration(timeout)}, {describe(left)}; {fix}")
 
     async def _settle(self, awaited: Sequence[Going], fix: str) -> None:
-        """Wait, and then for whatever a new look shows to be on its way out too."""
+        """Wait for these, then list again and wait for anything else that is being deleted."""
         waited: set[str] = set()
         while awaited := [
             going
@@ -154,7 +154,7 @@ class _Steps:
     async def _before_the_operator_goes(self, roots: Sequence[Going]) -> None:
         await patches.release(self._mirror, self.live.removal)
         following = self._following(roots)
-        # A CRD that still holds the operator's default resource cannot be watched for staying empty.
+        # A CRD is watched to check that it stays empty, so skip those that still have resources.
         occupied = {
             going.parent.obj.uid for going in following if going.parent and going.tie is Tie.DEFINED_BY
         }
@@ -170,7 +170,7 @@ class _Steps:
         roots = self.live.removal.requested(Step.DEFAULTS)
         if not roots:
             return
-        # The operator's webhook would refuse, or fail now that nothing answers for it.
+        # Delete the operator's webhooks first: they would deny the request, or fail with no backend.
         hooks = [going for going in self._pending(Step.MADE) if kinds.of(going.obj) in kinds.WEBHOOKS]
         await self._wait(await self._delete(hooks))
         with suppress(UserError):
@@ -193,7 +193,7 @@ class _Steps:
             await self.live.refresh()
 
     async def purge(self) -> leftovers.Look:
-        """Until a pass deletes nothing more."""
+        """Repeat the purge until a pass deletes nothing."""
         report, live, done = self._plan.report, self.live, dict[str, Finding]()
         report.entries = []
         for number in range(_MOST_PASSES + 1):
@@ -268,7 +268,7 @@ class _Steps:
 
 
 async def carry_out(mirror: Mirror, plan: Plan, tell: Tell, watcher: Watcher) -> None:
-    """The plan's report then says what became of it, also after an error or Ctrl-C."""
+    """Writes the outcome into the plan's report, even after an error or Ctrl-C."""
     api, report, removal = mirror.source.api, plan.report, plan.removal
     waits = 6 + 2 * len(list(order.rounds(removal))) + 3 * len(removal.installs)
     longest = waits * removal.choices.timeout + _WORKING_TIME + plan.deletions

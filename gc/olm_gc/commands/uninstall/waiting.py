@@ -20,12 +20,12 @@ _DEEPEST = 16
 
 
 class Progress(NamedTuple):
-    # Those that a finalizer keeps come first.
+    # Objects that wait on a finalizer come first.
     pending: Sequence[Obj]
     seconds: int
 
 
-# Told once a second.
+# Called once a second.
 Watcher = Callable[[Progress], None]
 
 
@@ -37,7 +37,10 @@ def describe(pending: Sequence[Obj]) -> str:
 
 
 def _is_collected(obj: Obj, mirror: Mirror, depth: int = 0) -> bool:
-    """Whether Kubernetes will delete it with no further step of ours. A finalizer may have released it."""
+    """Whether Kubernetes will delete it without our help.
+
+    A finalizer may have removed its ownerReferences.
+    """
     if obj.terminating:
         return True
     owners = [mirror.owner(reference) for reference in obj.references]
@@ -50,7 +53,7 @@ def _is_pending(going: Going, mirror: Mirror, *, storage_too: bool) -> bool:
     if now is None:
         return False
     if now.terminating:
-        # Storage can take long to go, and needs no operator unless it has one's finalizer.
+        # Storage can be slow to delete, and needs the operator only if it has an operator's finalizer.
         is_storage = kinds.of(now) in (storage.CLAIM, storage.VOLUME, kinds.NAMESPACE)
         return storage_too or not is_storage or bool(foreign_finalizers(now))
     if going.deleter is not Deleter.KUBERNETES:
@@ -71,7 +74,7 @@ async def wait_until_gone(
     *,
     storage_too: bool = False,
 ) -> list[Obj]:
-    """Returns those that are left after so many seconds."""
+    """Returns the objects that still exist at the timeout."""
     began, told = anyio.current_time(), 0
     while awaited := [going for going in awaited if _is_pending(going, mirror, storage_too=storage_too)]:
         waited = anyio.current_time() - began
@@ -86,7 +89,7 @@ async def wait_until_gone(
             told = int(waited / _TICK)
             watcher(Progress(pending, told))
         await mirror.news(min(_TICK, seconds - waited))
-        # Events come in bursts, and each look goes through all that is awaited.
+        # Let a burst of events finish, because each check goes through every awaited object.
         await anyio.sleep(_PAUSE)
         await meanwhile()
     return []

@@ -1,1 +1,1 @@
-"""If these objects are deleted, what goes with them, and what speaks against that?"""
+"""If these objects are deleted, what else is deleted with them, and what are the objections?"""

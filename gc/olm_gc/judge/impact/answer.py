@@ -1,4 +1,4 @@
-"""The one answer to "may this go?", for an uninstall, a preview, and a purge's further steps."""
+"""Decides whether objects may be deleted, for an uninstall, a preview, and a purge's extra steps."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
@@ -18,16 +18,16 @@ from olm_gc.model.cluster import Problem
 from olm_gc.model.objects import Obj
 
 _CAUSES = {Who.ADMIN: Cause.PROTECTED, Who.TOOL: Cause.MANAGED, Who.PLATFORM: Cause.PLATFORM}
-# With these, a deployment tool is told to leave an object when it removes the rest.
+# These annotations tell a deployment tool to keep an object when it removes the rest.
 _WISHES_TO_KEEP = ((HELM_POLICY, "keep"), ("argocd.argoproj.io/sync-options", "Delete=false"))
 
 
 @dataclass
 class Impact:
     objections: list[Objection] = field(default_factory=list)
-    # Uses that are no reason to stop.
+    # Uses that are reported, but do not block the deletion.
     mentions: list[tuple[Going, Use]] = field(default_factory=list)
-    # What could not be read, so that there may be more.
+    # What could not be read. If there is any, `objections` may be incomplete.
     gaps: set[Problem] = field(default_factory=set)
 
 
@@ -41,9 +41,10 @@ def _counts(manager: Manager, going: Going) -> bool:
     if going.deleter is Deleter.OLM_GC:
         return True
     if named_owners(obj) or any(marks.labelled_owners(obj)):
-        # Operators copy a resource's marks to what they make for it, and many install that with Helm.
+        # Operators copy a resource's labels and annotations to its operands, and many install those with
+        # Helm.
         return manager.wrote_it and manager.who is Who.TOOL and manager.tool != "Helm"
-    # The platform puts its own into every namespace.
+    # Ignore the objects that the platform creates in every namespace.
     return manager.who is Who.TOOL and not is_in_every_namespace(obj)
 
 
@@ -101,7 +102,7 @@ def _judge(going: Going, scene: Scene, survivors: Survivors, answer: Impact) -> 
 
 
 def _is_judged(going: Going) -> bool:
-    # A workload stands for its Pods, unless a Pod is marked itself.
+    # A workload is judged in place of its Pods, unless a Pod is itself marked to keep.
     stands_in = is_derived(going.obj) and going.tie is Tie.OWNER_REFERENCE
     return not going.underway and (marks.is_marked_to_keep(going.obj) or not stands_in)
 

@@ -17,7 +17,7 @@ def _users(driver: str, walk: Walk, survivors: Survivors) -> list[Ref]:
         volume.ref
         for volume in walk.scene.of_kind(storage.VOLUME)
         if driver in volume.drivers() and volume.name not in claimed and survivors.stays(volume)
-        # A volume that an earlier run has retained is one of those that were to go.
+        # Skip volumes that an earlier run retained: they are part of this uninstall.
         if kept_data.PACKAGE not in volume.annotations
     )
     return [*survivors.naming(Ref(csi_driver.KIND.name, "", driver)), *unclaimed]
@@ -33,7 +33,8 @@ def objections(walk: Walk, survivors: Survivors, known: Collection[Obj]) -> Iter
     for driver in sorted(drivers):
         if not (using := _users(driver, walk, survivors)):
             continue
-        # A driver's controller mounts no folder that gives it away, so every operand may be part of it.
+        # A driver's controller has no hostPath mount to identify it, so any operand may be part of the
+        # driver.
         plugins = [going for going in workloads if driver in walk.scene.details(going.obj).drivers]
         operands = [going for going in workloads if going.step is not Step.INSTALL]
         for going in dict.fromkeys([*plugins, *operands]) or workloads:

@@ -1,4 +1,7 @@
-"""Who stays, and uses what goes. It asks the sweep's own guards, of the cluster as it would be afterwards."""
+"""Finds surviving objects that use what is deleted.
+
+It runs the sweep's own guards on the cluster as it would be after the deletion.
+"""
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -22,7 +25,7 @@ from olm_gc.model.olm import Csv
 from olm_gc.model.stock import is_stock
 from olm_gc.model.workloads import Workload
 
-# The walk answers these: what they would hold an object for goes with it, or is judged by itself.
+# Skip these guards: they look for dependents, which the walk either includes or judges separately.
 _ANSWERED_BY_THE_WALK = (
     definitions.has_instances,
     dependents.has_dependents,
@@ -30,7 +33,7 @@ _ANSWERED_BY_THE_WALK = (
     operands.owner_acted_on,
     operands.last_evidence,
 )
-# These only show that an object is named. Nobody loses anything when it goes.
+# These guards only show that something refers to the object. Deleting it takes no right from anyone.
 _ONLY_NAMING = (grants.bound, accounts.named_by_scc)
 
 
@@ -56,12 +59,13 @@ def _is_idle(obj: Obj) -> bool:
 
 
 class Survivors:
-    """The cluster without what goes."""
+    """The cluster as it would be after the deletion."""
 
     def __init__(self, walk: Walk, also_gone: Collection[str]) -> None:
         self._scene = scene = walk.scene
         self.before = scene.evidence
-        # What a finalizer only may delete still needs what it uses, unless it is tied to a resource.
+        # An object that a finalizer might delete counts as surviving, unless its root is certain to be
+        # deleted.
         going = (key for key, going in walk.going.items() if going.certain or going.root.certain)
         idle = (key for key, obj in scene.objects.items() if _is_idle(obj))
         self._gone = {*going, *also_gone, *idle} & scene.objects.keys()
@@ -104,7 +108,7 @@ class Survivors:
         )
 
     def uses_of(self, going: Going) -> Iterator[Use]:
-        """Raises after the last if something could not be read."""
+        """Yields each use, then raises if something could not be read."""
         obj, kind = going.obj, kinds.of(going.obj)
         if uses.can_be_named(kind):
             need = Need.AVAILABLE if kind == kinds.CONSOLE_PLUGIN else Need.USED
@@ -117,7 +121,7 @@ class Survivors:
         if kind not in GUARDS or self._grants_nothing_afterwards(obj):
             return
         if isinstance(obj, Binding):
-            # A subject can name an account by its user name, which the guards take for a person's.
+            # A User subject can be a ServiceAccount's user name, which the guards would mistake for a person.
             for account in obj.all_accounts[len(obj.accounts) :]:
                 for user in users.users_of(account, self.evidence):
                     yield Use(Need.USED, str(user), f"{user} uses its subject {account}")
@@ -135,7 +139,7 @@ class Survivors:
                 yield Use(need, str(by), clause)
 
     def _need(self, guard: Guard, obj: Obj, by: Ref | str) -> Need | None:
-        """The exceptions to "what a purge holds, nothing else takes" are all here."""
+        """Every exception to the rule that an uninstall keeps whatever a purge would hold as in use."""
         if not isinstance(by, Ref):
             # Such as a default class, or a Service that leads outside the cluster.
             return Need.USED if guard is grants.old_pair_needed else Need.AVAILABLE
@@ -155,7 +159,7 @@ class Survivors:
         return Need.USED
 
     def _subjects_need(self, by: Ref) -> Need:
-        # Every namespace has a default account, so that it exists shows nothing.
+        # Every namespace has a default account, so its existence is no evidence of use.
         account = self._scene.get(kinds.SERVICE_ACCOUNT, *by[1:]) if by.kind == "ServiceAccount" else None
         idle = (
             account is not None
@@ -165,7 +169,10 @@ class Survivors:
         return Need.AVAILABLE if idle or by.kind in ("User", "Group") else Need.USED
 
     def _is_spare_token(self, ref: Ref) -> bool:
-        """A purge takes any token that Kubernetes did not generate for an admin's. This one has an owner."""
+        """Whether the token is unused, and has an owner or came from a bundle.
+
+        A purge assumes that an admin made any token that Kubernetes did not generate.
+        """
         token = self._scene.get(kinds.SECRET, *ref[1:])
         if token is None or self.stays(token) or marks.is_marked_to_keep(token):
             return False
@@ -175,7 +182,7 @@ class Survivors:
         return bool(token.references) or marks.is_managed(token)
 
     def _is_aggregated_for_a_workload(self, role: Obj) -> bool:
-        """`admin`, `edit` and `view` take in the roles of every operator, needed or not."""
+        """`admin`, `edit` and `view` do not count: they aggregate every operator's roles, needed or not."""
         return not marks.is_api_role(role) and any(
             users.is_used(account, self.evidence)
             for aggregator in rbac.all_aggregators(role, self.evidence)
@@ -186,13 +193,13 @@ class Survivors:
 
     @cached_property
     def _gone_groups(self) -> set[str]:
-        """Those of the aggregated APIs that go."""
+        """The API groups whose APIServices are all deleted."""
         services = self._scene.of_kind(kinds.API_SERVICE)
         staying = {obj.name.partition(".")[2] for obj in services if self.stays(obj)}
         return {obj.name.partition(".")[2] for obj in services} - staying
 
     def _grants_nothing_afterwards(self, obj: Obj) -> bool:
-        """Whether a role or binding is for accounts that go, or about a namespace or an API that goes."""
+        """Whether a role or binding concerns only accounts, a namespace or an API that will be deleted."""
         if not isinstance(obj, Binding | Role):
             return False
         if Ref(kinds.NAMESPACE.name, "", obj.namespace) in self._gone_refs:

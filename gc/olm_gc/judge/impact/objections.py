@@ -1,4 +1,4 @@
-"""What speaks against a deletion. `reports/uninstall_words.py` has a sentence for each cause."""
+"""Objections to a deletion. `reports/uninstall_words.py` has a sentence for each cause."""
 
 from enum import StrEnum
 from typing import NamedTuple
@@ -45,7 +45,7 @@ class Objection(NamedTuple):
     obj: Obj | None
     # The object, tool or finalizer that is the cause.
     by: str = ""
-    # A clause with the particulars.
+    # The details, as part of a sentence.
     clause: str = ""
-    # What olm-gc would delete, where `obj` only goes along with that.
+    # If `obj` is only deleted as a dependent: the object that olm-gc itself would delete.
     root: Ref | None = None

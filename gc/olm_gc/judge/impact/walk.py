@@ -1,4 +1,4 @@
-"""The walk down from what is deleted to all that goes with it."""
+"""Walks from the objects that are deleted to all their dependents."""
 
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
@@ -13,7 +13,7 @@ from olm_gc.model import kinds
 from olm_gc.model.objects import DELETION_FINALIZERS, Obj, OwnerReference, Ref
 from olm_gc.model.stock import is_stock
 
-# Of operator-sdk's operators that are built from a chart, today and before v1.
+# The finalizers of operator-sdk's Helm-based operators: the current one, and the one before v1.
 _HELM_FINALIZERS = {"helm.sdk.operatorframework.io/uninstall-release", "uninstall-helm-release"}
 # OLM makes one of these for each CSV, under the CSV's name, and copies a CSV into each namespace it serves.
 _NAMED_AFTER_CSV = ("OperatorCondition", kinds.CSV.name)
@@ -36,7 +36,7 @@ class Step(StrEnum):
     # What needs the operator's finalizer, and so must go while the operator runs.
     FINALIZED = "finalized"
     INSTALL = "install"
-    # The resources that the operator makes again, or will not let go.
+    # Custom resources that the operator recreates, or whose deletion its webhook denies.
     DEFAULTS = "defaults"
     MADE = "made"
 
@@ -50,7 +50,7 @@ class Deleter(StrEnum):
 
 @dataclass(eq=False, slots=True)
 class Going:
-    """An object that goes, or may go."""
+    """An object that will or may be deleted."""
 
     obj: Obj
     step: Step
@@ -59,7 +59,7 @@ class Going:
     why: str = ""
     deleter: Deleter = Deleter.OLM_GC
     certain: bool = True
-    # What it goes with, and by which tie.
+    # The object whose deletion causes this one's, and how the two are linked.
     parent: "Going | None" = None
     tie: Tie | None = None
     # Its deletion, or that of an owner, has begun. It is too late to object.
@@ -67,7 +67,7 @@ class Going:
 
     @property
     def is_worth_naming(self) -> bool:
-        """Nobody needs to read of a workload's Pods, or of what every namespace has."""
+        """Reports leave out a workload's Pods, and the objects that every namespace has."""
         return not (
             is_derived(self.obj) or (self.tie is Tie.IN_NAMESPACE and is_in_every_namespace(self.obj))
         )
@@ -81,14 +81,14 @@ class Going:
 
 
 def foreign_finalizers(obj: Obj) -> list[str]:
-    """Those that some operator must remove, since Kubernetes does not."""
+    """The finalizers that an operator must remove, because Kubernetes does not."""
     own = ("kubernetes.io/", "service.kubernetes.io/", "batch.kubernetes.io/", "customresourcecleanup.")
     named = obj.metadata.finalizers or ()
     return [name for name in named if name not in DELETION_FINALIZERS and not name.startswith(own)]
 
 
 def is_derived(obj: Obj) -> bool:
-    """Whether Kubernetes makes it again from another object."""
+    """Whether Kubernetes generates it from another object."""
     kind = kinds.of(obj)
     if kind in kinds.CHILD_WORKLOADS:
         return any((owner.group, owner.kind) in _WORKLOADS for owner in obj.references)
@@ -103,18 +103,18 @@ def _names_a_csv(reference: OwnerReference) -> bool:
 
 
 def is_in_every_namespace(obj: Obj) -> bool:
-    """OLM gives the operators that serve all namespaces their roles in each."""
+    """This includes the Roles and RoleBindings that OLM copies into each namespace for an operator."""
     copied = kinds.of(obj) in (kinds.ROLE, kinds.ROLE_BINDING) and any(map(_names_a_csv, obj.references))
     return copied or is_stock(obj)
 
 
 class Walk:
     def __init__(self, scene: Scene, spared: Collection[str] = ()) -> None:
-        """The objects in `spared` will be cut loose from their owners."""
+        """The objects in `spared` will be detached from their owners, so the walk skips them."""
         self.scene = scene
         self._spared = spared
         self._csvs: set[Ref] = set()
-        # By identity. Each comes after what it goes with.
+        # By identity. Each object comes after its parent.
         self.going: dict[str, Going] = {}
 
     def __contains__(self, obj: Obj) -> bool:
@@ -124,7 +124,7 @@ class Walk:
         return iter(self.going.values())
 
     def take(self, roots: Iterable[Going]) -> None:
-        """These, and all that goes with them. What is certain to go replaces what only may."""
+        """Add the roots and all their dependents. A certain deletion replaces a possible one."""
         queue = deque(root for root in roots if self._add(root))
         while queue:
             queue.extend(going for going in self._following(queue.popleft()) if self._add(going))
@@ -147,7 +147,7 @@ class Walk:
             if identity(obj) in self._spared or not self._is_taken(obj, tie, parent.obj):
                 continue
             deleter = {Tie.CSV_LABELS: Deleter.OLM, Tie.SDK_ANNOTATIONS: Deleter.FINALIZER}.get(tie)
-            # With several owners, it goes only as surely and as soon as the last of them.
+            # With several owners, its deletion is certain, or under way, only if that is true of them all.
             owners = [parent]
             if tie is Tie.OWNER_REFERENCE:
                 owners += filter(None, (self.going.get(owner.uid or "") for owner in obj.references))
@@ -166,7 +166,7 @@ class Walk:
         if tie is Tie.OWNER_REFERENCE:
             return self.has_no_owner_left(obj)
         if tie is Tie.SDK_ANNOTATIONS:
-            # Helm's finalizer deletes all of these. Any other is taken to leave RBAC and CRDs to the purge.
+            # Helm's finalizer deletes all of these. Assume that any other leaves RBAC and CRDs to the purge.
             finalizers = foreign_finalizers(parent)
             by_helm = not _HELM_FINALIZERS.isdisjoint(finalizers)
             return by_helm or (bool(finalizers) and not kinds.is_leftover_kind(kinds.of(obj)))

@@ -13,21 +13,21 @@ from olm_gc.model.objects import Obj
 OLM = (writers.CATALOG, "olm")
 # A write within this many seconds of an object's creation may be the creation itself.
 _AT_CREATION = 2
-# Programs that write only for a person, beside those that `writers` knows.
+# Clients that act only on a person's behalf, in addition to those that `writers` knows.
 _CLIENTS = ("rancher", "node-fetch", "lens", "freelens", "headlamp", "k9s", "dashboard", "ansible", "velero")
 _FILLED_IN = (kinds.CONFIG_MAP, kinds.SECRET, kinds.SERVICE_ACCOUNT)
-# A program that adds a field or two writes no more than this.
+# The most that `Write.content` can be for a program that adds only a field or two.
 _SMALL = 120
 
 
 class Creator(NamedTuple):
     program: str
-    # It may only have filled in an object that someone created empty, which leaves no field manager.
+    # Someone else may have created the object empty, which leaves no field manager, for it to fill in.
     doubtful: bool
 
 
 def _writes(obj: Obj, scene: Scene) -> list[Write]:
-    """A dump has only the names, and whether each wrote later."""
+    """A dump has only the field managers' names, and whether each wrote after the object's creation."""
     listed = scene.details(obj).writes or (
         Write(entry.manager, _AT_CREATION + 1 if entry.edited else 0, 0, True)
         for entry in obj.metadata.managed_fields or ()

@@ -61,14 +61,15 @@ def _required(csv: Csv) -> Iterator[str]:
 
 @indexed
 def _requirements(evidence: Evidence) -> dict[Install, list[Requirement]]:
-    """By the install that meets each."""
+    """Requirements, grouped by the install that meets each."""
     everything = installs(evidence)
     providers = grouped((key, install) for install in everything for key in set(_provided(install, evidence)))
     found = []
     for install in everything:
         for key in sorted({key for csv in install.csvs for key in _required(csv)}, reverse=True):
             meeting = providers.get(key, [])
-            # OLM resolves each namespace by itself, so a provider beside it is the one that counts.
+            # OLM resolves each namespace separately, so a provider in the same namespace is the one that
+            # counts.
             beside = [provider for provider in meeting if provider.namespace == install.namespace]
             if install not in meeting:
                 found += [(provider, Requirement(install, key)) for provider in beside or meeting]
@@ -78,7 +79,7 @@ def _requirements(evidence: Evidence) -> dict[Install, list[Requirement]]:
 def requirements_on(
     install: Install, evidence: Evidence, leaving: Collection[Install] = ()
 ) -> list[Requirement]:
-    """What the installs that stay require of this one."""
+    """What the surviving installs require from this one."""
     return [needed for needed in _requirements(evidence).get(install, ()) if needed.by not in leaving]
 
 

@@ -1,4 +1,4 @@
-"""Each install of a package: the objects that make OLM keep it, and its CRDs."""
+"""Each install of a package: the OLM objects that keep it installed, and its CRDs."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -33,7 +33,7 @@ class Install:
 
 
 def _package_of(csv: Csv, evidence: Evidence) -> str:
-    """Two packages can ship a CSV of one name, so what is said of this very CSV comes first."""
+    """Two packages can ship CSVs with the same name, so prefer evidence about this particular CSV."""
     subscribed = (
         subscription.package
         for subscription in evidence.complete_list(kinds.SUBSCRIPTION)
@@ -99,7 +99,10 @@ def owning_installs(evidence: Evidence) -> dict[str, list[Install]]:
 
 
 def pending_plans(install: Install, evidence: Evidence) -> list[InstallPlan]:
-    """Those that await approval and would install it again. OLM makes its neighbours a new one."""
+    """InstallPlans that await approval and would reinstall the operator.
+
+    OLM creates a new InstallPlan for the other operators in that namespace.
+    """
     names = {csv.name for csv in install.csvs}.union(*(obj.wanted for obj in install.subscriptions))
 
     def installs_it(csv: str | None) -> bool:

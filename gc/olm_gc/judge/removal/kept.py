@@ -1,4 +1,4 @@
-"""What --operands keep and --keep spare, with all that it needs to go on running."""
+"""The objects that --operands keep and --keep spare, and everything that they need to keep running."""
 
 from collections.abc import Iterator
 
@@ -47,7 +47,7 @@ def _rights_of_operands(removal: Removal) -> Iterator[Obj]:
 
 
 def keep_rights(removal: Removal) -> None:
-    """The accounts and RBAC that kept operands run with are released if they would go with the install."""
+    """Keep the accounts and RBAC of kept operands. Detach those that would be deleted with the install."""
     for key, obj in {identity(obj): obj for obj in _rights_of_operands(removal)}.items():
         going = removal.walk.going.get(key)
         if going and going.root.step is Step.INSTALL:

@@ -1,4 +1,4 @@
-"""What is an operator's own, by the evidence that exists only while it is installed."""
+"""Finds the objects that an operator created, from evidence that exists only while it is installed."""
 
 from bisect import bisect_left
 from collections.abc import Collection, Iterator, Sequence
@@ -16,7 +16,7 @@ from olm_gc.model import kinds
 from olm_gc.model.objects import Binding, Obj, PolicyRule, Ref, Struct
 from olm_gc.model.workloads import Workload
 
-# What a program with a common name created counts only within this many seconds of a proven object.
+# If the program has a common name, an object must be created within this many seconds of a proven one.
 _NEAR = 5
 _WITH_BACKEND = (*kinds.WEBHOOKS, kinds.API_SERVICE, kinds.CONSOLE_PLUGIN)
 # Each is a namespace, or "" for all of them, and the rules that hold there.
@@ -24,7 +24,7 @@ Grants = tuple[tuple[str, tuple[PolicyRule, ...]], ...]
 
 
 class Maker(Struct):
-    """How to recognise an operator's work. An uninstall notes it before it deletes anything."""
+    """How to recognise an operator's objects. An uninstall records this before it deletes anything."""
 
     package: str
     programs: tuple[str, ...] = ()
@@ -35,7 +35,7 @@ class Maker(Struct):
     # The names of its Pods and its operands' Pods, and the accounts and Services that go with them.
     pods: tuple[str, ...] = ()
     going: tuple[Ref, ...] = ()
-    # When each object was created that is proven to be its own, in order.
+    # The creation times of the objects that are proven to be the operator's, sorted.
     moments: tuple[int, ...] = ()
 
 
@@ -88,7 +88,7 @@ def operator_workloads(install: Install, scene: Scene) -> list[Workload]:
 
 
 def recognise(install: Install, scene: Scene, earlier: Maker | None) -> Maker:
-    """Once the operator's Deployment is gone, only what was noted `earlier` is left."""
+    """Once the operator's Deployment is gone, the only evidence left is the `earlier` record."""
     workloads = operator_workloads(install, scene)
     if not (install.objects and (workloads or not earlier)):
         return earlier or Maker(install.package)
@@ -120,7 +120,7 @@ def with_what_goes(maker: Maker, walk: Walk) -> Maker:
         )
         return by_olm or creator(obj, scene, maker.programs) is not None
 
-    # What was proven only by its time proves nothing further, or a busy client would be followed for ever.
+    # Skip objects proven only by their creation time, or each could prove the next, without end.
     moments = (
         _moment(g.obj) for g in going if (g.parent or g.step is not Step.MADE) and shows_it_at_work(g.obj)
     )
@@ -137,7 +137,7 @@ def with_what_goes(maker: Maker, walk: Walk) -> Maker:
 
 
 class Search:
-    """Among the objects that the walk does not take."""
+    """Searches for the operator's objects among those that are not in the walk."""
 
     def __init__(self, maker: Maker, walk: Walk, skipped: Collection[str]) -> None:
         self._maker, self._walk, self._scene = maker, walk, walk.scene
@@ -200,7 +200,7 @@ class Search:
                 yield Made(obj, noted[1])
 
     def _is_free(self, obj: Obj) -> bool:
-        """Whether nobody else has made it or has a claim on it. What OLM installed is left to the purge."""
+        """Whether nobody else created or owns it. What OLM installed is left to the purge."""
         if obj.references or not self._is_no_older(obj):
             return False
         if kinds.of(obj) in kinds.COLLECTED and ownership.trace(obj, self._scene.evidence).claims:
@@ -220,13 +220,14 @@ class Search:
                 and all(ref in going for ref in accounts)
             )
             return "all of its subjects go" if whole else None
-        # controller-runtime and client-go add `_` and a UUID to the Pod's name, and cert-manager a word.
+        # The holder is the Pod's name plus `_` and a UUID (controller-runtime, client-go) or a word
+        # (cert-manager).
         holder = self._scene.details(obj).holder.partition("_")[0]
         held = holder in pods or any(holder[:at] in pods for at, char in enumerate(holder) if char == "-")
         return "a Pod that goes holds it" if holder and held else None
 
     def by_what_they_serve(self, bindings_gone: Collection[Ref]) -> Iterator[Made]:
-        """Those that can serve only what goes."""
+        """Webhooks, RBAC, Leases and the like that serve only objects that will be deleted."""
         going, pods, bindings = set(self._maker.going), set(self._maker.pods), set(bindings_gone)
         for obj in self._objects:
             if (why := self._serves_only(obj, going, pods)) and self._is_free(obj):

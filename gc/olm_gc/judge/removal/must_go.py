@@ -1,4 +1,4 @@
-"""What an uninstall has to delete: the resources, the installs, and all that goes with them."""
+"""What an uninstall must delete: the custom resources, the installs, and all their dependents."""
 
 from collections.abc import Iterator
 
@@ -56,7 +56,7 @@ def _add_dependencies(removal: Removal, progress: Progress) -> None:
 
 
 def _take_underway(removal: Removal, progress: Progress) -> None:
-    """What is still on its way out after an earlier step, although what it went with is gone."""
+    """Add the dependents that are still being deleted after an earlier step removed their owner."""
     scene, walk = removal.scene, removal.walk
     step = Step.RESOURCES if any(not obj.terminating for obj in removal.install.objects) else Step.INSTALL
     own = {instance_kind(crd, scene.evidence) for crd in removal.crds}
@@ -83,7 +83,7 @@ def _take_underway(removal: Removal, progress: Progress) -> None:
 
 
 def _take_resources(removal: Removal, progress: Progress) -> None:
-    """A resource that another owns goes with that one, which would otherwise make it again."""
+    """Delete an owned resource through its owner, which would otherwise recreate it."""
     scene, why = removal.scene, "it is a resource of the package, and --operands delete was given"
     deleted = {identity(resource.obj): resource.obj for resource in removal.deleted_resources}
 
@@ -93,7 +93,7 @@ def _take_resources(removal: Removal, progress: Progress) -> None:
 
     free = (obj for obj in deleted.values() if not any(identity(o) in deleted for o in scene.owners(obj)))
     removal.walk.take(list(map(going, free)))
-    # These have another owner too, or own each other in a circle.
+    # The remaining ones have a second owner, or their ownerReferences form a cycle.
     removal.walk.take([going(obj) for obj in deleted.values()])
 
 

@@ -11,13 +11,16 @@ from olm_gc.judge.ties import identity
 from olm_gc.model import kinds
 from olm_gc.model.kinds import AnyKind
 
-# What the operator made goes in this order, and the other kinds between the last two. A webhook could refuse
-# the rest, a workload could make its Lease again, and a namespace must be empty.
+# The operator's own objects are deleted in this order, then other kinds, then namespaces. A webhook could
+# deny the other deletions, a workload could recreate its Lease, and a namespace must be empty.
 _FIRST_MADE = ((*kinds.WEBHOOKS, kinds.API_SERVICE), kinds.WORKLOADS)
 
 
 def _served_kinds(roots: Sequence[Going], removal: Removal) -> dict[str, set[AnyKind]]:
-    """By resource, the other kinds on which its workloads have rights. They may run their finalizers."""
+    """For each resource, the other kinds on which its workloads have rights.
+
+    Those workloads may be the controllers that run the finalizers of those kinds.
+    """
     scene, present = removal.scene, {kinds.of(root.obj) for root in roots}
     workloads = (going for going in removal.walk if kinds.of(going.obj) in kinds.TOP_LEVEL and going.parent)
     served = {}
@@ -35,7 +38,7 @@ def _served_kinds(roots: Sequence[Going], removal: Removal) -> dict[str, set[Any
 
 
 def rounds(removal: Removal, refused: Collection[str] = ()) -> Iterator[list[Going]]:
-    """Each round has gone before the next begins. Admission has `refused` some, so those come last."""
+    """Each round is gone before the next begins. Resources that admission has `refused` come last."""
     left = [going for going in removal.requested(Step.RESOURCES) if not going.underway]
     served = _served_kinds(left, removal)
     owners = {identity(g.obj): {identity(owner) for owner in removal.scene.owners(g.obj)} for g in left}
@@ -45,10 +48,10 @@ def rounds(removal: Removal, refused: Collection[str] = ()) -> Iterator[list[Goi
         key = identity(going.obj)
         return (
             key in refused,
-            # An owner would make it again, or may need it to finalize.
+            # Its owner would recreate it, or may need it to run a finalizer.
             not owners[key].isdisjoint(waiting),
             len(served.get(key, set()) & waiting_kinds),
-            # The operator's own resource and a cluster-scoped one often configure what finalizes the others.
+            # Default and cluster-scoped resources often configure the controller that finalizes the others.
             key in defaults,
             not going.obj.namespace,
         )

@@ -32,7 +32,7 @@ def finalizers_on_others(removal: Removal, names: Collection[str] = ()) -> Itera
 
 
 def kept_with(kept: Collection[str], entries: Sequence[Finding], removal: Removal) -> set[str]:
-    """What the options keep, and the leftovers that stay only for the sake of that."""
+    """What the options keep, and the leftovers that stay only because those objects need them."""
     keys = set(kept)
     refs = {obj.ref for key in keys if (obj := removal.scene.objects.get(key))}
     while more := [
@@ -87,7 +87,7 @@ def left(
 
 
 def unplanned(before: Mapping[str, Obj], planned: Collection[str], now: Mapping[str, Obj]) -> Iterator[Obj]:
-    """What has gone or is going, and was in no plan. Nothing shows who deleted it: it may be anyone."""
+    """Objects that are gone or terminating, but were in no plan. Nothing shows who deleted them."""
     for key, obj in before.items():
         if key in planned or obj.terminating or (key in now and not now[key].terminating):
             continue

@@ -1,4 +1,4 @@
-"""What the operator made itself: finding it, deleting what nobody needs, and saving what may go."""
+"""Finds what the operator created, and plans which of that to delete and which only to save."""
 
 from collections.abc import Iterator
 
@@ -27,7 +27,7 @@ from olm_gc.model.workloads import Workload
 
 
 def find_made(removal: Removal, progress: Progress) -> None:
-    """On a walk of its own, since what the operator made may yet have to stay."""
+    """Uses a separate walk, because an object that the operator created may still have to stay."""
     scene, walk = removal.scene, Walk(removal.scene)
     walk.going = dict(removal.walk.going)
     skipped = {identity(resource.obj) for resource in removal.resources} | {
@@ -86,7 +86,7 @@ def _someone_elses(namespace: Obj, removal: Removal) -> Obj | None:
 
 def take_made(removal: Removal) -> None:
     def going(made: Made) -> Going:
-        # Its finalizer needs the operator, which makes it again if it still wants it.
+        # Delete it while the operator can run its finalizer. The operator recreates it if it needs it.
         early = foreign_finalizers(made.obj) and removal.install.objects
         return Going(made.obj, Step.FINALIZED if early else Step.MADE, made.package, made.evidence)
 
@@ -107,7 +107,7 @@ def take_made(removal: Removal) -> None:
 
 
 def _template_claims(removal: Removal) -> Iterator[Going]:
-    """Those from its StatefulSets' templates, and any other claim that an operand mounts."""
+    """Claims from its StatefulSets' volumeClaimTemplates, and any other claim that an operand mounts."""
     scene = removal.scene
     workloads = [going for going in removal.walk if isinstance(going.obj, Workload)]
     mounted = {ref: going for going in workloads for ref in going.obj.uses()}  # type: ignore[attr-defined]
@@ -125,7 +125,7 @@ def _template_claims(removal: Removal) -> Iterator[Going]:
 
 
 def take_what_may_go(removal: Removal) -> None:
-    """A finalizer is another's program, so whatever it could reasonably delete is saved."""
+    """We cannot know what a finalizer does, so save everything that it could reasonably delete."""
     scene, install = removal.scene, removal.install
     removal.walk.take(list(_template_claims(removal)))
     if not any(going.step in (Step.RESOURCES, Step.DEFAULTS) for going in removal.walk):

@@ -27,7 +27,7 @@ def can_hold_data(obj: Obj) -> bool:
 
 
 def is_worth_saving(obj: Obj) -> bool:
-    """Kubernetes makes the others again."""
+    """Objects that Kubernetes recreates by itself need no backup."""
     return not (is_derived(obj) or (is_stock(obj) and not writers.writers(obj)))
 
 
@@ -48,7 +48,7 @@ class Progress(NamedTuple):
     # The UIDs of all that was planned to go.
     planned: Collection[str] = ()
     makers: Mapping[str, Maker] = {}
-    # The operator's default resources, which go after it.
+    # The operator's default resources, which are deleted after the operator.
     defaults: Collection[Ref] = ()
     # The dependencies that were to be uninstalled too.
     dependencies: Sequence[str] = ()
@@ -61,24 +61,24 @@ class Progress(NamedTuple):
 @dataclass
 class Removal:
     choices: Choices
-    # The one that was asked for comes first, and each dependency after all that requires it.
+    # The requested install comes first. Each dependency comes after every install that requires it.
     installs: list[Install]
     walk: Walk
     crds: list[Crd] = field(default_factory=list)
     resources: list[Resource] = field(default_factory=list)
-    # The API groups of the CRDs that are, or were, its alone.
+    # The API groups of the CRDs that only this package owns, or owned.
     groups: set[str] = field(default_factory=set)
     makers: dict[str, Maker] = field(default_factory=dict)
     # By identity, all that the operators made, whether or not it goes.
     made: dict[str, Made] = field(default_factory=dict)
-    # By identity, each with why: what the options keep, and what should go and cannot.
+    # By identity, with the reason: what the options keep, and what should be deleted but cannot be.
     kept: dict[str, str] = field(default_factory=dict)
     staying: dict[str, str] = field(default_factory=dict)
-    # The accounts and RBAC of kept operands. They are cut loose from the CSV, so that they stay.
+    # The accounts and RBAC of kept operands. They are detached from the CSV, so that they survive it.
     released: list[Obj] = field(default_factory=list)
     # The identities of the claims that Kubernetes made from its StatefulSets' templates.
     claims: set[str] = field(default_factory=set)
-    # The identities of what goes although neither OLM nor the operator put it there.
+    # The identities of objects that are deleted although neither OLM nor the operator created them.
     theirs: set[str] = field(default_factory=set)
     # The dependencies that nothing will require, each with why it stays despite --with-dependencies.
     spared: dict[Install, str] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""Working a `Removal` out. The plan, each recheck and `preview` all call `plan_removal`."""
+"""Builds a `Removal`. The plan, each recheck and `preview` all call `plan_removal`."""
 
 from collections.abc import Collection, Sequence
 
@@ -39,7 +39,7 @@ def _is_theirs(going: Going, removal: Removal) -> bool:
         return False
     if marks.is_managed(obj) or any(marks.labelled_owners(obj)) or kinds.of(obj).group in kinds.OLM_VERSIONS:
         return False
-    # What has an owner that goes is that owner's.
+    # If its owner is deleted too, it counts as part of that owner.
     return not (
         any(owner in removal.walk for owner in scene.owners(obj)) or creator(obj, scene, removal.programs())
     )
@@ -58,7 +58,7 @@ def _made_root(going: Going, removal: Removal) -> Made | None:
 
 
 def _spare_what_is_needed(removal: Removal) -> bool:
-    """What the operator made stays if it is needed. Returns whether there was any such."""
+    """Keep each object that the operator created and that is still needed. Returns whether any was added."""
     going = removal.walk.going
     named = [(g, use.clause) for g, use in removal.impact.mentions if use.need is Need.NAMED]
     objected = [
@@ -75,7 +75,11 @@ def _spare_what_is_needed(removal: Removal) -> bool:
 
 
 def _stands(objection: Objection, removal: Removal) -> bool:
-    """Of what only may go, an uninstall will not risk what is in use, nor a claim that is marked to keep."""
+    """Whether the objection blocks the uninstall.
+
+    For an object that only a finalizer might delete, it can do so only if the object is in use, or is a
+    protected claim.
+    """
     going = removal.walk.going[identity(objection.obj)] if objection.obj else None
     if going is None or going.root.certain:
         return True
@@ -85,13 +89,13 @@ def _stands(objection: Objection, removal: Removal) -> bool:
         return False
     if objection.cause is Cause.PROTECTED:
         return kinds.of(going.obj) == storage.CLAIM
-    # A claim that the operator did not make is its user's, who may well share it.
+    # A claim that the operator did not create belongs to a user, who may well share it.
     root = identity(going.root.obj)
     return objection.cause is Cause.IN_USE and (root in removal.claims or root in removal.made)
 
 
 def _probably_purged(removal: Removal) -> set[str]:
-    """Until the purge has been predicted: all that OLM installed for these packages."""
+    """An estimate, until the purge has been predicted: all that OLM installed for these packages."""
     scene, leaving = removal.scene, {install.package for install in removal.installs}
     by_olm = (
         obj for obj in scene.of_kind(*kinds.COLLECTED) if marks.is_managed(obj) and obj not in removal.walk

@@ -1,4 +1,4 @@
-"""What speaks against an uninstall as a whole, beside what `impact` says of each object that would go."""
+"""Objections to an uninstall as a whole, in addition to those that `impact` finds for each object."""
 
 from collections.abc import Iterator, Sequence
 
@@ -48,7 +48,7 @@ def of_install(install: Install, scene: Scene) -> Iterator[Objection]:
 
 
 def why_down(install: Install, scene: Scene) -> str:
-    """Empty while the operator runs."""
+    """Why the operator is not running, or "" if it is."""
     if all(obj.terminating for obj in (*install.csvs, *install.extensions)):
         return "it has no CSV or ClusterExtension"
     strategies = (csv.spec and csv.spec.install and csv.spec.install.spec for csv in install.csvs)
@@ -96,13 +96,16 @@ def _surviving_workloads(removal: Removal) -> list[Workload]:
 
 
 def _servers(crd: Crd, workloads: Sequence[Workload], scene: Scene) -> Iterator[Workload]:
-    """Those that may watch its resources, by any role. OLM and the platform may watch everything."""
+    """Workloads that may watch its resources, by any role.
+
+    Not OLM or the platform, which watch everything.
+    """
     evidence, right = scene.evidence, rbac.Right("watch", crd.group, crd.plural)
     for workload in workloads:
         for binding in api_users.operators_bindings(workload, evidence):
             role = evidence.role(binding.role)
             rules = rbac.effective_rules(role, evidence) if role else ()
-            # OLM adds a CRD to `admin` and `edit`, and Kubernetes may not have filled them in yet.
+            # OLM aggregates a CRD's roles into `admin` and `edit`, but Kubernetes may not have done so yet.
             if binding.role.path in ("cluster-admin", "admin", "edit") or any(
                 rbac.grants(rules, right._replace(verb=verb)) for verb in ("watch", "list")
             ):
@@ -188,7 +191,7 @@ def with_those_of_the_uninstall(of_objects: Sequence[Objection], removal: Remova
     if removal.resources and removal.choices.operands is None:
         names = series((str(resource.obj.ref) for resource in removal.resources), 3)
         clause = f"the CRDs of {install.package} hold {counted(len(removal.resources), 'resource')}: {names}"
-        # What else stands in the way depends on that choice.
+        # The other objections depend on the value of --operands.
         own = [objection for objection in of_objects if objection.obj in install.objects]
         return [Objection(Cause.OPERANDS, None, clause=clause), *objections, *own]
     objections += (*_of_deleting_resources(removal), *_of_what_must_stay(removal), *of_objects)

@@ -25,7 +25,7 @@ def resources_of(crd: Crd, evidence: Evidence) -> list[Obj]:
 
 
 def crds_of(install: Install, scene: Scene) -> list[Crd]:
-    """With those that would go along with its resources, which take their own resources with them."""
+    """Includes CRDs that would be deleted as dependents of its resources, with their own resources."""
     crds, walk = list(install.crds), Walk(scene)
     for crd in crds:
         walk.take(Going(obj, Step.RESOURCES, install.package) for obj in resources_of(crd, scene.evidence))
