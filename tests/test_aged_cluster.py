@@ -72,7 +72,7 @@ def content(objects):
         name: (
             {key: value for key, value in obj.items() if key not in ("metadata", "status")},
             {key: value for key, value in obj["metadata"].get("labels", {}).items() if key != marks.KEEP},
-            obj["metadata"].get("annotations"),
+            {k: v for k, v in obj["metadata"].get("annotations", {}).items() if k != "olm-gc/restored-from"},
             [names.get(owner["uid"]) for owner in obj["metadata"].get("ownerReferences", ())],
         )
         for name, obj in objects.items()
