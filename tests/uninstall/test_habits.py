@@ -128,7 +128,7 @@ def test_what_is_left_or_went_unplanned_is_named(cluster, cli, widget, uninstall
     create_as(cluster.client, "widget", build.role("pinned", labels={"olm-gc/keep": "true"}))
     with acting(cluster, widget, finalizes(thing, deleting=[bystander])):
         result = uninstall(status=4)
-    assert result.stdout.splitlines()[-1].endswith("1 more gone unplanned, 1 left.")
+    assert result.stdout.splitlines()[-1].endswith("1 more deleted outside the plan, 1 left.")
     assert "ClusterRole pinned. It is marked olm-gc/keep" in result.text
     assert "bystander" in cli("history", "configmap/shop/bystander").stdout
 

@@ -271,7 +271,7 @@ def test_resources_that_another_copy_may_serve_stay(world, role, sign):
         marked(world.csv, "annotations", {"olm.targetNamespaces": "ops"})
     else:
         world.things["metadata"]["managedFields"] = build.written_by("helm", "catalog")
-    assert "something else may serve" in world.plan(binding).refusal
+    assert "another controller may reconcile" in world.plan(binding).refusal
     assert not world.plan().refusal
 
 

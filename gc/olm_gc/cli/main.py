@@ -67,7 +67,7 @@ olm-gc COMMAND --help lists a command's options, such as --context and --kubecon
 OLM_GC_* variables, and keys in the --config file.
 
 Exit status: 0 complete; 1 failed or refused; 2 wrong usage or unreadable input; 3 incomplete;
-4 leftovers found by verify or --fail-on-orphans."""
+4 leftovers found by uninstall, verify or --fail-on-orphans."""
 
 
 @contextmanager

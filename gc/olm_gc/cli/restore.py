@@ -52,7 +52,11 @@ _COLOURS = {
 @click.argument("backups", metavar="BACKUP...", nargs=-1, required=True)
 # These two are flags only, so that no variable or file turns the checks off for good.
 @click.option("--allow-changed", is_flag=True, help="Also restore from a backup that has changed.")
-@click.option("--allow-wider", is_flag=True, help="Also restore what would grant more, or block requests.")
+@click.option(
+    "--allow-wider",
+    is_flag=True,
+    help="Also restore RBAC that now grants more, and webhooks or APIServices with no backend.",
+)
 @click.option(
     "--timeout", default="5m", show_default=True, metavar="DURATION", help="How long to wait for an operator."
 )
@@ -60,11 +64,11 @@ _COLOURS = {
 def command(
     backups: Sequence[str], allow_changed: bool, allow_wider: bool, timeout: str, **_: object
 ) -> Exit:
-    """Create again what a backup holds.
+    """Restore deleted objects from a backup.
 
     BACKUP is a file, a folder of them, or a name from olm-gc history. Nothing is overwritten, except data
-    that OLM has reset to a bundle's. It takes an admin's credentials, since olm-gc's own may not create RBAC.
-    Data comes back first, and then the operator, which is waited for. --yes never restores a copy that has
+    that OLM has reset to a bundle's. Run it as an admin: olm-gc's own account cannot create RBAC.
+    It restores the data first, then reinstalls the operator and waits. --yes never restores a copy that has
     changed, one that would grant more than was deleted, or a webhook that fails closed and has no backend.
     """
     settings, seconds = one_cluster(load()), _seconds(timeout)

@@ -265,12 +265,12 @@ def last_line(document: Document) -> str:
         if uninstall.left
         else "nothing left"
         if document.complete
-        else "none seen left"
+        else "no leftovers in the kinds that could be listed"
     )
     parts = (
         f"{counted(uninstall.gone, 'object')} gone",
         uninstall.kept and f"{len(uninstall.kept)} kept by your options",
-        uninstall.unplanned and f"{len(uninstall.unplanned)} more gone unplanned",
+        uninstall.unplanned and f"{len(uninstall.unplanned)} more deleted outside the plan",
         left,
     )
     return f"Uninstalled {names}: {', '.join(part for part in parts if isinstance(part, str))}."

@@ -32,7 +32,7 @@ _SENTENCES = {
     ),
     Cause.KEPT_FROM_FINALIZER: (
         "--keep cannot stop the operator's finalizer from deleting {ref}",
-        "keep its resource too, or drop that --keep: without --data delete, its volume is kept for undo",
+        "also --keep its custom resource, or drop this --keep; only --data delete erases the volume",
     ),
     Cause.SOMEONE_ELSES: ("{goes}, which the operator did not create", "move it, or pass --operands delete"),
     Cause.OTHER_INSTALL: (_WOULD_GO, "uninstall that operator first"),
@@ -40,7 +40,7 @@ _SENTENCES = {
     Cause.ADMISSION: ("{by} refuses to let {ref} be deleted", "kubectl delete --dry-run=server says why"),
     Cause.OPERANDS: ("{clause}", "pass --operands delete or --operands keep. {look}"),
     Cause.OTHER_COPY: (
-        "something else may serve {resources}: {clause}",
+        "another controller may reconcile {resources}: {clause}",
         "remove that first, or pass --operands keep",
     ),
     Cause.NOT_SERVED: (
@@ -197,7 +197,7 @@ def _of_resources(removal: Removal, refused: Mapping[str, str]) -> Iterator[str]
             when = f"{by} refuses its deletion" if by else "the operator recreates it"
             yield (
                 f"the operator created {obj.ref} itself. If {when}, it is deleted after the operator and its "
-                "finalizers are removed, so what it has in outside systems stays"
+                "finalizers are removed, so its external resources are not cleaned up"
             )
         elif by:
             yield f"{by} refuses to let {obj.ref} be deleted now, so that is tried again after the others"

@@ -162,7 +162,7 @@ class LiveSteps:
         ]
         if missing:
             raise UserError(
-                f"there is no right to {series(missing, 5)}, so nothing was deleted; get that, or use --as"
+                f"no permission to {series(missing, 5)}, so nothing was deleted; get that, or use --as"
             )
 
     async def begin_round(self, roots: Sequence[Going]) -> None:
