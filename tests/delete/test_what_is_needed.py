@@ -145,10 +145,10 @@ def test_a_purge_keeps_the_crds_of_a_policy_and_of_a_workload(cluster, cli, tool
     assert all(map(cluster.client.get, (parameter, watched)))
 
 
-def test_advice_names_the_data_that_goes_and_spares_what_the_platform_owns(cluster, cli):
+def test_a_step_names_the_data_that_goes_and_spares_what_the_platform_owns(cluster, cli):
     crd, platforms = build.package_crd("Db", "gone"), build.package_crd("Route", "old")
     platforms["metadata"]["annotations"] = {"include.release.openshift.io/self-managed": "true"}
-    stuck = build.obj("gone.example.com/v1", "Db", "main", "ops", finalizers=["example.com/clean-up"])
+    stuck = build.obj("gone.example.com/v1", "Db", "main", "ops", finalizers=["gone.example.com/clean-up"])
     owner = {"ownerReferences": [build.reference(stuck)]}
     volume = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
     cluster.load([*build.base(), crd, platforms, stuck, build.obj("old.example.com/v1", "Route", "r", "ops")])
@@ -159,15 +159,18 @@ def test_advice_names_the_data_that_goes_and_spares_what_the_platform_owns(clust
     cluster.start_controllers()
     cluster.client.delete(stuck)
 
-    report = cli.report()
+    plan = cli("plan", "plan.json", "--operands=delete", "--remove-finalizers", "-o", "json").json
 
-    (patch,) = cases.findings(report, "broken")[cases.name_of(stuck)]["commands"]
-    assert "PersistentVolumeClaim ops/data" in patch["destroys"]
-    assert "StatefulSet ops/db" in patch["destroys"]
-    assert "kubectl delete routes" not in json.dumps(report)
+    step = cases.findings(plan, "broken")[cases.name_of(stuck)]
+    assert step["uid"] in plan["toDelete"]
+    assert {(one["kind"], one["name"]) for one in step["takes"]} == {
+        ("PersistentVolumeClaim", "data"),
+        ("StatefulSet", "db"),
+    }
+    assert not [entry for entry in plan["remains"] if entry["kind"] == "Route"]
 
 
-def test_advice_is_withheld_for_what_only_a_search_of_every_kind_shows(cluster, cli):
+def test_a_resource_stays_for_what_only_a_search_of_every_kind_shows(cluster, cli):
     crds = [build.package_crd(kind, kind.lower()) for kind in ("Tenant", "Vault", "Stack")]
     for crd in crds:
         crd["spec"]["scope"] = "Cluster"
@@ -181,18 +184,20 @@ def test_advice_is_withheld_for_what_only_a_search_of_every_kind_shows(cluster, 
         build.obj(
             "v1", "Secret", "s", "ops", labels={"olm-gc/keep": ""}, ownerReferences=[build.reference(vault)]
         ),
-        build.deployment("db", "db", ownerReferences=[build.reference(database)]),
+        build.obj("v1", "ConfigMap", "users", "tenant"),
+        build.deployment("db", "db", labels={"olm-gc/keep": ""}, ownerReferences=[build.reference(database)]),
     )
     cluster.start_controllers()
 
-    remains = cases.findings(cli.report(), "remains")
+    plan = cli("plan", "plan.json", "--operands=delete", "-o", "json").json
 
-    for crd, cause in zip(crds, ("Namespace tenant", "Secret ops/s", "Deployment ops/db"), strict=True):
-        advised = remains[cases.name_of(crd)]
-        assert (advised["commands"], cause in advised["nextStep"]) == ([], True)
+    causes = ("ConfigMap tenant/users", "Secret ops/s", "Deployment ops/db")
+    for resource, cause in zip(resources, causes, strict=True):
+        entry = cases.findings(plan, "remains")[cases.name_of(resource)]
+        assert (entry["uid"] in plan["toDelete"], cause in json.dumps(entry)) == (False, True), entry
 
 
-def test_no_namespace_is_advised_away_for_being_seen_only_in_part_or_despite_a_veto(cluster, cli):
+def test_no_namespace_goes_for_being_seen_only_in_part_or_despite_a_veto(cluster, cli):
     names = ("bare", "secret", "vetoed")
     crds = [build.package_crd(name.title(), name, name) for name in names]
     # The stock one is listed first.
@@ -200,15 +205,15 @@ def test_no_namespace_is_advised_away_for_being_seen_only_in_part_or_despite_a_v
     role = build.role("r", namespace="vetoed", labels=build.owned("vetoed.v1", "vetoed"))
     cluster.load([*build.base(), *map(build.namespace, names), *crds, *secrets, role])
 
-    def advised(report):
-        unused = (left for operator in report["operators"] for left in operator["unused"])
-        return {left["name"] for left in unused if left["command"].startswith("kubectl delete namespaces")}
+    cluster.start_controllers("namespace")
 
-    plan = cli("plan", "plan.json", "-o", "json").json
-    assert advised(plan) == {"bare", "vetoed"}
+    plan = cli("plan", "plan.json", "--namespaces=delete", "-o", "json").json
+    chosen = [entry for entry in plan["remains"] if entry["uid"] in plan["toDelete"]]
+    assert {entry["name"] for entry in chosen if entry["kind"] == "Namespace"} == {"bare", "vetoed"}
     cases.findings(plan)[cases.name_of(role)]["approved"] = False
     (cli.home / "plan.json").write_text(json.dumps(plan))
-    assert advised(cli("apply", "plan.json", "--yes", "-o", "json").json) == {"bare"}
+    cli("apply", "plan.json", "--yes")
+    assert [name for name in names if not cluster.client.get(build.namespace(name))] == ["bare"]
     (stayed,) = cli("history", "role/vetoed/r", "-o", "json").json["stayed"]
     assert "reviewer" in stayed["note"]
 
