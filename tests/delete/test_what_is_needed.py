@@ -215,7 +215,7 @@ def test_no_namespace_goes_for_being_seen_only_in_part_or_despite_a_veto(cluster
     cli("apply", "plan.json", "--yes")
     assert [name for name in names if not cluster.client.get(build.namespace(name))] == ["bare"]
     (stayed,) = cli("history", "role/vetoed/r", "-o", "json").json["stayed"]
-    assert "reviewer" in stayed["note"]
+    assert stayed["vetoed"] is True
 
 
 def test_a_veto_on_a_held_account_keeps_its_rights(cluster, cli):
