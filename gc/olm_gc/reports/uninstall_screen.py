@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+import click
+
 from olm_gc.judge.impact.walk import Deleter, Step
 from olm_gc.judge.reads.evidence import grouped
 from olm_gc.model import kinds, storage
 from olm_gc.model.findings import Action
-from olm_gc.model.text import counted, series
+from olm_gc.model.text import counted, printable, series
 from olm_gc.reports import lines, sentences, summary, words
 from olm_gc.reports.schema import Document, Operand
 from olm_gc.reports.screen import LINES, Section, fit
@@ -301,4 +303,6 @@ def outcome(document: Document, *, whole: bool) -> Iterator[str]:
             yield from lines.wrapped(
                 f"No longer used, so you can delete: {series((str(one.ref) for one in unused), 4)}."
             )
-    yield from (*suggestions(document), *lines.heading(last_line(document)))
+    yield from suggestions(document)
+    # Never wrapped, so that a script can read the outcome with tail -1.
+    yield click.style(printable(last_line(document)), bold=True)
