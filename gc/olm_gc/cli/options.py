@@ -12,7 +12,16 @@ from click.shell_completion import CompletionItem
 from olm_gc.cli import terminal
 from olm_gc.files import documents
 from olm_gc.model.errors import InputError, nearest, suggest
-from olm_gc.model.settings import DURATION, YAML, Judging, Settings, Target, key_of, readable_duration
+from olm_gc.model.settings import (
+    DURATION,
+    YAML,
+    Judging,
+    Settings,
+    Target,
+    key_of,
+    parse_duration,
+    readable_duration,
+)
 from olm_gc.reports.formats import NAMES
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -186,3 +195,13 @@ def one_cluster(settings: Settings, *, dumps: bool = False) -> Settings:
     if settings.all_contexts or len(set(settings.context)) > 1:
         raise InputError(f"{command} works on one cluster at a time; give one --context")
     return settings
+
+
+def timeout_seconds(timeout: str) -> float:
+    try:
+        seconds = parse_duration(timeout)
+    except (ValueError, OverflowError) as error:
+        raise InputError(f"--timeout: {error}") from None
+    if seconds <= 0:
+        raise InputError("--timeout: must be longer than 0s")
+    return seconds

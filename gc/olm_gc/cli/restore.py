@@ -18,15 +18,15 @@ from olm_gc.backup.restore_plan import from_this_cluster, matching, plan_restore
 from olm_gc.backup.restore_risks import weigh
 from olm_gc.backup.restore_wait import State
 from olm_gc.cli import terminal
-from olm_gc.cli.options import JUDGING, examples, load, one_cluster, options
+from olm_gc.cli.options import JUDGING, examples, load, one_cluster, options, timeout_seconds
 from olm_gc.delete.saved_secrets import delete_copies
 from olm_gc.judge.inventory import advice
 from olm_gc.judge.marks import KEEP
 from olm_gc.kube.api import Api, connect
 from olm_gc.model import kinds
-from olm_gc.model.errors import Exit, InputError
+from olm_gc.model.errors import Exit
 from olm_gc.model.findings import Action
-from olm_gc.model.settings import Settings, parse_duration
+from olm_gc.model.settings import Settings
 from olm_gc.model.text import counted, series
 from olm_gc.reports import lines
 from olm_gc.reports.schema import SCHEMA, Named
@@ -71,7 +71,7 @@ def command(
     It restores the data first, then reinstalls the operator and waits. --yes never restores a copy that has
     changed, one that would grant more than was deleted, or a webhook that fails closed and has no backend.
     """
-    settings, seconds = one_cluster(load()), _seconds(timeout)
+    settings, seconds = one_cluster(load()), timeout_seconds(timeout)
     files = {backup: file_store.read(Path(backup).absolute()) for backup in backups if not _is_name(backup)}
 
     async def run() -> Exit:
@@ -97,16 +97,6 @@ def command(
         return Exit.FAILED if failed else Exit.COMPLETE
 
     return terminal.run(run)
-
-
-def _seconds(timeout: str) -> float:
-    try:
-        seconds = parse_duration(timeout)
-    except (ValueError, OverflowError) as error:
-        raise InputError(f"--timeout: {error}") from None
-    if seconds <= 0:
-        raise InputError("--timeout: must be longer than 0s")
-    return seconds
 
 
 def _is_name(backup: str) -> bool:

@@ -7,7 +7,7 @@ import click
 import structlog
 
 from olm_gc.cli import deleting, terminal
-from olm_gc.cli.options import REPORT_FORMATS, examples, load, one_cluster, options
+from olm_gc.cli.options import REPORT_FORMATS, examples, load, one_cluster, options, timeout_seconds
 from olm_gc.commands.uninstall import steps
 from olm_gc.commands.uninstall.plan import Plan, prepare
 from olm_gc.commands.uninstall.waiting import Progress, Watcher, describe
@@ -15,7 +15,7 @@ from olm_gc.judge.removal.choices import Address, Choices, Fate
 from olm_gc.kube.api import Api, connect
 from olm_gc.model.errors import Exit, InputError, UserError
 from olm_gc.model.objects import is_namespace_name
-from olm_gc.model.settings import Settings, format_duration, parse_duration
+from olm_gc.model.settings import Settings, format_duration
 from olm_gc.model.text import sentence, series
 from olm_gc.reports import formats, lines, uninstall_screen, uninstall_words
 from olm_gc.reports.schema import Document, Suggestion
@@ -111,7 +111,7 @@ def command(
         _addresses("--keep", spared),
         _addresses("--accept", accept),
         settings.include_likely,
-        _seconds(timeout),
+        timeout_seconds(timeout),
     )
     for address in (address for address in choices.accept if not address.name):
         raise InputError(f"--accept: {address.text!r} names no object; write KIND/NAMESPACE/NAME")
@@ -123,16 +123,6 @@ def _addresses(flag: str, texts: Sequence[str]) -> list[Address]:
         return list(map(Address.parse, texts))
     except ValueError as error:
         raise InputError(f"{flag}: {error}") from None
-
-
-def _seconds(timeout: str) -> float:
-    try:
-        seconds = parse_duration(timeout)
-    except (ValueError, OverflowError) as error:
-        raise InputError(f"--timeout: {error}") from None
-    if seconds <= 0:
-        raise InputError("--timeout: must be longer than 0s")
-    return seconds
 
 
 def _words(choices: Choices) -> Iterator[str]:

@@ -11,7 +11,7 @@ from olm_gc.backup.history import Outcome
 from olm_gc.commands import deletion, left_by, purge
 from olm_gc.commands.finishing.rechecking import LiveSteps
 from olm_gc.commands.noted import NotedSource
-from olm_gc.commands.uninstall.patches import change_metadata
+from olm_gc.commands.uninstall.patches import change_metadata, without_finalizers
 from olm_gc.commands.uninstall.waiting import describe, wait_until_gone
 from olm_gc.delete.requested import Requested
 from olm_gc.judge.finishing.finalizers import Finalizers
@@ -40,15 +40,6 @@ from olm_gc.sources.mirror import Mirror
 _TIMEOUT = 120.0
 _FINALIZING_TIME = 20.0
 _INTERCEPTING = (*kinds.WEBHOOKS, kinds.API_SERVICE)
-
-
-def _without(names: Sequence[str]) -> Callable[[Obj], Document]:
-    def changes(obj: Obj) -> Document:
-        present = obj.metadata.finalizers or ()
-        rest = [name for name in present if name not in names]
-        return {"finalizers": rest} if obj.terminating and len(rest) < len(present) else {}
-
-    return changes
 
 
 def _unlabelling(label: str) -> Callable[[Obj], Document]:
@@ -175,7 +166,7 @@ class _Run:
                 raise UserError("the breaker could not be read; run this again")
             journal.check()
         try:
-            await change_metadata(self._mirror, root.obj, _without(finalizers))
+            await change_metadata(self._mirror, root.obj, partial(without_finalizers, finalizers))
         except ApiError as error:
             self._fail(finding, f"it is terminating, and its finalizer could not be removed: {error}")
             return
@@ -194,7 +185,7 @@ class _Run:
         whole = any(kinds.of(going.root.obj) == kinds.NAMESPACE for going in awaited)
         while left := await wait_until_gone(mirror, awaited, 1, lambda _: None, meanwhile, storage_too=whole):
             for obj in (obj for obj in left if obj.terminating and obj.uid in finalizers):
-                await change_metadata(mirror, obj, _without(finalizers[obj.uid]))
+                await change_metadata(mirror, obj, partial(without_finalizers, finalizers[obj.uid]))
             if len(left) < fewest:
                 deadline, fewest = anyio.current_time() + _TIMEOUT, len(left)
             if anyio.current_time() > deadline:

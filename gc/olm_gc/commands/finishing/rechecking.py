@@ -13,8 +13,7 @@ from olm_gc.commands.uninstall.saving import Saver
 from olm_gc.judge.finishing.steps import Steps, judge_steps, with_what_follows
 from olm_gc.judge.impact.walk import Going, Walk, is_in_every_namespace
 from olm_gc.judge.reads.evidence import grouped
-from olm_gc.judge.removal.choices import Choices
-from olm_gc.judge.removal.plan import Removal, is_worth_saving
+from olm_gc.judge.removal.plan import is_worth_saving, volumes_of
 from olm_gc.judge.scene import Scene
 from olm_gc.judge.step_flags import Asked
 from olm_gc.kube.discovery import Endpoint
@@ -84,12 +83,7 @@ class LiveSteps:
         return going is not None and going.parent is None
 
     async def copies(self, nominees: Sequence[Finding], *, live: bool) -> Mapping[str, Saved | Finding]:
-        known = ((finding, None if live else self._mirror.current(finding.obj)) for finding in nominees)
-        same = {now.uid: replace(finding, obj=now) for finding, now in known if now and self._saver.has(now)}
-        changed = [finding for finding in nominees if finding.obj.uid not in same]
-        return same | {
-            copy.finding.obj.uid: copy for copy in await self._saver.read(changed, self.steps.walk.scene)
-        }
+        return await self._saver.copies(nominees, self.steps.walk.scene, live=live)
 
     async def judge_again(self, next_root: Obj | None = None) -> None:
         """And save again what has changed of this round, or only of its `next_root`."""
@@ -125,9 +119,7 @@ class LiveSteps:
 
     def _volumes(self, objects: Sequence[Going], scene: Scene) -> list[tuple[Going, Obj]]:
         """Those that have yet to be retained."""
-        walk = Walk(scene)
-        walk.going = {going.obj.uid: going for going in objects}
-        volumes = Removal(Choices(""), [], walk).volumes()
+        volumes = volumes_of({going.obj.uid: going for going in objects}.values(), scene)
         return [(going, volume) for going, volume in volumes if volume.uid not in self._volumes_kept]
 
     def _unsaved(self, objects: Sequence[Going]) -> list[Going]:

@@ -40,13 +40,11 @@ async def release(mirror: Mirror, removal: Removal) -> None:
         )
 
 
-def without_operators_finalizers(obj: Obj) -> Document:
-    foreign = foreign_finalizers(obj) if obj.terminating else ()
-    return (
-        {"finalizers": [name for name in obj.metadata.finalizers or () if name not in foreign]}
-        if foreign
-        else {}
-    )
+def without_finalizers(names: Sequence[str], obj: Obj) -> Document:
+    """The change that removes them. It is empty unless the object is terminating and has one of them."""
+    present = obj.metadata.finalizers or ()
+    rest = [name for name in present if name not in names]
+    return {"finalizers": rest} if obj.terminating and len(rest) < len(present) else {}
 
 
 async def remove_finalizers(mirror: Mirror, removal: Removal, defaults: Sequence[Obj]) -> None:
@@ -56,4 +54,6 @@ async def remove_finalizers(mirror: Mirror, removal: Removal, defaults: Sequence
     for obj in defaults:
         # Another running workload may be the controller for these finalizers.
         if not any(api_users.with_rights(crds[obj.uid], evidence)):
-            await change_metadata(mirror, obj, without_operators_finalizers)
+            await change_metadata(
+                mirror, obj, lambda live: without_finalizers(foreign_finalizers(live), live)
+            )

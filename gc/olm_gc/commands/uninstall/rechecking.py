@@ -1,7 +1,6 @@
 """The plan while it runs: judged again whenever the cluster changes, with new objects saved first."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import anyio
 from msgspec import structs
@@ -69,12 +68,10 @@ class LivePlan:
         return await self._saver.read(findings, self.removal.scene)
 
     async def copies(self, nominees: Sequence[Finding], *, live: bool) -> Mapping[str, Saved | Finding]:
-        known = ((finding, None if live else self._mirror.current(finding.obj)) for finding in nominees)
-        same = {now.uid: replace(finding, obj=now) for finding, now in known if now and self._saver.has(now)}
-        others = await self.saved([finding for finding in nominees if finding.obj.uid not in same])
+        copies = await self._saver.copies(nominees, self.removal.scene, live=live)
         if self._mirror.changed:
             self._next_turn = 0
-        return {**same, **{copy.finding.obj.uid: copy for copy in others}}
+        return copies
 
     async def judge_again(self) -> None:
         await self._mirror.catch_up()

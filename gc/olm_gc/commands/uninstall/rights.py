@@ -7,7 +7,7 @@ from olm_gc.backup import kept_data
 from olm_gc.commands import deletion
 from olm_gc.judge.impact.walk import Deleter
 from olm_gc.judge.needs.permissions import Need
-from olm_gc.judge.removal.plan import Removal
+from olm_gc.judge.removal.plan import Removal, volumes_of
 from olm_gc.kube.api import Api
 from olm_gc.model import kinds
 from olm_gc.model.backends import Crd
@@ -58,4 +58,6 @@ async def to_delete(mirror: Mirror, removal: Removal, report: Report) -> list[st
 async def to_save(api: Api, removal: Removal, report: Report) -> list[str]:
     secrets = [going.obj for going in removal.walk if kinds.of(going.obj) == kinds.SECRET]
     namespace = report.settings.state_namespace
-    return await kept_data.missing_rights(api, namespace, volumes=any(removal.volumes()), secrets=secrets)
+    return await kept_data.missing_rights(
+        api, namespace, volumes=any(volumes_of(removal.walk, removal.scene)), secrets=secrets
+    )

@@ -1,6 +1,6 @@
 """Saves every object that will or may be deleted, before the first deletion."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
@@ -16,11 +16,11 @@ from olm_gc.judge.impact.walk import Going, Step
 from olm_gc.judge.reads.evidence import UncheckedError
 from olm_gc.judge.removal.authorship import OLM
 from olm_gc.judge.removal.choices import Fate
-from olm_gc.judge.removal.plan import Removal, can_hold_data, is_worth_saving
+from olm_gc.judge.removal.plan import Removal, can_hold_data, is_worth_saving, volumes_of
 from olm_gc.judge.scene import Scene
 from olm_gc.model import kinds
 from olm_gc.model.findings import Finding
-from olm_gc.model.objects import Binding, Obj
+from olm_gc.model.objects import Binding
 from olm_gc.reports.uninstall_fields import finding_of
 from olm_gc.sources.mirror import Mirror
 
@@ -82,8 +82,18 @@ class Saver:
     def annotated(self, saved: Saved, removal: Removal) -> Saved:
         return saved._replace(uninstall=self._uninstall, remade_by=_remade_by(saved, removal))
 
-    def has(self, obj: Obj) -> bool:
-        return self._versions.get(obj.uid) == obj.version
+    async def copies(
+        self, nominees: Sequence[Finding], scene: Scene, *, live: bool
+    ) -> Mapping[str, Saved | Finding]:
+        """As `requested.Plan.copies`. Unless `live`, an object whose saved version is current is not read."""
+        known = ((finding, None if live else self._mirror.current(finding.obj)) for finding in nominees)
+        same = {
+            now.uid: replace(finding, obj=now)
+            for finding, now in known
+            if now and self._versions.get(now.uid) == now.version
+        }
+        others = await self.read([finding for finding in nominees if finding.obj.uid not in same], scene)
+        return {**same, **{copy.finding.obj.uid: copy for copy in others}}
 
     async def read(self, findings: Sequence[Finding], scene: Scene) -> list[Saved]:
         """Those that still exist, as they are now."""
@@ -115,7 +125,9 @@ class Saver:
             await self._journal.back_up(part)
         if removal.choices.data is Fate.KEEP:
             volumes = {
-                volume.uid: volume for _, volume in removal.volumes() if volume.uid not in self._retained
+                volume.uid: volume
+                for _, volume in volumes_of(removal.walk, removal.scene)
+                if volume.uid not in self._retained
             }
             await kept_data.retain_volumes(api, list(volumes.values()), package, self._uninstall)
             self._retained.update(volumes)

@@ -17,6 +17,7 @@ from olm_gc.delete.trial import try_out
 from olm_gc.judge.impact.walk import Deleter, Going, Step
 from olm_gc.judge.removal import order, outcome
 from olm_gc.judge.removal.choices import Fate, address_of
+from olm_gc.judge.removal.plan import volumes_of
 from olm_gc.judge.ties import Tie
 from olm_gc.model import kinds
 from olm_gc.model.errors import UserError
@@ -173,6 +174,7 @@ class _Steps:
         # Delete the operator's webhooks first: they would deny the request, or fail with no backend.
         hooks = [going for going in self._pending(Step.MADE) if kinds.of(going.obj) in kinds.WEBHOOKS]
         await self._wait(await self._delete(hooks))
+        # A default resource that cannot be deleted does not stop the rest. The final comparison names it.
         with suppress(UserError):
             awaited = await self._delete(roots)
             await patches.remove_finalizers(self._mirror, self.live.removal, [root.obj for root in roots])
@@ -240,7 +242,7 @@ class _Steps:
             staying = [entry for entry in (*look.staying, *report.deletable) if entry.obj.uid in now]
             left = outcome.left(live.removal, staying, live.note.finalizers, live.note.left)
         planned = {*live.planned, *purged, *plan.purged}
-        volumes = {volume.uid for _, volume in plan.removal.volumes()}
+        volumes = {volume.uid for _, volume in volumes_of(plan.removal.walk, plan.removal.scene)}
         unplanned = list(outcome.unplanned(plan.removal.scene.objects, planned | volumes, now))
         self._run.journal.record_unsaved(
             [uninstall_fields.unplanned(obj, plan.packages[0]) for obj in unplanned]

@@ -31,6 +31,17 @@ def is_worth_saving(obj: Obj) -> bool:
     return not (is_derived(obj) or (is_stock(obj) and not writers.writers(obj)))
 
 
+def volumes_of(objects: Iterable[Going], scene: Scene) -> Iterator[tuple[Going, Obj]]:
+    """Each claim or volume that goes or may go, with its PersistentVolume."""
+    for going in objects:
+        if kinds.of(going.obj) == storage.VOLUME:
+            yield going, going.obj
+        elif isinstance(going.obj, storage.Volume) and (
+            volume := scene.get(storage.VOLUME, "", going.obj.bound_to)
+        ):
+            yield going, volume
+
+
 class Resource(NamedTuple):
     """A custom resource of one of the package's CRDs."""
 
@@ -114,16 +125,6 @@ class Removal:
     def expected_gone(self) -> list[Obj]:
         """What the purge is predicted to find gone."""
         return [going.obj for going in self.walk if going.root.certain]
-
-    def volumes(self) -> Iterator[tuple[Going, Obj]]:
-        """Each claim or volume that goes or may go, with its PersistentVolume."""
-        for going in self.walk:
-            if kinds.of(going.obj) == storage.VOLUME:
-                yield going, going.obj
-            elif isinstance(going.obj, storage.Volume) and (
-                volume := self.scene.get(storage.VOLUME, "", going.obj.bound_to)
-            ):
-                yield going, volume
 
     def programs(self) -> set[str]:
         return {name for maker in self.makers.values() for name in maker.programs}
