@@ -9,7 +9,6 @@ import click
 
 from olm_gc.cli.main import COMMANDS
 from olm_gc.cli.options import CONNECTION, JUDGING
-from olm_gc.judge.needs import permissions
 from olm_gc.judge.reads.evidence import grouped
 from olm_gc.model import kinds
 from olm_gc.model.manager_marks import MANAGER_MARKS
@@ -36,13 +35,22 @@ def _command(name: str) -> click.Command:
     return import_module(f"olm_gc.cli.{name}").command
 
 
-def _options(name: str, *, shared: bool) -> Iterator[tuple[str, str]]:
+def _flags(name: str, *, shared: bool) -> Iterator[str]:
+    """Names and choices only, since --help has the meanings and defaults."""
     command = _command(name)
     for option in command.params:
-        if not isinstance(option, click.Option) or (option.name in _SHARED) != shared:
+        if not isinstance(option, click.Option) or option.hidden or (option.name in _SHARED) != shared:
             continue
-        if record := option.get_help_record(click.Context(command)):
-            yield f"`{record[0]}`", " ".join(record[1].replace("*", "`*`").split())
+        choices = _choices(option, click.Context(command))
+        flag_only = option.name not in (*Settings.model_fields, "config")
+        names = (*option.opts[:-1], option.opts[-1] + choices)
+        yield "/".join(f"`{flag}`" for flag in names) + ("†" if flag_only else "")
+
+
+def _choices(option: click.Option, context: click.Context) -> str:
+    """The formats of --output have a table of their own."""
+    words = option.make_metavar(context).strip("[]")
+    return f"={words}" if "|" in words and option.name != "output" else ""
 
 
 def commands() -> Iterator[str]:
@@ -50,19 +58,12 @@ def commands() -> Iterator[str]:
         command = _command(name)
         return f"`{' '.join([name, *command.collect_usage_pieces(click.Context(command))[1:]])}`"
 
-    return _table(("Command", "What it does"), ((usage(name), summary) for name, summary in COMMANDS.items()))
-
-
-def own_options() -> Iterator[str]:
-    """Each option once, with the commands that take it."""
-    takers = grouped((option, name) for name in COMMANDS for option in _options(name, shared=False))
-    rows = [(flags, ", ".join(names), meaning) for (flags, meaning), names in takers.items()]
-    rows.sort(key=lambda row: row[0].partition("--")[2])
-    return _table(("Option", "Commands", "Meaning"), rows)
+    rows = ((usage(name), ", ".join(_flags(name, shared=False))) for name in COMMANDS)
+    return _table(("Command", "Its own options"), rows)
 
 
 def shared_options() -> Iterator[str]:
-    return _table(("Option", "Meaning"), _options("sweep", shared=True))
+    yield ", ".join(_flags("sweep", shared=True)) + "."
 
 
 def waves() -> Iterator[str]:
@@ -88,15 +89,6 @@ def protections() -> Iterator[str]:
     return _table(("Managed by", "Label or annotation", "Field manager"), rows)
 
 
-def rights() -> Iterator[str]:
-    needs = (*permissions.TO_REAP, permissions.FOR_BUNDLES)
-    rows = (
-        (where, _code(need.verb for need in own), _code(need.kind.plural for need in own), purpose)
-        for (where, purpose), own in grouped(((need.where, need.purpose), need) for need in needs).items()
-    )
-    return _table(("Scope", "Verbs", "Resources", "In order to"), rows)
-
-
 def metrics() -> Iterator[str]:
     registry, rows = Metrics(Settings()).registry, []
     for collector in registry._collector_to_names:
@@ -106,10 +98,7 @@ def metrics() -> Iterator[str]:
     return _table(("Metric", "Type", "Labels", "Meaning"), sorted(rows))
 
 
-_TABLES = {
-    table.__name__: table
-    for table in (commands, own_options, shared_options, waves, protections, rights, metrics)
-}
+_TABLES = {table.__name__: table for table in (commands, shared_options, waves, protections, metrics)}
 
 
 def filled(text: str) -> str:
