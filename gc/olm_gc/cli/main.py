@@ -72,16 +72,21 @@ Exit status: 0 complete; 1 failed or refused; 2 wrong usage or unreadable input;
 
 @contextmanager
 def _quick_imports() -> Iterator[None]:
-    """On import, aiohttp parses the system's CA certificates twice, for TLS contexts that olm-gc never uses.
+    """Keep libraries from doing slow work on import that olm-gc has no use for.
 
-    `kube/client.py` makes its own context later, when the variable is back.
+    aiohttp would parse the system's CA certificates twice. `kube/client.py` makes its own TLS context later,
+    when the variable is back. structlog would load rich, only to print tracebacks with it.
     """
     certificates = os.environ.get(_CERTIFICATES)
     os.environ[_CERTIFICATES] = os.devnull
+    # None in `sys.modules` makes an import fail, as if the package were not installed.
+    rich = sys.modules.setdefault("rich", None)  # type: ignore[arg-type]
     gc.disable()
     try:
         yield
     finally:
+        if not rich:
+            del sys.modules["rich"]
         # What imports create lives until the end, so Python's garbage collector can skip it.
         gc.freeze()
         gc.enable()

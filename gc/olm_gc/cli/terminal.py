@@ -14,8 +14,6 @@ from typing import Any, TextIO, TypeVar
 import anyio
 import click
 import structlog
-from rich.console import Console
-from rich.text import Text
 
 from olm_gc.model.errors import UserError
 from olm_gc.model.text import printable
@@ -115,9 +113,11 @@ def progress(label: str) -> Iterator[Callable[[str], None]]:
     if not sys.stderr.isatty():
         yield lambda _: None
         return
+    # Imported here, because rich is slow to load and a script never needs it.
+    from olm_gc.cli.spinner import spinning  # noqa: PLC0415
 
-    with Console(stderr=True).status(Text(printable(label)), spinner="line") as status:
-        yield lambda text: status.update(Text(printable(text)))
+    with spinning(label) as update:
+        yield update
 
 
 def require_terminal(doing: str, fix: str = "pass --yes to go ahead, or --dry-run to only look") -> None:

@@ -11,7 +11,7 @@ from olm_gc.model.cluster import Cluster
 from olm_gc.model.request import Request
 from olm_gc.model.settings import Settings
 from olm_gc.reports.report import Report
-from olm_gc.sources.base import read_cluster
+from olm_gc.sources.base import read_evidence
 from olm_gc.sources.reachable import ReachableSource
 
 
@@ -27,7 +27,7 @@ class NotedSource(ReachableSource):
 
 async def read_live(api: Api, settings: Settings, request: Request) -> tuple[Report, Cluster]:
     report = Report(settings, None)
-    cluster = await read_cluster(NotedSource(api, settings), request)
-    scan.fill(report, cluster, request)
+    evidence = await read_evidence(NotedSource(api, settings), request)
+    scan.fill(report, evidence)
     report.origin = await scan.origin_of(api, report)
-    return report, cluster
+    return report, evidence.cluster

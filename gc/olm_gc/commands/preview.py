@@ -18,7 +18,7 @@ from olm_gc.model.findings import Finding
 from olm_gc.model.request import Request, no_grace
 from olm_gc.reports import uninstall_fields
 from olm_gc.reports.report import Report
-from olm_gc.sources.base import Source, read_cluster, read_into
+from olm_gc.sources.base import Source, read_cluster, read_evidence, read_into
 from olm_gc.sources.live import LiveSource
 from olm_gc.sources.mirror import Mirror
 from olm_gc.sources.predicted import PredictedSource
@@ -47,7 +47,7 @@ async def preview(source: Source, report: Report, package: str) -> None:
     request = explaining(settings.policy, settings.timing._replace(grace_ends=no_grace))
     scene = await scene_of(source, leftovers.request(settings, [package]))
     before, now = scene.evidence.cluster, Report(settings, None)
-    scan.fill(now, await read_cluster(PredictedSource(source, before, ()), request), request)
+    scan.fill(now, await read_evidence(PredictedSource(source, before, ()), request))
     scan.check_packages([package], now)
     with everything_checked():
         leaving = [install for install in installs(scene.evidence) if install.package == package]
@@ -63,7 +63,7 @@ async def preview(source: Source, report: Report, package: str) -> None:
     if not report.removed:
         report.warnings.append(f"package {package} is not installed, so these are its current leftovers")
     predicted = PredictedSource(source, replace(before, ledger=ledger), [going.obj for going in by_itself])
-    scan.fill(report, await read_cluster(predicted, request), request)
+    scan.fill(report, await read_evidence(predicted, request))
 
     def is_its_own(entry: Finding) -> bool:
         """What the uninstall newly leaves or breaks counts too, whoever it seems to belong to."""

@@ -18,7 +18,7 @@ from olm_gc.model.request import PodReads, Request
 from olm_gc.model.settings import Settings
 from olm_gc.model.text import series
 from olm_gc.reports.report import Report
-from olm_gc.sources.base import read_cluster, read_into
+from olm_gc.sources.base import read_evidence, read_into
 from olm_gc.sources.dump.source import DumpSource
 
 
@@ -108,8 +108,9 @@ async def read_live(api: Api, settings: Settings) -> tuple[Report, Cluster]:
 async def from_dump(settings: Settings, flags: Flags) -> Report:
     """What a purge would delete of the cluster that was dumped."""
     source, request = DumpSource(settings.from_file), request_for(settings)
-    report, cluster = Report(settings, None, warnings=source.warnings), await read_cluster(source, request)
-    scan.fill(report, cluster, request)
+    report, evidence = Report(settings, None, warnings=source.warnings), await read_evidence(source, request)
+    cluster = evidence.cluster
+    scan.fill(report, evidence)
     scan.check_packages(settings.operator, report)
     approvals = choose_for_purge(report, cluster, request)
     if any(flags):

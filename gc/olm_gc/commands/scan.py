@@ -10,7 +10,7 @@ from olm_gc.judge.inventory.operators import operators
 from olm_gc.judge.packages import bundles
 from olm_gc.judge.reads.evidence import Evidence, UncheckedError
 from olm_gc.judge.removal.dependencies import unrequired_dependencies
-from olm_gc.judge.verdicts import judge
+from olm_gc.judge.verdicts import judge_evidence
 from olm_gc.kube.api import Api, connect
 from olm_gc.kube.errors import ApiError
 from olm_gc.model import kinds
@@ -22,7 +22,7 @@ from olm_gc.model.settings import Settings
 from olm_gc.model.text import counted, series
 from olm_gc.reports.report import Origin, Report, idle_excludes
 from olm_gc.reports.schema import NotSeen
-from olm_gc.sources.base import Source, read_cluster
+from olm_gc.sources.base import Source, read_evidence
 from olm_gc.sources.dump.source import DumpSource
 from olm_gc.sources.head_start import with_head_start
 from olm_gc.sources.reachable import ReachableSource
@@ -119,9 +119,10 @@ def unknown_package(package: str, known: Sequence[str]) -> str:
     return f"the cluster has no trace of a package {package!r}; {fix}"
 
 
-def fill(report: Report, cluster: Cluster, request: Request) -> None:
+def fill(report: Report, evidence: Evidence) -> None:
     """Judge a cluster that has been read, into the report."""
-    report.entries = judge(cluster, request)
+    cluster, request = evidence.cluster, evidence.request
+    report.entries = judge_evidence(evidence)
     report.problems = problems_of(cluster, report.findings)
     report.halt = cluster.ledger.halt
     # A dump that lacks a kind says nothing about it. A live cluster that does not serve one has none.
@@ -133,7 +134,6 @@ def fill(report: Report, cluster: Cluster, request: Request) -> None:
     failed = {kind for kind, listing in cluster.listings.items() if listing.problem or listing.denied}
     report.read = sorted(kind.name for kind in whole if kind not in failed and not kind.view_of)
     report.not_seen = list(_not_seen(cluster))
-    evidence = Evidence(cluster, request)
     report.warnings += _warnings(evidence, report)
     if request.only is None:
         _name_operators(report, evidence)
@@ -152,10 +152,10 @@ async def origin_of(api: Api, report: Report) -> Origin:
 
 async def read_live(api: Api, settings: Settings, request: Request) -> tuple[Report, Cluster]:
     async def read_and_judge(source: Source) -> tuple[Report, Cluster]:
-        report, cluster = Report(settings, None), await read_cluster(source, request)
-        fill(report, cluster, request)
+        report, evidence = Report(settings, None), await read_evidence(source, request)
+        fill(report, evidence)
         report.origin = await origin_of(api, report)
-        return report, cluster
+        return report, evidence.cluster
 
     return await with_head_start(ReachableSource(api, settings), read_and_judge)
 
@@ -182,10 +182,10 @@ async def reading(settings: Settings) -> AsyncIterator[tuple[Source, Report]]:
 async def read_dump(settings: Settings, request: Request) -> tuple[Report, Cluster]:
     source = DumpSource(settings.from_file)
     report = Report(settings, None, warnings=source.warnings)
-    cluster = await read_cluster(source, request)
-    fill(report, cluster, request)
+    evidence = await read_evidence(source, request)
+    fill(report, evidence)
     check_packages(request.selection.operators, report)
-    return report, cluster
+    return report, evidence.cluster
 
 
 async def scan_fleet(settings: Settings, request: Request, choose: Choose = lambda *_: None) -> list[Report]:

@@ -14,7 +14,7 @@ from olm_gc.delete.recheck import Cached, Recheck
 from olm_gc.judge import rbac
 from olm_gc.judge.reads.evidence import Evidence, UncheckedError, grouped
 from olm_gc.judge.rules import ownership
-from olm_gc.judge.verdicts import judge
+from olm_gc.judge.verdicts import judge, judge_evidence
 from olm_gc.kube.api import Api
 from olm_gc.kube.discovery import Endpoint
 from olm_gc.kube.errors import ApiError
@@ -24,7 +24,7 @@ from olm_gc.model.findings import INVENTORY, Finding, problems_of
 from olm_gc.model.objects import ORPHAN_FINALIZER, Binding, Obj, PolicyRule
 from olm_gc.model.policy import Approval, Policy
 from olm_gc.model.request import PodReads, Request, Selection, Timing
-from olm_gc.sources.base import Source, read_cluster
+from olm_gc.sources.base import Source, read_evidence
 from olm_gc.sources.head_start import with_head_start
 from olm_gc.sources.live import LiveSource, LoadState
 
@@ -138,11 +138,11 @@ class Verifier:
         places = {kind: {Scope(obj.namespace, obj.name) for obj in found} for kind, found in by_kind.items()}
 
         async def read_and_judge(via: Source) -> tuple[Cluster, _Judged, list[Finding]]:
-            cluster = await read_cluster(via, request, nominees=places)
+            evidence = await read_evidence(via, request, nominees=places)
             took = anyio.current_time() - began
             good_until = began + max(_READING_LIFE, _READING_LIFE_READS * took)
-            recheck = Recheck(source, cluster, request, took, self.cached)
-            return cluster, _Judged(self, source, recheck, good_until), judge(cluster, request)
+            recheck = Recheck(source, evidence.cluster, request, took, self.cached)
+            return evidence.cluster, _Judged(self, source, recheck, good_until), judge_evidence(evidence)
 
         cluster, reading, judged = await with_head_start(source, read_and_judge)
         # Changed objects stay, so the objects that they need must be judged again.

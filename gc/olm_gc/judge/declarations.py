@@ -49,10 +49,13 @@ def unread(candidate: Candidate, among: tuple[Reads, ...]) -> Iterator[tuple[Any
                 evidence.read_whole[reads] = all(listing(kind).scopes is None for kind in reads.kinds)
             if evidence.read_whole[reads]:
                 continue
-        for found, scope in reads.lookups(candidate):
-            for kind in found:
-                if not listing(kind).covers(scope):
-                    yield kind, scope
+        for wanted, scope in reads.lookups(candidate):
+            key = wanted if reads.select else reads, scope
+            if (missing := evidence.unread_kinds.get(key)) is None:
+                missing = [kind for kind in wanted if not listing(kind).covers(scope)]
+                evidence.unread_kinds[key] = missing
+            for kind in missing:
+                yield kind, scope
 
 
 def rechecked(candidate: Candidate) -> tuple[Lookup, ...]:

@@ -84,12 +84,15 @@ def _without_cycle_search() -> Iterator[None]:
             gc.enable()
 
 
-@_without_cycle_search()
 def judge(cluster: Cluster, request: Request) -> list[Finding]:
     """Every leftover that the request selects, orphans first. `request.inventory` adds remains and broken."""
-    evidence = Evidence(cluster, request)
+    return judge_evidence(Evidence(cluster, request))
+
+
+@_without_cycle_search()
+def judge_evidence(evidence: Evidence) -> list[Finding]:
     candidates = ownership.leftovers(ownership.selectable(evidence), evidence)
-    if request.inventory:
+    if evidence.request.inventory:
         candidates += (candidate for candidate in inventory.examine(evidence) if candidate.entry)
     cases = [examine(candidate) for candidate in candidates if is_selected(candidate)]
     holds = _holds(cases)

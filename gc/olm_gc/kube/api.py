@@ -91,6 +91,9 @@ class Api:
     def __init__(self, transport: Transport, context: Context) -> None:
         self._transport = transport
         self._lists = anyio.CapacityLimiter(_CONCURRENT_LISTS)
+        # To search all namespaces by label, the server reads every object of the kind. Such lists take the
+        # longest, so they have a queue of their own and start without waiting for the quick ones.
+        self._searches = anyio.CapacityLimiter(_CONCURRENT_LISTS)
         # A cache can swap a listed object for its own copy of that very version, to hold only one in memory.
         self.share: Callable[[Obj], Obj] = lambda obj: obj
         # Drops what the judge does not read of an object that would take much memory.
@@ -109,7 +112,8 @@ class Api:
 
     async def list(self, endpoint: Endpoint, query: Query) -> Listed:
         """Unless the query is `cached`, it names no resourceVersion, so no stale cache answers it."""
-        async with self._lists:
+        is_search = (query.labels or endpoint.kind.selector) and not query.namespace
+        async with self._searches if is_search else self._lists:
             for _ in range(_RELISTS):
                 try:
                     return await self._pages(endpoint, query)

@@ -10,12 +10,11 @@ from typing import Any
 from urllib.parse import quote
 
 import aiohttp
-import aiohttp_socks
 from yarl import URL
 
 from olm_gc import __version__
 from olm_gc.kube.credentials import Identity
-from olm_gc.kube.errors import PROXY_REFUSED, ConnectError, StatusError
+from olm_gc.kube.errors import PROXY_REFUSED, ConnectError, SocksError, StatusError
 from olm_gc.kube.kubeconfig import Context
 from olm_gc.kube.library import (
     ApiException,
@@ -27,10 +26,8 @@ from olm_gc.kube.library import (
 from olm_gc.kube.proxies import SOCKS, proxy_for
 from olm_gc.model.errors import InputError
 
-_SOCKS_PORT = 1080
 # An event holds a whole object, and etcd allows those 1.5 MiB.
 _READ_BUFFER = 2**21
-_PROXY_ERRORS = (aiohttp.ClientHttpProxyError, aiohttp_socks.ProxyError, aiohttp_socks.ProxyConnectionError)
 
 
 class _Tls(ssl.SSLContext):
@@ -110,24 +107,18 @@ class Client:
             _load_own_certificate(tls, self._user)
         return tls
 
+    def _connector(self, tls: ssl.SSLContext) -> aiohttp.TCPConnector:
+        """It has no limit: each watch holds a connection, so enough of them would block every request."""
+        if self._proxy and self._proxy.scheme in SOCKS:
+            # Imported here, because it is slow to load and rarely needed.
+            from olm_gc.kube import socks  # noqa: PLC0415
+
+            return socks.Connector(self._proxy, tls)
+        return aiohttp.TCPConnector(ssl=tls, limit=0)
+
     def _session(self, tls: ssl.SSLContext) -> aiohttp.ClientSession:
-        proxy = self._proxy
-        # Each watch holds a connection, so with a limit, enough of them would block every request.
-        connector = (
-            aiohttp_socks.ProxyConnector(
-                proxy.raw_host or "",
-                proxy.port or _SOCKS_PORT,
-                username=proxy.user,
-                password=proxy.password,
-                rdns=True,
-                ssl=tls,
-                limit=0,
-            )
-            if proxy and proxy.scheme in SOCKS
-            else aiohttp.TCPConnector(ssl=tls, limit=0)
-        )
         return aiohttp.ClientSession(
-            connector=connector,
+            connector=self._connector(tls),
             headers=self._headers,
             cookie_jar=aiohttp.DummyCookieJar(),
             read_bufsize=_READ_BUFFER,
@@ -165,9 +156,7 @@ class Client:
         except ApiException as error:
             # Today the library leaves the status to us, but a later release may raise.
             raise StatusError(error.status or 0, error.headers or {}, error.body or b"") from None
-        except aiohttp_socks.ProxyTimeoutError:
-            raise TimeoutError from None
-        except (aiohttp.ClientConnectorError, *_PROXY_ERRORS) as error:
+        except (aiohttp.ClientConnectorError, aiohttp.ClientHttpProxyError, SocksError) as error:
             raise self._unreachable(error) from None
         except aiohttp.ClientOSError as error:
             # This is how a refused certificate arrives through SOCKS.
@@ -194,9 +183,9 @@ class Client:
             return ConnectError(f"HTTP 407; {PROXY_REFUSED}", 407)
         if isinstance(error, aiohttp.ClientHttpProxyError):
             return ConnectError(f"{proxy} answered HTTP {error.status} when asked for {address}; {check}")
-        if isinstance(error, aiohttp_socks.ProxyError):
-            return ConnectError(f"{proxy} did not connect to {address} ({error}); {check}")
-        if isinstance(error, aiohttp.ClientProxyConnectionError | aiohttp_socks.ProxyConnectionError):
+        if isinstance(error, SocksError) and error.refusal is not None:
+            return ConnectError(f"{proxy} did not connect to {address} ({error.refusal}); {check}")
+        if isinstance(error, aiohttp.ClientProxyConnectionError | SocksError):
             return ConnectError(f"no connection to {proxy}; {check}")
         return ConnectError(f"no connection to {address}; check the server's address and the network")
 

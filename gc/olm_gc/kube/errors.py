@@ -95,3 +95,9 @@ class TooLargeError(ApiError):
             f"the answer is over {most_bytes / 2**20:g} MiB; look for unusually large objects of that kind"
         )
         super().__init__(verb, resource, cause, 413)
+
+
+class SocksError(Exception):
+    def __init__(self, refusal: str | None) -> None:
+        # What the proxy answered, or None if it could not be reached.
+        self.refusal = refusal

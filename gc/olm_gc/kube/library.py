@@ -26,6 +26,8 @@ def _defer(name: str) -> ModuleType:
     return package
 
 
+# The library needs it only to build a basic-auth header, which olm-gc never asks it for.
+_defer("urllib3")
 _root = _defer("kubernetes_asyncio")
 _client = vars(_root)["client"] = _defer("kubernetes_asyncio.client")
 vars(_client)["models"] = _defer("kubernetes_asyncio.client.models")

@@ -35,7 +35,7 @@ class Kind(Generic[T_co]):
         return isinstance(other, Kind) and self.name == other.name and self.group == other.group
 
     def __hash__(self) -> int:
-        return hash((self.name, self.group))
+        return hash(self.name)
 
     @property
     def served_as(self) -> "Kind[Any]":

@@ -6,11 +6,14 @@ from typing import Any, Protocol
 import anyio
 
 from olm_gc.judge.needs.plan import ReadPlan
+from olm_gc.judge.reads.evidence import Evidence
 from olm_gc.model import kinds
 from olm_gc.model.cluster import EVERYWHERE, Cluster, Listing, Problem, Scope, Scopes
 from olm_gc.model.kinds import AnyKind
 from olm_gc.model.request import Request
 from olm_gc.sources import vanishing
+
+Nominees = Mapping[AnyKind, Scopes] | None
 
 
 class Source(Protocol):
@@ -61,27 +64,35 @@ def distrust_unserved(cluster: Cluster) -> None:
 
 
 async def read_cluster(
-    source: Source,
-    request: Request,
-    *,
-    every_workload: bool = False,
-    nominees: Mapping[AnyKind, Scopes] | None = None,
+    source: Source, request: Request, *, every_workload: bool = False, nominees: Nominees = None
 ) -> Cluster:
     """With `nominees`, it reads only what judging those objects takes."""
+    return (await read_evidence(source, request, every_workload=every_workload, nominees=nominees)).cluster
+
+
+async def read_evidence(
+    source: Source, request: Request, *, every_workload: bool = False, nominees: Nominees = None
+) -> Evidence:
+    """Like `read_cluster`, but keeps the indexes that were built in deciding that nothing more is needed."""
     cluster, plan = await source.begin(), ReadPlan(request, nominees)
     wanted = plan.first() | {kind: {EVERYWHERE} for kind in kinds.WORKLOADS if every_workload}
+    evidence = Evidence(cluster, request)
     while wanted:
         await read_more(cluster, source, wanted)
-        wanted = plan.next(cluster)
-    if not cluster.from_dump and request.inventory:
-        await _forget_deleted_crds(cluster, source)
-    return cluster
+        evidence = Evidence(cluster, request)
+        wanted = plan.next(evidence)
+    if cluster.from_dump or not request.inventory:
+        return evidence
+    if gone := await _deleted_crds(cluster, source) | vanishing.about_to_go(cluster):
+        vanishing.forget_crds(cluster, gone)
+        return Evidence(cluster, request)
+    return evidence
 
 
-async def _forget_deleted_crds(cluster: Cluster, source: Source) -> None:
+async def _deleted_crds(cluster: Cluster, source: Source) -> set[str]:
     """Listing a CRD's resources gives a 404 if the CRD is deleted after we listed it. That is no failure."""
-    gone = {crd.name for crd in vanishing.doubtful_crds(cluster)}
-    if gone:
-        now = await source.read(kinds.CRD, {Scope(name=name) for name in gone})
-        gone -= gone if now.problem else {crd.name for crd in now.items}
-    vanishing.forget_crds(cluster, gone)
+    doubtful = {crd.name for crd in vanishing.doubtful_crds(cluster)}
+    if not doubtful:
+        return set()
+    now = await source.read(kinds.CRD, {Scope(name=name) for name in doubtful})
+    return set() if now.problem else doubtful - {crd.name for crd in now.items}

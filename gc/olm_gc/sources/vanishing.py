@@ -33,11 +33,14 @@ def _is_about_to_go(crd: Obj) -> bool:
     return crd.terminating and set(crd.metadata.finalizers or ()) <= {CRD_FINALIZER}
 
 
-def forget_crds(cluster: Cluster, gone: set[str]) -> None:
-    """Take out the CRDs with these names, and those that are empty and will be gone in a moment."""
+def about_to_go(cluster: Cluster) -> set[str]:
+    """The names of the CRDs that are empty, and will be gone in a moment."""
     empty = {kind.resource for kind, listing in cluster.listings.items() if _is_empty(listing)}
-    gone = gone | {crd.name for crd in cluster.items(kinds.CRD) if _is_about_to_go(crd) and crd.name in empty}
-    for kind, listing in cluster.listings.items() if gone else ():
+    return {crd.name for crd in cluster.items(kinds.CRD) if _is_about_to_go(crd) and crd.name in empty}
+
+
+def forget_crds(cluster: Cluster, gone: set[str]) -> None:
+    for kind, listing in cluster.listings.items():
         if kind in (kinds.CRD, kinds.CRD_SPEC):
             cluster.listings[kind] = replace(
                 listing, items=[crd for crd in listing.items if crd.name not in gone]

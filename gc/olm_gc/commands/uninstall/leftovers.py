@@ -8,7 +8,6 @@ from olm_gc.backup import uninstall_notes
 from olm_gc.backup.uninstall_notes import Note
 from olm_gc.commands import purge, scan
 from olm_gc.commands.plan import Approvals, judge_together
-from olm_gc.judge.reads.evidence import Evidence
 from olm_gc.judge.removal.installs import Install, installs
 from olm_gc.model import kinds
 from olm_gc.model.cluster import Cluster, Listing, Scopes
@@ -18,7 +17,7 @@ from olm_gc.model.policy import Approval
 from olm_gc.model.request import Request, Selection
 from olm_gc.model.settings import Settings
 from olm_gc.reports.report import Report
-from olm_gc.sources.base import Source, read_cluster
+from olm_gc.sources.base import Source, read_evidence
 
 
 class Look(NamedTuple):
@@ -54,9 +53,10 @@ async def look(
 ) -> Look:
     """Fill the report. No entry with a UID in `kept` becomes deletable."""
     asked = request(report.settings, packages)
-    cluster = await read_cluster(_Remembering(source, note), asked)
-    scan.fill(report, cluster, asked)
-    left = [install for install in installs(Evidence(cluster, asked)) if install.package in packages]
+    evidence = await read_evidence(_Remembering(source, note), asked)
+    cluster = evidence.cluster
+    scan.fill(report, evidence)
+    left = [install for install in installs(evidence) if install.package in packages]
     installed = {install.package for install in left}
     entries, spared = report.entries, set(kinds.COLLECTED).difference(report.settings.request.kinds)
     among = {entry.obj.uid for entry in entries if kinds.of(entry.obj) not in spared}.difference(kept)

@@ -12,7 +12,7 @@ from olm_gc.judge.reads.candidate import Reads
 from olm_gc.judge.reads.evidence import Evidence, grouped
 from olm_gc.judge.rules import ownership
 from olm_gc.model import kinds
-from olm_gc.model.cluster import EVERYWHERE, Cluster, Scope, Scopes
+from olm_gc.model.cluster import EVERYWHERE, Scope, Scopes
 from olm_gc.model.findings import Reason
 from olm_gc.model.kinds import AnyKind
 from olm_gc.model.objects import Obj
@@ -87,8 +87,8 @@ class ReadPlan:
             wanted = {kind: scopes for kind, scopes in wanted.items() if kind not in kinds.UNPACKING}
         return wanted
 
-    def next(self, cluster: Cluster) -> Wanted:
-        evidence, wanted = Evidence(cluster, self._request), defaultdict[AnyKind, set[Scope]](set)
+    def next(self, evidence: Evidence) -> Wanted:
+        cluster, wanted = evidence.cluster, defaultdict[AnyKind, set[Scope]](set)
         if self._leftovers is None:
             # Workloads are asked for even with no scope, so that a missing right shows on a clean cluster.
             wanted |= {
