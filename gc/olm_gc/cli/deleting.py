@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from olm_gc.cli import terminal
+from olm_gc.cli.result import finish
 from olm_gc.commands import deletion, left_by, vetoes
 from olm_gc.commands.finishing import deleting as finishing
 from olm_gc.commands.journal import Tell
@@ -21,22 +22,6 @@ from olm_gc.reports.formats import table, wide
 from olm_gc.reports.report import Report
 from olm_gc.reports.schema import Document
 from olm_gc.reports.words import kinds_of
-
-
-def finish(report: Report, *, words: Sequence[str] = ("sweep",), plan_shown: bool = False) -> Exit:
-    """Write the report, and give its exit status. `words` are the command and its arguments."""
-    document, output = report.document(words), report.settings.output
-    if plan_shown and output in formats.TERMINAL:
-        terminal.show(wide.outcome(document) if output == "wide" else table.outcome(document))
-    else:
-        terminal.show_data(document, output)
-    if output == "csv":
-        # CSV has no place for warnings, so they go to stderr.
-        for warning in report.warnings:
-            terminal.note(f"Warning: {warning}")
-    if report.error:
-        raise UserError(report.error)
-    return report.status
 
 
 def _has_reader(settings: Settings) -> bool:

@@ -2,8 +2,9 @@
 
 import click
 
-from olm_gc.cli import deleting, terminal
+from olm_gc.cli import terminal
 from olm_gc.cli.options import REPORT_FORMATS, examples, load, one_cluster, options
+from olm_gc.cli.result import finish
 from olm_gc.commands.preview import preview
 from olm_gc.commands.scan import reading
 from olm_gc.model.errors import Exit
@@ -36,4 +37,4 @@ async def _preview(settings: Settings, package: str) -> Exit:
     with terminal.progress("Reading"):
         async with reading(settings) as (source, report):
             await preview(source, report, package)
-    return deleting.finish(report, words=("preview", package))
+    return finish(report, words=("preview", package))

@@ -8,6 +8,7 @@ import click
 from olm_gc.cli import deleting, terminal
 from olm_gc.cli.finishing import flags_of, step_options
 from olm_gc.cli.options import REPORT_FORMATS, examples, load, options
+from olm_gc.cli.result import finish
 from olm_gc.commands import deletion, fleet, kept_data
 from olm_gc.commands.purge import (
     choose_for_purge,
@@ -96,7 +97,7 @@ async def purge(settings: Settings, flags: Flags = NO_FLAGS, *, all_data: bool =
             raise InputError("nothing can be deleted from a dump; add --dry-run, or drop --from-file")
         with terminal.progress("Reading the dump"):
             report = await from_dump(settings, flags)
-        return deleting.finish(report, words=words)
+        return finish(report, words=words)
     if fleet.is_fleet(settings):
         if not settings.dry_run:
             raise InputError(
@@ -122,7 +123,7 @@ async def purge(settings: Settings, flags: Flags = NO_FLAGS, *, all_data: bool =
                 await _delete_kept_data(api, report, due)
             except UserError as error:
                 report.error = str(error)
-                return deleting.finish(report, words=words, plan_shown=True)
+                return finish(report, words=words, plan_shown=True)
         return await deleting.carry_out(api, report, approvals, words=words)
 
 

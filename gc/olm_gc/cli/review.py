@@ -7,7 +7,7 @@ from enum import Enum
 from functools import partial
 
 from olm_gc.cli import terminal
-from olm_gc.commands import purge, scan, step_choices
+from olm_gc.commands import plan, purge, scan, step_choices
 from olm_gc.commands.explain import read_details
 from olm_gc.judge.details import Details
 from olm_gc.judge.reads.evidence import Evidence
@@ -18,6 +18,7 @@ from olm_gc.model.collectable import UNKNOWABLE
 from olm_gc.model.findings import DOUBTS, Level, Reason, Verdict
 from olm_gc.model.objects import Ref
 from olm_gc.model.policy import Approval
+from olm_gc.model.request import Request
 from olm_gc.model.text import counted, series
 from olm_gc.reports import lines, particulars, sentences, summary
 from olm_gc.reports.formats import wide
@@ -60,7 +61,14 @@ class Move(Enum):
     BACK = "b"
 
 
-async def review(api: Api, report: Report, cluster: Cluster) -> Approvals:
+async def choose(api: Api, report: Report, cluster: Cluster, request: Request) -> Approvals:
+    """Ask the questions, and leave only what was approved as deletable in the report."""
+    approvals = await _approvals(api, report, cluster)
+    plan.narrowed(report, cluster, request, approvals)
+    return approvals
+
+
+async def _approvals(api: Api, report: Report, cluster: Cluster) -> Approvals:
     request, searched = purge.request_for(report.settings), cluster
     source = ReachableSource(api, report.settings)
     with terminal.progress("Reading the details"):

@@ -6,7 +6,6 @@ from dataclasses import replace
 import click
 
 from olm_gc.cli import terminal
-from olm_gc.cli.deleting import carry_out, finish
 from olm_gc.cli.options import (
     DELETING,
     REPORT_FORMATS,
@@ -14,8 +13,8 @@ from olm_gc.cli.options import (
     load,
     options,
 )
-from olm_gc.cli.review import review
-from olm_gc.commands import fleet, plan, scan
+from olm_gc.cli.result import finish
+from olm_gc.commands import fleet, scan
 from olm_gc.commands.first_seen import FirstSeen
 from olm_gc.kube.api import connect
 from olm_gc.model.errors import Exit, InputError
@@ -83,18 +82,19 @@ async def sweep(settings: Settings, *, words: Sequence[str] = ("sweep",), of_ins
         request = first_seen.applied_to(request) if first_seen else request
         with terminal.progress("Reading the cluster"):
             report, cluster = await scan.scan(api, settings, request)
-        if first_seen and not settings.dry_run:
+        if settings.dry_run:
+            return finish(report, words=words)
+        # Imported only now, which takes a tenth off the start-up of a dry run.
+        from olm_gc.cli import deleting, review  # noqa: PLC0415
+
+        if first_seen:
             first_seen.save(report.findings)
-        approvals = None
-        if settings.interactive and not settings.dry_run:
-            approvals = await review(api, report, cluster)
-            plan.narrowed(report, cluster, request, approvals)
+        approvals = await review.choose(api, report, cluster, request) if settings.interactive else None
         del cluster
-        return await carry_out(api, report, approvals, words=words)
+        return await deleting.carry_out(api, report, approvals, words=words)
 
 
 async def _fleet(settings: Settings, request: Request, words: Sequence[str]) -> Exit:
-
     if not settings.dry_run:
         raise InputError(
             "deleting works on one cluster at a time; add --dry-run, give one --context, or use olm-gc plan"

@@ -2,8 +2,9 @@
 
 import click
 
-from olm_gc.cli import deleting, terminal
+from olm_gc.cli import terminal
 from olm_gc.cli.options import JUDGING, REPORT_FORMATS, examples, load, one_cluster, options
+from olm_gc.cli.result import finish
 from olm_gc.commands.scan import reading
 from olm_gc.commands.verify_preview import read_preview, verify
 from olm_gc.model.errors import Exit
@@ -31,5 +32,5 @@ async def _verify(settings: Settings, path: str) -> Exit:
     with terminal.progress("Reading"):
         async with reading(settings) as (source, report):
             await verify(source, report, preview)
-    status = deleting.finish(report, words=("verify", path))
+    status = finish(report, words=("verify", path))
     return Exit.ORPHANS if report.entries and status is Exit.COMPLETE else status

@@ -181,8 +181,8 @@ class Journal:
                 self._write_history(finding, Outcome.NOT_DELETED)
 
     def _write_history(self, finding: Finding, outcome: Outcome) -> None:
-        for obj in (finding.obj, *finding.companions):
-            self._append(history.of_finding(replace(finding, obj=obj), **self._who).ended(outcome))
+        for one in (finding, *(replace(finding, obj=companion) for companion in finding.companions)):
+            self._append(history.of_finding(one, **self._who).ended(outcome))
 
     def _append(self, record: Record) -> None:
         """A failure stops the next batch. Raising here would cut off the DELETEs that are under way."""

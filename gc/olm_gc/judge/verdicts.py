@@ -63,7 +63,8 @@ def _holds(cases: Sequence[Case]) -> dict[Ref, list[Ref]]:
 
 def deletable_once_read(candidates: Sequence[Candidate]) -> list[Candidate]:
     """The candidates that look deletable so far, ignoring grace. Only these need the costly reads."""
-    cases = list(map(examine, candidates))
+    # Guards only add objections, so a candidate that already has one need not be examined.
+    cases = [examine(one) for one in candidates if Case(one, set(one.doubts)).is_clear]
     deleting = _settle({case.candidate.obj.ref for case in cases if case.is_clear}, _holds(cases))
     return [case.candidate for case in cases if case.candidate.obj.ref in deleting]
 
