@@ -18,6 +18,8 @@ def pytest_configure():
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     # Go's programs collect garbage less often, which trades memory for time.
     os.environ.setdefault("GOGC", "300")
+    # Several control planes share the cores, so more threads would only spin while they wait for one.
+    os.environ.setdefault("GOMAXPROCS", "1")
 
 
 def pytest_collection_modifyitems(items):

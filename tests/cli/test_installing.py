@@ -38,7 +38,7 @@ def git_url(source):
 
 
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("package", [wheel, git_url])
+@pytest.mark.parametrize("package", [wheel, pytest.param(git_url, marks=pytest.mark.soak)])
 def test_it_installs_with_pip_and_runs_against_a_server(cluster, tmp_path, package):
     source = tmp_path / "source"
     shutil.copytree(ROOT / "gc", source / "gc", ignore=shutil.ignore_patterns("__pycache__"))

@@ -7,12 +7,12 @@ from dataclasses import replace
 
 import msgspec
 
-from olm_gc.judge.verdicts import judge
+from olm_gc.judge.verdicts import judge, judge_evidence
 from olm_gc.model import kinds, ledger
 from olm_gc.model.cluster import Listing, Problem, StoredState
 from olm_gc.model.request import Request
 from olm_gc.reports.schema import Entry
-from olm_gc.sources.base import read_cluster
+from olm_gc.sources.base import read_evidence
 from olm_gc.sources.dump.source import DumpSource
 from tests.support import build
 from tests.support.cases import name_of
@@ -61,11 +61,12 @@ class Source:
         return replace(asked, items=[obj for obj in listing.items if obj.uid not in outside])
 
 
-def findings(world, request=None, nominees=None, **how):
-    """The report's findings, in its order."""
+def findings(world, request=None, nominees=None, afresh=False, **how):
+    """The report's findings, in its order. `afresh` drops the indexes that reading built."""
     request = request or Request()
-    cluster = asyncio.run(read_cluster(Source(world, **how), request, nominees=nominees))
-    return [msgspec.to_builtins(Entry.of(finding)) for finding in judge(cluster, request)]
+    evidence = asyncio.run(read_evidence(Source(world, **how), request, nominees=nominees))
+    judged = judge(evidence.cluster, request) if afresh else judge_evidence(evidence)
+    return [msgspec.to_builtins(Entry.of(finding)) for finding in judged]
 
 
 def orphans(world, **how):

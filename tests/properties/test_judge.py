@@ -161,10 +161,10 @@ def test_the_reading_before_a_deletion_confirms_just_the_orphans(world, dice):
 
 @seeded(EXAMPLES)
 @given(worlds, st.randoms(use_true_random=True))
-def test_the_order_of_objects_changes_nothing(world, dice):
+def test_neither_the_order_of_objects_nor_the_indexes_of_reading_change_anything(world, dice):
     shuffled = world._replace(objects=dice.sample(world.objects, len(world.objects)))
 
-    assert findings(shuffled) == findings(world)
+    assert findings(shuffled, afresh=True) == findings(world)
 
 
 @seeded(EXAMPLES)

@@ -206,7 +206,7 @@ class Worker:
         return self
 
     def leading(self):
-        self.until(lambda: self.metric("leader") and self.get("/readyz")[0] == 200)
+        self.until(lambda: self.get("/readyz")[0] == 200 and self.metric("leader"))
         return self
 
     def kill(self):
