@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from olm_gc.judge import marks
 from olm_gc.judge.guards.definitions import instances, sharers
-from olm_gc.judge.impact.walk import foreign_finalizers
+from olm_gc.judge.impact.walk import foreign_finalizers, is_derived
 from olm_gc.judge.inventory.advice import purge_command, uninstall_command
 from olm_gc.judge.inventory.finder import listed_only, may_have_living_owner
 from olm_gc.judge.managers import Who, manager_of
@@ -21,11 +21,6 @@ from olm_gc.model.findings import Attribution, Level, Reason, Risk
 from olm_gc.model.objects import Obj
 from olm_gc.model.stock import is_stock
 from olm_gc.model.workloads import Workload
-
-# Kubernetes derives these from an object that is listed itself.
-_DERIVED = ("Endpoints", "EndpointSlice", "ControllerRevision", "Event")
-_CHILDREN = {kind.name for kind in kinds.CHILD_WORKLOADS}
-_WORKLOADS = {kind.name for kind in kinds.WORKLOADS}
 
 
 def resources_of(crd: Candidate) -> Iterator[Candidate]:
@@ -50,9 +45,7 @@ def resources_of(crd: Candidate) -> Iterator[Candidate]:
 
 def _may_be_operand(obj: Obj) -> bool:
     kind = kinds.of(obj)
-    if obj.terminating or obj.kind in _DERIVED or is_stock(obj):
-        return False
-    if obj.kind in _CHILDREN and any(owner.kind in _WORKLOADS for owner in obj.references):
+    if obj.terminating or is_derived(obj) or is_stock(obj):
         return False
     # The judge tells objects apart by their kind's name, so another group's Service is left out.
     return kind not in (*made.KINDS, kinds.NODE) and kind == kinds.BY_NAME.get(obj.kind, kind)
