@@ -2,6 +2,7 @@
 
 import pytest
 
+from olm_gc.model.named_fields import services_nearby
 from tests.support import build
 from tests.uninstall.world import FINALIZER, World, claim, core, created, marked, owned, running
 
@@ -92,6 +93,18 @@ USERS = {
             )
         ],
     ),
+    "short-name": (
+        "Service",
+        [running("app", "default", "shop", initContainers=[{"env": [{"name": "DB_HOST", "value": "x"}]}])],
+    ),
+    "short-name-from-afar": (
+        "Service",
+        [running("app", "default", "team", initContainers=[{"args": ["--db", "x.shop:5432"]}])],
+    ),
+    "bare-pod": (
+        "Service",
+        [core("Pod", "debug", spec={"containers": [{"command": ["curl", "http://x/health"]}]})],
+    ),
     "stateful-set": ("Service", [stateful_set("db", serviceName="x")]),
 }
 
@@ -162,3 +175,24 @@ def test_an_account_with_a_stock_name_is_a_users_once_they_have_made_or_changed_
     account = build.account(name, "tenant", **fields)
     going = world.plan(owned(build.namespace("tenant"), world.site()), account).going
     assert going.get(account["metadata"]["uid"], {}).get("theirs", False) == theirs
+
+
+@pytest.mark.parametrize(
+    ("text", "reached"),
+    [
+        ("URL=postgres://me:secret@x/orders", True),
+        ("URL=http://x", True),
+        ("BROKERS=other:9092,x:9092", True),
+        ("PRIMARY=x-0.x:5432", True),
+        ("PRIMARY=x-0.x.shop:5432", True),
+        ("psql --host x", True),
+        ("DSN=user=me host=x.shop", True),
+        ("APP=x", False),
+        ("IMAGE=registry.example.com/x:15", False),
+        ("URL=http://x.team", False),
+        ("URL=https://www.x.example.com", False),
+        ("DB_HOST=x-replica", False),
+    ],
+)
+def test_a_short_name_counts_only_as_an_address(text, reached):
+    assert (("Service", "shop", "x") in set(services_nearby(text, "shop"))) == reached

@@ -31,6 +31,18 @@ _CLUSTER_SCOPED = {kind for kind in _ENDINGS if kind.endswith(("Class", "Plugin"
 _SKIPPED = ("metadata", "status")
 _LONGEST_NAME = 253
 _SERVICE_HOST = re.compile(rb"(?<![-a-z0-9])([a-z][-a-z0-9]{0,62})\.([a-z0-9][-a-z0-9]{0,62})\.svc\b")
+_LABEL = r"[a-z0-9][-a-z0-9]{0,62}"
+_SHORT_HOST = rf"({_LABEL}(?:\.{_LABEL}){{0,2}})(?![-\w.])"
+_SETTING = "(?i:host|hostname|addr|address|server|endpoint|service)[sS]?"
+# A short name is an ordinary word, so it counts only where an address must stand.
+_SHORT_ADDRESSES = (
+    # postgres://db, or user:password@db
+    re.compile(rf"(?:://|@){_SHORT_HOST}"),
+    # db:5432
+    re.compile(rf"(?<![^\s=,;(\"']){_SHORT_HOST}:\d"),
+    # DB_HOST=db, or --db-host db
+    re.compile(rf"{_SETTING}[= ]{_SHORT_HOST}"),
+)
 
 
 @lru_cache(maxsize=4096)
@@ -62,6 +74,18 @@ def services_addressed(text: bytes) -> Iterator[Ref]:
     """The Services whose DNS name, NAME.NAMESPACE.svc, appears anywhere: in a variable, a flag or a URL."""
     for name, namespace in _SERVICE_HOST.findall(text) if b".svc" in text else ():
         yield Ref("Service", namespace.decode(), name.decode())
+
+
+def services_nearby(text: str, namespace: str) -> Iterator[Ref]:
+    """The Services that a Pod in this namespace reaches by a short name, through its DNS search path."""
+    for host in (host for pattern in _SHORT_ADDRESSES for host in pattern.findall(text)):
+        *before, last = host.split(".")
+        # NAME.NAMESPACE, or POD.NAME.NAMESPACE
+        if before:
+            yield Ref("Service", last, before[-1])
+        # NAME, or POD.NAME
+        if len(before) < 2:
+            yield Ref("Service", namespace, last)
 
 
 def named_in(document: dict[str, Any], namespace: str) -> set[Ref]:
