@@ -69,12 +69,14 @@ def test_a_default_resource_that_comes_back_goes_after_the_operator(cluster, cli
     assert cluster.client.get(default)["spec"] == {"size": 1, "note": "first"}
 
 
-def test_a_default_resource_that_admission_never_lets_go_stops_nothing(cluster, widget, uninstall):
+def test_a_default_resource_that_admission_never_lets_go_stops_nothing(cluster, proxy, widget, uninstall):
     create_as(cluster.client, "widget", default := widget.site("widget-default", spec={"size": 1}))
     binding = refuse_deleting(cluster, default, "sites")
-    # As a webhook goes with the operator.
-    cluster.client.patch(binding, {"metadata": owned_by(cluster.client.get(build.role("widget-all")))})
-    uninstall()
+    # As a webhook goes with the operator, and the API server notices that a moment later.
+    proxy.on(
+        lambda _: cluster.remove(binding), "try", "sites", when=lambda _: not cluster.client.get(widget.csv)
+    )
+    uninstall(kubeconfig=proxy.kubeconfig)
 
 
 def test_a_resource_that_admission_lets_go_last_takes_one_run(cluster, widget, uninstall):

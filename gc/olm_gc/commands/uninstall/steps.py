@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+import anyio
+
 from olm_gc.backup import kept_data, uninstall_notes
 from olm_gc.backup.history import Outcome
 from olm_gc.commands import deletion
@@ -33,6 +35,8 @@ from olm_gc.state import uninstalls
 _WORKING_TIME = 600
 # The limit on passes of the purge, and of deleting what the operator created.
 _MOST_PASSES = 5
+# An API server may go on applying a deleted webhook or admission policy for this many seconds.
+_ADMISSION_LAG = 5
 _ASK_THE_OPERATOR = "the operator is still installed. Read its log, then run this again"
 _ASK_OLM = "check that OLM runs, with olm-gc doctor, then run this again"
 _ASK_KUBERNETES = "check whose finalizer that is, and Kubernetes' garbage collector, then run this again"
@@ -174,6 +178,9 @@ class _Steps:
         # Delete the operator's webhooks first: they would deny the request, or fail with no backend.
         hooks = [going for going in self._pending(Step.MADE) if kinds.of(going.obj) in kinds.WEBHOOKS]
         await self._wait(await self._delete(hooks))
+        with anyio.move_on_after(_ADMISSION_LAG):
+            while await self._still_refused(roots):  # noqa: ASYNC110
+                await anyio.sleep(0.25)
         # A default resource that cannot be deleted does not stop the rest. The final comparison names it.
         with suppress(UserError):
             awaited = await self._delete(roots)
