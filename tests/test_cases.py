@@ -56,8 +56,16 @@ def test_a_sweep_deletes_exactly_the_orphans_and_restore_brings_them_back(cluste
         assert cluster.names() == before
 
 
-@pytest.mark.parametrize("killed", [False, True], ids=["throughout", "killed"])
-@pytest.mark.parametrize("case", cases.TRACKED)
+def tracked():
+    """A restart can only lose what the ledger holds, so cases that need no ledger restart in the soak."""
+    for case in cases.TRACKED:
+        answers = cases.expected(case)
+        needs_ledger = set(answers["orphansWhenTracked"]) != set(answers["orphans"])
+        yield pytest.param(case, False, id=f"{case}-throughout")
+        yield pytest.param(case, True, id=f"{case}-killed", marks=() if needs_ledger else pytest.mark.soak)
+
+
+@pytest.mark.parametrize(("case", "killed"), list(tracked()))
 def test_the_worker_reaps_exactly_what_it_tracked(cluster, cli, case, killed):
     answers = cases.expected(case)
     wanted, either = set(answers["orphansWhenTracked"]), set(answers.get("either", ()))

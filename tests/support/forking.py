@@ -141,6 +141,18 @@ def _become(request, streams):
     sys.argv = request["args"]
 
 
+def _run(main):
+    """Exits as Python does, but without freeing every module, which would copy the pages that they share."""
+    try:
+        main()
+    except SystemExit as ending:
+        threading._shutdown()
+        atexit._run_exitfuncs()
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(ending.code)
+
+
 if __name__ == "__main__":
     gc.disable()
     entry = importlib.import_module("olm_gc.cli.main")
@@ -154,4 +166,4 @@ if __name__ == "__main__":
     with socket.socket(fileno=int(sys.argv[1])) as requests:
         wanted = _serve(requests)
     _become(*wanted)
-    entry.main()
+    _run(entry.main)

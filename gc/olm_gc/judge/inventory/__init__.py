@@ -9,7 +9,7 @@ from olm_gc.judge.inventory.finder import Finder, is_narrowed
 from olm_gc.judge.inventory.operator_made import operator_made
 from olm_gc.judge.inventory.scc_grants import stale_entries
 from olm_gc.judge.reads.candidate import Candidate
-from olm_gc.judge.reads.evidence import Evidence, NotReadError, UncheckedError, grouped
+from olm_gc.judge.reads.evidence import Evidence, NotReadError, UncheckedError, grouped, indexed
 from olm_gc.judge.rules import ownership
 from olm_gc.model import kinds
 from olm_gc.model.findings import Reason, Verdict
@@ -53,8 +53,13 @@ def _look(finder: Finder, obj: Obj, evidence: Evidence) -> Candidate | None:
     return candidate
 
 
+@indexed
+def _examined_kinds(evidence: Evidence) -> set[AnyKind]:
+    return set(examined_kinds(evidence.request))
+
+
 def _looked_at(finder: Finder, evidence: Evidence, again: ByKind | None) -> Iterator[Candidate]:
-    only, examined = evidence.request.only, examined_kinds(evidence.request)
+    only, examined = evidence.request.only, _examined_kinds(evidence)
     with suppress(UncheckedError):
         for kind in (kind for kind in finder.among if kind in examined):
             for obj in evidence.partial_list(kind) if again is None else again.get(kind.name, ()):
