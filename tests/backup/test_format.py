@@ -45,10 +45,11 @@ def test_no_lost_line_changes_an_object_unnoticed():
     "data",
     [
         TEXT.replace("\n", "\r\n").encode("utf-16"),
+        TEXT.replace("\n", "\r").encode(),
         f"---\n{TEXT}---\n".encode("utf-8-sig"),
         json.dumps(list(yaml.safe_load_all(TEXT)), sort_keys=True).encode(),
     ],
-    ids=["windows", "bom", "json"],
+    ids=["windows", "cr", "bom", "json"],
 )
 def test_checksums_hold_however_the_file_is_saved_again(tmp_path, data):
     (tmp_path / "backup.YML").write_bytes(data)

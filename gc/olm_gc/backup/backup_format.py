@@ -23,7 +23,7 @@ FORMAT_VERSION = 1
 _HEADER = re.compile(r"# olm-gc backup, format (\d{1,9})(?:, cluster (\S+))?")
 _CHECKED = "# Each object has a checksum. Restore one that you edit with --allow-changed."
 _END = "# end of backup"
-_LAST_LINE = re.compile(rf"^{_END}(?:, (\d{{1,9}}) objects?)?", re.MULTILINE)
+_LAST_LINE = re.compile(rf"(?<![^\r\n]){_END}(?:, (\d{{1,9}}) objects?)?")
 _SERVER_SET = ("resourceVersion", "managedFields", "generation", "selfLink")
 _STUB_METADATA = ("name", "namespace", "uid", "creationTimestamp", "labels", "ownerReferences")
 # The kinds that have the API server call a Service.
