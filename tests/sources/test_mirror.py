@@ -1,4 +1,4 @@
-"""Listing everything again keeps a watch only if it has missed nothing."""
+"""The cluster as an uninstall follows it."""
 
 import anyio
 
@@ -9,34 +9,28 @@ from olm_gc.model.settings import Settings
 from olm_gc.sources.mirror import Mirror
 from olm_gc.sources.reachable import ReachableSource
 from tests.support import build
+from tests.support.proxy import Exchange
 
 
 async def until(condition):
-    with anyio.fail_after(60):
+    with anyio.fail_after(15):
         while not condition():  # noqa: ASYNC110
             await anyio.sleep(0.02)
 
 
-async def test_only_a_watch_that_disagrees_with_the_list_is_opened_again(cluster, proxy):
+async def test_listing_again_replaces_a_silent_watch_even_if_it_has_missed_nothing(cluster, proxy):
     cluster.load([])
     settings = Settings(kubeconfig=str(proxy.kubeconfig))
-
-    def roles():
-        return {role.name for role in mirror.scene(Request()).evidence.cluster.items(kinds.CLUSTER_ROLE)}
+    silenced = proxy.on(Exchange.silence, "watch", "clusterroles", times=1)
 
     async with connect(settings) as api:
         mirror = Mirror(ReachableSource(api, settings))
         await mirror.refresh(Request())
         async with mirror.watching(()):
-            await until(lambda: proxy.sent("watch", "clusterroles") and proxy.sent("watch", "roles"))
-            proxy.muted = True
-            cluster.add(build.role("missed"))
-            await until(lambda: b"missed" in proxy.lost)
-            proxy.lift()
-
+            await until(lambda: silenced)
             await mirror.refresh(Request())
+            cluster.add(role := build.role("later"))
+            await until(lambda: cluster.uids[role["metadata"]["uid"]] in mirror.changed)
+            roles = mirror.scene(Request()).evidence.cluster.items(kinds.CLUSTER_ROLE)
 
-            assert "missed" in roles()
-            cluster.add(build.role("later"))
-            await until(lambda: "later" in roles() and len(proxy.sent("watch", "clusterroles")) == 2)
-            assert len(proxy.sent("watch", "roles")) == 1
+    assert "later" in {role.name for role in roles}

@@ -51,7 +51,6 @@ class _Mirrored:
     # True if it should be watched, but its watch has failed.
     stale: bool = False
     watch: anyio.CancelScope | None = None
-    watched_at: Endpoint | None = None
 
     @property
     def kind(self) -> AnyKind:
@@ -61,13 +60,6 @@ class _Mirrored:
     def listing(self) -> Listing[Any]:
         denied = frozenset({""} if self.refused and self.kind.optional else ())
         return Listing(list(self.objects.values()), problem=None if denied else self.problem, denied=denied)
-
-    def watch_agrees(self, endpoint: Endpoint, listed: Sequence[Obj]) -> bool:
-        """Whether a running watch has delivered exactly what this list holds."""
-        if not self.watch or self.stale or self.watched_at != endpoint:
-            return False
-        delivered = {uid: obj.version for uid, obj in self.objects.items()}
-        return delivered == {obj.uid: obj.version for obj in listed}
 
 
 def _essence(obj: Obj) -> Obj:
@@ -233,12 +225,14 @@ class Mirror:
             self.deleted.add(uid)
 
     async def _list(self, mirrored: _Mirrored) -> None:
+        # Even a watch that seems current is replaced: its connection may have gone silent, and a late event
+        # would overwrite what the list shows.
+        self._stop(mirrored)
         mirrored.problem, mirrored.refused = None, False
         for endpoint in list(mirrored.endpoints):
             try:
                 listed = await self._api.list(endpoint, self._query(endpoint.kind))
             except ApiError as error:
-                self._stop(mirrored)
                 mirrored.problem, mirrored.refused = error.problem, error.code == 403
                 if error.code in (404, 405) and await self._is_undefined(mirrored, error):
                     mirrored.problem, mirrored.objects = None, {}
@@ -246,10 +240,6 @@ class Mirror:
                 if error.code == 429 or error.code >= 500:
                     continue
                 return
-            # A new watch costs a new connection, and most kinds never change during an uninstall.
-            if self._tasks and mirrored.watch_agrees(endpoint, listed.items):
-                return
-            self._stop(mirrored)
             mirrored.problem, mirrored.version = None, listed.version
             mirrored.endpoints.sort(key=lambda other: other != endpoint)
             for uid in mirrored.objects.keys() - {obj.uid for obj in listed.items}:
@@ -307,7 +297,6 @@ class Mirror:
     def _start(self, mirrored: _Mirrored) -> None:
         if self._tasks and mirrored.kind in self._watched and not mirrored.problem:
             mirrored.watch, mirrored.stale = anyio.CancelScope(), False
-            mirrored.watched_at = mirrored.endpoints[0]
             self._tasks.start_soon(self._follow, mirrored, mirrored.watch)
 
     async def _follow(self, mirrored: _Mirrored, scope: anyio.CancelScope) -> None:
