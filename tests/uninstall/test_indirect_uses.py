@@ -177,22 +177,25 @@ def test_an_account_with_a_stock_name_is_a_users_once_they_have_made_or_changed_
     assert going.get(account["metadata"]["uid"], {}).get("theirs", False) == theirs
 
 
-@pytest.mark.parametrize(
-    ("text", "reached"),
-    [
-        ("URL=postgres://me:secret@x/orders", True),
-        ("URL=http://x", True),
-        ("BROKERS=other:9092,x:9092", True),
-        ("PRIMARY=x-0.x:5432", True),
-        ("PRIMARY=x-0.x.shop:5432", True),
-        ("psql --host x", True),
-        ("DSN=user=me host=x.shop", True),
-        ("APP=x", False),
-        ("IMAGE=registry.example.com/x:15", False),
-        ("URL=http://x.team", False),
-        ("URL=https://www.x.example.com", False),
-        ("DB_HOST=x-replica", False),
-    ],
-)
-def test_a_short_name_counts_only_as_an_address(text, reached):
-    assert (("Service", "shop", "x") in set(services_nearby(text, "shop"))) == reached
+REACHING = """
+    postgres://me:secret@x/orders  other:9092,x:9092  x-0.x:5432  x-0.x.shop  host=x.shop  -h x  x/health
+    x.$(POD_NAMESPACE).svc.cluster.local  x.${NAMESPACE}:80  x:$(PORT)  $(X_SERVICE_HOST)  PGHOST="x"
+    {"host":"x"}  mongodb://other,x/orders  [x:9200]  dns:///x:50051  Server=tcp:x,1433
+"""
+NOT_REACHING = """
+    registry.example.com/x:15  /x  /var/lib/x  x://other  http://x.team  https://www.x.example.com  x-replica
+    --x  app.x  x_y
+"""
+
+
+@pytest.mark.parametrize(("texts", "reached"), [(REACHING, True), (NOT_REACHING, False)], ids=["yes", "no"])
+def test_a_short_name_counts_wherever_it_could_be_an_address(texts, reached):
+    for text in texts.strip().split("  "):
+        if text := text.strip():
+            assert (("Service", "shop", "x") in services_nearby(f" {text}", "shop")) == reached, text
+
+
+def test_a_pod_of_the_earlier_template_still_uses_a_service(world):
+    service, rolling = owned(core("Service", "x"), world.thing()), running("app", "default", "shop")
+    old = owned(core("Pod", "app-1", spec={"containers": [{"args": ["x:5432"]}]}), rolling)
+    assert "in-use" in world.plan(service, rolling, old).causes(service)

@@ -16,7 +16,6 @@ from olm_gc.model.objects import Obj, Ref, Struct, Timestamp
 
 # A CSI node plugin mounts this folder of the kubelet's.
 _PLUGIN_FOLDER = re.compile(rb'/kubelet/plugins/([-\w.]+)["/]')
-_WORKLOADS = {kind.name for kind in kinds.WORKLOADS}
 UNINSTALL_MESSAGE = "operator.openshift.io/uninstall-message"
 
 
@@ -116,13 +115,14 @@ def _shared(details: Details) -> Details:
 
 
 def _settings(spec: Any) -> Iterator[str]:
-    """The variables and command lines of a workload's containers."""
+    """The variables' values, and the command lines, of a workload's containers."""
     spec = _at(spec, "jobTemplate", "spec") or spec
     pod = _at(spec, "template", "spec") or spec
     for container in (*(_at(pod, "initContainers") or ()), *(_at(pod, "containers") or ())):
         for variable in _at(container, "env") or ():
-            yield f"{_at(variable, 'name')}={_at(variable, 'value') or ''}"
-        yield " ".join(map(str, (*(_at(container, "command") or ()), *(_at(container, "args") or ()))))
+            yield str(_at(variable, "value") or "")
+        # The first word of the command is the program.
+        yield from map(str, (*(_at(container, "command") or ())[1:], *(_at(container, "args") or ())))
 
 
 def _names(obj: Obj, kind: AnyKind, body: bytes) -> Iterator[Ref]:
@@ -130,15 +130,12 @@ def _names(obj: Obj, kind: AnyKind, body: bytes) -> Iterator[Ref]:
         yield from named_in(msgspec.json.decode(body), obj.namespace)
     if has_unknown_schema(kind) or kind in (*kinds.WEBHOOKS, kinds.API_SERVICE):
         yield from named_in_annotations(obj.annotations, obj.namespace)
-    # A Pod that a workload owns only repeats that workload's template.
-    stands_alone = kind in kinds.CHILD_WORKLOADS and not any(
-        owner.kind in _WORKLOADS for owner in obj.references
-    )
-    if kind in kinds.TOP_LEVEL or stands_alone or kind == kinds.SERVICE:
+    # Pods count too: during a rollout, they differ from their workload's template.
+    if kind in kinds.WORKLOADS or kind == kinds.SERVICE:
         raw = _WITH_SPEC.decode(body).spec
         spec = msgspec.json.decode(raw) if raw else None
         yield from services_addressed(bytes(raw))
-        yield from services_nearby("\n".join(_settings(spec)), obj.namespace)
+        yield from services_nearby(" ".join(("", *_settings(spec))), obj.namespace)
         if kind.name == "StatefulSet" and (name := _at(spec, "serviceName")):
             yield Ref(kinds.SERVICE.name, obj.namespace, name)
 

@@ -31,18 +31,12 @@ _CLUSTER_SCOPED = {kind for kind in _ENDINGS if kind.endswith(("Class", "Plugin"
 _SKIPPED = ("metadata", "status")
 _LONGEST_NAME = 253
 _SERVICE_HOST = re.compile(rb"(?<![-a-z0-9])([a-z][-a-z0-9]{0,62})\.([a-z0-9][-a-z0-9]{0,62})\.svc\b")
-_LABEL = r"[a-z0-9][-a-z0-9]{0,62}"
-_SHORT_HOST = rf"({_LABEL}(?:\.{_LABEL}){{0,2}})(?![-\w.])"
-_SETTING = "(?i:host|hostname|addr|address|server|endpoint|service)[sS]?"
-# A short name is an ordinary word, so it counts only where an address must stand.
-_SHORT_ADDRESSES = (
-    # postgres://db, or user:password@db
-    re.compile(rf"(?:://|@){_SHORT_HOST}"),
-    # db:5432
-    re.compile(rf"(?<![^\s=,;(\"']){_SHORT_HOST}:\d"),
-    # DB_HOST=db, or --db-host db
-    re.compile(rf"{_SETTING}[= ]{_SHORT_HOST}"),
+# A whole word of up to three DNS labels, but no part of a path, and no scheme such as redis://.
+_SHORT_HOST = re.compile(
+    r"(?<![-\w.])(?<![^/]/)([a-z][-a-z0-9]{0,62}(?:\.[a-z0-9][-a-z0-9]{0,62}){0,2})(?![-\w]|\.\w|://)"
 )
+# Kubernetes gives each Pod these variables for every Service in its namespace.
+_SERVICE_VARIABLE = re.compile(r"\$[({]?([A-Z][A-Z0-9_]{0,62})_SERVICE_(?:HOST|PORT)")
 
 
 @lru_cache(maxsize=4096)
@@ -76,16 +70,20 @@ def services_addressed(text: bytes) -> Iterator[Ref]:
         yield Ref("Service", namespace.decode(), name.decode())
 
 
-def services_nearby(text: str, namespace: str) -> Iterator[Ref]:
-    """The Services that a Pod in this namespace reaches by a short name, through its DNS search path."""
-    for host in (host for pattern in _SHORT_ADDRESSES for host in pattern.findall(text)):
-        *before, last = host.split(".")
-        # NAME.NAMESPACE, or POD.NAME.NAMESPACE
-        if before:
-            yield Ref("Service", last, before[-1])
-        # NAME, or POD.NAME
-        if len(before) < 2:
-            yield Ref("Service", namespace, last)
+@lru_cache(maxsize=256)
+def services_nearby(text: str, namespace: str) -> frozenset[Ref]:
+    """The Services that a Pod in this namespace could reach by a word of this text.
+
+    Programs take an address in too many forms to list. A needless match costs only an --accept.
+    """
+    places = {(namespace, name.lower().replace("_", "-")) for name in _SERVICE_VARIABLE.findall(text)}
+    for host in _SHORT_HOST.findall(text):
+        labels = host.split(".")
+        # A StatefulSet's Pod is addressed as POD-0.SERVICE.
+        for name, *rest in (labels, labels[1:]) if labels[1:] and labels[0][-1].isdigit() else (labels,):
+            if len(rest) < 2:
+                places.add((rest[0] if rest else namespace, name))
+    return frozenset(Ref("Service", *place) for place in places)
 
 
 def named_in(document: dict[str, Any], namespace: str) -> set[Ref]:
