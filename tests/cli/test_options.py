@@ -155,3 +155,8 @@ def test_without_its_extra_the_demo_has_help_and_says_what_to_install():
     )
     assert (helped.returncode, run.returncode) == (0, 1)
     assert "pip install '.[demo]'" in run.stderr
+
+
+@pytest.mark.parametrize("flag", ["--exclude=clusterrolebinding/gone", "--kinds=sa"])
+def test_restore_refuses_a_filter_that_it_would_ignore(cli, flag):
+    assert "with --only" in cli("restore", "backup.yaml", "--yes", flag).refusal(2)

@@ -181,6 +181,13 @@ def load(defaults: Mapping[str, Any] = {}) -> Settings:
     return settings
 
 
+def refuse_flags(*names: str, fix: str) -> None:
+    """Refuse flags that this command would ignore. A variable or a file may set them for other commands."""
+    context = click.get_current_context()
+    if given := [name for flags in _from_flags(context) for name in names if name in flags]:
+        raise InputError(f"--{key_of(given[0])} has no effect on {context.info_name}; {fix}")
+
+
 def refuse_dump(settings: Settings) -> None:
     if settings.from_file:
         command = click.get_current_context().info_name

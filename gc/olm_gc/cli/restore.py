@@ -18,7 +18,7 @@ from olm_gc.backup.restore_plan import from_this_cluster, matching, plan_restore
 from olm_gc.backup.restore_risks import weigh
 from olm_gc.backup.restore_wait import State
 from olm_gc.cli import terminal
-from olm_gc.cli.options import JUDGING, examples, load, one_cluster, options, timeout_seconds
+from olm_gc.cli.options import JUDGING, examples, load, one_cluster, options, refuse_flags, timeout_seconds
 from olm_gc.delete.saved_secrets import delete_copies
 from olm_gc.judge.inventory import advice
 from olm_gc.judge.marks import KEEP
@@ -71,6 +71,7 @@ def command(
     It restores the data first, then reinstalls the operator and waits. --yes never restores a copy that has
     changed, one that would grant more than was deleted, or a webhook that fails closed and has no backend.
     """
+    refuse_flags("exclude", "kinds", fix="choose what to restore with --only")
     settings, seconds = one_cluster(load()), timeout_seconds(timeout)
     files = {backup: file_store.read(Path(backup).absolute()) for backup in backups if not _is_name(backup)}
 
