@@ -59,6 +59,16 @@ def outcomes(cli):
     return {cases.name_of(record): record["outcome"] for record in records}
 
 
+def test_steps_that_are_predicted_from_a_dump_say_what_it_cannot_show(cli):
+    dump = json.dumps({"apiVersion": "v1", "kind": "List", "items": [*build.base(), *GOING]}).encode()
+
+    def warns(*flags):
+        report = cli("purge", "gone", "--dry-run", "-o", "json", "-f", "-", *flags, stdin=dump).json
+        return any("does not show every use" in warning for warning in report["warnings"])
+
+    assert (warns(*FLAGS), warns()) == (True, False)
+
+
 @pytest.mark.controllers
 def test_one_plan_removes_it_all_and_a_restore_brings_it_back(cluster, cli):
     stuck = build.obj("v1", "ConfigMap", "stuck", "ops", finalizers=["gone.example.com/guard"])

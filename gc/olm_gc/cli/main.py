@@ -66,8 +66,10 @@ Examples:
 olm-gc COMMAND --help lists a command's options, such as --context and --kubeconfig. They are also
 OLM_GC_* variables, and keys in the --config file.
 
-Exit status: 0 complete; 1 failed or refused; 2 wrong usage or unreadable input; 3 incomplete;
-4 leftovers found by uninstall, verify or --fail-on-orphans."""
+\b
+Exit status: 0 complete; 1 failed or refused; 2 wrong usage or unreadable
+input; 3 incomplete; 4 leftovers found by uninstall, verify or
+--fail-on-orphans."""
 
 
 @contextmanager

@@ -90,6 +90,11 @@ async def add_steps(
         mirror = Mirror(NotedSource(api, report.settings))
         await mirror.refresh(request)
         scene = mirror.scene(request)
+    elif wishes.asked:
+        report.warnings.append(
+            "a dump does not show every use, such as a Service that a workload names, so a purge of the live "
+            "cluster may keep more than this"
+        )
     before = {entry.key: entry.note for entry in report.entries}
     report.entries, approved, steps, after = predict(
         scene, cluster, request, report.entries, approvals, wishes

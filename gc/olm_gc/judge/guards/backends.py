@@ -34,7 +34,8 @@ def selects_workload(candidate: Candidate) -> Causes:
     for workload in map(users.shown_as, users.selected_by(candidate.obj, candidate.evidence)):
         yield workload, f"it selects the Pods of {workload}"
     if not candidate.obj.selector or services.has_endpoints(candidate.obj, candidate.evidence):
-        yield "endpoints", "it may point outside the cluster"
+        sign = "endpoints" if candidate.obj.selector else "no selector"
+        yield "endpoints", f"it has {sign}, so it may point outside the cluster"
 
 
 @indexed
