@@ -40,7 +40,7 @@ def _shared(tmp_path_factory):
 def cluster(request, _shared):
     """A real API server, empty but for any CRDs, which `load` sets right.
 
-    A test marked `controllers` gets it without CRDs too, and can call `start_controllers`.
+    A test marked `controllers` gets it with no CRDs but OLM's, and can call `start_controllers`.
     """
     with _shared.turn(crds=bool(request.node.get_closest_marker("controllers"))) as wiped:
         yield wiped

@@ -71,7 +71,7 @@ def test_the_worker_reaps_exactly_what_it_tracked(cluster, cli, case, killed):
     wanted, either = set(answers["orphansWhenTracked"]), set(answers.get("either", ()))
     cluster.load_case(case, "before")
     # Grace bridges the states that the change passes through.
-    options = ("--grace=0s", "--resync=500ms") if killed else ("--grace=3s", "--resync=1s")
+    options = ("--grace=0s", "--resync=1s") if killed else ("--grace=3s", "--resync=2s")
     worker = cli.worker(*options).leading()
     if killed:
         worker.kill()

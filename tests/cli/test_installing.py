@@ -58,7 +58,7 @@ def test_it_installs_with_pip_and_runs_against_a_server(cluster, tmp_path, packa
     assert "@media print" in page
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("stop", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.soak)])
 @pytest.mark.server
 def test_the_demo_sweeps_can_be_kept_and_cleans_up(cli, stop):
     terminal = cli.on_terminal("demo", "--keep", env={"OLM_GC_CONTEXT": "production"})

@@ -29,7 +29,7 @@ def wait_for(condition, seconds=60, message=None):
         assert time.monotonic() < deadline, message() if message else "the condition never held"
         time.sleep(pause)
         # What comes at once is seen at once, and a long wait costs little.
-        pause = min(pause * 1.5, 0.2)
+        pause = min(pause * 1.4, 0.4)
     return result
 
 
@@ -177,16 +177,17 @@ class Cluster:
         return self._items(f"/apis/{version}/{spec['names']['plural']}", version, spec["names"]["kind"])
 
     def wipe(self, *, crds=False):
-        """Make it as new, but for the CRDs, which are slow to make."""
+        """Make it as new, but for the CRDs, which are slow to make. With `crds`, only OLM's stay."""
         self.client.close()
         self.uids.clear()
         self._store.reset(keep=store.CRDS)
         found = self.list(kinds.CRD)
         # The server is still at work on these, and would hold up a later CRD of the same name.
         self.remove(*(crd for crd in found if crd["metadata"].get("deletionTimestamp")))
-        if crds and found:
-            self._store.reset()
-            wait_for(lambda: not any(self._discovered(crd["spec"]) for crd in found))
+        olms = [crd for crd in found if crd["spec"]["group"] == kinds.OLM_V0]
+        if crds and (others := [crd for crd in found if crd not in olms]):
+            self._store.reset(keep=tuple(store.CRDS + crd["metadata"]["name"] for crd in olms))
+            wait_for(lambda: not any(self._discovered(crd["spec"]) for crd in others))
         self.client._resources.clear()
 
     def change(self, case):

@@ -50,7 +50,8 @@ def kill_after_deleting(cli, proxy, package, resource):
 @pytest.mark.parametrize(
     ("recording", "steps"),
     [
-        ("v0", ["things", "subscriptions", "clusterserviceversions", "clusterroles"]),
+        ("v0", ["things", "clusterserviceversions"]),
+        pytest.param("v0", ["subscriptions", "clusterroles"], marks=pytest.mark.soak),
         pytest.param("v0", ["sites", "customresourcedefinitions", "operators"], marks=pytest.mark.soak),
         pytest.param("helm", ["things", "clusterextensions"], marks=pytest.mark.soak),
         pytest.param("boxcutter", ["sites", "clusterextensions"], marks=pytest.mark.soak),
