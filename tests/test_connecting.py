@@ -3,7 +3,6 @@
 import asyncio
 import os
 import subprocess
-import sys
 import tempfile
 from base64 import b64encode
 from collections.abc import Callable
@@ -21,24 +20,10 @@ from olm_gc.kube.kubeconfig import Context
 from olm_gc.kube.proxies import proxy_for
 from olm_gc.model.errors import InputError
 from olm_gc.model.settings import Settings
-from tests.support.process import environment
+from tests.support.process import OLM_GC, environment, forker
 from tests.support.site import ADDRESS, ESCAPED_PASSWORD, NAME, PASSWORD, Site
 
 PROMPT = "To sign in, open https://login.corp.test/device and enter ABCD-1234\n"
-# What every command does to connect, then the one request that kubectl makes too.
-PROBE = """
-import sys, anyio
-from olm_gc.kube.api import connect
-from olm_gc.model.errors import UserError
-from olm_gc.model.settings import Settings
-async def probe():
-    async with connect(Settings()) as api:
-        await api.cluster_uid()
-try:
-    anyio.run(probe)
-except UserError as error:
-    sys.exit(str(error))
-"""
 
 
 def inline(blob):
@@ -171,17 +156,19 @@ ROWS = {
 }
 
 
-def attempt(site, command, env, terminal):
+def attempt(site, start, command, env, terminal):
     keyboard, stdin = os.openpty()
     try:
         with site.observed() as seen:
             stream = stdin if terminal else subprocess.DEVNULL
-            result = subprocess.run(command, env=env, stdin=stream, capture_output=True, text=True)
+            pipes = {"stdin": stream, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+            process = start(command, env=env, cwd=site.plane.folder, **pipes)
+            words = process.communicate()[1].decode()
     finally:
         os.close(keyboard)
         os.close(stdin)
     # kubectl runs a failing plugin more than once.
-    return seen | {"connected": result.returncode == 0, "plugin": seen["plugin"][:1]}, result.stderr
+    return seen | {"connected": process.returncode == 0, "plugin": seen["plugin"][:1]}, words
 
 
 @pytest.mark.parametrize("row", ROWS.values(), ids=ROWS)
@@ -194,8 +181,8 @@ def test_olm_gc_and_kubectl_connect_alike(site, kubectl, tmp_path, row):
     env = {k: v for k, v in inherited.items() if not k.lower().endswith("_proxy")} | filled(row.env)
     asking = [kubectl, "get", "--raw=/api/v1/namespaces/kube-system"]
 
-    theirs, their_words = attempt(site, asking, env, row.terminal)
-    ours, our_words = attempt(site, [sys.executable, "-c", PROBE], env, row.terminal)
+    theirs, their_words = attempt(site, subprocess.Popen, asking, env, row.terminal)
+    ours, our_words = attempt(site, forker().start, [OLM_GC, "backups"], env, row.terminal)
 
     assert ours == theirs, (our_words, their_words)
     assert ours["users"] == (set() if row.refusal else {row.acts_as}), our_words

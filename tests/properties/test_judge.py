@@ -54,7 +54,7 @@ SHARED_BY_THE_LEDGER = world_of(build.role("r", labels=build.owned()), build.csv
 def test_the_generator_reaches_every_rule_and_guard():
     seen = Counter()
 
-    @seeded(3 * EXAMPLES)
+    @seeded(3 * EXAMPLES, whole=True)
     @given(worlds)
     def tally(world):
         found = findings(world)

@@ -40,7 +40,7 @@ def environment(home, kubeconfig=None, **variables):
 
 
 @cache
-def _forker():
+def forker():
     return Forker(environment(Path(os.devnull)))
 
 
@@ -83,7 +83,7 @@ class Cli:
             "stderr": subprocess.PIPE,
         } | options
         env = environment(self.home, kubeconfig or self.kubeconfig, **(env or {}))
-        start = _forker().start if self.forks else subprocess.Popen
+        start = forker().start if self.forks else subprocess.Popen
         process = start([OLM_GC, *map(str, args)], env=env, cwd=self.home, **options)
         self.started.append(process)
         return process
