@@ -57,7 +57,7 @@ def test_a_sweep_deletes_exactly_the_orphans_and_restore_brings_them_back(cluste
 
 
 def tracked():
-    """A restart can only lose what the ledger holds, so cases that need no ledger restart in the soak."""
+    """Killing the worker matters most where the answer needs its ledger, so the rest is for the soak."""
     for case in cases.TRACKED:
         answers = cases.expected(case)
         needs_ledger = set(answers["orphansWhenTracked"]) != set(answers["orphans"])

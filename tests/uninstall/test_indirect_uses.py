@@ -192,7 +192,7 @@ NOT_REACHING = """
 def test_a_short_name_counts_wherever_it_could_be_an_address(texts, reached):
     for text in texts.strip().split("  "):
         if text := text.strip():
-            assert (("Service", "shop", "x") in services_nearby(f" {text}", "shop")) == reached, text
+            assert (("Service", "shop", "x") in services_nearby(text, "shop")) == reached, text
 
 
 def test_a_pod_of_the_earlier_template_still_uses_a_service(world):

@@ -84,7 +84,7 @@ async def sweep(settings: Settings, *, words: Sequence[str] = ("sweep",), of_ins
             report, cluster = await scan.scan(api, settings, request)
         if settings.dry_run:
             return finish(report, words=words)
-        # Imported only now, which takes a tenth off the start-up of a dry run.
+        # Imported only now, so that a dry run starts sooner.
         from olm_gc.cli import deleting, review  # noqa: PLC0415
 
         if first_seen:

@@ -114,7 +114,7 @@ def _shared(details: Details) -> Details:
     return details
 
 
-def _settings(spec: Any) -> Iterator[str]:
+def _container_inputs(spec: Any) -> Iterator[str]:
     """The variables' values, and the command lines, of a workload's containers."""
     spec = _at(spec, "jobTemplate", "spec") or spec
     pod = _at(spec, "template", "spec") or spec
@@ -135,7 +135,7 @@ def _names(obj: Obj, kind: AnyKind, body: bytes) -> Iterator[Ref]:
         raw = _WITH_SPEC.decode(body).spec
         spec = msgspec.json.decode(raw) if raw else None
         yield from services_addressed(bytes(raw))
-        yield from services_nearby(" ".join(("", *_settings(spec))), obj.namespace)
+        yield from services_nearby(" ".join(_container_inputs(spec)), obj.namespace)
         if kind.name == "StatefulSet" and (name := _at(spec, "serviceName")):
             yield Ref(kinds.SERVICE.name, obj.namespace, name)
 

@@ -33,7 +33,8 @@ _LONGEST_NAME = 253
 _SERVICE_HOST = re.compile(rb"(?<![-a-z0-9])([a-z][-a-z0-9]{0,62})\.([a-z0-9][-a-z0-9]{0,62})\.svc\b")
 # A whole word of up to three DNS labels, but no part of a path, and no scheme such as redis://.
 _SHORT_HOST = re.compile(
-    r"(?<![-\w.])(?<![^/]/)([a-z][-a-z0-9]{0,62}(?:\.[a-z0-9][-a-z0-9]{0,62}){0,2})(?![-\w]|\.\w|://)"
+    r"(?<![-\w.])(?<![^/]/)(?<!^/)"
+    r"([a-z][-a-z0-9]{0,62}(?:\.[a-z0-9][-a-z0-9]{0,62}){0,2})(?![-\w]|\.\w|://)"
 )
 # Kubernetes gives each Pod these variables for every Service in its namespace.
 _SERVICE_VARIABLE = re.compile(r"\$[({]?([A-Z][A-Z0-9_]{0,62})_SERVICE_(?:HOST|PORT)")
@@ -74,15 +75,19 @@ def services_addressed(text: bytes) -> Iterator[Ref]:
 def services_nearby(text: str, namespace: str) -> frozenset[Ref]:
     """The Services that a Pod in this namespace could reach by a word of this text.
 
-    Programs take an address in too many forms to list. A needless match costs only an --accept.
+    Programs take an address in too many forms to list. A needless match only keeps a Service.
     """
     places = {(namespace, name.lower().replace("_", "-")) for name in _SERVICE_VARIABLE.findall(text)}
     for host in _SHORT_HOST.findall(text):
-        labels = host.split(".")
+        first, _, rest = host.partition(".")
+        addresses = [host]
         # A StatefulSet's Pod is addressed as POD-0.SERVICE.
-        for name, *rest in (labels, labels[1:]) if labels[1:] and labels[0][-1].isdigit() else (labels,):
-            if len(rest) < 2:
-                places.add((rest[0] if rest else namespace, name))
+        if rest and first[-1].isdigit():
+            addresses.append(rest)
+        for address in addresses:
+            name, _, place = address.partition(".")
+            if "." not in place:
+                places.add((place or namespace, name))
     return frozenset(Ref("Service", *place) for place in places)
 
 

@@ -13,8 +13,6 @@ from olm_gc.model.kinds import AnyKind
 from olm_gc.model.request import Request
 from olm_gc.sources import vanishing
 
-Nominees = Mapping[AnyKind, Scopes] | None
-
 
 class Source(Protocol):
     """Never raises for a failed read: it becomes the listing's problem."""
@@ -63,17 +61,21 @@ def distrust_unserved(cluster: Cluster) -> None:
             cluster.listings[kind] = Listing(problem=Problem(kind.plural, cause))
 
 
-async def read_cluster(
-    source: Source, request: Request, *, every_workload: bool = False, nominees: Nominees = None
-) -> Cluster:
-    """With `nominees`, it reads only what judging those objects takes."""
-    return (await read_evidence(source, request, every_workload=every_workload, nominees=nominees)).cluster
+async def read_cluster(source: Source, request: Request, *, every_workload: bool = False) -> Cluster:
+    return (await read_evidence(source, request, every_workload=every_workload)).cluster
 
 
 async def read_evidence(
-    source: Source, request: Request, *, every_workload: bool = False, nominees: Nominees = None
+    source: Source,
+    request: Request,
+    *,
+    every_workload: bool = False,
+    nominees: Mapping[AnyKind, Scopes] | None = None,
 ) -> Evidence:
-    """Like `read_cluster`, but keeps the indexes that were built in deciding that nothing more is needed."""
+    """Read what the judge needs. The evidence keeps the indexes built meanwhile, for the judge to reuse.
+
+    With `nominees`, it reads only what judging those objects takes.
+    """
     cluster, plan = await source.begin(), ReadPlan(request, nominees)
     wanted = plan.first() | {kind: {EVERYWHERE} for kind in kinds.WORKLOADS if every_workload}
     evidence = Evidence(cluster, request)

@@ -68,7 +68,7 @@ class Evidence:
         self.indexes: dict[object, Any] = {}
         # By declaration: whether its kinds were all read cluster-wide, so that no candidate needs a check.
         self.read_whole: dict[object, bool] = {}
-        # By declaration and scope: those of its kinds that were not read there.
+        # By a declaration, or the kinds that it selected, and a scope: the kinds that were not read there.
         self.unread_kinds: dict[tuple[object, Scope], list[AnyKind]] = {}
         self._partial: dict[AnyKind, Sequence[Any]] = {}
         self._names: dict[AnyKind, dict[str, list[Any]]] = {}
