@@ -53,7 +53,7 @@ _BY_TASK = {
 }
 COMMANDS = dict(sorted(command for task in _BY_TASK.values() for command in task.items()))
 
-_CERTIFICATES = "SSL_CERT_FILE"
+_WHILE_IMPORTING = {"SSL_CERT_FILE": os.devnull, "PYDANTIC_DISABLE_PLUGINS": "__all__"}
 _EPILOG = """\b
 Examples:
   olm-gc --dry-run                 see what operators left behind
@@ -77,10 +77,11 @@ def _quick_imports() -> Iterator[None]:
     """Keep libraries from doing slow work on import that olm-gc has no use for.
 
     aiohttp would parse the system's CA certificates twice. `kube/client.py` makes its own TLS context later,
-    when the variable is back. structlog would load rich, only to print tracebacks with it.
+    when the variable is back. pydantic would search every installed package for plugins. structlog would
+    load rich, only to print tracebacks with it.
     """
-    certificates = os.environ.get(_CERTIFICATES)
-    os.environ[_CERTIFICATES] = os.devnull
+    before = {name: os.environ[name] for name in _WHILE_IMPORTING if name in os.environ}
+    os.environ.update(_WHILE_IMPORTING)
     # None in `sys.modules` makes an import fail, as if the package were not installed.
     rich = sys.modules.setdefault("rich", None)  # type: ignore[arg-type]
     gc.disable()
@@ -92,10 +93,9 @@ def _quick_imports() -> Iterator[None]:
         # What imports create lives until the end, so Python's garbage collector can skip it.
         gc.freeze()
         gc.enable()
-        if certificates is None:
-            del os.environ[_CERTIFICATES]
-        else:
-            os.environ[_CERTIFICATES] = certificates
+        for name in _WHILE_IMPORTING:
+            del os.environ[name]
+        os.environ.update(before)
 
 
 def _import(name: str) -> click.Command:

@@ -23,7 +23,6 @@ from olm_gc.model.text import counted, series
 from olm_gc.reports.report import Origin, Report, idle_excludes
 from olm_gc.reports.schema import NotSeen
 from olm_gc.sources.base import Source, read_evidence
-from olm_gc.sources.dump.source import DumpSource
 from olm_gc.sources.head_start import with_head_start
 from olm_gc.sources.reachable import ReachableSource
 
@@ -166,12 +165,19 @@ async def scan(api: Api, settings: Settings, request: Request) -> tuple[Report, 
     return report, cluster
 
 
+def _open_dump(settings: Settings) -> tuple[Source, Report]:
+    # Imported only now, so that a live sweep starts sooner.
+    from olm_gc.sources.dump.source import DumpSource  # noqa: PLC0415
+
+    dump = DumpSource(settings.from_file)
+    return dump, Report(settings, None, warnings=dump.warnings)
+
+
 @asynccontextmanager
 async def reading(settings: Settings) -> AsyncIterator[tuple[Source, Report]]:
     """The dump or the live cluster that the settings name, and an empty report on it."""
     if settings.from_file:
-        dump = DumpSource(settings.from_file)
-        yield dump, Report(settings, None, warnings=dump.warnings)
+        yield _open_dump(settings)
         return
     async with connect(settings) as api:
         report = Report(settings, None)
@@ -180,8 +186,7 @@ async def reading(settings: Settings) -> AsyncIterator[tuple[Source, Report]]:
 
 
 async def read_dump(settings: Settings, request: Request) -> tuple[Report, Cluster]:
-    source = DumpSource(settings.from_file)
-    report = Report(settings, None, warnings=source.warnings)
+    source, report = _open_dump(settings)
     evidence = await read_evidence(source, request)
     fill(report, evidence)
     check_packages(request.selection.operators, report)

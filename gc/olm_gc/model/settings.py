@@ -140,7 +140,7 @@ def key_of(field: str) -> str:
 class _Keys(BaseModel):
     """Takes keys with dashes or underscores, and names the near one for any other."""
 
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     @model_validator(mode="before")
     @classmethod
