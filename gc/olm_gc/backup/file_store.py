@@ -85,11 +85,11 @@ def write_whole(path: Path, text: str) -> None:
                 os.close(directory)
 
 
-def append_history(backup: Path, *records: Record) -> None:
+def append_history(backup: Path, record: Record) -> None:
     """A later line about an object replaces an earlier one."""
     path = backup.with_suffix(HISTORY_SUFFIX)
     with _writing("the history", path.parent), path.open("a", encoding="utf-8") as file:
-        file.write(history.render(records))
+        file.write(history.render([record]))
 
 
 def read(path: Path) -> list[Restorable]:

@@ -12,7 +12,6 @@ from olm_gc.backup.backup_format import Saved
 from olm_gc.backup.history import Outcome, Record
 from olm_gc.commands import stayed
 from olm_gc.delete.crd_watch import LateResource
-from olm_gc.judge.reads.evidence import grouped
 from olm_gc.kube.api import Api
 from olm_gc.kube.errors import ApiError
 from olm_gc.model.cluster import StoredState
@@ -85,8 +84,9 @@ class Journal:
             if not self._state.problem:
                 return 0
         # Written first, so that a command that is killed leaves a trace of what it may have deleted.
-        self._write_history(batch, Outcome.UNCONFIRMED)
-        self._unanswered |= {finding.obj.uid: finding for finding in batch}
+        for finding in batch:
+            self._write_history(finding, Outcome.UNCONFIRMED)
+            self._unanswered[finding.obj.uid] = finding
         return len(batch)
 
     def check(self) -> None:
@@ -96,8 +96,7 @@ class Journal:
     def record(self, finding: Finding, failure: Failure | None) -> None:
         self._unanswered.pop(finding.obj.uid, None)
         refused = failure in (Failure.FORBIDDEN, Failure.CONFLICT)
-        outcome = Outcome.NOT_DELETED if refused else history.outcome_of(finding, failure)
-        self._write_history([finding], outcome)
+        self._write_history(finding, Outcome.NOT_DELETED if refused else history.outcome_of(finding, failure))
         self._tell(finding, str(self._backups[finding.obj.uid]))
 
     def refused(self, finding: Finding) -> None:
@@ -177,21 +176,17 @@ class Journal:
         return path
 
     def _withdraw(self, uids: Sequence[str]) -> None:
-        withdrawn = [self._unanswered.pop(uid) for uid in uids if uid in self._unanswered]
-        self._write_history(withdrawn, Outcome.NOT_DELETED)
+        for uid in uids:
+            if finding := self._unanswered.pop(uid, None):
+                self._write_history(finding, Outcome.NOT_DELETED)
 
-    def _write_history(self, findings: Iterable[Finding], outcome: Outcome) -> None:
-        with_companions = (
-            one
-            for finding in findings
-            for one in (finding, *(replace(finding, obj=companion) for companion in finding.companions))
-        )
-        self._append(*(history.of_finding(one, **self._who).ended(outcome) for one in with_companions))
+    def _write_history(self, finding: Finding, outcome: Outcome) -> None:
+        for one in (finding, *(replace(finding, obj=companion) for companion in finding.companions)):
+            self._append(history.of_finding(one, **self._who).ended(outcome))
 
-    def _append(self, *records: Record) -> None:
+    def _append(self, record: Record) -> None:
         """A failure stops the next batch. Raising here would cut off the DELETEs that are under way."""
-        for path, own in grouped((self._backups[record.uid], record) for record in records).items():
-            try:
-                file_store.append_history(path, *own)
-            except UserError as error:
-                self._write_error = str(error)
+        try:
+            file_store.append_history(self._backups[record.uid], record)
+        except UserError as error:
+            self._write_error = str(error)
