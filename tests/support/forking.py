@@ -159,7 +159,6 @@ if __name__ == "__main__":
     for command in ("default", *(name for name in entry.COMMANDS if name != "demo")):
         importlib.import_module(f"olm_gc.cli.{command}")
     importlib.import_module("anyio._backends._asyncio")
-    importlib.import_module("olm_gc.model.settings").Settings()
     # A collection would touch, and so copy, every page that the forks share.
     gc.freeze()
     gc.enable()

@@ -77,8 +77,8 @@ def _quick_imports() -> Iterator[None]:
     """Keep libraries from doing slow work on import that olm-gc has no use for.
 
     aiohttp would parse the system's CA certificates twice. `kube/client.py` makes its own TLS context later,
-    when the variable is back. pydantic would search every installed package for plugins. structlog would
-    load rich, only to print tracebacks with it.
+    once SSL_CERT_FILE is restored. pydantic would search every installed package for plugins. structlog
+    would load rich, only to print tracebacks with it.
     """
     before = {name: os.environ[name] for name in _WHILE_IMPORTING if name in os.environ}
     os.environ.update(_WHILE_IMPORTING)
